@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import cellbasis
-from cellbasis.analysis.qc import check
+from cellbasis.analysis.qc.checks import check
 from cellbasis.core.reference import Reference
 
 TRIALS = 12

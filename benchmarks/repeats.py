@@ -12,7 +12,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.repeats import find_repeats
+from cellbasis.analysis.qc.repeats import find_repeats
 from cellbasis.core.expression import Expression
 
 GENES, SAMPLES, TYPES = 20_000, 37, 20

@@ -21,8 +21,8 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
-from cellbasis.ingest.basis import read_basis
-from cellbasis.ingest.expression import read_expression
+from cellbasis.ingest.reading.basis import read_basis
+from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
 
 COHORTS = ("newman_gse65133", "newman_gse127813")

@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.documents import Document, table_from_document, table_to_document
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.options import Unit
-from cellbasis.core.tables import Document, table_from_document, table_to_document
+from cellbasis.core.records import Summarised
 
 
-@dataclass(frozen=True, eq=False)
-class Basis:
+@dataclass(frozen=True, eq=False, repr=False)
+class Basis(Summarised):
     """Marker genes × cell types, on a linear scale.
 
     Attributes:
@@ -61,6 +62,9 @@ class Basis:
             raise InputError(f"The basis has identical columns: {listing(values.columns[twins])}. Keep one of them.")
         if reserved := [name for name in values.columns if name == "sample" or name.startswith("fit_")]:
             raise InputError(f"Results use the column names {listing(reserved)}. Rename them in the basis.")
+
+    def _summary(self) -> Document:
+        return {"values": self.values, "unit": self.unit, "tissue": self.tissue, "method": self.method}
 
     @property
     def condition_number(self) -> float:

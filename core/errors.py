@@ -2,9 +2,24 @@
 
 from collections.abc import Iterable
 
+from cellbasis.core.messages import Cure, Message
+
 
 class CellbasisError(Exception):
-    """Base of every error that cellbasis raises on purpose."""
+    """Base of every error that cellbasis raises on purpose.
+
+    Attributes:
+        message: The cause and the cure. `str(error)` is the same text.
+        cures: The options to give, or the verbs to call, that the message names.
+    """
+
+    def __init__(self, *parts: str | Cure) -> None:
+        self.message = Message(*parts)
+        self.cures = self.message.cures
+        super().__init__(self.message)
+
+    def __str__(self) -> str:
+        return str.__str__(self.message)
 
 
 class InputError(CellbasisError, ValueError):

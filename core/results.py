@@ -1,4 +1,4 @@
-"""What a deconvolution was asked to do, and what it and the analyses give back."""
+"""What a deconvolution was asked to do, and what it gives back."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.core.options import Level
+from cellbasis.core.records import Summarised
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Settings:
     gene_factors: dict[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class Deconvolution:
+@dataclass(frozen=True, eq=False, repr=False)
+class Deconvolution(Summarised):
     """Estimates for a cohort. Tables with a row per sample are indexed by `sample`, in the input's order.
 
     Attributes:
@@ -66,21 +67,15 @@ class Deconvolution:
         name, version = self.provenance["basis"], self.provenance["version"]
         return f"{name}@{version}" if version else str(name)
 
+    def _summary(self) -> dict[str, Any]:
+        flagged = int(self.fit["fit_flags"].ne("").sum())
+        made: dict[str, Any] = {
+            name: self.provenance[name] for name in ("basis", "version", "run_id") if name in self.provenance
+        }
+        return {"proportions": self.proportions, **made, "method": self.settings.method, "flagged": flagged}
+
     def table(self) -> pd.DataFrame:
         """Proportions, then fit statistics. Its `attrs` hold the provenance and the notes."""
         table = pd.concat([self.proportions, self.fit], axis=1).rename_axis(index="sample")
         table.attrs = {**self.provenance, "absolute": self.absolute, "notes": list(self.notes)}
         return table
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """The tidy tables of an analysis, main table first. `kind` names the analysis and so selects its figures."""
-
-    kind: str
-    tables: dict[str, pd.DataFrame]
-    notes: tuple[str, ...] = ()
-
-    @property
-    def table(self) -> pd.DataFrame:
-        return next(iter(self.tables.values()))

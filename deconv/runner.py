@@ -11,16 +11,17 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.quantiles import map_to_target
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv import flags, prepare, tissue
-from cellbasis.deconv.coverage import Markers
-from cellbasis.deconv.estimate import estimate
-from cellbasis.deconv.linalg import row_products, shares
-from cellbasis.deconv.method import Floats, Model, Problem, Regression
-from cellbasis.deconv.methods import load_method
+from cellbasis.deconv.batches import estimate
+from cellbasis.deconv.diagnostics import flags, tissue
 from cellbasis.deconv.parallel import available_cores, one_blas_thread
+from cellbasis.deconv.preparation import prepare
+from cellbasis.deconv.preparation.conversion import plan_conversion
+from cellbasis.deconv.preparation.coverage import Markers
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.settings import MAX_THREADS, completed, whole_number
-from cellbasis.deconv.units import plan_conversion
+from cellbasis.deconv.solvers import load_method
+from cellbasis.deconv.solvers.interface import Floats, Model, Problem, Regression
+from cellbasis.deconv.solvers.linalg import row_products, shares
 
 DEFAULTS = Settings()
 

@@ -7,9 +7,9 @@ from numbers import Integral
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.results import Settings
-from cellbasis.deconv.method import Model
-from cellbasis.deconv.methods import load_method
 from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.solvers import load_method
+from cellbasis.deconv.solvers.interface import Model
 
 DEFAULT_PERMUTATIONS = 100
 MAX_PERMUTATIONS = 100_000

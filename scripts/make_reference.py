@@ -9,9 +9,9 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import typer
 
 import cellbasis
-from cellbasis.api.section import Section
+from cellbasis.api.handle import Section
 from cellbasis.cli.main import app
-from cellbasis.cli.options import READ_OPTIONS
+from cellbasis.ingest.options import ReadKeywords
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Written by `make reference`; change the code, not this page. -->\n"
@@ -58,7 +58,11 @@ def command_page():
             f"| `{cell(name)}` | {cell(part.help)} |" for name, part in zip(names, arguments, strict=True) if part.help
         ]
         options = [part for part in command.params if part not in arguments]
-        shared = READ_OPTIONS.keys() if READ_OPTIONS.keys() <= {part.name for part in options} else ()
+        shared = (
+            ReadKeywords.__annotations__.keys()
+            if ReadKeywords.__annotations__.keys() <= {part.name for part in options}
+            else ()
+        )
         rows += [option_row(part, command) for part in options if part.name not in shared]
         rows += ["| [Read options](inputs.md#read-options) | How to read expression. |"] * bool(shared)
         if rows:

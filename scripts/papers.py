@@ -53,4 +53,4 @@ def page(data: Data) -> str:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    (DOCS / "papers.md").write_text(page(Data(Path(sys.argv[1]), DOCS / "images")), encoding="utf-8")
+    (DOCS / "validation" / "papers.md").write_text(page(Data(Path(sys.argv[1]), DOCS / "images")), encoding="utf-8")

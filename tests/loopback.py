@@ -61,8 +61,8 @@ def serving(monkeypatch) -> Iterator[Site]:
         for setting in ("CELLBASIS_GEO_URL", "CELLBASIS_GEO_QUERY_URL", "CELLBASIS_PUBLISHED_URL"):
             monkeypatch.setenv(setting, site.address)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("cellbasis.ingest.downloads.INTERVAL", 0)
-        monkeypatch.setattr("cellbasis.ingest.downloads.BACKOFF", 0)
+        monkeypatch.setattr("cellbasis.ingest.fetch.downloads.INTERVAL", 0)
+        monkeypatch.setattr("cellbasis.ingest.fetch.downloads.BACKOFF", 0)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield site

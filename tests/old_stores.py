@@ -8,8 +8,8 @@ import cellbasis
 import simulated
 from cellbasis import Store
 from cellbasis.migrations import REVISIONS
-from cellbasis.registry import lifecycle
-from cellbasis.registry.database import Database
+from cellbasis.registry.store import store_file
+from cellbasis.registry.store.database import Database
 
 RELEASED = Path(__file__).parent / "registry" / "released"
 
@@ -17,7 +17,7 @@ RELEASED = Path(__file__).parent / "registry" / "released"
 def as_of(store, revision, path):
     """A copy of the store with only the tables and columns that `revision` had."""
     with Database(path).connect(read_only=False) as transaction:
-        lifecycle.migrate(transaction, revision)
+        store_file.migrate(transaction, revision)
         query = """SELECT table_name, string_agg('"' || column_name || '"', ', ') FROM duckdb_columns()
             WHERE table_name IN (SELECT table_name FROM duckdb_tables)
             AND table_name != 'alembic_version' GROUP BY ALL"""

@@ -6,10 +6,10 @@ import pandas as pd
 from cellbasis.analysis.atlas.differential import LEAST_REPLICATES
 from cellbasis.analysis.atlas.enrichment import gene_sets
 from cellbasis.analysis.atlas.pool import LEAST_GENES, LEAST_TPM
-from cellbasis.analysis.limma.ebayes import moderated_tests
-from cellbasis.analysis.limma.linear import Cells, fit_linear
-from cellbasis.analysis.limma.tmm import tmm_factors
-from cellbasis.analysis.limma.voom import log_per_million, voom_weights
+from cellbasis.analysis.stats.limma.ebayes import moderated_tests
+from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
+from cellbasis.analysis.stats.limma.tmm import tmm_factors
+from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 
@@ -56,7 +56,7 @@ def changed_genes(
         else log_per_million((values / tmm_factors(values, 1e6)).to_numpy())
     )
     block = np.zeros(len(samples), int) if paired_by is None else pd.factorize(samples[paired_by])[0]
-    cells = Cells.of(logs, sizes.index.get_indexer(samples[group]), block)
+    cells = DesignCells.of(logs, sizes.index.get_indexer(samples[group]), block)
     if len(set(cells.components())) > 1 or not fit_linear(cells.rows(slice(1))).df.all():
         raise InputError(f"Too few values of {paired_by} have samples in several groups. Leave out --paired-by.")
 

@@ -8,7 +8,7 @@ from cellbasis.analysis.atlas.enrichment import gene_sets, overlaps
 from cellbasis.analysis.atlas.network import unit_ranks
 from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool
 from cellbasis.core.errors import InputError
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 PAIR = ["dataset", "cell_type", "other_dataset", "other_cell_type"]
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError
-from cellbasis.core.results import Findings
-from cellbasis.deconv.units import MIN_GENES_FOR_TOTALS
+from cellbasis.core.records import Findings
+from cellbasis.deconv.preparation.conversion import MIN_GENES_FOR_TOTALS
 
 CURVE_POINTS = 80
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.offsets import dataset_offsets
 from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool
-from cellbasis.analysis.limma.ebayes import moderated_tests
-from cellbasis.analysis.limma.linear import Cells, fit_linear
-from cellbasis.analysis.limma.voom import log_per_million, voom_weights
+from cellbasis.analysis.stats.limma.ebayes import moderated_tests
+from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
+from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
 from cellbasis.core.errors import InputError, listing
 
 LEAST_REPLICATES = 2
@@ -31,7 +31,7 @@ def against_the_rest(pool: Pool, *, nested: bool = False) -> tuple[pd.DataFrame,
     block, datasets = pd.factorize(pool.samples["dataset"])
 
     logs = log_per_million(pool.tpm)
-    measured = Cells.of(logs, group, block)
+    measured = DesignCells.of(logs, group, block)
     offsets = dataset_offsets(logs, pool.samples, pool.tree).reindex(range(len(logs)), columns=datasets, fill_value=0.0)
     shifts = offsets.to_numpy()[:, measured.block]
     cells = replace(measured, mean=measured.mean - shifts).linked()
@@ -73,7 +73,7 @@ def _require_replicates(sizes: pd.Series) -> None:
         )
 
 
-def _testable(cells: Cells, compared: int) -> np.ndarray:
+def _testable(cells: DesignCells, compared: int) -> np.ndarray:
     counts = [cells.count[:, cells.group == group].sum(axis=1) for group in range(compared)]
     genes = (np.min(counts, axis=0) > 0) & cells.estimable()
     if genes.any():

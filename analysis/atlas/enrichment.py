@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Set
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.limma.ebayes import false_discovery_rates
+from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 GeneSets = Mapping[str, Collection[str]]
 

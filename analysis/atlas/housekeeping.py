@@ -4,7 +4,7 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.pool import LEAST_SAMPLES, Pool
 from cellbasis.core.errors import InputError
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 MIN_MEAN = 5.0
 MAX_SD = 1.0

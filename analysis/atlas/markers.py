@@ -8,7 +8,7 @@ from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.options import Scale
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 SHOWN_PER_TYPE = 5
 

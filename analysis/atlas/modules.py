@@ -11,7 +11,7 @@ from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.analysis.atlas.treecut import cut_tree
 from cellbasis.core.errors import InputError
 from cellbasis.core.progress import Progress, silent
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 MOST_GENES = 15_000
 """Clustering holds 12 bytes for each ordered pair of genes: 2.7 GB at this limit."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.limma.linear import Cells, fit_linear
+from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
 from cellbasis.core.celltypes import CellTypeTree
 
 
@@ -17,7 +17,7 @@ def dataset_offsets(logs: np.ndarray, samples: pd.DataFrame, tree: CellTypeTree)
     if len(datasets) == 1:
         return pd.DataFrame()
     group, cell_types = pd.factorize(samples["cell_type"])
-    cells = Cells.of(logs, group, block)
+    cells = DesignCells.of(logs, group, block)
     offsets = _effects(cells)
 
     part = cells.components()[cells.block]
@@ -28,20 +28,20 @@ def dataset_offsets(logs: np.ndarray, samples: pd.DataFrame, tree: CellTypeTree)
         levelled = (cells.mean - offsets)[:, varied]
         classes = pd.factorize(broad[varied])[0]
         offsets[:, varied] += _effects(
-            Cells(cells.count[:, varied], levelled, cells.squares[:, varied], classes, parts)
+            DesignCells(cells.count[:, varied], levelled, cells.squares[:, varied], classes, parts)
         )
 
     offsets -= ((offsets * cells.count).sum(axis=1) / cells.count.sum(axis=1).clip(1))[:, None]
     return pd.DataFrame(offsets[:, np.unique(cells.block, return_index=True)[1]], columns=datasets)
 
 
-def _effects(cells: Cells) -> np.ndarray:
+def _effects(cells: DesignCells) -> np.ndarray:
     """Each cell's block effect, centred within the blocks that are linked. It is 0 for a gene that cannot show it."""
     effects = np.zeros_like(cells.mean)
     part = cells.components()[cells.block]
     for members in (part == number for number in np.unique(part)):
         group, block = (pd.factorize(codes[members])[0] for codes in (cells.group, cells.block))
-        own = Cells(cells.count[:, members], cells.mean[:, members], cells.squares[:, members], group, block)
+        own = DesignCells(cells.count[:, members], cells.mean[:, members], cells.squares[:, members], group, block)
         if (genes := own.estimable()).any():
             found = fit_linear(own.rows(genes)).blocks[:, block]
             effects[np.ix_(genes, members)] = found - np.average(found, weights=own.count[genes], axis=1)[:, None]

@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 LEAST_SAMPLES = 4
 COMPONENTS = 50

@@ -11,7 +11,7 @@ from cellbasis.analysis.atlas.network import unit_ranks
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.progress import Progress, silent
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 PROGENITOR = "hematopoietic progenitor"
 MOST_BOOTSTRAPS = 10_000

@@ -16,8 +16,9 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort, Measured
+from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.core.results import Findings, Settings
+from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 

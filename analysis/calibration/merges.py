@@ -20,9 +20,9 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress, silent
-from cellbasis.core.results import Findings
-from cellbasis.deconv import rlm
+from cellbasis.core.records import Findings
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.solvers import rlm
 
 Group = tuple[int, ...]
 Partition = tuple[Group, ...]

@@ -15,7 +15,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured
 from cellbasis.core.options import Level
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 STATISTICS = [f"{name}{end}" for name in ("r", "concordance", "rmse", "bias") for end in ("", "_low", "_high")]
 

@@ -10,7 +10,7 @@ from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
 from cellbasis.analysis.evaluation.grid import Cell, Grid, report, require_any
 from cellbasis.analysis.evaluation.matching import column_types, main_types, makes_up
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 SAME_MATRIX, SAME_METHOD, NEITHER = COMPARISONS = ("same matrix", "same method", "both differ")
 

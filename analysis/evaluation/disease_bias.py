@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from cellbasis.analysis.downstream import CONTROLS, sheet_column
 from cellbasis.analysis.evaluation.grid import SETUP, Grid, fits, report
+from cellbasis.analysis.studies.downstream import CONTROLS, sheet_column
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 BLOOD = re.compile(r"\b(blood(?! vessel)|pbmcs?|leu[kc]ocytes?|buffy coat)\b")
 HEALTHY = (*CONTROLS, "none", "no", "false", "0")

@@ -11,7 +11,8 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort
 from cellbasis.core.progress import Progress, silent
-from cellbasis.core.results import Deconvolution, Findings, Settings
+from cellbasis.core.records import Findings
+from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 

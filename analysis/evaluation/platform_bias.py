@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cellbasis.analysis.downstream import sheet_column
 from cellbasis.analysis.evaluation.grid import Grid, fits, report
+from cellbasis.analysis.studies.downstream import sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 SHUFFLES = 999
 FEWEST_ARRANGEMENTS = 20

@@ -24,10 +24,10 @@ from cellbasis.api.inputs import as_cohort, as_list
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Level
+from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.core.results import Findings
-from cellbasis.ingest.gene_sets import GeneListSource, GeneSetSource, read_gene_lists, read_gmt
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.reading.gene_sets import GeneListSource, GeneSetSource, read_gene_lists, read_gmt
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store

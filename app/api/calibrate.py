@@ -11,19 +11,18 @@ from cellbasis.api import candidates
 from cellbasis.api.candidates import several
 from cellbasis.api.evaluate import recorded
 from cellbasis.api.inputs import BasisSource, is_stored_cohort, label_map_of, name_of, tree_of
-from cellbasis.api.section import Record
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.progress import Progress, silent
+from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.core.results import Findings
-from cellbasis.ingest.files import source_name
-from cellbasis.ingest.labels import match_all
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.sheets import read_sheet
-from cellbasis.ingest.tables import to_numbers
+from cellbasis.ingest.sheets.labels import match_all
+from cellbasis.ingest.sheets.samples import read_sheet
+from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.text_table import to_numbers
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store
@@ -50,7 +49,7 @@ def calibrate(
     labels: Any = None,
     store: "Store | None" = None,
     **read: Any,
-) -> Record:
+) -> dict[str, Any]:
     """A matrix scaled for mRNA per cell. The record holds it as `basis`, and its factors and accuracy as `findings`.
 
     If the matrix and every other input are in the `store`, the child becomes the next version, and the record has

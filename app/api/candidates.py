@@ -23,9 +23,9 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.recipe import Step
 from cellbasis.core.reference import Reference
-from cellbasis.ingest.gene_tables import load_gene_table
-from cellbasis.ingest.labels import label_samples, match_columns
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.ingest.sheets.labels import label_samples, match_columns
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store
@@ -124,7 +124,7 @@ def gene_names(basis: Basis, cohorts: Sequence[Cohort], read: dict[str, Any]) ->
 
 def built(reference: Reference, builder: str, parameters: Mapping[str, Any], cell_types: Sequence[str] = ()) -> Basis:
     """A matrix for this evaluation only. Nothing is stored."""
-    from cellbasis.registry.steps import run_step
+    from cellbasis.registry.versions.steps import run_step
 
     step = Step(builder, cell_types=list(cell_types), parameters=dict(parameters))
     return run_step(step, None, reference.datasets, {}, reference.tree)[0]

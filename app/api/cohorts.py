@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from cellbasis.api.handle import Section
 from cellbasis.api.inputs import EXACT_GENES, as_cohort, gene_table_hash, with_platform
-from cellbasis.api.section import Record, Section
 from cellbasis.core.expression import Cohort
 from cellbasis.ingest.options import Source
-from cellbasis.registry import cohorts
-from cellbasis.registry.names import checked_name
+from cellbasis.registry.data import cohorts
+from cellbasis.registry.store.names import checked_name
 
 
 class Cohorts(Section):
@@ -26,7 +26,7 @@ class Cohorts(Section):
         labels: Any = None,
         platform: str | None = None,
         **read: Any,
-    ) -> Record:
+    ) -> dict[str, Any]:
         """Store bulk samples. Adding them again with a sheet or measured proportions attaches those."""
         checked_name(name, "cohort")
         source = Path(data) if isinstance(data, str) else data

@@ -1,93 +1,114 @@
 """Estimating cell proportions, with or without a store."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Unpack
 
 import pandas as pd
 
+from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, is_stored_cohort, name_of, tree_of
+from cellbasis.api.options import RunKeywords
 from cellbasis.core.errors import InputError
-from cellbasis.core.options import BUILT_IN, Level
+from cellbasis.core.keywords import only, spelt_out
+from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.bind import bind
+from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
-from cellbasis.ingest.basis import read_target
-from cellbasis.ingest.gene_tables import load_gene_table
-from cellbasis.ingest.options import Source
-
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
+from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.ingest.reading.basis import read_target
+from cellbasis.ingest.reading.gene_tables import load_gene_table
 
 
-def deconvolve(data: Source, basis: BasisSource = BUILT_IN, **options: Any) -> pd.DataFrame:
-    """Cell proportions and fit statistics, a row per sample. Takes the options of `estimate`.
+@spelt_out
+def deconvolve(
+    data: Source,
+    basis: BasisSource = BUILT_IN,
+    *,
+    store: StoreHandle | None = None,
+    progress: Progress = silent,
+    **options: Unpack[RunKeywords],
+) -> pd.DataFrame:
+    """Estimate the cell proportions of bulk samples.
 
-    The table's `attrs` name the basis, its version and the run, and hold the notes.
+    Args:
+        data: A file, a table of genes × samples, or a stored cohort's name.
+        basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+        store: Records the run.
+        progress: Hears of long work.
+
+    Returns:
+        A row per sample: proportions, then fit statistics. Its `attrs` name the matrix, its version and the run,
+        and hold the notes.
+
+    Example:
+        >>> cellbasis.deconvolve("expression.tsv", level="broad")
     """
-    return estimate(data, basis, **options).table()
+    return estimate(data, basis, store=store, progress=progress, **options).table()
 
 
+@spelt_out
 def estimate(
     data: Source,
     basis: BasisSource = BUILT_IN,
     *,
-    method: str | None = None,
-    protocol: str | None = None,
-    target: "Source | None" = None,
-    level: Level | None = None,
-    permutations: int | None = None,
-    seed: int = 0,
-    adapt: bool = False,
-    factors_from: "int | Deconvolution | None" = None,
-    samples: "Source | None" = None,
-    name: str | None = None,
-    threads: int | None = None,
-    store: "Store | None" = None,
+    store: StoreHandle | None = None,
     progress: Progress = silent,
-    **read: Any,
+    **options: Unpack[RunKeywords],
 ) -> Deconvolution:
-    """The whole result of a deconvolution: proportions, coefficients, fit, intervals and marker coverage.
+    """The whole result of `deconvolve`: proportions, intervals, coefficients, fit and marker coverage.
 
-    `data` is a file, a table of genes × samples, or a stored cohort's name. `factors_from` is an adapted result, or
-    the id of an adapted run, whose platform factors to reuse. `name` is what the record calls the input. With a
-    `store`, the run is recorded. Other keywords are read options: `unit`, `log`, `annotation`, `exact_genes`,
-    `gene_table` and `sum_by`.
+    Args:
+        data: A file, a table of genes × samples, or a stored cohort's name.
+        basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+        store: Records the run.
+        progress: Hears of long work.
+
+    Returns:
+        The estimates, with the settings and the matrix that gave them.
+
+    Example:
+        >>> cellbasis.estimate("expression.tsv").intervals
     """
+    read, target, factors_from = only(ReadKeywords, options), options.get("target"), options.get("factors_from")
     named = as_basis(basis, store)
     progress("Reading", 0, 1)
-    expression = as_cohort(data, store, samples=samples, **read).expression
+    expression = as_cohort(data, store, samples=options.get("samples"), **read).expression
     progress("Reading", 1, 1)
-    is_stored = is_stored_cohort(data, store)
-    settings = Settings(
-        method=method,
-        protocol=protocol,
-        permutations=permutations,
-        seed=seed,
-        adapt=adapt,
-        exact_genes=bool(read.get("exact_genes") or (store and is_stored and store.cohort.has_exact_genes(str(data)))),
-        level=level,
+    settings = replace(
+        Settings(**only(Settings, options)),
+        exact_genes=bool(read.get("exact_genes")) or _stored_as_typed(data, store),
         target=[] if target is None else list(read_target(target)),
         gene_factors={} if factors_from is None else _learnt_factors(factors_from, named.basis.content_hash, store),
     )
     genes = None if settings.exact_genes else load_gene_table(read.get("gene_table"))
     settings = bind(settings, named.basis, expression, tree_of(store), genes)
-    result = run(expression, named.basis, settings, threads=threads, progress=progress)
-    provenance = {"cohort": name or name_of(data), "basis": named.name, "version": named.version}
+    result = run(expression, named.basis, settings, threads=options.get("threads"), progress=progress)
+    provenance = {"cohort": options.get("name") or name_of(data), "basis": named.name, "version": named.version}
     provenance["basis_hash"] = named.basis.content_hash
     result = replace(result, notes=(*expression.notes, *result.notes), provenance=provenance)
     if store is None:
         return result
-    from cellbasis.registry import runs
+    from cellbasis.registry.runs import runs
 
     return runs.record(store.database, expression, named.basis, result)
 
 
-def _learnt_factors(source: "int | Deconvolution", basis_hash: str, store: "Store | None") -> dict[str, float]:
+def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:
+    if store is None or not is_stored_cohort(data, store):
+        return False
+    from cellbasis.api.cohorts import Cohorts
+
+    return Cohorts(store).has_exact_genes(str(data))
+
+
+def _learnt_factors(source: "int | Deconvolution", basis_hash: str, store: StoreHandle | None) -> dict[str, float]:
     if not isinstance(source, Deconvolution):
         if store is None:
             raise InputError("A run's platform factors are kept in the store, and there is none. Name it with --store.")
-        source = store.runs.result(source)
+        from cellbasis.api.runs import Runs
+
+        source = Runs(store).result(source)
     if not source.gene_factors:
         raise InputError("That run learnt no platform factors. Give one that was made with --adapt.")
     if source.provenance["basis_hash"] != basis_hash:

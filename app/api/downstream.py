@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from cellbasis.analysis.downstream import compare_groups, correct_expression
+from cellbasis.analysis.studies.downstream import compare_groups, correct_expression
 from cellbasis.api.inputs import as_cohort, as_list, label_map_of, tree_of
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Level
-from cellbasis.ingest.files import source_name
-from cellbasis.ingest.labels import match_columns
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.relabel import joined_sheet
-from cellbasis.ingest.tables import read_text_table, to_numbers
+from cellbasis.ingest.sheets.labels import match_columns
+from cellbasis.ingest.sheets.relabel import joined_sheet
+from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store

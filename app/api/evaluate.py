@@ -27,10 +27,10 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
 from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.progress import Progress, silent
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import DEFAULT_PERMUTATIONS
-from cellbasis.ingest.basis import read_target
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.reading.basis import read_target
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store

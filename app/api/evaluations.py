@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.api.section import Section
-from cellbasis.core.results import Findings
-from cellbasis.registry import evaluations
+from cellbasis.api.handle import Section
+from cellbasis.core.records import Findings
+from cellbasis.registry.runs import evaluations
 
 
 class Evaluations(Section):

@@ -12,14 +12,14 @@ from cellbasis.ingest.options import ReadOptions, Source
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store
-    from cellbasis.ingest.geo.series import Series
+    from cellbasis.ingest.fetch.geo.series import Series
 
 
 def inspect(
     data: Source, basis: BasisSource = BUILT_IN, *, store: "Store | None" = None, **read: Any
 ) -> dict[str, Any]:
     """What a table holds: layout, identifiers, unit, scale, duplicates, bad samples and marker coverage."""
-    from cellbasis.ingest import inspection
+    from cellbasis.ingest.reading import inspection
 
     return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis)
 
@@ -33,14 +33,14 @@ def geo(
     progress: Progress = silent,
 ) -> "Series":
     """Download a GEO series into a folder (named after it by default), with a sample sheet to review."""
-    from cellbasis.ingest.geo.series import fetch_series
+    from cellbasis.ingest.fetch.geo.series import fetch_series
 
     return fetch_series(accession, Path(folder or accession.strip().upper()), tree_of(store), platform, progress)
 
 
 def fetch(name: str, *, store: "Store | None" = None) -> dict[str, Any]:
     """Download `immunostates`, `abis-seq` or `abis-microarray` into the cache, and into the store if there is one."""
-    from cellbasis.ingest.published import fetch_basis
+    from cellbasis.ingest.fetch.published import fetch_basis
 
     if store:
         return store.basis.fetch(name)

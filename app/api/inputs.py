@@ -4,22 +4,20 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import pandas as pd
 
+from cellbasis.api.handle import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.options import BUILT_IN, PUBLISHED, Unit
-from cellbasis.ingest.expression import read_expression
-from cellbasis.ingest.gene_tables import load_gene_table
-from cellbasis.ingest.options import ReadOptions, Source
-from cellbasis.registry.supplied import supplied
-
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
+from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
+from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.registry.versions.supplied import supplied
 
 BasisSource: TypeAlias = "Source | Basis"
 """A REF such as `name`, `name@3` or `name@alias`, a file, a DataFrame of genes × cell types, or a `Basis`."""
@@ -36,28 +34,50 @@ def as_list(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
 
 
-def tree_of(store: "Store | None") -> CellTypeTree:
-    return store.types.tree() if store else CellTypeTree.builtin()
+def tree_of(store: StoreHandle | None) -> CellTypeTree:
+    if store is None:
+        return CellTypeTree.builtin()
+    from cellbasis.registry.store import lab
+
+    with store.database.read() as transaction:
+        return lab.tree(transaction)
 
 
 def label_map_of(labels: Any, tree: CellTypeTree) -> dict[str, str | None] | None:
-    from cellbasis.ingest.labels import read_label_map
+    from cellbasis.ingest.sheets.labels import read_label_map
 
     return None if labels is None else read_label_map(labels, tree)
 
 
-def as_basis(source: BasisSource, store: "Store | None" = None) -> NamedBasis:
+def as_basis(source: BasisSource, store: StoreHandle | None = None) -> NamedBasis:
     if isinstance(source, Basis):
         return NamedBasis("matrix", None, source)
     if isinstance(source, str):
         name, at, _ = source.partition("@")
-        if _is_name(source, name, store.basis.names() if store else (BUILT_IN, *PUBLISHED)):
+        if _is_name(source, name, basis_names(store)):
             if store:
-                return store.basis.load(source)
+                return stored_basis(source, store)
             if not at and (basis := supplied(name, CellTypeTree.builtin())):
                 return NamedBasis(name, None, basis)
             raise NotFoundError(f"There is no basis file {source!r}, and no store to look that name up in.")
     return NamedBasis(name_of(source), None, read_matrix(source, tree_of(store)))
+
+
+def basis_names(store: StoreHandle | None) -> list[str]:
+    """The names that a REF can start with: the built-in ones, those stored, and those that can be fetched."""
+    if store is None:
+        return [BUILT_IN, *PUBLISHED]
+    from cellbasis.registry.versions import versions
+
+    with store.database.read() as transaction:
+        return as_list([BUILT_IN, *versions.names(transaction), *PUBLISHED])
+
+
+def stored_basis(ref: str, store: StoreHandle) -> NamedBasis:
+    from cellbasis.registry.versions import versions
+
+    with store.database.read() as transaction:
+        return versions.load(transaction, ref)
 
 
 def read_matrix(
@@ -70,9 +90,9 @@ def read_matrix(
     labels: Any = None,
 ) -> Basis:
     """A basis from a file or table, with its columns placed in the tree and a published matrix known for what it is."""
-    from cellbasis.ingest.basis import read_basis
-    from cellbasis.ingest.labels import match_columns
-    from cellbasis.ingest.published import recognise
+    from cellbasis.ingest.fetch.published import recognise
+    from cellbasis.ingest.reading.basis import read_basis
+    from cellbasis.ingest.sheets.labels import match_columns
 
     basis = recognise(read_basis(source, unit=unit, protocol=protocol or "standard", target=target))
     cell_types = match_columns(basis.values.columns, tree, label_map_of(labels, tree))
@@ -81,28 +101,28 @@ def read_matrix(
 
 def as_cohort(
     source: Source,
-    store: "Store | None" = None,
+    store: StoreHandle | None = None,
     *,
     samples: "Source | None" = None,
     measured: "Source | None" = None,
     labels: Any = None,
-    **read: Any,
+    **read: Unpack[ReadKeywords],
 ) -> Cohort:
     """A stored cohort, or one read now. A sheet or measurements given here join either kind."""
     options = ReadOptions(**read)
     if store and is_stored_cohort(source, store):
-        cohort = store.cohort.load(str(source))
+        cohort = stored_cohort(str(source), store)
         if options.unit not in (None, cohort.expression.unit) and cohort.expression.unit is not None:
             raise InputError(f"The cohort {source} is stored in {cohort.expression.unit}. Leave out --unit.")
         cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
     else:
         cohort = Cohort(read_expression(source, options))
     if samples is not None:
-        from cellbasis.ingest.sheets import attach_samples
+        from cellbasis.ingest.sheets.samples import attach_samples
 
         cohort = replace(cohort, expression=attach_samples(cohort.expression, samples))
     if measured is not None:
-        from cellbasis.ingest.measured import read_measured
+        from cellbasis.ingest.sheets.measured import read_measured
 
         tree, names = tree_of(store), cohort.expression.samples.index
         counts = read_measured(measured, names, tree, label_map_of(labels, tree))
@@ -110,8 +130,22 @@ def as_cohort(
     return cohort
 
 
-def is_stored_cohort(source: Source, store: "Store | None") -> bool:
-    return bool(store and isinstance(source, str) and _is_name(source, source, store.cohort.names()))
+def is_stored_cohort(source: Source, store: StoreHandle | None) -> bool:
+    return bool(store and isinstance(source, str) and _is_name(source, source, _cohort_names(store)))
+
+
+def stored_cohort(name: str, store: StoreHandle) -> Cohort:
+    from cellbasis.registry.data import cohorts
+
+    with store.database.read() as transaction:
+        return cohorts.load(transaction, name)
+
+
+def _cohort_names(store: StoreHandle) -> list[str]:
+    from cellbasis.registry.data import cohorts
+
+    with store.database.read() as transaction:
+        return list(cohorts.listed(transaction)["name"])
 
 
 def with_platform(expression: Expression, platform: str | None) -> Expression:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cellbasis.core.progress import Progress, silent
 from cellbasis.deconv.runner import run
-from cellbasis.registry.bundle import Bundle, unpack
-from cellbasis.registry.software import software
+from cellbasis.registry.runs.bundle import Bundle, unpack
+from cellbasis.registry.store.software import software
 
 TOLERANCE = 1e-6
 """Another processor or library may round differently, and an iterative solver may then take one more step."""

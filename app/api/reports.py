@@ -3,16 +3,22 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from cellbasis.api.saving import save_bytes
-from cellbasis.api.section import Record, Section
+from cellbasis.api.basis import Bases
+from cellbasis.api.datasets import Datasets
+from cellbasis.api.evaluations import Evaluations
+from cellbasis.api.handle import Section
+from cellbasis.api.inputs import tree_of
+from cellbasis.api.runs import Runs
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.options import FIGURE_FORMATS
-from cellbasis.core.results import Deconvolution, Findings
+from cellbasis.core.records import Findings
+from cellbasis.core.results import Deconvolution
+from cellbasis.output.files import save_bytes
 from cellbasis.report import summaries
 
 if TYPE_CHECKING:
@@ -24,11 +30,11 @@ class Report:
     """Tables and notes, with the `record` of how they were made."""
 
     title: str
-    record: Record
+    record: dict[str, Any]
     findings: Findings
 
     @classmethod
-    def of(cls, title: str, shown: Record) -> Self:
+    def of(cls, title: str, shown: dict[str, Any]) -> Self:
         """From a record that holds its tables and notes among its values."""
         inner = shown.get("findings") or Findings("record", {})
         tables = {name: part for name, part in shown.items() if isinstance(part, pd.DataFrame)}
@@ -74,54 +80,54 @@ def figures(subject: Deconvolution | Basis | Findings) -> "dict[str, Figure]":
 class Reports(Section):
     def run(self, run: int) -> Report:
         """A run's composition, fit, flags and methods paragraph."""
-        record, result = Report.of("", self.store.runs.show(run)).record, self.store.runs.result(run)
+        record, result = Report.of("", Runs(self.store).show(run)).record, Runs(self.store).result(run)
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
         record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
         return Report(f"Run {run}: {record['cohort']}", record, summaries.run_findings(result))
 
     def basis(self, ref: str) -> Report:
         """A version's heatmap, markers, recipe and inputs."""
-        named = self.store.basis.load(ref)
-        shown, findings = self.store.basis.show(named.ref), summaries.basis_findings(named.basis)
+        named = Bases(self.store).load(ref)
+        shown, findings = Bases(self.store).show(named.ref), summaries.basis_findings(named.basis)
         return Report.of(f"Matrix {named.ref}", shown | {"markers": findings.table, "findings": findings})
 
     def diff(self, before: str, after: str) -> Report:
         """What differs between two versions."""
-        findings = self.store.basis.diff(before, after)
+        findings = Bases(self.store).diff(before, after)
         refs = findings.table.set_index("property").loc["version"].to_dict()
         return Report(f"From {refs['before']} to {refs['after']}", refs, findings)
 
     def compare(self, run: int, other: int, group: str | None = None) -> Report:
         """How estimates, and with `group` conclusions, differ between two runs."""
-        findings = self.store.runs.compare(run, other, group=group)
+        findings = Runs(self.store).compare(run, other, group=group)
         return Report(f"Run {run} against run {other}", {"run_id": run, "other": other, "group": group}, findings)
 
     def estimates(self, **wanted: str) -> Report:
         """A donor's or a cell type's estimates across runs. Takes the keywords of `store.runs.estimates`."""
         if not wanted.keys() & {"cell_type", "donor", "sample", "cohort"}:
             raise InputError("Name a cell type, a donor, a sample or a cohort.")
-        findings = Findings("estimates", {"estimates": self.store.runs.estimates(**wanted)})
+        findings = Findings("estimates", {"estimates": Runs(self.store).estimates(**wanted)})
         return Report("Across runs", dict(wanted), findings)
 
     def evaluation(self, evaluation: int) -> Report:
         """A recorded evaluation."""
-        findings = self.store.evaluations.get(evaluation)
-        record = self.store.evaluations.list().set_index("id").loc[evaluation].to_dict()
+        findings = Evaluations(self.store).get(evaluation)
+        record = Evaluations(self.store).list().set_index("id").loc[evaluation].to_dict()
         return Report(f"Evaluation {evaluation}: {findings.kind}", record, findings)
 
     def dataset(self, name: str) -> Report:
         """A dataset's samples, and the cell type that each of its labels was given."""
-        shown = self.store.dataset.show(name)
+        shown = Datasets(self.store).show(name)
         labels = shown["samples"].groupby(["label", "cell_type"], dropna=False).size().rename("n_samples")
         return Report.of(f"Dataset {name}", {"labels": labels.reset_index()} | shown)
 
     def gene(self, identifier: str) -> Report:
         """A gene's expression across cell types and datasets, by symbol, Ensembl or Entrez id."""
-        values = self.store.dataset.gene(identifier)
+        values = Datasets(self.store).gene(identifier)
         symbol = values.attrs["gene"]
-        return Report(symbol, {"gene": symbol}, summaries.gene_findings(values, self.store.types.tree()))
+        return Report(symbol, {"gene": symbol}, summaries.gene_findings(values, tree_of(self.store)))
 
     def coverage(self) -> Report:
         """Sorted samples by cell type, platform and disease, and where they are few."""
-        findings = summaries.coverage_findings(self.store.dataset.samples(), self.store.types.tree())
+        findings = summaries.coverage_findings(Datasets(self.store).samples(), tree_of(self.store))
         return Report("Coverage of the reference", {}, findings)

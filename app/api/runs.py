@@ -8,25 +8,27 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.api.inputs import BasisSource, Stored, as_basis
+from cellbasis.api.handle import Section
+from cellbasis.api.inputs import BasisSource, Stored, as_basis, tree_of
 from cellbasis.api.replay import recompute
-from cellbasis.api.saving import save_bytes, save_table
-from cellbasis.api.section import Record, Section
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.results import Deconvolution, Findings
+from cellbasis.core.records import Findings
+from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.relabel import joined_sheet
-from cellbasis.ingest.tables import read_text_table
-from cellbasis.registry import runs, tracing, versions
-from cellbasis.registry.bundle import Bundle, pack
+from cellbasis.ingest.sheets.relabel import joined_sheet
+from cellbasis.ingest.text.text_table import read_text_table
+from cellbasis.output.files import save_bytes, save_table
+from cellbasis.registry.runs import runs, tracing
+from cellbasis.registry.runs.bundle import Bundle, pack
+from cellbasis.registry.versions import versions
 from cellbasis.report.methods import methods_paragraph
 
 When = str | date | None
 
 
 class Runs(Section):
-    def show(self, run: int) -> Record:
+    def show(self, run: int) -> dict[str, Any]:
         """A run's record and methods paragraph, with its table as `estimates` and its marker `coverage`."""
         with self.database.read() as transaction:
             record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
@@ -64,7 +66,7 @@ class Runs(Section):
         """A zip file with the matrix, input, settings, hashes and methods paragraph, which replays with no store."""
         return pack(self._whole(run), self.show(run)["methods"])
 
-    def replay(self, run: int) -> Record:
+    def replay(self, run: int) -> dict[str, Any]:
         """Recompute a run from its stored input and settings, and report any difference."""
         return recompute(self._whole(run), self.store.progress)
 
@@ -82,15 +84,13 @@ class Runs(Section):
         With `group`, a two-group column of the run's sample sheet or of `samples`, also which conclusions change.
         Nothing is recorded.
         """
-        from cellbasis.analysis.impact import rerun
+        from cellbasis.analysis.studies.impact import rerun
 
         then, old = self._whole(run), self.result(run)
         if basis is None and then.record["version"] is None:
             raise InputError(f"Run {run} used a file as its basis. Name the one to try with --basis.")
         named = as_basis(Stored(then.record["basis"]) if basis is None else basis, self.store)
-        new = rerun(
-            then.expression, then.basis, then.settings, named.basis, self.store.types.tree(), self.store.progress
-        )
+        new = rerun(then.expression, then.basis, then.settings, named.basis, tree_of(self.store), self.store.progress)
         new = replace(new, provenance={"basis": named.name, "version": named.version})
         return self._contrast(run, (old, new), (then.basis, named.basis), group, samples)
 
@@ -145,12 +145,10 @@ class Runs(Section):
         group: str | None,
         samples: "Source | None",
     ) -> Findings:
-        from cellbasis.analysis.impact import contrast
+        from cellbasis.analysis.studies.impact import contrast
 
         sheet = self.samples(run) if samples is None else joined_sheet(self.samples(run), samples)
-        return contrast(
-            results, (matrices[0].cell_types, matrices[1].cell_types), self.store.types.tree(), sheet, group
-        )
+        return contrast(results, (matrices[0].cell_types, matrices[1].cell_types), tree_of(self.store), sheet, group)
 
 
 def _moment(when: When, days_on: int) -> datetime | None:

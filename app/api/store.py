@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, Unpack
 
 import pandas as pd
 
@@ -12,21 +12,24 @@ from cellbasis.api.basis import Bases
 from cellbasis.api.cohorts import Cohorts
 from cellbasis.api.datasets import Datasets
 from cellbasis.api.evaluations import Evaluations
+from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource
+from cellbasis.api.options import RunKeywords
 from cellbasis.api.reports import Reports
 from cellbasis.api.runs import Runs
 from cellbasis.api.tokens import Tokens
 from cellbasis.api.types import Types
+from cellbasis.core.keywords import spelt_out
 from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
-from cellbasis.registry import lab, query, verification
-from cellbasis.registry.database import Database
-from cellbasis.registry.location import DEFAULT_STORE, named_store
+from cellbasis.registry.store import lab, user_sql, verification
+from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
 
-class Store:
+class Store(StoreHandle):
     """A store's file, with the verbs of the command line. It holds nothing open, so threads and processes can share it.
 
     `path` defaults to `CELLBASIS_STORE`, then `./cellbasis.duckdb`. `actor` is who the log names, by default the
@@ -59,29 +62,46 @@ class Store:
         self.tokens = Tokens(self)
 
     @classmethod
-    def init(cls, path: str | PathLike[str] | None = None, **options: Any) -> Self:
+    def init(
+        cls, path: str | PathLike[str] | None = None, *, actor: str | None = None, progress: Progress = silent
+    ) -> Self:
         """Make a store, unless there is one already, and open it."""
-        from cellbasis.registry import lifecycle
+        from cellbasis.registry.store import store_file
 
-        lifecycle.create(Database(named_store(path) or DEFAULT_STORE))
-        return cls(path, **options)
+        store_file.create(Database(named_store(path) or DEFAULT_STORE))
+        return cls(path, actor=actor, progress=progress)
 
     @property
     def path(self) -> Path:
         return self.database.path
 
-    def deconvolve(self, data: Source, basis: BasisSource = BUILT_IN, **options: Any) -> pd.DataFrame:
+    @spelt_out
+    def deconvolve(
+        self,
+        data: Source,
+        basis: BasisSource = BUILT_IN,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[RunKeywords],
+    ) -> pd.DataFrame:
         """`cellbasis.deconvolve`, on record. The table's `attrs["run_id"]` is the run."""
-        return self.estimate(data, basis, **options).table()
+        return self.estimate(data, basis, progress=progress, **options).table()
 
-    def estimate(self, data: Source, basis: BasisSource = BUILT_IN, **options: Any) -> Deconvolution:
+    @spelt_out
+    def estimate(
+        self,
+        data: Source,
+        basis: BasisSource = BUILT_IN,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[RunKeywords],
+    ) -> Deconvolution:
         """`cellbasis.estimate`, on record."""
-        options.setdefault("progress", self.progress)
-        return deconvolution.estimate(data, basis, store=self, **options)
+        return deconvolution.estimate(data, basis, store=self, progress=progress or self.progress, **options)
 
     def sql(self, statement: str, *, timeout: float = SQL_SECONDS) -> pd.DataFrame:
         """The result of one query. It cannot write, or touch any other file."""
-        return query.query(self.database, statement, timeout)
+        return user_sql.query(self.database, statement, timeout)
 
     def log(self, subject: str | None = None) -> pd.DataFrame:
         """Who changed what and when, oldest first; `subject` narrows it to one dataset, cohort or matrix."""
@@ -94,15 +114,15 @@ class Store:
 
     def backup(self, path: str | PathLike[str]) -> None:
         """Copy the store to a new file, which is itself a store."""
-        from cellbasis.registry import lifecycle
+        from cellbasis.registry.store import store_file
 
-        lifecycle.backup(self.database, Path(path))
+        store_file.backup(self.database, Path(path))
 
     def upgrade(self) -> tuple[str, str]:
         """Bring a store from an older release up to date. Gives the schema revisions before and after."""
-        from cellbasis.registry import lifecycle
+        from cellbasis.registry.store import store_file
 
-        return lifecycle.upgrade(self.database)
+        return store_file.upgrade(self.database)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from cellbasis.api.section import Section
-from cellbasis.registry import tokens
+from cellbasis.api.handle import Section
+from cellbasis.registry.service import tokens
 
 
 class Tokens(Section):

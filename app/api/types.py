@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from cellbasis.api.handle import Section
 from cellbasis.api.inputs import as_list
-from cellbasis.api.section import Section
 from cellbasis.api.vocabulary import known_types, tree_table
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError
-from cellbasis.ingest.labels import match_label
-from cellbasis.registry import lab
+from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.registry.store import lab
 
 
 class Types(Section):

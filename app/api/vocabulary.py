@@ -6,7 +6,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.ingest.labels import match_label, suggest
+from cellbasis.ingest.sheets.labels import match_label, suggest
 
 
 def tree_table(tree: CellTypeTree) -> pd.DataFrame:

@@ -162,7 +162,7 @@ def tree(
     as_json: Json = False,
 ) -> None:
     """Join the cell types into a tree, with bootstrap support."""
-    from cellbasis.api.saving import save_bytes
+    from cellbasis.output.files import save_bytes
 
     check_outputs(output, plot, newick)
     if output and output.suffix.lower() in NEWICK_SUFFIXES and not newick:
@@ -242,7 +242,7 @@ def report(
     gmt: Gmt = None,
 ) -> None:
     """Join every analysis in one self-contained page."""
-    from cellbasis.api.saving import save_bytes
+    from cellbasis.output.files import save_bytes
 
     check_outputs(output, inputs=[gmt])
     page = cellbasis.atlas.report(the_store(), datasets or (), level=level, cell_types=cell_types or (), gmt=gmt)

@@ -11,7 +11,7 @@ from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.output import say, show_outcome, show_record, show_table
 from cellbasis.core.options import PUBLISHED, Unit
 from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.registry.builders.catalogue import BUILDERS
+from cellbasis.registry.builders import BUILDERS
 
 app = options.group("Basis matrices and their versions.")
 
@@ -157,7 +157,7 @@ def promote(
     as_json: options.Json = False,
 ) -> None:
     """Make the bare name mean this version, unless it is less accurate."""
-    from cellbasis.registry.promotion import RegressionError
+    from cellbasis.registry.versions.promotion import RegressionError
 
     try:
         done = the_store().basis.promote(ref, reason, alias=alias, force=force)

@@ -12,8 +12,8 @@ from cellbasis.cli.evaluate import Relative, SortedCells, SortedSheets, Table, h
 from cellbasis.cli.output import check_outputs, save_figures, show_outcome, show_table
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
-from cellbasis.deconv.methods import METHODS
 from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.solvers import METHODS
 
 if TYPE_CHECKING:
     from cellbasis.core.basis import Basis
@@ -130,7 +130,7 @@ def _write(basis: "Basis", path: Path, inputs: tuple[object, ...]) -> list[str]:
     """Write the matrix and any target quantiles, and say what a table of values cannot hold."""
     import pandas as pd
 
-    from cellbasis.api.saving import save_table
+    from cellbasis.output.files import save_table
 
     save_table(basis.values, path)
     needed = f"--protocol {basis.protocol}" + (f" --method {basis.method}" if basis.method else "")

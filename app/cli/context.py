@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cellbasis.cli.progress import bars
-from cellbasis.registry.location import DEFAULT_STORE, named_store
+from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
 if TYPE_CHECKING:
     from cellbasis.api.store import Store

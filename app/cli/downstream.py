@@ -31,7 +31,7 @@ def compare(
 ) -> None:
     """Compare cell proportions between groups, adjusting for covariates."""
     from cellbasis.api import downstream
-    from cellbasis.core.results import Findings
+    from cellbasis.core.records import Findings
 
     check_outputs(output, plot, inputs=(estimates, samples, labels))
     table = downstream.compare(
@@ -79,3 +79,6 @@ def correct(
 
 def _run_or_file(text: str) -> int | Path:
     return int(text) if text.isdecimal() else Path(text)
+
+
+COMMANDS = (compare, correct)

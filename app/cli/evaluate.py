@@ -13,12 +13,12 @@ from cellbasis.cli.output import check_outputs, say, show_findings, show_table
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Level
-from cellbasis.deconv.methods import METHODS
 from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.registry.builders.catalogue import BUILDERS
+from cellbasis.deconv.solvers import METHODS
+from cellbasis.registry.builders import BUILDERS
 
 if TYPE_CHECKING:
-    from cellbasis.core.results import Findings
+    from cellbasis.core.records import Findings
 
 app = options.group("Judge matrices and methods, over a grid of matrices × methods × cohorts.")
 

@@ -29,6 +29,7 @@ from cellbasis.cli.options import group
 from cellbasis.cli.output import say
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import CellbasisError
+from cellbasis.core.messages import Message
 
 app = group("Estimate immune-cell proportions from bulk expression, with versioned matrices and every run on record.")
 
@@ -37,15 +38,9 @@ COMMANDS = (
     deconvolve.deconvolve,
     files.inspect,
     files.geo,
-    downstream.compare,
-    downstream.correct,
+    *downstream.COMMANDS,
     serve.serve,
-    store.init,
-    store.sql,
-    store.log,
-    store.verify,
-    store.backup,
-    store.upgrade,
+    *store.COMMANDS,
 )
 GROUPS = {
     "dataset": dataset,
@@ -66,7 +61,7 @@ for name, commands in GROUPS.items():
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from cellbasis.registry.software import software
+        from cellbasis.registry.store.software import software
 
         print(software())
         raise typer.Exit
@@ -86,7 +81,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="cellbasis")
     except (CellbasisError, OSError) as error:
-        say(f"Error: {error}")
+        say(Message("Error: ", error.message if isinstance(error, CellbasisError) else str(error)))
         sys.exit(2)
     finally:
         bars.clear()

@@ -8,8 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from cellbasis.cli import wording
 from cellbasis.core.errors import InputError
-from cellbasis.core.options import FIGURE_FORMATS, Level, Log, Unit
+from cellbasis.core.keywords import Meaning, declared
+from cellbasis.core.options import FIGURE_FORMATS, Level
+from cellbasis.ingest.options import ReadKeywords
 
 
 def _figure_file(path: Path | None) -> Path | None:
@@ -34,43 +37,59 @@ Datasets = Annotated[list[str] | None, typer.Option("--dataset", help="A stored 
 Parameters = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A parameter; repeatable.")]
 RollUp = Annotated[Level | None, typer.Option("--level", help="Sum cell types up to this level of the tree.")]
 
-READ_OPTIONS: dict[str, tuple[Any, Any]] = {
-    "unit": (Unit | None, typer.Option(help="What the values are. Default: inferred.", case_sensitive=False)),
-    "log": (Log | None, typer.Option(help="The base of log values. Default: inferred.", case_sensitive=False)),
-    "annotation": (Path | None, typer.Option(help="Genes of probes or transcripts: a table or a GEO platform file.")),
-    "exact_genes": (bool, typer.Option("--exact-genes", help="Match genes as typed, with no case or alias mapping.")),
-    "gene_table": (Path | None, typer.Option(help="Your own gene names or lengths.")),
-    "sum_by": (list[str] | None, typer.Option(help="An h5ad column to sum cells by; repeatable.")),
-}
+
+class Command(typer.core.TyperCommand):
+    """Tells messages what the running command calls its options."""
+
+    def invoke(self, ctx: Any) -> Any:
+        wording.flags.clear()
+        wording.flags.update({str(part.name): part.opts[0] for part in self.params if part.opts[0].startswith("--")})
+        return super().invoke(ctx)
+
+
+class Commands(typer.Typer):
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, cls=Command, **settings)
 
 
 def group(help: str) -> typer.Typer:
     """Plain help keeps `--help` fast, and errors free of boxes that scripts would have to parse."""
-    return typer.Typer(
+    return Commands(
         help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
     )
 
 
-def read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading expression, which it takes as `**read` and hands to the API."""
+def shared(group: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a group of options from `core.keywords`, which it takes as `**options` and hands to the API."""
+    added = [_parameter(name, kind, meaning) for name, (kind, meaning) in declared(group).items()]
 
-    @wraps(command)
-    def with_options(**given: Any) -> None:
-        command(**given | {"sum_by": tuple(given["sum_by"] or ())})
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_options(**given: Any) -> None:
+            unset = [part.name for part in added if given[part.name] is None]
+            command(**{name: value for name, value in given.items() if name not in unset})
 
-    *own, _ = inspect.signature(command).parameters.values()
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False if kind is bool else None,
-            annotation=Annotated[kind, option],
-        )
-        for name, (kind, option) in READ_OPTIONS.items()
-    ]
-    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-    return with_options
+        *named, _ = inspect.signature(command).parameters.values()
+        with_options.__signature__ = inspect.Signature([*named, *added])  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in (*named, *added)}
+        return with_options
+
+    return decorate
+
+
+def _parameter(name: str, kind: Any, meaning: Meaning) -> inspect.Parameter:
+    text, default = meaning.text, meaning.default
+    if meaning.is_file:
+        kind = Path | None
+    elif kind == Sequence[str]:
+        kind, text, default = list[str] | None, f"{text} Repeatable.", None
+    flag = "--" + name.replace("_", "-")
+    option = typer.Option(flag, help=text, metavar="|".join(meaning.choices) or None, case_sensitive=False)
+    annotation: Any = Annotated[meaning.typed_as or kind, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+read_options = shared(ReadKeywords)
 
 
 def assignments(given: Sequence[str] | None) -> dict[str, str]:

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cellbasis.cli.progress import bars
+from cellbasis.cli.wording import in_shell
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import worded
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cellbasis.core.results import Findings
+    from cellbasis.core.records import Findings
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -22,12 +24,12 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(*notes: str) -> None:
     bars.clear()
     for note in notes:
-        print(_harmless(note), file=sys.stderr)
+        print(_harmless(worded(note, in_shell)), file=sys.stderr)
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
     """Call before the work, so that nothing is stored for a command that then cannot write its result."""
-    from cellbasis.api.saving import check_destination
+    from cellbasis.output.files import check_destination
 
     for path in filter(None, outputs):
         check_destination(path, *inputs)
@@ -35,7 +37,9 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
 
 def show_table(table: "pd.DataFrame", as_json: bool = False, output: Path | None = None) -> None:
     """Aligned and rounded for a terminal; otherwise tab-separated, with every digit."""
-    from cellbasis.api.saving import save_table, table_bytes, to_json
+    from cellbasis.output.files import save_table
+    from cellbasis.output.json_values import to_json
+    from cellbasis.output.table_formats import table_bytes
 
     bars.clear()
     if output:
@@ -52,17 +56,17 @@ def show_record(record: Mapping[str, Any], as_json: bool = False) -> None:
     """A record in full: its values, then its tables, then its notes."""
     import pandas as pd
 
-    from cellbasis.api.saving import plain, to_json
+    from cellbasis.output.json_values import plain, to_json
 
     bars.clear()
     if as_json:
-        sys.stdout.write(to_json(record))
+        sys.stdout.write(to_json(record, in_shell))
         return
     tables = {name: part for name, part in record.items() if isinstance(part, pd.DataFrame)}
     values = plain({name: part for name, part in record.items() if name not in (*tables, "notes")})
     blocks = ["\n".join(_lines(values))]
     blocks += [f"{name}:\n{_aligned(table)}" for name, table in tables.items() if len(table)]
-    blocks.append("\n".join(record.get("notes", ())))
+    blocks.append("\n".join(worded(note, in_shell) for note in record.get("notes", ())))
     print(_harmless("\n\n".join(filter(None, blocks))))
 
 
@@ -87,7 +91,7 @@ def show_findings(
 
 
 def save_figures(findings: "Findings", plot: Path) -> None:
-    from cellbasis.api.saving import save_bytes
+    from cellbasis.output.files import save_bytes
     from cellbasis.report.figures import figure_files
 
     for path, image in figure_files(findings, plot).items():
@@ -97,8 +101,9 @@ def save_figures(findings: "Findings", plot: Path) -> None:
 @contextmanager
 def label_map_on_refusal(name: str) -> Iterator[None]:
     """If labels are not known, write the map to edit, without overwriting one that may have been edited already."""
-    from cellbasis.api.saving import save_bytes, table_bytes
-    from cellbasis.ingest.labels import UnknownLabelsError
+    from cellbasis.ingest.sheets.labels import UnknownLabelsError
+    from cellbasis.output.files import save_bytes
+    from cellbasis.output.table_formats import table_bytes
 
     try:
         yield
@@ -106,7 +111,7 @@ def label_map_on_refusal(name: str) -> Iterator[None]:
         content, stem = table_bytes(error.proposal), re.sub(r"[^\w.-]", "_", name)
         paths = (Path(f"{stem}.labels{f'.{n}' if n > 1 else ''}.tsv") for n in count(1))
         path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
-        say(str(error))
+        say(error.message)
         save_bytes(content, path)
         raise InputError(f"Nothing was stored. Fill in {path}, then give it with --labels {path}") from error
 

@@ -12,7 +12,7 @@ from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
 
 if TYPE_CHECKING:
-    from cellbasis.core.results import Findings
+    from cellbasis.core.records import Findings
 
 app = options.group("Past results.")
 
@@ -52,7 +52,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a run's table, or a bundle that replays anywhere."""
-    from cellbasis.api.saving import save_bytes
+    from cellbasis.output.files import save_bytes
 
     runs = the_store().runs
     if bundle or (output and output.suffix.lower() == ".zip"):

@@ -59,3 +59,6 @@ def upgrade() -> None:
     """Bring a store from an older release up to date."""
     before, after = the_store().upgrade()
     say("The store is up to date." if before == after else f"Upgraded the store from schema {before} to {after}.")
+
+
+COMMANDS = (init, sql, log, verify, backup, upgrade)

@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.options import FIGURE_FORMATS
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
-PLOT_MODULES = ("registry_plots", "evaluation_plots", "atlas_plots")
+PLOT_MODULES = ("registry", "evaluation", "atlas")
 
 
 def figures(findings: Findings) -> dict[str, Figure]:
     """Matplotlib figures by name, the main one first."""
     for name in PLOT_MODULES:
-        if draw := import_module(f"cellbasis.report.{name}").FIGURES.get(findings.kind):
+        if draw := import_module(f"cellbasis.report.plots.{name}").FIGURES.get(findings.kind):
             return dict(draw(findings))
     return {}
 

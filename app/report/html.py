@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
-from cellbasis.core.results import Findings
-from cellbasis.registry.software import software
+from cellbasis.core.records import Findings
+from cellbasis.registry.store.software import software
 from cellbasis.report.tables import cell, heading, percent_columns, shown
 
 

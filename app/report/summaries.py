@@ -5,7 +5,8 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
-from cellbasis.core.results import Deconvolution, Findings
+from cellbasis.core.records import Findings
+from cellbasis.core.results import Deconvolution
 
 ENOUGH_SAMPLES = 3
 UNSTATED = "not stated"

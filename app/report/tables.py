@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 
 HEADINGS = {
     "n_samples": "Samples",

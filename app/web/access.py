@@ -4,8 +4,8 @@ import hmac
 import secrets
 from dataclasses import dataclass
 
-from cellbasis.registry import tokens
-from cellbasis.registry.database import Database
+from cellbasis.registry.service import tokens
+from cellbasis.registry.store.database import Database
 from cellbasis.web.cache import Readings
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 
 from cellbasis.api.reports import Report
-from cellbasis.api.saving import table_bytes
 from cellbasis.core.errors import NotFoundError, listing
+from cellbasis.output.table_formats import table_bytes
 from cellbasis.web.bodies import FigureFormat, Filters, Name, Number, TableFormat, Text, filled
 from cellbasis.web.responses import A_FILE, Paging, Result, download
 from cellbasis.web.service import Lab

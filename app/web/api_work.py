@@ -9,7 +9,6 @@ from starlette.requests import ClientDisconnect
 
 from cellbasis.api import files
 from cellbasis.api.reports import Report
-from cellbasis.api.section import Record
 from cellbasis.api.store import Store
 from cellbasis.core.errors import NotFoundError, listing
 from cellbasis.core.options import PUBLISHED
@@ -76,7 +75,7 @@ def deconvolve(start: Start, body: bodies.NewRun) -> Job:
     given = start.arguments(body)
     data = given.pop("cohort" if body.cohort else "data")
 
-    def work(store: Store) -> Record:
+    def work(store: Store) -> dict[str, Any]:
         result = store.estimate(data, **given)
         return result.provenance | {"notes": result.notes}
 

@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import CellbasisError
-from cellbasis.registry.software import software
+from cellbasis.registry.store.software import software
 from cellbasis.web import api_lists, api_reports, api_work, pages
 from cellbasis.web.errors import explain
 from cellbasis.web.rendering import refusal

@@ -9,9 +9,9 @@ from pydantic_core import PydanticCustomError
 
 from cellbasis.api.inputs import Stored
 from cellbasis.core.options import BUILT_IN, Level, Log, Unit
-from cellbasis.deconv.methods import METHODS
 from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.registry.builders.catalogue import BUILDERS
+from cellbasis.deconv.solvers import METHODS
+from cellbasis.registry.builders import BUILDERS
 from cellbasis.web.uploads import Uploads
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from cellbasis.api.reports import Report
 from cellbasis.core.errors import NotFoundError, listing
-from cellbasis.registry.database import Database
+from cellbasis.registry.store.database import Database
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,13 +15,12 @@ import pandas as pd
 from starlette.exceptions import HTTPException
 
 from cellbasis.api.reports import Report
-from cellbasis.api.saving import plain
-from cellbasis.api.section import Record
 from cellbasis.api.store import Store
+from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import StoreError
-from cellbasis.core.results import Findings
-from cellbasis.core.tables import table_from_document, table_to_document
-from cellbasis.registry import jobs
+from cellbasis.core.records import Findings
+from cellbasis.output.json_values import plain
+from cellbasis.registry.service import jobs
 from cellbasis.web.cache import Readings
 from cellbasis.web.errors import explain, without_folders
 
@@ -30,7 +29,7 @@ MOST_UNFINISHED = 200
 KEPT_FINISHED = 100
 INTERRUPTED = "The server stopped before this job ended. Nothing is half stored: see the log, then submit it again."
 
-Work = Callable[[Store], Record | Report]
+Work = Callable[[Store], dict[str, Any] | Report]
 log = logging.getLogger("uvicorn.error")
 
 
@@ -152,7 +151,7 @@ class Jobs:
             del self._own[self._finished.popleft()]
 
 
-def _as_report(made: Record | Report) -> Report:
+def _as_report(made: dict[str, Any] | Report) -> Report:
     return made if isinstance(made, Report) else Report.of("", made)
 
 

@@ -12,9 +12,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup, escape
 
 from cellbasis.core.options import BUILT_IN, Level, Log, Unit
-from cellbasis.deconv.methods import METHODS
 from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.registry.builders.catalogue import BUILDERS
+from cellbasis.deconv.solvers import METHODS
+from cellbasis.registry.builders import BUILDERS
 from cellbasis.report import html
 
 CHOICES = {

@@ -12,7 +12,7 @@ from fastapi import Depends, Query, Response
 from pydantic import BaseModel
 
 from cellbasis.api.reports import Report
-from cellbasis.api.saving import plain
+from cellbasis.output.json_values import plain
 from cellbasis.web import jobs
 
 LARGEST_PAGE = 10_000

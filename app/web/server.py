@@ -8,7 +8,7 @@ import uvicorn
 
 from cellbasis.api.store import Store
 from cellbasis.core.errors import InputError
-from cellbasis.registry.tokens import new_secret
+from cellbasis.registry.service.tokens import new_secret
 from cellbasis.web.application import application
 from cellbasis.web.guard import Guard
 from cellbasis.web.service import Service

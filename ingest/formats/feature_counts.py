@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from cellbasis.ingest.files import File
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.matrix import Matrix, matrix_from_records
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import read_records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_records
+from cellbasis.ingest.text.rows import read_records
 
 
 def recognises(file: File) -> bool:

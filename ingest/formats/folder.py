@@ -10,10 +10,10 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest import limits
-from cellbasis.ingest.files import File, source_name
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.matrix import Matrix, allocate
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.text.files import File, source_name
+from cellbasis.ingest.text.numeric_table import Matrix, allocate
 
 
 def sample_name(file_name: str, endings: Sequence[str]) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cellbasis.ingest.files import File
-from cellbasis.ingest.matrix import Matrix
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import Records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.numeric_table import Matrix
+from cellbasis.ingest.text.rows import Records
 
 
 @dataclass(frozen=True)

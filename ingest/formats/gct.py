@@ -7,12 +7,12 @@ from itertools import chain, islice
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.files import File
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.header import grid_below
-from cellbasis.ingest.matrix import Matrix, matrix_from_grid
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import read_records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.header import grid_below
+from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
+from cellbasis.ingest.text.rows import read_records
 
 
 def recognises(file: File) -> bool:

@@ -12,13 +12,13 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest import limits
-from cellbasis.ingest.files import File, open_file
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.header import grid_below
-from cellbasis.ingest.matrix import Matrix, allocate, matrix_from_grid
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.probes import annotation_columns, probe_genes
-from cellbasis.ingest.records import Line, Records, split_lines
+from cellbasis.ingest.reading.probes import annotation_columns, probe_genes
+from cellbasis.ingest.text.files import File, open_file
+from cellbasis.ingest.text.header import grid_below
+from cellbasis.ingest.text.numeric_table import Matrix, allocate, matrix_from_grid
+from cellbasis.ingest.text.rows import Line, Records, split_lines
 
 SAMPLE_FIELDS = {
     "title": "title",

@@ -10,13 +10,13 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest import limits
-from cellbasis.ingest.files import File, damage_reported
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.frames import cell_text
-from cellbasis.ingest.header import plain_name
-from cellbasis.ingest.matrix import Matrix, Values, allocate
-from cellbasis.ingest.numbers import require_finite
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.text.files import File, damage_reported
+from cellbasis.ingest.text.frames import cell_text
+from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.numbers import require_finite
+from cellbasis.ingest.text.numeric_table import Matrix, Values, allocate
 
 TYPE_COLUMNS = ("celltype", "celltypes", "celltypelabel", "cellontologyclass", "annotation", "label")
 DONOR_COLUMNS = ("donor", "donorid", "individual", "patient", "patientid", "subject", "subjectid", "sample", "sampleid")

@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
-from cellbasis.ingest.files import File
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.header import grid_below, names_identifiers
-from cellbasis.ingest.matrix import Matrix, matrix_from_grid
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import read_records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.header import grid_below, names_identifiers
+from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
+from cellbasis.ingest.text.rows import read_records
 
 ROW = re.compile(r'"?[^\t,;"]+"?[\t,;](\d[\d.eE+-]*|"\d[\d.,]*")')
 

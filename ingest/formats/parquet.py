@@ -3,8 +3,8 @@
 import pandas as pd
 
 from cellbasis.ingest import limits
-from cellbasis.ingest.files import File, damage_reported
 from cellbasis.ingest.formats.format import TableFormat
+from cellbasis.ingest.text.files import File, damage_reported
 
 
 def read(file: File) -> pd.DataFrame:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Unit
-from cellbasis.ingest.files import File
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.header import find_grid, names_identifiers, plain_name
-from cellbasis.ingest.matrix import Matrix, matrix_from_grid
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import read_records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.header import find_grid, names_identifiers, plain_name
+from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
+from cellbasis.ingest.text.rows import read_records
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import warnings
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
-from cellbasis.ingest.files import File, damage_reported
 from cellbasis.ingest.formats.format import TableFormat
+from cellbasis.ingest.text.files import File, damage_reported
 
 WORKSPACE = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n")
 SINGLE_OBJECT = (b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from cellbasis.ingest.files import File
 from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.header import grid_below
-from cellbasis.ingest.matrix import Matrix, matrix_from_grid
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.records import read_records
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.header import grid_below
+from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
+from cellbasis.ingest.text.rows import read_records
 
 COUNTS = ["unstranded", "forward-strand", "reverse-strand"]
 STRANDED = 0.75

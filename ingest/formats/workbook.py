@@ -7,10 +7,10 @@ from functools import reduce
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest import limits
-from cellbasis.ingest.files import File, damage_reported
 from cellbasis.ingest.formats.format import TableFormat
-from cellbasis.ingest.frames import cell_text
-from cellbasis.ingest.records import Records, join_cells
+from cellbasis.ingest.text.files import File, damage_reported
+from cellbasis.ingest.text.frames import cell_text
+from cellbasis.ingest.text.rows import Records, join_cells
 
 ZIP, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 DWARFS = 5

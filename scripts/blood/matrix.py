@@ -17,10 +17,10 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.bind import bind
+from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
-from cellbasis.deconv.weighted import layers
-from cellbasis.deconv.weighted.doubt import COVERAGE
+from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
 from cellbasis.registry.builders.weighted.estimate import held_types
 

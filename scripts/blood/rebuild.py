@@ -11,7 +11,7 @@ import tables
 from matrix import build_matrix, for_shipping, write
 from sources import read_benchmarks, sorted_datasets
 
-SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "data" / "blood.json.gz"
+SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "versions" / "data" / "blood.json.gz"
 
 
 def show(title: str, table: pd.DataFrame) -> None:

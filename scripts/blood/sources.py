@@ -12,11 +12,11 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort, Expression
-from cellbasis.ingest.expression import read_expression
-from cellbasis.ingest.labels import label_samples
-from cellbasis.ingest.measured import read_measured
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.sheets import attach_samples
+from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.sheets.labels import label_samples
+from cellbasis.ingest.sheets.measured import read_measured
+from cellbasis.ingest.sheets.samples import attach_samples
 
 RECIPE = tomllib.loads(Path(__file__).with_name("recipe.toml").read_text(encoding="utf-8"))
 TREE = CellTypeTree.builtin()

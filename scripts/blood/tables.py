@@ -14,8 +14,8 @@ from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.matching import match
 from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
-from cellbasis.deconv.weighted import layers
-from cellbasis.ingest.basis import read_basis
+from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.ingest.reading.basis import read_basis
 
 Benchmarks = Mapping[str, Benchmark]
 Bases = Mapping[str, Basis]

@@ -11,7 +11,7 @@ from cellbasis.api.inputs import as_cohort, read_matrix
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort
-from cellbasis.core.results import Findings
+from cellbasis.core.records import Findings
 from cellbasis.report.figures import figures
 
 TREE = CellTypeTree.builtin()

@@ -16,10 +16,12 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.results import Settings
-from cellbasis.deconv import fit, prepare, runner
-from cellbasis.deconv.linalg import shares
-from cellbasis.deconv.method import Model, Solution
+from cellbasis.deconv import runner
+from cellbasis.deconv.diagnostics import fit
+from cellbasis.deconv.preparation import prepare
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.solvers.interface import Model, Solution
+from cellbasis.deconv.solvers.linalg import shares
 
 TYPES = ["B", "CD4", "CD8", "NK"]
 REGRESSIONS = ["lm", "nnls", "qp", "rlm", "svr"]
@@ -258,7 +260,7 @@ def test_collinear_types_are_flagged():
 
 
 def test_a_solver_that_runs_out_of_steps_is_flagged(monkeypatch):
-    monkeypatch.setattr("cellbasis.deconv.pert.MAX_SEARCH_STEPS", 2)
+    monkeypatch.setattr("cellbasis.deconv.solvers.pert.MAX_SEARCH_STEPS", 2)
     result = deconvolve(NOISY, method="pert", permutations=0)
     assert result.fit["fit_flags"].str.contains("no_convergence").all()
 

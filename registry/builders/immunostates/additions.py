@@ -10,7 +10,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.registry.builders.immunostates.bridging import Bridge, columns_of, nearest, weighted_mean
 from cellbasis.registry.builders.immunostates.builder import lineage_of
-from cellbasis.registry.builders.immunostates.pooling import Pool
+from cellbasis.registry.builders.immunostates.pooling import NormalisedPool
 from cellbasis.registry.builders.immunostates.scales import FLOOR
 from cellbasis.registry.builders.immunostates.sources import Source, tally
 from cellbasis.registry.builders.immunostates.stepwise import SearchParameters, choose_markers, rank_genes
@@ -118,7 +118,7 @@ def search_markers(
     """The builder's search, of the new type against the other types of the datasets that hold it."""
     holders = [bridge for bridge in bridges if name in bridge.profiles]
     columns = {label: name if group == name else label for bridge in holders for label, group in bridge.groups.items()}
-    pool = Pool([bridge.source for bridge in holders], columns, parameters.coverage)
+    pool = NormalisedPool([bridge.source for bridge in holders], columns, parameters.coverage)
     eligible = np.asarray(pool.genes.isin(candidates))
     groups = {column: [column] for column in pool.names}
     contrast = rank_genes(pool, groups, name, "other types in its datasets", eligible, parameters.max_markers)

@@ -11,7 +11,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
 from cellbasis.registry.builders.builder import Builder
-from cellbasis.registry.builders.immunostates.pooling import Pool, assign_columns
+from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, assign_columns
 from cellbasis.registry.builders.immunostates.sources import survey
 from cellbasis.registry.builders.immunostates.stepwise import Contrast, SearchParameters, choose_markers, rank_genes
 
@@ -32,7 +32,7 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoSta
     columns, left_out = assign_columns(
         sources, lambda present: tree.partition(present, cell_types), parameters.min_samples, cell_types
     )
-    pool = Pool(sources, columns, parameters.coverage)
+    pool = NormalisedPool(sources, columns, parameters.coverage)
     lineages: dict[str, list[str]] = {}
     for column in pool.names:
         lineages.setdefault(lineage_of(column, tree), []).append(column)
@@ -64,7 +64,7 @@ def lineage_of(cell_type: str, tree: CellTypeTree) -> str:
     return "myeloid dendritic cell" if lineage == "dendritic cell" else lineage
 
 
-def _within_lineages(pool: Pool, lineages: Mapping[str, Sequence[str]], most: int) -> list[Contrast]:
+def _within_lineages(pool: NormalisedPool, lineages: Mapping[str, Sequence[str]], most: int) -> list[Contrast]:
     every = np.ones(len(pool.genes), bool)
     return [
         rank_genes(pool, {member: [member] for member in members}, column, f"rest of {lineage}", every, most)
@@ -74,13 +74,15 @@ def _within_lineages(pool: Pool, lineages: Mapping[str, Sequence[str]], most: in
     ]
 
 
-def _between_lineages(pool: Pool, lineages: Mapping[str, Sequence[str]], free: np.ndarray, most: int) -> list[Contrast]:
+def _between_lineages(
+    pool: NormalisedPool, lineages: Mapping[str, Sequence[str]], free: np.ndarray, most: int
+) -> list[Contrast]:
     if len(lineages) == 1:
         return []
     return [rank_genes(pool, lineages, lineage, "other lineages", free, most) for lineage in sorted(lineages)]
 
 
-def _cautions(pool: Pool, contrasts: Sequence[Contrast], min_markers: int) -> list[str]:
+def _cautions(pool: NormalisedPool, contrasts: Sequence[Contrast], min_markers: int) -> list[str]:
     notes = []
     if scarce := [contrast.group for contrast in contrasts if len(contrast.ranking) < min_markers]:
         notes.append(f"Fewer than {min_markers} genes are higher in {', '.join(scarce)} than in every rival.")

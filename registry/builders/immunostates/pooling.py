@@ -93,7 +93,7 @@ class Summary:
     moments: dict[str, Moments]
 
 
-class Pool:
+class NormalisedPool:
     """Samples on the pool's common distribution, over the genes that enough of every column's samples measure.
 
     Normalising a dataset keeps each sample's ranks and the dataset's mean quantiles, so normalising the datasets and

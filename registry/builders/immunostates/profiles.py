@@ -8,7 +8,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.reference import Reference
-from cellbasis.registry.builders.immunostates.pooling import Pool, PoolParameters, assign_columns
+from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters, assign_columns
 from cellbasis.registry.builders.immunostates.sources import survey
 
 MIN_SHARE_OF_GENES = 0.5
@@ -39,7 +39,7 @@ def reestimate(
     columns, left_out = assign_columns(
         sources, lambda present: _partition(present, set(types.values()), tree), parameters.min_samples
     )
-    pool = Pool(sources, columns, parameters.coverage)
+    pool = NormalisedPool(sources, columns, parameters.coverage)
     genes = template.values.index
     values = pool.summary.means.reindex([gene_names.get(gene, gene) for gene in genes]).set_axis(genes).dropna()
     if len(values) < MIN_SHARE_OF_GENES * len(genes):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError
 from cellbasis.registry.builders.immunostates.moments import Moments, hedges_g
-from cellbasis.registry.builders.immunostates.pooling import Pool, PoolParameters
+from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters
 
 GLOBINS = ("HBA1", "HBA2", "HBB")
 """Never markers: red cells put them in any blood sample, at levels that would swamp every other gene."""
@@ -50,7 +50,7 @@ class Contrast:
 
 
 def rank_genes(
-    pool: Pool, groups: Mapping[str, Sequence[str]], group: str, against: str, eligible: np.ndarray, most: int
+    pool: NormalisedPool, groups: Mapping[str, Sequence[str]], group: str, against: str, eligible: np.ndarray, most: int
 ) -> Contrast:
     """Rank by ΔE_i = min_j (E_i − E_j), where E_i is Hedges' g of group i against all the others.
 
@@ -77,7 +77,9 @@ def rank_genes(
     return Contrast(group, groups[group], controls, against, pd.DataFrame(ranking))
 
 
-def choose_markers(pool: Pool, contrasts: Sequence[Contrast], stage: str, parameters: SearchParameters) -> pd.DataFrame:
+def choose_markers(
+    pool: NormalisedPool, contrasts: Sequence[Contrast], stage: str, parameters: SearchParameters
+) -> pd.DataFrame:
     """The shortest start of each ranking whose AUROC is near the best, with a row per gene and column that it marks."""
     genes = pd.Index(sorted({gene for contrast in contrasts for gene in contrast.ranking["gene"]}))
     chosen = []

@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
-from cellbasis.deconv.weighted import layers
+from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.builder import Builder
 from cellbasis.registry.builders.weighted import priors
 from cellbasis.registry.builders.weighted.estimate import Estimate, scaled_tables, with_mixtures

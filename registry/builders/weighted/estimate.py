@@ -12,7 +12,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.parallel import one_blas_thread
-from cellbasis.deconv.weighted import layers
+from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.consensus import Consensus, fit_consensus
 from cellbasis.registry.builders.weighted.markers import choose_markers, discounts
 from cellbasis.registry.builders.weighted.panel import BLOOD_MIXTURES, Panel

@@ -10,7 +10,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.reference import Reference
-from cellbasis.deconv.weighted import layers
+from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors
 from cellbasis.registry.builders.weighted.estimate import Estimate, held_types, scaled_tables, with_mixtures
 from cellbasis.registry.builders.weighted.studies import Study, summarise

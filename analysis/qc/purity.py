@@ -1,0 +1,173 @@
+"""Whether sorted samples are what their labels say: by the dataset's other types, and by textbook markers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.analysis.qc.likeness import known_mean, known_median
+from cellbasis.core.celltypes import CellTypeTree
+
+IMPURE = 0.15
+"""The share of another type's signal from which a sort is impure."""
+FEWEST_SAMPLES = 3
+CONTRAST_GENES = 40
+FEWEST_CONTRAST_GENES = 5
+FOLD_FOR_IDENTITY = 1.0
+FOLD_FOR_PURITY = 3.0
+"""Both are log2, after taking off the replicates' spread."""
+TURNING_POINT = 0.6
+"""How far from its own type towards another a sample must lie to be taken for the other."""
+TYPICAL_RANK = 2000
+GENOME_WIDE = 8000
+DETECTED = 0.5
+"""Markers below this multiple of the `TYPICAL_RANK`th highest gene may be an array's background."""
+PROGENITOR = "hematopoietic progenitor"
+"""Progenitors form a continuum, and already express some genes of the lineages that they lead to."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to think that a sample is of another type (`replaced`), or holds some of it.
+
+    Attributes:
+        strength: Ranks the doubts of one kind that one test has about a sample.
+    """
+
+    sample: str
+    resembles: str
+    replaced: bool
+    strength: float
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """
+    Attributes:
+        pure: The markers' median in pure cells, as a multiple of the `TYPICAL_RANK`th highest gene.
+        shared_with: Types that have some of these markers by nature.
+    """
+
+    markers: tuple[str, ...]
+    pure: float
+    shared_with: tuple[str, ...] = ()
+
+
+LINEAGES = {
+    "T cell": Lineage(("CD3D", "CD3G", "CD5", "CD6", "CD28", "ICOS", "THEMIS", "TRAT1", "UBASH3A"), 2),
+    "B cell": Lineage(("BANK1", "CD19", "CD22", "CD79A", "FCRL1", "FCRLA", "MS4A1", "PAX5", "VPREB3"), 6),
+    "NK cell": Lineage(
+        ("KIR2DL3", "KLRC1", "KLRF1", "NCAM1", "NCR1", "SH2D1B"), 2, ("T cell", "other innate lymphoid cell")
+    ),
+    "monocyte": Lineage(
+        ("CD14", "CD163", "CD300E", "FCN1", "MAFB", "MS4A7", "S100A12", "VCAN"),
+        6,
+        ("myeloid cell",),
+    ),
+    "neutrophil": Lineage(
+        ("ALPL", "CMTM2", "CXCR1", "CXCR2", "FCGR3B", "KCNJ15", "MME", "TNFRSF10C"), 12, ("granulocyte",)
+    ),
+}
+
+NOT_IN_CD4_CELLS = {"CD8 T cell": ("CD8A", "CD8B"), "regulatory T cell": ("FOXP3", "IKZF2")}
+"""Pairs of genes that stay far below the T-cell markers in CD4 T cells, unless the cells are of this type."""
+
+
+def by_other_types(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+    """Place each sample between the medians of its own type and another, on the genes that best tell them apart.
+
+    On a log scale that says which type it is. On the linear scale, where mixing is additive, the other type's genes
+    give its share: the median of (sample − own) / (other − own).
+    """
+    linear = (values / values.mean()).to_numpy()
+    logs = np.log2(linear + np.nanmedian(np.where(linear > 0, linear, np.nan)) / 4)
+    members = {name: np.flatnonzero(types == name) for name in types.unique()}
+    centres = {name: known_median(logs[:, rows]) for name, rows in members.items()}
+    spreads = {name: known_median(np.abs(logs[:, rows] - centres[name])) for name, rows in members.items()}
+    for own, other in permutations(members, 2):
+        rows = members[own]
+        if len(rows) < FEWEST_SAMPLES or tree.covers(own, other) or tree.covers(other, own):
+            continue
+        if tree.covers(PROGENITOR, own) and tree.covers(PROGENITOR, other):
+            continue
+        step = centres[other] - centres[own]
+        margin = np.nan_to_num(np.abs(step) - 2 * (spreads[own] + spreads[other]))[:, 0]
+        gained, lost = (_best(np.where(sign * step[:, 0] > 0, margin, 0), FOLD_FOR_IDENTITY) for sign in (1, -1))
+        if not len(gained) or not len(lost):
+            continue
+        gain, loss = (known_median(((logs[g][:, rows] - centres[own][g]) / step[g]).T)[:, 0] for g in (gained, lost))
+        for row, up, down in zip(rows, gain, loss, strict=True):
+            if (position := (up + down) / 2) > TURNING_POINT and min(up, down) > 0.5:
+                evidence = f"{position:.0%} of the way from this dataset's {own} samples to its {other} samples"
+                distance = known_mean(np.abs(logs[:, row] - centres[other][:, 0]), axis=0)[0]
+                yield Doubt(values.columns[row], other, True, -distance, evidence)
+        # Subsets of one type share cells by nature: some central memory cells are Th17.
+        apart = tree.at_level(own, "broad") != tree.at_level(other, "broad")
+        if apart and len(genes := gained[margin[gained] > FOLD_FOR_PURITY]) >= FEWEST_CONTRAST_GENES:
+            low, high = (known_median(linear[genes][:, members[name]]) for name in (own, other))
+            shares = pd.DataFrame((linear[genes][:, rows] - low) / (high - low), columns=values.columns[rows])
+            # Only the true contaminant raises nearly all of its genes, so the lower quartile picks it out.
+            for sample, (least, share) in shares.quantile([0.25, 0.5]).items():
+                if share > IMPURE and least > IMPURE / 2:
+                    yield Doubt(
+                        sample, other, False, least, f"{other} genes at {share:.0%} of their level in that type"
+                    )
+
+
+def _best(margins: np.ndarray, least: float) -> np.ndarray:
+    genes = np.flatnonzero(margins > least)
+    best = genes[np.argsort(-margins[genes], kind="stable")[:CONTRAST_GENES]]
+    return best if len(best) >= FEWEST_CONTRAST_GENES else best[:0]
+
+
+def by_markers(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+    """Look for the markers of other lineages. This needs no other sample, so it also finds a fault that all share."""
+    ranks = values.quantile([0.25, 1 - min(0.2, TYPICAL_RANK / len(values))])
+    background, typical = ranks.iloc[0], ranks.iloc[1]
+    wanted = {gene for genes in (*NOT_IN_CD4_CELLS.values(), *(x.markers for x in LINEAGES.values())) for gene in genes}
+    levels = (values[values.index.isin({"CD4", *wanted})] - background) / (typical - background).where(
+        typical > background
+    )
+    medians = pd.DataFrame({name: _median(levels, lineage.markers) for name, lineage in LINEAGES.items()})
+    shares = medians / [_pure_level(name, medians[name], types, tree, len(values)) for name in LINEAGES]
+    for sample, label in types.items():
+        share = shares.loc[sample].dropna()
+        own = [name for name in share.index if tree.covers(name, label)]
+        lacks_own = bool(own) and share[own[0]] < IMPURE
+        for name, found in share.drop(own).items():
+            if tree.covers(label, name) or medians.at[sample, name] < DETECTED:
+                continue
+            natural = any(tree.covers(broad, label) for broad in (PROGENITOR, *LINEAGES[name].shared_with))
+            replaced = lacks_own and found > TURNING_POINT / 2
+            if replaced or (found > IMPURE and not natural):
+                lacking = f", and {own[0]} markers at {max(share[own[0]], 0):.0%}" if replaced else ""
+                evidence = f"{name} markers at {found:.0%} of their level in pure cells{lacking}"
+                yield Doubt(sample, name, replaced, found, evidence)
+        if tree.covers("CD4 T cell", label) and share.get("T cell", 0) > TURNING_POINT / 2:
+            yield from _in_cd4_cells(sample, label, levels[sample] / medians.at[sample, "T cell"], tree)
+
+
+def _median(levels: pd.DataFrame, markers: tuple[str, ...]) -> pd.Series:
+    found = levels.reindex(markers)
+    return found.median().where(found.count() >= 3)
+
+
+def _pure_level(name: str, medians: pd.Series, types: pd.Series, tree: CellTypeTree, genes: int) -> float:
+    """A lineage's markers in this dataset's cells of that lineage or, if they lack them, in pure cells generally."""
+    usual = LINEAGES[name].pure
+    held = medians[[tree.covers(name, label) for label in types]].dropna()
+    if len(held) and held.median() > usual / 8:
+        return float(held.median())
+    return usual if genes >= GENOME_WIDE else np.nan
+
+
+def _in_cd4_cells(sample: str, label: str, ratios: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+    for name, genes in NOT_IN_CD4_CELLS.items():
+        ratio = ratios.reindex(genes).min(skipna=False)
+        if ratio > TURNING_POINT and not tree.covers(name, label):
+            evidence = f"{' and '.join(genes)} at {ratio:.1f} times the level of T cell markers, or more"
+            beside_cd4 = name == "CD8 T cell" and ratios.get("CD4", 0) > IMPURE
+            yield Doubt(sample, name, not beside_cd4, ratio, evidence)

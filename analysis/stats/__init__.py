@@ -1,0 +1,1 @@
+"""General statistics that several analyses share."""

@@ -1,0 +1,1 @@
+"""How well each sample was fitted, and what to flag."""

@@ -1,0 +1,104 @@
+"""How well basis × proportions matches a sample, and how often a shuffled sample does as well."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellbasis.deconv.parallel import chunks
+from cellbasis.deconv.solvers.interface import Floats, Mask
+from cellbasis.deconv.solvers.linalg import orthonormal, row_products
+
+SHUFFLES_AT_ONCE = 50
+MANY_FITS = 20
+ROUNDING = 1e-9
+GOOD_R = 0.7
+POOR_MEAN_R = 0.3
+
+
+def correlations(x: Floats, y: Floats, proportions: Floats) -> Floats:
+    """Pearson's r of each sample with basis × proportions. 0 where that product is flat or missing."""
+    return _pearson(y, row_products(proportions, x.T))
+
+
+def is_poor(x: Floats, y: Floats, proportions: Floats, r: Floats) -> Mask:
+    """Whether Pearson's and Spearman's r are low on average. A few bright genes can sink the first even in blood."""
+    poor = r < GOOD_R
+    spearman = _pearson(_ranks(y[poor]), _ranks(row_products(proportions[poor], x.T)))
+    poor[poor] = (r[poor] + spearman) / 2 < POOR_MEAN_R
+    return poor
+
+
+def rmse(x: Floats, y: Floats, proportions: Floats) -> Floats:
+    errors: Floats = np.sqrt(np.square(y - row_products(proportions, x.T)).mean(axis=1))
+    return errors
+
+
+@dataclass(frozen=True)
+class Null:
+    """How shuffled samples are drawn, and turned into proportions (which may be negative if `absolute`)."""
+
+    refit: Callable[[Floats], Floats]
+    absolute: bool
+    permutations: int
+    seed: int
+
+
+def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
+    """p = (b + 1) / (n + 1), where b of n shuffles of a sample's own values reach its r (Phipson and Smyth 2010).
+
+    Every sample meets the same shuffles, so its p depends on no other. No proportions can correlate with a shuffle
+    better than its least-squares fit does, so only shuffles whose least-squares fit reaches the observed r go to the
+    solver. Where the fit is good that is hardly any, and p is the same as if all had been fitted.
+    """
+    genes = len(x)
+    columns = x - x.mean(axis=0)
+    span = orthonormal(columns)[0]
+    directions = _unit_rows(y)
+    generator = np.random.default_rng(null.seed)
+    reached = np.zeros(len(y))
+    for batch in chunks(null.permutations, SHUFFLES_AT_ONCE):
+        count = batch.stop - batch.start
+        homes = generator.permuted(np.tile(np.arange(genes), (count, 1)), axis=1)
+        projections = (directions @ span.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(y), count, -1)
+        needed = observed - 2 * ROUNDING
+        samples, shuffles = np.nonzero(np.linalg.norm(projections, axis=2) >= needed[:, None])
+        if len(samples) > MANY_FITS and not null.absolute:
+            possible = _non_negative_lengths(span.T @ columns, projections[samples, shuffles]) >= needed[samples]
+            samples, shuffles = samples[possible], shuffles[possible]
+        for part in chunks(len(samples), 256):
+            which = samples[part]
+            shuffled = np.empty((len(which), genes))
+            np.put_along_axis(shuffled, homes[shuffles[part]], y[which], axis=1)
+            np.add.at(reached, which, correlations(x, shuffled, null.refit(shuffled)) >= observed[which] - ROUNDING)
+    return (reached + 1) / (null.permutations + 1)
+
+
+def _non_negative_lengths(x: Floats, y: Floats) -> Floats:
+    """The length of each row's non-negative fit: a tighter bound, worth SciPy's import only to save many fits."""
+    from cellbasis.deconv.solvers.nnls import non_negative
+
+    return np.array([np.linalg.norm(x @ non_negative(x, row)) for row in y])
+
+
+def _ranks(rows: Floats) -> Floats:
+    """Each row's ranks, with ties averaged. Whole-array steps leave the interpreter free for the other threads."""
+    order = np.argsort(rows, axis=1)
+    starts = np.diff(np.take_along_axis(rows, order, axis=1), axis=1, prepend=-np.inf) != 0
+    firsts, sizes = np.flatnonzero(starts), np.diff(np.flatnonzero(starts), append=rows.size)
+    ranks = np.empty(rows.shape)
+    means = np.repeat(firsts % rows.shape[1] + (sizes - 1) / 2, sizes)
+    np.put_along_axis(ranks, order, means.reshape(rows.shape), axis=1)
+    return ranks
+
+
+def _pearson(first: Floats, second: Floats) -> Floats:
+    r: Floats = (_unit_rows(first) * _unit_rows(second)).sum(axis=1)
+    return np.clip(np.nan_to_num(r), -1, 1)
+
+
+def _unit_rows(rows: Floats) -> Floats:
+    deviations = rows - rows.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(deviations, axis=1, keepdims=True)
+    scaled: Floats = deviations / np.where(lengths > 0, lengths, np.inf)
+    return scaled

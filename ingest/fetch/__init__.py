@@ -1,0 +1,1 @@
+"""GEO series and published matrices, downloaded and cached."""

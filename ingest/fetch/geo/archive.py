@@ -1,0 +1,131 @@
+"""Where GEO keeps its files, and getting them: from the user's own folder if they are there, else from the web."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cellbasis.core.errors import DownloadError, InputError, listing
+from cellbasis.core.progress import Progress
+from cellbasis.ingest.fetch.cache import cache_folder
+from cellbasis.ingest.fetch.downloads import MAX_BYTES, download
+from cellbasis.ingest.formats.geo import read_geo
+from cellbasis.ingest.reading.annotation import read_annotation
+
+FILES_ADDRESS = "https://ftp.ncbi.nlm.nih.gov/geo"
+QUERY_ADDRESS = "https://www.ncbi.nlm.nih.gov/geo"
+MATRIX_ENDING = "_series_matrix.txt.gz"
+MAX_LISTING_BYTES = 2**22
+
+
+def checked_accession(text: str, prefix: str) -> str:
+    if not (found := re.fullmatch(rf"{prefix}0*([1-9][0-9]{{0,8}})", text.strip().upper())):
+        kind = "series, such as GSE65133" if prefix == "GSE" else "platform, such as GPL570"
+        raise InputError(f"{text[:40]!r} is not the accession of a GEO {kind}.")
+    return prefix + found[1]
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The files of one series. `folder` is where the user may have put copies that they downloaded themselves."""
+
+    series: str
+    folder: Path
+    progress: Progress
+
+    def matrix(self, platform: str | None) -> Path:
+        """The series matrix: the only one, or that of `platform`."""
+        stems = [*([f"{self.series}-{platform}"] if platform else []), self.series]
+        if not any(self._own(stem + MATRIX_ENDING) for stem in stems):
+            stems = self._listed(platform) or stems
+        stems.sort(key=lambda stem: not self._own(stem + MATRIX_ENDING))
+        names = [stem + MATRIX_ENDING for stem in stems]
+        return self._first(
+            {name: f"{_files_address(self.series)}/matrix/{name}" for name in names},
+            self._check_matrix,
+            advice="Check that the accession is right and public. ",
+        )
+
+    def annotation(self, platform: str) -> Path:
+        """GEO's curated annotation, which only some platforms have, or else the submitter's table."""
+        return self._first(
+            {
+                f"{platform}.annot.gz": f"{_files_address(platform)}/annot/{platform}.annot.gz",
+                f"{platform}.txt": f"{_query_address()}/query/acc.cgi?targ=self&acc={platform}&form=text&view=full",
+            },
+            read_annotation,
+        )
+
+    def counts(self, check: Callable[[Path], object]) -> Path:
+        """NCBI's own counts of an RNA-seq series."""
+        name = f"{self.series}_raw_counts_GRCh38.p13_NCBI.tsv.gz"
+        query = f"type=rnaseq_counts&acc={self.series}&format=file&file={name}"
+        return self._first({name: f"{_query_address()}/download/?{query}"}, check)
+
+    def supplement(self, name: str, check: Callable[[Path], object]) -> Path:
+        return self._first({name: f"{_files_address(self.series)}/suppl/{name}"}, check)
+
+    def _listed(self, platform: str | None) -> list[str]:
+        """The wanted matrix's name up to its ending. Nothing if the folder cannot be listed: a guess may still do."""
+        try:
+            page = self._download("listing.html", f"{_files_address(self.series)}/matrix/", self._stems)
+        except DownloadError:
+            return []
+        stems = self._stems(page)
+        platforms = [stem.partition("-")[2] for stem in stems]
+        if len(stems) > 1 and platform not in platforms:
+            raise InputError(
+                f"{self.series} has samples on the platforms {listing(platforms, 20)}. Choose one with --platform."
+            )
+        return stems if len(stems) == 1 else [f"{self.series}-{platform}"]
+
+    def _stems(self, page: Path) -> list[str]:
+        pattern = rf"({self.series}(?:-GPL[0-9]+)?){re.escape(MATRIX_ENDING)}"
+        if not (stems := sorted(set(re.findall(pattern, page.read_text("latin-1"))))):
+            raise InputError("It lists no series matrix.")
+        return stems
+
+    def _check_matrix(self, path: Path) -> None:
+        geo = read_geo(path)
+        if geo.values_of("series_geo_accession") != [self.series] or geo.samples.empty:
+            raise InputError(f"{path.name} does not hold the samples of {self.series}.")
+
+    def _first(self, addresses: dict[str, str], check: Callable[[Path], object], advice: str = "") -> Path:
+        """The first of these files, by name, that can be had and passes the check."""
+        if own := next(filter(None, map(self._own, addresses)), None):
+            check(own)
+            return own
+        failures = []
+        for name, address in addresses.items():
+            try:
+                return self._download(name, address, check)
+            except DownloadError as error:
+                failures.append(str(error))
+        raise DownloadError(
+            f"{' '.join(failures)} {advice}Try again later, or download it in a browser, save it in {self.folder} as "
+            f"{' or '.join(addresses)}, and run this again."
+        )
+
+    def _own(self, name: str) -> Path | None:
+        """Browsers sometimes unpack what they download."""
+        return next(filter(os.path.isfile, (self.folder / name, self.folder / name.removesuffix(".gz"))), None)
+
+    def _download(self, name: str, address: str, check: Callable[[Path], object]) -> Path:
+        path = cache_folder() / "geo" / hashlib.sha256(address.encode()).hexdigest()[:16] / name
+        limit = MAX_LISTING_BYTES if address.endswith("/") else MAX_BYTES
+        return download(address, path, check, limit=limit, progress=self.progress)
+
+
+def _files_address(accession: str) -> str:
+    """GEO groups accessions by all but their last three digits: GPL570 is in GPLnnn, GSE65133 in GSE65nnn."""
+    base = (os.environ.get("CELLBASIS_GEO_URL") or FILES_ADDRESS).rstrip("/")
+    kind = "series" if accession.startswith("GSE") else "platforms"
+    return f"{base}/{kind}/{accession[:3]}{accession[3:-3]}nnn/{accession}"
+
+
+def _query_address() -> str:
+    """Whoever points the files at a mirror does not expect queries to go elsewhere."""
+    chosen = os.environ.get("CELLBASIS_GEO_QUERY_URL") or os.environ.get("CELLBASIS_GEO_URL")
+    return (chosen or QUERY_ADDRESS).rstrip("/")

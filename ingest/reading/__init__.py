@@ -1,0 +1,1 @@
+"""From numbers to expression: genes, unit and scale."""

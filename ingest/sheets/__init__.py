@@ -1,0 +1,1 @@
+"""Sample sheets, cell-type labels and measured proportions."""

@@ -1,0 +1,198 @@
+"""From the labels that people type to the cell-type tree. Only what is unambiguous is accepted."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import lru_cache
+
+import pandas as pd
+
+from cellbasis.core.celltypes import SORTED_ROOT, CellTypeTree
+from cellbasis.core.errors import InputError, listing
+from cellbasis.core.expression import Expression
+from cellbasis.ingest.options import Source
+from cellbasis.ingest.sheets.label_words import label_words
+from cellbasis.ingest.sheets.samples import folded, read_sheet
+
+LabelMap = Mapping[str, str | None]
+"""Each label's cell type, or None for a label that is set aside."""
+
+SET_ASIDE = "-"
+LONGEST_LABEL = 300
+MOST_SUGGESTIONS = 3
+
+NARROWER_BESIDE_PARENT = {"th": "polarised helper T cell"}
+"""`Th` is all CD4 T cells in IRIS. Beside a column for those, as in Monaco's tables, it is Th1, Th2 and Th17."""
+
+ONLY_AS_WRITTEN = ("effector CD4+ T cells", "effector CD8+ T cells")
+"""xCell's names for terminal effectors. Elsewhere "effector" can mean any cell that is activated, or is no Treg."""
+
+
+class UnknownLabelsError(InputError):
+    """Some labels name no cell type for certain.
+
+    Attributes:
+        proposal: A label map to edit: `label`, `cell_type` (empty where unknown) and `suggestions`.
+    """
+
+    def __init__(self, proposal: pd.DataFrame) -> None:
+        self.proposal = proposal
+        unknown = proposal[proposal["cell_type"] == ""]
+        described = [
+            f"{label[:80]!r}" + (f" (perhaps {suggestions.replace('; ', ' or ')})" if suggestions else "")
+            for label, suggestions in zip(unknown["label"], unknown["suggestions"], strict=True)
+        ]
+        super().__init__(
+            f"These labels are not known cell types: {listing(described, 12)}. Give each a type in a label map "
+            f"(--labels), or {SET_ASIDE} to set it aside. `cellbasis types list` shows the types."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[pd.DataFrame]]:
+        return type(self), (self.proposal,)
+
+
+@dataclass(frozen=True)
+class _Name:
+    """One way to name a type: every word of `needed`, and any others of `allowed`."""
+
+    cell_type: str
+    needed: frozenset[str]
+    allowed: frozenset[str]
+
+
+def match_label(text: str, tree: CellTypeTree) -> str | None:
+    """The type that a label names, if every word of it is true of that type and no other type fits as well."""
+    if text in tree:
+        return text
+    if found := _spellings(tree).get(folded(text)):
+        return found
+    if len(text) > LONGEST_LABEL:
+        return None
+    words = label_words(text)
+    fitting = [name for name in _names(tree) if name.needed <= words <= name.allowed]
+    most = max((len(name.needed) for name in fitting), default=0)
+    types = {name.cell_type for name in fitting if len(name.needed) == most}
+    return next((name for name in types if all(tree.covers(other, name) for other in sorted(types))), None)
+
+
+def named_types(text: str, tree: CellTypeTree) -> list[str]:
+    """Every type whose name is somewhere in the text, whatever else the text says."""
+    words = label_words(text[:LONGEST_LABEL])
+    return list(dict.fromkeys(name.cell_type for name in _names(tree) if name.needed <= words))
+
+
+def suggest(text: str, tree: CellTypeTree) -> list[str]:
+    """Types that a label may mean, likeliest first, allowing for typing errors."""
+    names = _names(tree)
+    known = {word for name in names for word in name.needed}
+    spelt = sorted(word for word in known if word.isalpha())
+    words = set(label_words(text[:LONGEST_LABEL]))
+    words |= {close for word in words - known for close in get_close_matches(word, spelt, n=1, cutoff=0.8)}
+    named = [name for name in names if name.needed <= words]
+    partly = [name for name in names if words and words <= name.needed]
+    named.sort(key=lambda name: (tree.is_sorted(name.cell_type), -len(words & name.allowed), -len(name.needed)))
+    return list(dict.fromkeys(name.cell_type for name in named + partly))[:MOST_SUGGESTIONS]
+
+
+def match_columns(columns: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None = None) -> dict[str, str]:
+    """The type of each column of a matrix that has one."""
+    return {label: name for label, name in _decide(columns, tree, label_map).items() if name is not None}
+
+
+def match_all(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None = None) -> dict[str, str | None]:
+    """The type of every label, or None where it is set aside. Raises `UnknownLabelsError` if any is neither."""
+    labels = list(dict.fromkeys(labels))
+    decided = _decide(labels, tree, label_map)
+    if len(decided) == len(labels):
+        return decided
+    rows = [
+        (label, decided[label] or SET_ASIDE, "") if label in decided else (label, "", "; ".join(suggest(label, tree)))
+        for label in sorted(labels, key=decided.__contains__)
+    ]
+    raise UnknownLabelsError(pd.DataFrame(rows, columns=["label", "cell_type", "suggestions"]))
+
+
+def read_label_map(source: "Source | LabelMap", tree: CellTypeTree) -> dict[str, str | None]:
+    """A table of `label` and `cell_type`, or a dict. A row with no cell type decides nothing."""
+    if isinstance(source, Mapping):
+        rows = [(str(label), SET_ASIDE if given is None else str(given)) for label, given in source.items()]
+    else:
+        table = read_sheet(source, expected=("label", "cell_type"))
+        if not {"label", "cell_type"} <= set(table.columns):
+            raise InputError(f"A label map needs the columns label and cell_type; this one has {listing(table)}.")
+        rows = [row for row in zip(table["label"], table["cell_type"], strict=True) if all(row)]
+    types = {given: match_label(given, tree) for _, given in rows}
+    if unknown := [given for given, name in types.items() if name is None and not _sets_aside(given)]:
+        hint = f" Perhaps {' or '.join(close)}?" if (close := suggest(unknown[0], tree)) else ""
+        raise InputError(
+            f"The label map gives cell types that are not known: {listing(map(repr, unknown))}.{hint} "
+            "See `cellbasis types list`, or add your own with `cellbasis types add`."
+        )
+    label_map: dict[str, str | None] = {}
+    for label, given in rows:
+        if label_map.setdefault(label, types[given]) != types[given]:
+            raise InputError(f"The label map gives {label!r} two different cell types. Keep one of its rows.")
+    return label_map
+
+
+def label_samples(expression: Expression, tree: CellTypeTree, label_map: LabelMap | None = None) -> Expression:
+    """Keep each sample's given `cell_type` as its `label`, and put the tree's name in its place."""
+    samples = expression.samples
+    if "cell_type" not in samples:
+        raise InputError(
+            "The samples have no cell types. Give a sample sheet (--samples) with the columns sample and cell_type."
+        )
+    labels = samples["cell_type"].fillna("").astype(str).str.strip()
+    if len(blank := labels.index[labels == ""]):
+        raise InputError(
+            f"These samples have no cell type: {listing(blank)}. "
+            f"Fill in their cell_type in the sample sheet, or write {SET_ASIDE} to set a sample aside."
+        )
+    types = labels.map(match_all(labels, tree, label_map)).astype("str")
+    if "label" in samples and not samples["label"].eq(labels).all():
+        samples = samples.rename(columns={"label": "sheet_label"})
+    return replace(expression, samples=samples.assign(label=labels, cell_type=types))
+
+
+def _decide(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None) -> dict[str, str | None]:
+    """The labels that the map or the tree settles."""
+    labels, exact = list(labels), label_map or {}
+    loose = {folded(label): name for label, name in exact.items()}
+    matched = {label: match_label(label, tree) for label in labels}
+    decided: dict[str, str | None] = {}
+    for label, name in matched.items():
+        key = folded(label)
+        if key in loose:
+            decided[label] = exact.get(label, loose[key])
+        elif _sets_aside(label):
+            decided[label] = None
+        elif key in NARROWER_BESIDE_PARENT and any(matched[o] == name and folded(o) != key for o in labels):
+            decided[label] = NARROWER_BESIDE_PARENT[key]
+        elif name is not None:
+            decided[label] = name
+    return decided
+
+
+def _sets_aside(text: str) -> bool:
+    """Spreadsheets turn a lone hyphen into a dash, or put an apostrophe before it."""
+    return text.strip().removeprefix("'") in (SET_ASIDE, "–", "—")
+
+
+@lru_cache(maxsize=8)
+def _spellings(tree: CellTypeTree) -> dict[str, str]:
+    """Names and synonyms as they are written. A name beats a synonym, and a lab's synonym beats a built-in one."""
+    synonyms = {folded(text): node.name for node in tree.types.values() for text in node.synonyms}
+    return synonyms | {folded(name): name for name in tree.types}
+
+
+@lru_cache(maxsize=8)
+def _names(tree: CellTypeTree) -> list[_Name]:
+    implied: dict[str | None, frozenset[str]] = {None: frozenset()}
+    names = []
+    for node in tree.types.values():
+        implied[node.name] = implied[node.parent].union(*map(label_words, (node.name, *node.traits)))
+        if node.name != SORTED_ROOT:
+            texts = [text for text in (node.name, *node.synonyms) if text not in ONLY_AS_WRITTEN]
+            spellings = filter(None, map(label_words, texts))
+            names += [_Name(node.name, words, words | implied[node.name]) for words in spellings]
+    return names

@@ -1,0 +1,131 @@
+"""Sample sheets: tables that describe samples, joined to them by name."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from cellbasis.core.errors import InputError, listing
+from cellbasis.core.expression import Expression
+from cellbasis.ingest.options import Source
+from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.text_table import read_text_table
+
+STANDARD_COLUMNS = ("sample", "cell_type", "label", "donor", "disease", "study", "tissue", "platform", "gsm")
+"""Columns that the program looks for, however their headers are written. Others keep their spelling."""
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    """How a table's rows meet an expression table's samples: `names` gives the sample for each cell of `key`."""
+
+    table: pd.DataFrame
+    samples: pd.Index
+    key: str
+    names: dict[str, str]
+
+    def rows(self, name: str, within: Sequence[str] = ()) -> pd.DataFrame:
+        """The rows of known samples: one each, or one for each value of the columns `within`."""
+        if not self.names:
+            given = listing(self.unmatched, 3) or "no names"
+            raise InputError(
+                f"{name} names none of the samples. It has {given}, and the expression "
+                f"table has {listing(self.samples, 3)}. Put the table's sample names in a column called sample."
+            )
+        rows = self.table[self.table[self.key].isin(self.names)].drop_duplicates()
+        if len(repeated := rows.loc[rows.duplicated([self.key, *within]), self.key].unique()):
+            raise InputError(f"{name} has duplicate rows that disagree, for {listing(repeated)}. Keep one for each.")
+        return rows
+
+    @property
+    def unmatched(self) -> list[str]:
+        return [given for given in self.table[self.key].unique() if given and given not in self.names]
+
+    def notes(self, name: str) -> list[str]:
+        notes = []
+        if self.key not in ("sample", ""):
+            notes.append(f"Sample names were taken from the column {self.key!r} of {name}.")
+        if respelt := [f"{given} as {sample}" for given, sample in self.names.items() if given != sample]:
+            notes.append(f"Sample names in {name} were matched despite their spelling: {listing(respelt, 3)}.")
+        if self.unmatched:
+            notes.append(f"{name} names samples that the expression table lacks: {listing(self.unmatched)}.")
+        return notes
+
+
+def attach_samples(expression: Expression, sheet: Source) -> Expression:
+    """Add a sheet's columns to those that the samples already have. Where both give a value, the sheet's wins."""
+    name, own = source_name(sheet), expression.samples
+    join = join_samples(read_sheet(sheet), own.index)
+    rows, notes = join.rows(name), join.notes(name)
+    table = rows.set_axis(rows[join.key].map(join.names)).drop(columns=join.key)
+    table = table.rename(columns={"sample": "sheet_sample"})
+    if len(absent := own.index.difference(table.index, sort=False)):
+        if "cell_type" in table:
+            spare = f" Its rows for {listing(join.unmatched)} match no sample." if join.unmatched else ""
+            raise InputError(
+                f"{name} has no row for the samples {listing(absent)}.{spare} "
+                "Give every sample a row; a cell_type of - sets it aside."
+            )
+        notes.append(f"{name} has no row for the samples {listing(absent)}.")
+    table = table.reindex(own.index).replace("", None).astype("str")
+    # A cell type that the user has emptied must not fall back on the file's.
+    shared = [column for column in table if column in own and column != "cell_type"]
+    table[shared] = table[shared].fillna(own[shared])
+    samples = pd.concat([table, own.drop(columns=table.columns, errors="ignore")], axis=1)
+    return replace(expression, samples=samples, notes=(*expression.notes, *notes))
+
+
+def read_sheet(source: Source, expected: Sequence[str] = ("sample", "cell_type")) -> pd.DataFrame:
+    """A table of text, with the standard spelling for the headers that have one."""
+    table = read_text_table(source, expected=tuple(expected), pad=True)
+    standard = {_letters(name): name for name in STANDARD_COLUMNS}
+    table.columns = [
+        column if (name := standard.get(_letters(column), column)) in table else name for column in table.columns
+    ]
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"{source_name(source)} has two columns for {listing(map(repr, repeated))}. Keep one.")
+    return table
+
+
+def join_samples(table: pd.DataFrame, samples: pd.Index) -> Join:
+    """By the `sample` column or, if that names none of the samples, by the column that names the most."""
+    if "sample" in table and (names := match_samples(table["sample"].tolist(), samples)):
+        return Join(table, samples, "sample", names)
+    joins = [Join(table, samples, column, match_samples(table[column].tolist(), samples)) for column in table]
+    return max(joins, key=lambda join: (len(join.names), join.key == "sample"))
+
+
+def match_samples(given: Sequence[str], samples: pd.Index) -> dict[str, str]:
+    """The sample that each given name means. A name that is not exact must fit one sample, and be alone in that."""
+    found: dict[str, str] = {}
+    spellings: tuple[Callable[[str], str], ...] = (str, folded, _as_saved)
+    for spell in spellings:
+        taken = set(found.values())
+        free = _unique_by(spell, [sample for sample in samples if sample not in taken])
+        pending = _unique_by(spell, [name for name in dict.fromkeys(given) if name and name not in found])
+        found |= {name: free[key] for key, name in pending.items() if key in free}
+    return found
+
+
+def folded(text: str) -> str:
+    """Text without its differences of letter case, spacing and the way accents are encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def _unique_by(spell: Callable[[str], str], names: list[str]) -> dict[str, str]:
+    keys = [spell(name) for name in names]
+    uses = Counter(keys)
+    return {key: name for key, name in zip(keys, names, strict=True) if uses[key] == 1}
+
+
+def _as_saved(name: str) -> str:
+    """R saves the header `17-002` as `X17.002`, and a spreadsheet saves `001` as `1`."""
+    name = re.sub(r"^x(?=\d)", "", re.sub(r"\W", ".", folded(name)))
+    return name.lstrip("0") if name.isdecimal() else name
+
+
+def _letters(header: str) -> str:
+    return re.sub(r"[\W_]", "", header.casefold())

@@ -1,0 +1,165 @@
+"""Finding a table's header among title and comment rows, and holding the rows below it to its width."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cellbasis.core.errors import InputError
+from cellbasis.ingest import limits
+from cellbasis.ingest.text.numbers import classify
+from cellbasis.ingest.text.rows import Line, Records, is_comment
+
+HEAD_ROWS = 1000
+HEAD_CELLS = 30_000
+FEWEST_HEAD_ROWS = 30
+
+_IDENTIFIER = re.compile(
+    r"(gene|feature|probe(set)?|transcript|target|tracking|sample|row|marker|ensembl(gene)?|ensg|hgnc(gene)?|hugo"
+    r"|(ncbi|entrez)(gene)?|externalgene)s?(ids?|names?|symbols?|identifier)?(version)?"
+    r"|ids?|idref|identifier|names?|symbols?|unnamed0|index"
+)
+
+
+@dataclass(frozen=True)
+class CellGrid:
+    """
+    Attributes:
+        names: The header, with a cell for every column.
+        head: The first rows below it, to judge columns by.
+        rows: Every row below it, `head` included, each exactly as wide as the header.
+    """
+
+    names: list[str]
+    head: list[Line]
+    rows: Iterator[Line]
+    notes: tuple[str, ...]
+
+
+def plain_name(name: str) -> str:
+    """A column's name, without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def names_identifiers(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(plain_name(name)))
+
+
+def find_grid(records: Records, is_expected: Callable[[str], object], *, pad: bool = False) -> CellGrid:
+    """`is_expected` knows names that a header is likely to hold. With `pad`, short rows end in empty cells."""
+    head = _take_head(records)
+    rows = [[cell.strip() for cell in text.split("\t")] for _, text in head]
+    body = [index for index, (_, text) in enumerate(head) if not is_comment(text)] or list(range(len(head)))
+    if not body:
+        raise InputError(f"{records.name} is empty. Save or download it again.")
+    sample = [rows[index] for index in body[len(body) // 2 :][-FEWEST_HEAD_ROWS:]]
+    widths = Counter(len(row) for row in sample)
+    width = max(widths, key=lambda cells: (cells > 1, widths[cells]))
+    filled, numeric = _profile([row for row in sample if len(row) == width])
+    at = _header_position(rows, [number for number, _ in head], body, filled, numeric, is_expected)
+    names = _aligned(rows[at], filled, numeric, is_expected)
+    below = list(_fitted(records.name, iter(head[at + 1 :]), names, pad))
+    notes = (f"Took line {head[at][0]:,} for the header, and skipped what is above it.",) if at else ()
+    return CellGrid(names, below, chain(below, _fitted(records.name, records.rows, names, pad)), records.notes + notes)
+
+
+def grid_below(records: Records, names: list[str]) -> CellGrid:
+    """For formats that fix where the header is: every remaining record is a row under these names."""
+    head = list(_fitted(records.name, iter(_take_head(records)), names, pad=False))
+    return CellGrid(names, head, chain(head, _fitted(records.name, records.rows, names, pad=False)), records.notes)
+
+
+def _take_head(records: Records) -> list[Line]:
+    head, rows, cells = [], 0, 0
+    for line in records.rows:
+        head.append(line)
+        width = line[1].count("\t") + 1
+        limits.require_within(records.name, width, limits.MAX_COLUMNS, "columns")
+        if not is_comment(line[1]):
+            rows, cells = rows + 1, cells + width
+        if rows >= HEAD_ROWS or (rows >= FEWEST_HEAD_ROWS and cells >= HEAD_CELLS):
+            break
+    return head
+
+
+def _profile(rows: list[list[str]]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The columns in which most of these rows have something, and those past the first in which they have numbers."""
+    filled = np.array([[bool(cell) for cell in row] for row in rows]).mean(axis=0) > 0.5
+    numbers, _ = classify(pa.array(chain.from_iterable(rows), pa.string()))
+    numeric = numbers.reshape(len(rows), -1).mean(axis=0) > 0.5
+    numeric[: filled.argmax() + 1] = False
+    return filled, numeric
+
+
+def _header_position(
+    rows: list[list[str]],
+    lines: list[int],
+    body: list[int],
+    filled: NDArray[np.bool_],
+    numeric: NDArray[np.bool_],
+    is_expected: Callable[[str], object],
+) -> int:
+    """Of the rows above the numbers that are full enough: the one with expected names, or else the last."""
+    needed = max(filled.sum() // 2 + (filled.sum() > 2), 1)
+    candidates, first_data = [], None
+    for index, row in enumerate(rows[: body[min(len(body) - 1, FEWEST_HEAD_ROWS)] + 1]):
+        if sum(map(bool, row)) < needed:
+            continue
+        if numeric.any() and len(row) >= len(numeric) and index in body:
+            numbers, missing = classify(pa.array(row[: len(numeric)], pa.string()))
+            if (numbers | missing)[numeric].mean() > 0.5 and numbers[numeric].any():
+                first_data = index
+                break
+        candidates.append(index)
+    named = candidates + ([] if first_data is None else [first_data])
+    matches = {index: sum(bool(is_expected(cell)) for cell in rows[index][:50]) for index in named}
+    if any(matches.values()):
+        return max(named, key=lambda index: (matches[index], index in body, sum(map(bool, rows[index])) > 1))
+    plain = [index for index in candidates if index in body]
+    if first_data is None:
+        return next((index for index in plain if sum(map(bool, rows[index])) >= min(2, filled.sum())), body[0])
+    if not rows[first_data][filled.argmax()]:  # numbered samples beside an empty corner
+        return first_data
+    cornerless = [index for index in plain if not rows[index][0] and sum(map(bool, rows[index])) >= numeric.sum()]
+    at = (cornerless or plain or [first_data])[-1]
+    # A full row right above it is more likely the header, over a first row with text among its numbers.
+    full = {index for index in plain if sum(map(bool, rows[index])) >= max(2, filled.sum())}
+    while not cornerless and at - 1 in full and lines[at] - lines[at - 1] == 1:
+        at -= 1
+    return at
+
+
+def _aligned(
+    header: list[str], filled: NDArray[np.bool_], numeric: NDArray[np.bool_], is_expected: Callable[[str], object]
+) -> list[str]:
+    """R gives its row names no header cell, so the header is one short, or shifted left once a spreadsheet saves it."""
+    used = int(np.flatnonzero(filled).max(initial=0)) + 1
+    named = max((index + 1 for index, cell in enumerate(header) if cell), default=0)
+    if header[0] and named == used - 1:
+        starts_with_ids = is_expected(header[0]) and (numeric[1] or len(header) >= used)
+        if not starts_with_ids:
+            header = ["", *header]
+    return header + [""] * (len(filled) - len(header))
+
+
+def _fitted(name: str, rows: Iterator[Line], names: list[str], pad: bool) -> Iterator[Line]:
+    width = len(names)
+    named = max((index + 1 for index, cell in enumerate(names) if cell), default=1)
+    for number, text in rows:
+        cells = text.count("\t") + 1
+        if is_comment(text) and (cells < named or "\t" not in text.rstrip()):
+            continue
+        if cells != width:
+            used = text.rstrip("\t ").count("\t") + 1
+            if used > width or (cells < named and not pad):
+                raise InputError(
+                    f"{name}, line {number}: the header has {named:,} cells and this row has "
+                    f"{max(used, min(cells, width)):,}. The rows are ragged or the file is truncated; correct the line."
+                )
+            text = text.rstrip("\t ") + "\t" * (width - used)
+        yield number, text

@@ -1,0 +1,106 @@
+"""Rows of text cells, whatever delimiter, quoting or workbook they came from."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from cellbasis.core.errors import InputError
+from cellbasis.ingest import limits
+from cellbasis.ingest.text.files import File
+
+Line = tuple[int, str]
+DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+"""In order of preference: a file with semicolons may have a comma in every number."""
+QUOTED_LINES = 50
+"""How many lines one quoted cell may span."""
+
+_BREAKS = str.maketrans("\t\r\n", "   ")
+
+
+@dataclass(frozen=True)
+class Records:
+    """
+    Attributes:
+        rows: Each row's line number, and its cells joined by tabs. No row is blank. They can be read only once.
+        most: An upper bound on the number of rows.
+    """
+
+    name: str
+    rows: Iterator[Line]
+    most: int
+    delimiter: str = "\t"
+    notes: tuple[str, ...] = ()
+
+
+def join_cells(cells: Iterable[str]) -> str:
+    cells = list(cells)
+    joined = "\t".join(cells)
+    if joined.count("\t") < len(cells) and "\n" not in joined and "\r" not in joined:
+        return joined
+    return "\t".join(cell.translate(_BREAKS) for cell in cells)
+
+
+def is_comment(text: str) -> bool:
+    return text.startswith(("#", '"#'))
+
+
+def read_records(file: File) -> Records:
+    limits.require_within(file.name, file.line_count - 1, limits.MAX_ROWS, "rows")
+    lines = file.lines()
+    head = list(islice((line for line in lines if line[1].strip()), 30))
+    while head and is_comment(head[len(head) // 2][1]) and (more := list(islice(lines, len(head)))):
+        head += more
+    delimiter = _delimiter([text for _, text in head if text.strip() and not is_comment(text)])
+    return Records(file.name, split_lines(file.name, chain(head, lines), delimiter), file.line_count, delimiter)
+
+
+def split_lines(name: str, lines: Iterator[Line], delimiter: str) -> Iterator[Line]:
+    for number, line in lines:
+        if delimiter == " ":
+            line = line.strip()
+        first, gap, rest = line.partition(delimiter)
+        # R quotes only the first cell of a row of numbers, which needs no parser.
+        if first.startswith('"') and first.endswith('"') and line.count('"') == first.count('"') == 2:
+            line = first[1:-1] + gap + rest if delimiter != " " else line
+        if '"' in line and not (line.startswith("#") and delimiter + '"' not in line):
+            try:
+                record = join_cells(
+                    next(csv.reader(_continued(line, lines), delimiter=delimiter, skipinitialspace=True))
+                )
+            except csv.Error as error:
+                raise InputError(f"{name}, line {number}: a quotation mark is never closed. Remove it.") from error
+        elif delimiter == " ":
+            record = "\t".join(line.split())
+        else:
+            record = line if delimiter == "\t" else line.replace("\t", " ").replace(delimiter, "\t")
+        if record.strip():
+            yield number, record
+
+
+def _continued(line: str, lines: Iterator[Line]) -> Iterator[str]:
+    """The parser asks for more than the first line only while it is inside quotes."""
+    yield line
+    for _, text in islice(lines, QUOTED_LINES):
+        yield "\n" + text
+    raise csv.Error
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The first delimiter to give most lines the same number of cells, or else the one that splits the most lines."""
+    split: dict[str, int] = {}
+    for delimiter in DELIMITERS:
+        widths = Counter(_width(line.strip(" "), delimiter) for line in lines)
+        widths.pop(1, None)
+        if delimiter in "| " and max(split["\t"], split[";"], split[","]) >= max(2, len(lines) / 3):
+            break
+        if max(widths.values(), default=0) > 0.6 * len(lines):
+            return delimiter
+        split[delimiter] = widths.total()
+    return max("\t;,", key=split.__getitem__)
+
+
+def _width(line: str, delimiter: str) -> int:
+    unquoted = "x".join(line.split('"')[::2])
+    return len(unquoted.split()) if delimiter == " " else unquoted.count(delimiter) + 1

@@ -1,0 +1,1 @@
+"""Datasets and cohorts in the store."""

@@ -1,0 +1,107 @@
+"""Expression values in the store: one row per gene, and each distinct table once."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import sqlalchemy as sa
+
+from cellbasis.core.errors import StoreError
+from cellbasis.core.expression import Expression
+from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.schema import double_rows, matrices, single_rows
+
+BLOCK_CELLS = 2_000_000
+# DuckDB would hold a second copy of a large table until the commit; under a limit it spills that copy to disk.
+SPILL_CELLS = 50_000_000
+SPILL_MEMORY = "300MB"
+
+
+@dataclass(frozen=True)
+class HashedExpression:
+    """Expression with its hashes, which are worked out before the store is locked.
+
+    `content_hash` ignores the order of rows and columns. `layout_hash` is that order, which an exact replay needs.
+    """
+
+    expression: Expression
+    content_hash: str
+    layout_hash: str
+
+    @classmethod
+    def of(cls, expression: Expression) -> Self:
+        values = expression.values
+        lengths = pd.DataFrame({"length": _lengths(expression)}, index=values.index).dropna()
+        content = hash_document([hash_matrix(values), expression.unit, hash_matrix(lengths)])
+        return cls(expression, content, hash_document([values.index.tolist(), values.columns.tolist()]))
+
+
+def list_column(values: np.ndarray, *, nan_is_null: bool = False) -> pa.Array:
+    """Each row of a 2-D array as one list."""
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel(), from_pandas=nan_is_null), values.shape[1])
+
+
+def stacked(lists: pa.Array, width: int) -> np.ndarray:
+    """The inverse of `list_column`."""
+    return np.asarray(lists.flatten().to_numpy(zero_copy_only=False)).reshape(-1, width)
+
+
+def save(transaction: Transaction, hashed: HashedExpression) -> int:
+    """Store the values in their own precision, unless they are already there, and give their id."""
+    expression = hashed.expression
+    values = expression.values.to_numpy()
+    identity = {
+        "content_hash": hashed.content_hash,
+        "layout_hash": hashed.layout_hash,
+        "is_double": bool(values.dtype != np.float32),
+    }
+    if held := transaction.first(sa.select(matrices.c.id).filter_by(**identity)):
+        return int(held["id"])
+    number = transaction.next_number(matrices.c.id)
+    row = {"id": number, "unit": expression.unit, "n_genes": len(values), "samples": expression.values.columns.tolist()}
+    transaction.append(matrices, pa.Table.from_pylist([identity | row]))
+    if values.size > SPILL_CELLS:
+        transaction.duckdb.execute(f"SET memory_limit = '{SPILL_MEMORY}'")
+    genes, lengths = expression.values.index.tolist(), _lengths(expression)
+    step = max(1, BLOCK_CELLS // values.shape[1])
+    for start in range(0, len(values), step):
+        block = slice(start, start + step)
+        rows = {
+            "matrix_id": np.full(len(genes[block]), number),
+            "position": np.arange(len(values))[block],
+            "gene": genes[block],
+            "length": pa.array(lengths[block], from_pandas=True),
+            "amounts": list_column(values[block]),
+        }
+        transaction.append(double_rows if identity["is_double"] else single_rows, pa.table(rows))
+    return number
+
+
+def load(transaction: Transaction, number: int, **annotation: Any) -> Expression:
+    """Stored values, with the other fields of `Expression` given as `annotation`."""
+    record = transaction.rows(sa.select(matrices).filter_by(id=number))[0]
+    height, width = record["n_genes"], len(record["samples"])
+    table, precision = (double_rows, np.float64) if record["is_double"] else (single_rows, np.float32)
+    values = np.empty((height, width), precision)
+    genes, lengths = np.full(height, None, object), np.full(height, np.nan)
+    query = f"SELECT position, gene, length, amounts FROM {table.name} WHERE matrix_id = {number:d}"
+    for batch in transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // width)):
+        places = batch["position"].to_numpy()
+        genes[places] = batch["gene"].to_numpy(zero_copy_only=False)
+        lengths[places] = batch["length"].to_numpy(zero_copy_only=False)
+        values[places] = stacked(batch["amounts"], width)
+    if pd.isna(genes).any():
+        raise StoreError(f"Rows of stored table {number} are missing. Restore the store from a backup.")
+    index = pd.Index(genes, name="gene", dtype=str)
+    known = pd.Series(lengths, index)[~index.duplicated()].dropna()
+    frame = pd.DataFrame(values, index, pd.Index(record["samples"], name="sample", dtype=str), copy=False)
+    return Expression(frame, record["unit"], lengths=known if len(known) else None, **annotation)
+
+
+def _lengths(expression: Expression) -> np.ndarray:
+    if expression.lengths is None:
+        return np.full(len(expression.values), np.nan)
+    return np.asarray(expression.lengths.reindex(expression.values.index), dtype=float)

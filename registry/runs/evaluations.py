@@ -1,0 +1,37 @@
+"""Evaluations on record."""
+
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from cellbasis.core.documents import table_from_document, table_to_document
+from cellbasis.core.errors import NotFoundError
+from cellbasis.core.records import Findings
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.schema import evaluation_records
+from cellbasis.registry.store.software import software
+
+
+def record(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> int:
+    number = transaction.next_number(evaluation_records.c.id)
+    tables = {name: table_to_document(table) for name, table in findings.tables.items()}
+    document = {"tables": tables, "notes": list(findings.notes)}
+    transaction.insert(
+        evaluation_records, id=number, kind=findings.kind, settings=settings, findings=document, software=software()
+    )
+    transaction.log("evaluate", f"evaluation {number}", findings.kind)
+    return number
+
+
+def listed(transaction: Transaction) -> pd.DataFrame:
+    columns = [column for column in evaluation_records.c if column.name != "findings"]
+    return transaction.frame(sa.select(*columns).order_by(evaluation_records.c.id))
+
+
+def load(transaction: Transaction, number: int) -> Findings:
+    held = transaction.first(sa.select(evaluation_records).filter_by(id=number)) if 0 < number < 2**31 else None
+    if held is None:
+        raise NotFoundError(f"There is no evaluation {number}. See `cellbasis evaluate list`.")
+    tables = {name: table_from_document(table) for name, table in held["findings"]["tables"].items()}
+    return Findings(held["kind"], tables, tuple(held["findings"]["notes"]))

@@ -1,0 +1,1 @@
+"""What the web service keeps in the store."""

@@ -1,0 +1,78 @@
+"""The service's jobs on record.
+
+A server holds a lock file for as long as it lives, and the system releases it however the server ends. An unfinished
+job is therefore interrupted exactly when its server's lock is free, and nobody has to write that down.
+"""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+import sqlalchemy as sa
+
+from cellbasis.core.errors import NotFoundError
+from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.schema import jobs
+
+
+@contextmanager
+def serving(database: Database) -> Iterator[str]:
+    """Name a new server, which counts as alive inside this block."""
+    server = secrets.token_hex(8)
+    try:
+        with filelock.FileLock(_lock_file(database, server), thread_local=False):
+            yield server
+    finally:
+        _lock_file(database, server).unlink(missing_ok=True)
+
+
+def add(transaction: Transaction, kind: str, subject: str, server: str) -> dict[str, Any]:
+    number = transaction.next_number(jobs.c.id)
+    transaction.insert(jobs, id=number, kind=kind, subject=subject, server=server, state="running")
+    return transaction.rows(sa.select(jobs).filter_by(id=number))[0]
+
+
+def finish(transaction: Transaction, number: int, **ended: Any) -> None:
+    """Set a job's `state`, `outcome` and `finished_at`."""
+    transaction.connection.execute(jobs.update().filter_by(id=number), ended)
+
+
+def load(database: Database, number: int) -> dict[str, Any]:
+    with database.read() as transaction:
+        job = transaction.first(sa.select(jobs).filter_by(id=number)) if 0 < number < 2**31 else None
+    if job is None:
+        raise NotFoundError(f"There is no job {number}.")
+    return job
+
+
+def listed(database: Database) -> pd.DataFrame:
+    """Every job without its outcome, oldest first."""
+    with database.read() as transaction:
+        return transaction.frame(sa.select(*(c for c in jobs.c if c.name != "outcome")).order_by(jobs.c.id))
+
+
+def states(database: Database, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each job's state as recorded, or `interrupted`. This does not open the store."""
+    servers = {row["server"] for row in rows if row["state"] == "running"}
+    gone = {server for server in servers if not _is_alive(database, server)}
+    return ["interrupted" if row["state"] == "running" and row["server"] in gone else row["state"] for row in rows]
+
+
+def _is_alive(database: Database, server: str) -> bool:
+    path = _lock_file(database, server)
+    if not path.exists():
+        return False
+    try:
+        with filelock.FileLock(path, blocking=False), suppress(OSError):
+            path.unlink()  # left by a server that was killed
+    except (filelock.Timeout, PermissionError):
+        return True
+    return False
+
+
+def _lock_file(database: Database, server: str) -> Path:
+    return Path(f"{database.path}.server-{server}")

@@ -1,0 +1,48 @@
+"""What a lab sets for its whole store: its own cell types and its settings. Also the log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from cellbasis.core.celltypes import CellType, CellTypeTree
+from cellbasis.core.errors import ConflictError
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.schema import events, lab_types, store_settings
+
+
+def tree(transaction: Transaction) -> CellTypeTree:
+    """The built-in tree with the lab's additions."""
+    rows = transaction.rows(sa.select(lab_types).order_by(lab_types.c.id))
+    if not rows:
+        return CellTypeTree.builtin()
+    return CellTypeTree.builtin().extended(
+        CellType(row["name"], row["parent"], levels=("fine",), synonyms=tuple(row["synonyms"])) for row in rows
+    )
+
+
+def add_type(transaction: Transaction, name: str, parent: str, synonyms: Sequence[str]) -> None:
+    if name in tree(transaction):
+        raise ConflictError(f"The cell type {name!r} exists already.")
+    number = transaction.next_number(lab_types.c.id)
+    transaction.insert(lab_types, id=number, name=name, parent=parent, synonyms=list(synonyms))
+    transaction.log("types add", name, f"under {parent}")
+
+
+def setting(transaction: Transaction, name: str) -> Any:
+    return next(iter(transaction.scalars(sa.select(store_settings.c.value).filter_by(name=name))), None)
+
+
+def change_setting(transaction: Transaction, name: str, value: Any) -> None:
+    transaction.connection.execute(store_settings.delete().filter_by(name=name))
+    transaction.insert(store_settings, name=name, value=value)
+    transaction.log("setting", name, str(value))
+
+
+def history(transaction: Transaction, subject: str | None = None) -> pd.DataFrame:
+    """Who changed what and when, oldest first. A matrix's name matches all of its versions."""
+    query = sa.select(events).order_by(events.c.id)
+    if subject is not None:
+        query = query.where(sa.or_(events.c.subject == subject, sa.func.starts_with(events.c.subject, f"{subject}@")))
+    return transaction.frame(query)

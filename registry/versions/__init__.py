@@ -1,0 +1,1 @@
+"""Matrices in the store: versions, recipes, lineage and promotion."""

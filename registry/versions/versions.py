@@ -1,0 +1,154 @@
+"""Numbered versions of a matrix, which never change, and the aliases that point at them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from cellbasis.core.basis import NamedBasis
+from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
+from cellbasis.core.options import BUILT_IN
+from cellbasis.core.recipe import Recipe
+from cellbasis.registry.store import lab, schema
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.names import checked_name, unknown
+from cellbasis.registry.store.schema import aliases, version_records
+from cellbasis.registry.store.software import software
+from cellbasis.registry.versions import bases
+from cellbasis.registry.versions.supplied import built_in, supplied
+
+CURRENT = "current"
+"""The alias that a bare name stands for."""
+LATEST = "latest"
+"""Always the highest number."""
+
+Inputs = list[dict[str, Any]]
+"""What each step of a recipe read: a record per dataset or cohort, with its `step`, `kind`, `name` and hashes."""
+
+
+@dataclass(frozen=True)
+class BasisVersion:
+    """The record of a version. `made_by` is a builder, another step's action, `import`, `fetch` or `built-in`."""
+
+    name: str
+    number: int
+    parent: str | None
+    made_by: str
+    recipe: Recipe
+    inputs: Inputs
+    content_hash: str
+    basis_id: int
+    software: str
+    created_at: datetime
+    created_by: str
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.number}"
+
+
+def history(transaction: Transaction, name: str | None = None) -> list[BasisVersion]:
+    """The versions of one name or of all, oldest first."""
+    query = (
+        sa.select(version_records, schema.bases.c.content_hash)
+        .join(schema.bases, schema.bases.c.id == version_records.c.basis_id)
+        .order_by(version_records.c.name, version_records.c.number)
+    )
+    rows = transaction.rows(query if name is None else query.where(version_records.c.name == name))
+    return [BasisVersion(recipe=Recipe.from_document(row.pop("recipe")), **row) for row in rows]
+
+
+def names(transaction: Transaction) -> list[str]:
+    return transaction.scalars(sa.select(version_records.c.name).distinct().order_by(version_records.c.name))
+
+
+def aliases_of(transaction: Transaction, name: str) -> dict[str, int]:
+    rows = transaction.rows(sa.select(aliases).filter_by(name=name).order_by(aliases.c.alias))
+    return {row["alias"]: row["number"] for row in rows}
+
+
+def resolve(transaction: Transaction, ref: str) -> BasisVersion:
+    """The version that `name`, `name@3` or `name@alias` means today."""
+    name, at, tag = ref.partition("@")
+    versions = {version.number: version for version in history(transaction, name)}
+    if not versions:
+        raise unknown("basis", name, names(transaction))
+    numbers = {str(number): number for number in versions} | aliases_of(transaction, name) | {LATEST: max(versions)}
+    if at and tag not in numbers:
+        raise NotFoundError(f"{name} has no version or alias {tag!r}. It has: {listing(numbers, 20)}.")
+    return versions[numbers[tag if at else CURRENT]]
+
+
+def load(transaction: Transaction, ref: str) -> NamedBasis:
+    """A version's matrix. A supplied matrix that the store has not taken in yet counts as its version 1."""
+    name, _, tag = ref.partition("@")
+    may_be_supplied = tag in ("", "1", CURRENT, LATEST) and name not in names(transaction)
+    if may_be_supplied and (basis := supplied(name, lab.tree(transaction))):
+        return NamedBasis(name, 1, basis)
+    version = resolve(transaction, ref)
+    return NamedBasis(name, version.number, bases.load(transaction, version.basis_id))
+
+
+def pinned(transaction: Transaction, ref: str, hashed: bases.HashedBasis) -> BasisVersion:
+    """The version that `load` gave, taken into the store now if it was a supplied one."""
+    name = ref.partition("@")[0]
+    if name not in names(transaction):
+        return append(transaction, name, hashed, "built-in" if name == BUILT_IN else "fetch", Recipe(), [])
+    version = resolve(transaction, ref)
+    if version.content_hash != hashed.content_hash:
+        raise ConflictError(f"Somebody else has just stored another matrix as {ref}. Try again.")
+    return version
+
+
+def append(
+    transaction: Transaction,
+    name: str,
+    hashed: bases.HashedBasis,
+    made_by: str,
+    recipe: Recipe,
+    inputs: Inputs,
+    parent: str | None = None,
+) -> BasisVersion:
+    """Add the next version. Only the first is promoted."""
+    checked_name(name, "basis")
+    if name == BUILT_IN and made_by != "built-in" and name not in names(transaction):
+        pinned(transaction, name, bases.HashedBasis.of(built_in()))  # the default basis changes only by promotion
+    number = transaction.next_number(version_records.c.number, version_records.c.name == name)
+    transaction.insert(
+        version_records,
+        name=name,
+        number=number,
+        parent=parent,
+        basis_id=bases.save(transaction, hashed),
+        made_by=made_by,
+        recipe=recipe.to_document(),
+        inputs=inputs,
+        software=software(),
+    )
+    if number == 1:
+        transaction.insert(aliases, name=name, alias=CURRENT, number=1)
+    transaction.log("basis add", f"{name}@{number}", made_by + (f", after {parent}" if parent else ""))
+    return resolve(transaction, f"{name}@{number}")
+
+
+def add_given(
+    transaction: Transaction, name: str, hashed: bases.HashedBasis, made_by: str
+) -> tuple[BasisVersion, bool]:
+    """Add a matrix that was made elsewhere. Gives its version, and False if that name held it already."""
+    earlier = history(transaction, name)
+    if held := next((version for version in earlier if version.content_hash == hashed.content_hash), None):
+        return held, False
+    return append(transaction, name, hashed, made_by, Recipe(), []), True
+
+
+def checked_alias(alias: str) -> str:
+    if alias.isdigit() or alias == LATEST:
+        raise InputError(f"{alias!r} already means a version, so it cannot be an alias. Choose another word.")
+    return checked_name(alias, "alias")
+
+
+def move_alias(transaction: Transaction, version: BasisVersion, alias: str, details: str) -> None:
+    transaction.connection.execute(aliases.delete().filter_by(name=version.name, alias=alias))
+    transaction.insert(aliases, name=version.name, alias=alias, number=version.number)
+    transaction.log("basis promote", version.ref, details)

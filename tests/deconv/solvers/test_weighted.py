@@ -1,0 +1,165 @@
+"""The weighted method, on simulated mixtures of the built-in matrix's columns."""
+
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import nnls
+
+from cellbasis.api.inputs import as_basis
+from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.expression import Expression
+from cellbasis.core.results import Settings
+from cellbasis.deconv.runner import run
+from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.deconv.solvers.weighted.kernel import bounded_step
+
+BLOOD = as_basis("blood", None).basis
+BARE = Basis(BLOOD.values.iloc[::4], "tpm")
+BROAD = CellTypeTree.builtin().groups(BLOOD.values.columns, BLOOD.cell_types, "broad")
+
+
+def mixtures(basis=BLOOD, count=10, *, noise=0.0, platform=0.0, seed=0):
+    """Genes × samples, and the true shares. `noise` and `platform` are SDs of natural logs."""
+    rng = np.random.default_rng(seed)
+    shares = pd.DataFrame(rng.dirichlet(np.full(basis.values.shape[1], 0.7), count), columns=basis.values.columns)
+    shares.index = [f"s{number:02}" for number in range(count)]
+    values = basis.values @ shares.T
+    return values * np.exp(rng.normal(0, noise, values.shape) + rng.normal(0, platform, (len(values), 1))), shares
+
+
+def fitted(values, basis=BLOOD, unit="tpm", threads=1, **settings):
+    return run(Expression(values, unit), basis, Settings("weighted", permutations=0, **settings), threads=threads)
+
+
+def error(result, shares):
+    return np.abs(result.proportions.to_numpy() - shares.to_numpy()).max()
+
+
+@numba.njit
+def step(hessian, gradient, now, bounded, free, work):
+    bounded_step(hessian, gradient, now, bounded, free, work)
+
+
+@given(st.integers(0, 10_000))
+def test_the_bounded_step_agrees_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    design, target, now = rng.normal(size=(12, 6)), rng.normal(size=12), rng.random(6) * (rng.random(6) < 0.6)
+    work = np.zeros((9, 6))
+    step(design.T @ design, design.T @ (target - design @ now), now, 6, rng.random(6) < 0.5, work)
+    assert now + work[-1] == pytest.approx(nnls(design, target)[0], abs=1e-8)
+
+
+@pytest.mark.parametrize("basis", [BLOOD, BARE, Basis(BARE.values + 50, "intensity")], ids=["blood", "bare", "array"])
+@pytest.mark.parametrize("scale", [1e-3, 1e4])
+def test_noise_free_mixtures_and_pure_cells_are_recovered(basis, scale):
+    values, shares = mixtures(basis)
+    result = fitted(values * scale, basis, basis.unit)
+    assert error(result, shares) < 1e-6
+    assert not any(result.fit["fit_flags"])
+    assert error(fitted(basis.values * scale, basis, basis.unit), pd.DataFrame(np.eye(shares.shape[1]))) < 1e-5
+
+
+def test_an_arrays_background_is_estimated_from_the_sample():
+    values, shares = mixtures()
+    assert error(fitted(values + 200, unit="intensity"), shares) < 1e-6
+
+
+def test_wild_genes_hardly_matter():
+    values, shares = mixtures(noise=0.1)
+    clean = error(fitted(values), shares)
+    values.iloc[::40] *= 1000
+    values.iloc[1::40] = 0
+    assert error(fitted(values), shares) < clean + 0.015
+
+
+def test_missing_values_are_left_out_for_that_sample_alone():
+    values, _ = mixtures(noise=0.3)
+    gaps = values.copy()
+    gaps.iloc[::3, 0] = np.nan
+    result = fitted(gaps).proportions
+    assert np.allclose(result.iloc[0], fitted(gaps.dropna()).proportions.iloc[0], atol=1e-4)
+    assert result.iloc[1:].equals(fitted(values).proportions.iloc[1:])
+
+
+def test_a_gene_is_trusted_as_far_as_the_reference_allows():
+    values, shares = mixtures(BARE, noise=0.05)
+    fickle = np.arange(len(values)) % 2 == 0
+    values[fickle] *= np.exp(np.random.default_rng(1).normal(0, 1.5, (fickle.sum(), 1)))
+    by_gene = pd.DataFrame({"sequencing_sd": np.where(fickle, 1.5, 0.05)}, values.index)
+    informed = replace(BARE, layers={layers.GENES: by_gene, layers.TYPE_SD: 0.05 * BARE.values})
+    assert error(fitted(values, informed), shares) < 0.6 * error(fitted(values, BARE), shares)
+
+
+def test_a_known_kind_of_platform_shift_is_taken_out():
+    values, shares = mixtures(noise=0.05)
+    values = values.mul(np.exp(0.4 * BLOOD.layers[layers.AXES].iloc[:, 1]), axis=0)
+    unaware = replace(BLOOD, layers={name: layer for name, layer in BLOOD.layers.items() if name != layers.AXES})
+    assert error(fitted(values), shares) < 0.5 * error(fitted(values, unaware), shares)
+
+
+@pytest.mark.parametrize("adapt", [False, True])
+def test_threads_change_nothing(adapt):
+    values, _ = mixtures(BARE, 70, noise=0.3)
+    one, three = (fitted(values, BARE, threads=threads, adapt=adapt) for threads in (1, 3))
+    assert one.proportions.equals(three.proportions)
+    assert one.intervals.equals(three.intervals)
+
+
+def test_a_sample_depends_on_no_other():
+    values, _ = mixtures(noise=0.3, platform=0.5)
+    together, alone = fitted(values), fitted(values.iloc[:, [4]])
+    assert alone.proportions.equals(together.proportions.iloc[[4]])
+    assert np.array_equal(alone.intervals["low"], together.intervals.query("sample == 's04'")["low"])
+
+
+def test_adapting_learns_factors_that_serve_a_later_sample():
+    values, shares = mixtures(count=20, noise=0.1, platform=0.7)
+    adapted = fitted(values, adapt=True)
+    planted = np.log(values / (BLOOD.values @ shares.T)).mean(axis=1)
+    assert np.log(pd.Series(adapted.gene_factors)).corr(planted) > 0.9
+    assert (adapted.proportions - shares).std().mean() < 0.8 * (fitted(values).proportions - shares).std().mean()
+    later = fitted(values.iloc[:, [3]], gene_factors=adapted.gene_factors)
+    assert later.proportions.equals(adapted.proportions.iloc[[3]])
+
+
+def test_adapting_declines_below_eight_samples():
+    values, _ = mixtures(count=8, noise=0.1, platform=0.5)
+    assert fitted(values, adapt=True).gene_factors
+    declined = fitted(values.iloc[:, :7], adapt=True)
+    assert declined.proportions.equals(fitted(values.iloc[:, :7]).proportions)
+    assert not declined.gene_factors
+    assert any("at least 8 samples" in note for note in declined.notes)
+
+
+def test_a_sample_that_is_not_blood_is_flagged_and_teaches_nothing():
+    values, _ = mixtures(noise=0.2, platform=0.3)
+    stranger = np.random.default_rng(0).permutation(values.iloc[:, 0].to_numpy())
+    result = fitted(values.assign(z=stranger), adapt=True)
+    assert result.fit["fit_flags"].str.contains("not_blood").tolist() == [False] * 10 + [True]
+    assert result.gene_factors == pytest.approx(fitted(values, adapt=True).gene_factors)
+
+
+def test_near_twins_are_flagged_until_they_are_rolled_up():
+    twin = BARE.values["NK cell"] * np.exp(np.random.default_rng(0).normal(0, 0.02, len(BARE.values)))
+    basis = Basis(BARE.values.assign(twin=twin), "tpm")
+    values, _ = mixtures(basis, noise=0.2)
+    assert set(fitted(values, basis).fit["fit_flags"]) == {"inseparable:NK cell;inseparable:twin"}
+    assert set(fitted(values, basis, groups=BROAD | {"twin": "NK cell"}).fit["fit_flags"]) == {""}
+
+
+def test_intervals_hold_the_estimate_and_widen_with_noise():
+    def widths(noise):
+        result = fitted(mixtures(noise=noise)[0], groups=BROAD)
+        estimates, intervals = result.proportions.to_numpy().ravel(), result.intervals
+        assert (
+            np.diff([0 * estimates, intervals["low"], estimates, intervals["high"], 0 * estimates + 1], axis=0) >= 0
+        ).all()
+        return (intervals["high"] - intervals["low"]).mean()
+
+    assert widths(0.8) > 1.1 * widths(0.1)

@@ -1,0 +1,166 @@
+"""Scale and unit, inferred from real data and checked against what its source says."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cellbasis.core.errors import InputError
+from cellbasis.core.genes import GeneTable
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.annotation import read_annotation
+from cellbasis.ingest.reading.expression import examine, read_expression
+from real_tables import shared_table, small_cohort, til10
+from support import DATA, needs_shared
+
+pytestmark = needs_shared
+FOLDERS = sorted(f"{path.parent.parent.name}/{path.parent.name}" for path in DATA.glob("*/*/expression.tsv.gz"))
+
+UNITS = {
+    "UMI counts": None,  # whole numbers that do not grow with length could be several things
+    "renormalised": None,
+    "log2(TPM": None,  # a selection of genes
+    "CAGE": "fpkm",  # which, like umi, is only rescaled
+    "length-normalised": "fpkm",
+    "count-like": "fpkm",  # its values do not grow with gene length
+    "TPM": "tpm",
+    "CPM": "cpm",
+    "counts": "counts",
+    "intensity": "intensity",
+    "signal": "intensity",
+}
+
+
+@cache
+def gpl570():
+    return (
+        read_annotation(DATA / "annotation/GPL570_probe_to_gene.tsv.gz")
+        .reset_index()
+        .set_axis(["probe", "gene"], axis=1)
+    )
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_every_shared_folder_loads_as_its_source_describes(folder):
+    about = json.loads((DATA / folder / "about.json").read_text())
+    options = ReadOptions(annotation=gpl570() if "probe" in about.get("feature_id", "") else None)
+    reading = examine(DATA / folder / "expression.tsv.gz", options)
+    assert reading.expression.values.shape[1] == about["n_samples"]
+    assert reading.log == next((base for base in ("2", "10") if f"log{base}" in about["unit"]), "none")
+    assert reading.offset == ("+1" in about["unit"])
+    assert reading.expression.unit == next(unit for words, unit in UNITS.items() if words in about["unit"])
+
+
+def tpm():
+    return shared_table("cohorts/hoek_gse64655").iloc[:, :2]
+
+
+def counts():
+    return shared_table("sorted/hoek_gse64655").iloc[:, ::24]
+
+
+def array():
+    return shared_table("cohorts/blood_gse13015").iloc[:, :2]
+
+
+def estimated_counts():
+    return tpm().mul(GeneTable.builtin().lengths.reindex(tpm().index) / 100, axis=0).dropna()
+
+
+def per_million(table):
+    return table / table.sum() * 1e6
+
+
+INFERRED = {
+    "CPM": (lambda: per_million(counts()), "cpm", "none"),
+    "CPM of estimated counts": (lambda: per_million(estimated_counts()), "cpm", "none"),
+    "estimated counts": (estimated_counts, "counts", "none"),
+    "one sample of whole blood": (lambda: shared_table("cohorts/newman_gse127813").iloc[:, :1], "tpm", "none"),
+    "filtered, normalised counts": (lambda: counts()[counts().min(axis=1) > 10] * [0.83, 1.21], "counts", "none"),
+    "FPKM": (lambda: tpm() * [0.4, 0.5], "fpkm", "none"),
+    "intensities that sum to a million": (lambda: per_million(array()), "intensity", "none"),
+    "log2 TPM": (lambda: np.log2(tpm() + 1), "tpm", "2"),
+    "ln TPM": (lambda: np.log1p(tpm()), "tpm", "e"),
+    "log10 TPM": (lambda: np.log10(tpm() + 1), "tpm", "10"),
+    "log2 counts": (lambda: np.log2(counts() + 1).round(4), "counts", "2"),
+    "ln counts": (lambda: np.log1p(counts()), "counts", "e"),
+    "markers alone": (small_cohort, None, "none"),
+    "counts of markers alone": (lambda: counts()[counts().index.isin(til10().index)], "counts", "none"),
+}
+
+
+@pytest.mark.parametrize("case", INFERRED)
+def test_inferred_and_said(case):
+    make, unit, log = INFERRED[case]
+    reading = examine(make(), ReadOptions())
+    assert (reading.expression.unit, reading.log) == (unit, log)
+    assert (f"Inferred the unit {unit}" if unit else "--unit") in " ".join(reading.expression.notes)
+
+
+def with_stray(table, value):
+    table = table.copy()
+    table.iloc[5, 1] = value
+    return table
+
+
+def standardised(table, axis):
+    return table.sub(table.mean(axis=axis), axis=1 - axis).div(table.std(axis=axis), axis=1 - axis).dropna()
+
+
+def log_array():
+    return shared_table("cohorts/pbmc_gse59635").iloc[:, :4]
+
+
+REFUSED = {
+    "ln of an array": (lambda: np.log(array()), {}, "Give --log"),
+    "ln of deep, normalised counts": (lambda: np.log1p(counts() * 3.1416), {}, "Give --log"),
+    "log10 of markers": (lambda: np.log10(small_cohort() + 1), {"unit": "tpm"}, "Give --log"),
+    "a stray value": (lambda: with_stray(log_array(), 5000), {}, "is 5000 in SUB.*Correct that value"),
+    "a small stray value": (lambda: with_stray(log_array(), 60), {"log": "2"}, "is 60 in SUB.*Correct that value"),
+    "a stray value among markers": (lambda: with_stray(np.log2(small_cohort() + 1), 900), {"log": "2"}, "is 900"),
+    "logs declared linear": (log_array, {"log": "none"}, "look like logarithms"),
+    "logs of markers declared linear": (lambda: np.log2(small_cohort() + 1), {"log": "none"}, "look like logarithms"),
+    "linear declared log2": (array, {"log": "2"}, "too large for log2.*--log none"),
+    "log2 declared log10": (log_array, {"log": "10"}, "too large for log10.*Check --log"),
+    "log10 declared log2": (lambda: np.log10(array()), {"log": "2"}, "Check --log"),
+    "ln declared log2": (lambda: np.log1p(tpm()), {"log": "2"}, "Give --log e"),
+    "one logged sample": (lambda: array().assign(odd=np.log2(array().iloc[:, 0])), {}, "odd look like logarithms"),
+    "counts declared TPM": (counts, {"unit": "tpm"}, "not tpm.*--unit counts"),
+    "estimated counts declared TPM": (estimated_counts, {"unit": "tpm"}, "not tpm.*--unit counts"),
+    "counts declared intensities": (counts, {"unit": "intensity"}, "not intensity"),
+    "an array declared TPM": (array, {"unit": "tpm"}, "not tpm.*--unit intensity"),
+    "negative TPM": (lambda: with_stray(small_cohort(), -3), {"unit": "tpm"}, "is -3 in HD30.*cannot be negative"),
+    "z-scores of genes": (lambda: standardised(log_array(), 1), {"log": "none"}, "z-scores"),
+    "z-scores of samples": (lambda: standardised(log_array(), 0), {"log": "10"}, "z-scores"),
+    "centred linear values": (lambda: small_cohort().sub(small_cohort().mean(axis=1), axis=0), {}, "z-scores"),
+    "ratios": (lambda: log_array().iloc[:, 1:].sub(log_array().iloc[:, 0], axis=0), {"log": "2"}, "ratios"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_contradicted_or_in_doubt(case):
+    make, options, message = REFUSED[case]
+    with pytest.raises(InputError, match=message):
+        read_expression(make(), ReadOptions(**options))
+
+
+@pytest.mark.parametrize("unit", ["tpm", "cpm", "counts", "intensity"])
+def test_a_sum_of_a_million_contradicts_no_unit(unit):
+    expression = read_expression(tpm(), ReadOptions(unit=unit))
+    assert expression.unit == unit
+    assert any("look like tpm" in note for note in expression.notes) == (unit in ("cpm", "counts"))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 0.02, 1, 1e4])
+def test_markers_alone_may_have_any_scale(scale):
+    table = small_cohort() * scale
+    pd.testing.assert_frame_equal(read_expression(table, ReadOptions(unit="tpm", log="none")).values, table)
+
+
+def test_simulated_values_may_have_any_shape():
+    table = pd.DataFrame(np.random.default_rng(0).uniform(2, 14, (3000, 3)), columns=list("abc")).rename("sim{}".format)
+    assert np.array_equal(read_expression(table, ReadOptions(unit="tpm", log="none")).values, table)
+    with pytest.raises(InputError, match="Give --log"):
+        read_expression(table)

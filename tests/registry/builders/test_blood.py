@@ -1,0 +1,88 @@
+"""The shipped matrix on real samples. The benchmark cohorts shaped it, so these only guard against decay."""
+
+import json
+import runpy
+import tomllib
+
+import pandas as pd
+import pytest
+
+from cellbasis.api.inputs import as_basis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.results import Settings
+from cellbasis.deconv.runner import run
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.expression import read_expression
+from support import DATA, ROOT, SHARED, needs_shared
+
+BLOOD = as_basis("blood", None).basis
+TREE = CellTypeTree.builtin()
+RECIPE = tomllib.loads((ROOT / "scripts/blood/recipe.toml").read_text(encoding="utf-8"))
+
+
+def deconvolved(cohort, unit, log, **settings):
+    expression = read_expression(DATA / "cohorts" / cohort / "expression.tsv.gz", ReadOptions(unit=unit, log=log))
+    return run(expression, BLOOD, Settings(permutations=0, **settings))
+
+
+def test_it_has_the_recipes_types_and_well_known_markers():
+    assert list(BLOOD.values.columns) == RECIPE["cell_types"]
+    marked = BLOOD.markers.groupby("cell_type")["gene"].agg(set)
+    known = {"FOXP3": "regulatory T cell", "SLC4A10": "MAIT cell", "MS4A2": "basophil", "SIGLEC8": "eosinophil"}
+    assert all(gene in marked[name] for gene, name in known.items())
+    assert "LTF" not in marked["eosinophil"]
+
+
+@needs_shared
+def test_the_recipe_makes_the_shipped_matrix(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/blood")
+    from matrix import build_matrix
+    from sources import sorted_datasets
+
+    rebuilt = build_matrix(sorted_datasets(DATA)).values
+    # Rounding differs between processors, and may swap a marker at the end of a list.
+    shared = rebuilt.index.intersection(BLOOD.values.index)
+    assert len(shared) > 0.99 * max(len(rebuilt), len(BLOOD.values))
+    pd.testing.assert_frame_equal(rebuilt.loc[shared], BLOOD.values.loc[shared], rtol=0.02, atol=0.05)
+
+
+@needs_shared
+def test_the_notice_credits_every_dataset():
+    notice = (ROOT / "registry/versions/data/NOTICE.md").read_text(encoding="utf-8")
+    for name in RECIPE["datasets"]:
+        source = json.loads((DATA / "sorted" / name / "about.json").read_text(encoding="utf-8"))["source"]
+        assert (source[0] if isinstance(source, list) else source)["repo"].removeprefix("github.com/") in notice
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("cohort", "unit", "most_rmse"),
+    [("finotello_gse107572", "tpm", 0.05), ("newman_gse127813", "tpm", 0.04), ("newman_gse65133", "intensity", 0.08)],
+)
+def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
+    class_of = runpy.run_path(str(SHARED / "tools/score.py"))["class_of"]
+    groups = {column: class_of(column) for column in BLOOD.values.columns}
+    result = deconvolved(cohort, unit, "none", groups=groups)
+    classes = json.loads((DATA / "cohorts" / cohort / "about.json").read_text(encoding="utf-8"))["scoring"]["classes"]
+    table = pd.read_csv(DATA / "cohorts" / cohort / "measured.tsv", sep="\t", index_col=0)
+    measured = pd.DataFrame({name: table[own].sum(axis=1) for name, own in classes.items()})
+    assert result.proportions.corrwith(measured).mean() > 0.77
+    assert ((result.proportions - measured) ** 2).mean().mean() ** 0.5 < most_rmse
+    intervals = result.intervals.set_index(["sample", "cell_type"]).loc[measured.stack().index]
+    assert measured.stack().between(intervals["low"], intervals["high"]).mean() >= 0.8
+    assert not any(result.fit["fit_flags"])
+
+
+@needs_shared
+@pytest.mark.parametrize(("cohort", "low", "high"), [("blood_gse30550", 0.45, 0.75), ("pbmc_gse59635", 0, 0.05)])
+def test_unscored_blood_is_plausible_and_not_flagged(cohort, low, high):
+    result = deconvolved(cohort, "intensity", "2")
+    assert low < result.proportions["neutrophil"].mean() < high
+    assert not any(result.fit["fit_flags"])
+
+
+@needs_shared
+def test_solid_tissues_are_flagged():
+    flags = deconvolved("tissue_hpa", "tpm", "none").fit["fit_flags"]
+    lymphoid = ["Appendix", "Bone.Marrow", "Lymph.Node", "Spleen", "Tonsil"]
+    assert flags.drop(lymphoid).str.contains("not_blood").all()

@@ -1,0 +1,54 @@
+"""The immunoStates builder and extension on real sorted cells."""
+
+import pandas as pd
+import pytest
+
+import cellbasis
+from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.genes import GeneTable
+from cellbasis.core.reference import Reference
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.sheets.labels import label_samples, match_columns
+from cellbasis.ingest.sheets.samples import attach_samples
+from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
+from cellbasis.registry.builders.immunostates.extend import ExtendParameters, extend
+from support import DATA, needs_shared
+
+pytestmark = needs_shared
+TREE = CellTypeTree.builtin()
+
+
+@pytest.fixture(scope="module")
+def datasets():
+    def read(folder):
+        expression = read_expression(folder / "expression.tsv.gz", ReadOptions(unit="counts"))
+        return label_samples(attach_samples(expression, folder / "samples.tsv"), TREE)
+
+    return {name: read(DATA / "sorted" / name) for name in ("linsley_gse60424", "corces_gse74246")}
+
+
+def test_a_built_matrix_tracks_measured_counts_in_whole_blood(datasets):
+    basis = build(Reference(datasets, TREE), [], ImmunoStatesParameters())
+    folder = DATA / "cohorts" / "newman_gse127813"
+    estimates = cellbasis.deconvolve(folder / "expression.tsv.gz", basis, unit="tpm", permutations=0)
+    measured = pd.read_csv(folder / "measured.tsv", sep="\t", index_col=0)
+    measured = measured.rename(columns=match_columns(measured.columns, TREE))
+    for kind in ("B cell", "CD4 T cell", "CD8 T cell", "NK cell", "monocyte", "neutrophil"):
+        assert estimates[kind].corr(measured[kind]) > 0.65, kind
+
+
+def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(datasets):
+    published = pd.read_csv(DATA / "signatures" / "immunostates.tsv", sep="\t", index_col=0)
+    rest = published.drop(columns="neutrophil")
+    child = extend(
+        Basis(rest, "intensity", match_columns(rest.columns, TREE)),
+        Reference({"linsley": datasets["linsley_gse60424"]}, TREE),
+        [],
+        ExtendParameters(),
+        gene_names=GeneTable.builtin().current_names(rest.index),
+    )
+    likeness = published.corrwith(child.values["neutrophil"], method="spearman")
+    assert likeness.idxmax() == "neutrophil"
+    assert likeness.max() > 0.7

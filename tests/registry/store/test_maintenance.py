@@ -1,0 +1,173 @@
+import gzip
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+
+from cellbasis import Store
+from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.migrations import REVISIONS
+from cellbasis.registry.store import schema, store_file
+from cellbasis.registry.store.database import Database
+from old_stores import RELEASED, as_of
+
+
+def tamper(store, statement):
+    with duckdb.connect(store.path) as connection:
+        connection.execute(statement)
+
+
+def layout(database):
+    query = """
+        SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()
+        WHERE table_name IN (SELECT table_name FROM duckdb_tables) AND table_name != 'alembic_version'
+        UNION ALL
+        SELECT table_name, constraint_column_names::VARCHAR, constraint_type, NULL FROM duckdb_constraints()
+        WHERE constraint_type != 'NOT NULL' AND table_name != 'alembic_version'"""
+    with duckdb.connect(database.path) as connection:
+        return set(connection.sql(query).fetchall())
+
+
+def test_models_and_migrations_agree(empty_store):
+    modelled = Database(Path("modelled.duckdb"))
+    with modelled.connect(read_only=False) as transaction:
+        schema.metadata.create_all(transaction.connection)
+    assert layout(modelled) == layout(empty_store.database)
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_filled_store_upgrades_from_every_revision(lab, revision):
+    old = as_of(lab, revision, Path("old.duckdb"))
+    if revision != REVISIONS[-1]:
+        with pytest.raises(StoreError, match="cellbasis upgrade"):
+            old.runs.list()
+    assert old.upgrade() == (revision, REVISIONS[-1])
+    assert old.verify() == []
+    assert old.runs.replay(1)["identical"]
+    pd.testing.assert_frame_equal(old.dataset.list(), lab.dataset.list())
+
+
+def test_a_store_of_each_released_format_opens_whole():
+    stores = sorted(RELEASED.glob("*.duckdb.gz"))
+    assert stores
+    for packed in stores:
+        Path(packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+        store = Store(packed.stem)
+        store.upgrade()
+        assert store.verify() == []
+        assert [store.runs.replay(run)["reproduced"] for run in store.runs.list()["run_id"]] == [True] * 3
+        assert store.basis.rebuild("lab")["changed"]
+
+
+def test_a_failed_upgrade_leaves_the_store_as_it_was(lab):
+    old = as_of(lab, REVISIONS[0], Path("old.duckdb"))
+    tamper(old, "DELETE FROM bases")
+    before = old.path.read_bytes()
+    with pytest.raises(StoreError, match="unchanged"):
+        old.upgrade()
+    assert old.path.read_bytes() == before
+    assert not list(Path().glob("*.draft"))
+
+
+def newer_store(path, lab):
+    tamper(lab, "UPDATE alembic_version SET version_num = '9999'")
+    shutil.copy(lab.path, path)
+
+
+def other_duckdb(path, lab):
+    with duckdb.connect(path) as connection:
+        connection.execute("CREATE TABLE mine AS SELECT 1")
+
+
+def other_sqlite(path, lab):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE TABLE mine (a)")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        newer_store,
+        other_duckdb,
+        other_sqlite,
+        lambda path, lab: path.write_text("a,b\n1,2\n"),
+        lambda path, lab: path.touch(),
+    ],
+)
+def test_what_is_not_ours_is_refused_untouched(lab, cli, make):
+    path = Path("foreign.db")
+    make(path, lab)
+    before = path.read_bytes()
+    for command in ("init", "upgrade", "verify", "dataset retire first", "backup copy.duckdb"):
+        message = cli("--store", path, *command.split(), code=2).err
+        assert ("newer release" if make is newer_store else "not a cellbasis store") in message
+    assert path.read_bytes() == before
+    assert not Path("copy.duckdb").exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "found"),
+    [
+        (
+            "UPDATE single_rows SET amounts = list_transform(amounts, lambda x: x + 1) WHERE position = 5",
+            "stored table 1",
+        ),
+        ("DELETE FROM double_rows WHERE position = 5", "stored table 2"),
+        ("UPDATE dataset_samples SET cell_type = 'NK cell' WHERE position = 0", "dataset first"),
+        ("UPDATE bases SET genes = list_reverse(genes)", "stored basis 1"),
+        ("DELETE FROM run_samples WHERE position = 3", "run 1"),
+        ("UPDATE cohort_records SET measured = NULL", "cohort bulk"),
+        ("UPDATE aliases SET number = 4", "references: aliases"),
+        ("DELETE FROM dataset_records", "inputs of versions"),
+    ],
+)
+def test_verify_finds_damage(lab, statement, found):
+    tamper(lab, statement)
+    assert any(problem.startswith(found) for problem in lab.verify())
+
+
+def test_verify_reads_every_block(lab, cli):
+    with duckdb.connect(lab.path) as connection:
+        block = connection.sql("SELECT max(block_id) FROM pragma_storage_info('single_rows')").fetchall()[0][0]
+    with lab.path.open("rb+") as file:
+        file.seek(3 * 4096 + block * 256 * 1024 + 100)
+        file.write(b"damage")
+    assert "checksum" in cli("verify", code=1).err
+
+
+def test_a_backup_holds_what_is_only_in_the_log_and_restores(lab):
+    update = "UPDATE dataset_records SET retired = true"
+    crash = f"import duckdb, os; held = duckdb.connect('cellbasis.duckdb'); held.execute('{update}'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", crash], check=True)
+    assert lab.database.wal.stat().st_size
+    lab.path.chmod(0o600)
+    lab.backup("it's a backup.duckdb")
+    assert Path("it's a backup.duckdb").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(ConflictError):
+        lab.backup("it's a backup.duckdb")
+    lab.path.unlink()
+    Store("it's a backup.duckdb").backup(lab.path)
+    assert lab.dataset.list()["retired"].all()
+    assert lab.verify() == []
+    assert lab.runs.replay(1)["identical"]
+
+
+def test_a_failed_write_leaves_nothing_and_frees_the_file(lab):
+    before = lab.log()
+    with pytest.raises(StoreError), lab.database.write() as transaction:
+        transaction.log("half", "done")
+        transaction.connection.execute(sa.text("INSERT INTO aliases SELECT * FROM aliases"))
+    pd.testing.assert_frame_equal(lab.log(), before)
+    subprocess.run([sys.executable, "-c", "import duckdb; duckdb.connect('cellbasis.duckdb')"], check=True)
+
+
+def test_a_busy_store_times_out_with_a_message(lab):
+    with lab.database.locked(), pytest.raises(StoreError, match="busy"):
+        store_file.create(Database(lab.path, timeout=0.05))
