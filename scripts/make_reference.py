@@ -4,7 +4,7 @@ import inspect
 import re
 from pathlib import Path
 from types import ModuleType
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Literal, get_args, get_origin
 
 import typer
 
@@ -100,7 +100,7 @@ def api_page():
     store = cellbasis.Store
     lines += ["\n## The store", entry("cellbasis.Store", store)]
     lines += [entry(f"store.{name}", method) for name, method in public_functions(store, store.__module__).items()]
-    for part, section in get_type_hints(store).items():
+    for part, section in store.__annotations__.items():
         if issubclass(section, Section):
             lines.append(f"\n## store.{part}")
             lines += [

@@ -1,4 +1,4 @@
-"""Write docs/papers.md: each claim of the two papers that the data can test, beside our figure.
+"""Write docs/validation/papers.md: each claim of the two papers that the data can test, beside our figure.
 
 Usage: python scripts/papers.py DATA_FOLDER
 """

@@ -18,7 +18,7 @@ GMT = "Zoë's set\thttp://example.org\tMS4A1\tCD8A\tFOXP3\nother\t\tCD14\tCD14\t
         GMT.encode("utf-16"),
         GMT.replace("\n", "\r\n").encode("utf-8-sig"),
         GMT.replace("MS4A1", " cd20").replace("CD8A", "925").replace("FOXP3", "ENSG00000049768.14").encode(),
-        gzip.compress(GMT.encode()),
+        gzip.compress(GMT.encode(), mtime=0),
     ],
 )
 def test_a_gmt_file_however_saved(tmp_path, content):
