@@ -8,13 +8,23 @@ from importlib.resources import files
 from typing import Self, get_args
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option, Verb
 from cellbasis.core.options import Level
 
 SORTED_ROOT = "blood cell"
-"""Only types below this one count as sorted cells. Mixtures, cell lines and malignant cells have other roots."""
+"""The root of the sorted blood cells. Non-blood cells, mixtures, cell lines and malignant cells have other roots."""
+
+NON_BLOOD_ROOT = "non-blood cell"
+"""The root of a tissue's own cells: stroma, vessels and epithelium."""
+
+MALIGNANT = "malignant cell"
+NOT_IMMUNE = ("erythroid cell", "platelet", "megakaryocyte")
+"""Blood cells that are not white cells."""
 
 REMAINDER = "other cell"
 """What is left over after the named types of a matrix or a measurement."""
+
+LIST_TYPES = Verb("types list")
 
 
 @dataclass(frozen=True)
@@ -59,9 +69,8 @@ class CellTypeTree:
         types = dict(self.types)
         for addition in additions:
             if addition.parent is not None and addition.parent not in types:
-                raise InputError(
-                    f"The parent {addition.parent!r} is not a known cell type. See `cellbasis types list`."
-                )
+                raise InputError(f"The parent {addition.parent!r} is not a known cell type. See ", LIST_TYPES, ".")
+            types.pop(addition.name, None)  # a lab's type replaces a built-in namesake, and must follow its parent
             types[addition.name] = addition
         return type(self)(types)
 
@@ -74,7 +83,20 @@ class CellTypeTree:
         return [name] if parent is None else [name, *self.path(parent)]
 
     def is_sorted(self, name: str) -> bool:
+        """Whether it is a kind of blood cell."""
         return SORTED_ROOT in self.path(name)[1:]
+
+    def is_non_blood(self, name: str) -> bool:
+        """Whether it is a kind of a tissue's own cell, such as a fibroblast."""
+        return NON_BLOOD_ROOT in self.path(name)[1:]
+
+    def can_be_column(self, name: str) -> bool:
+        """Whether it is one kind of normal cell, of blood or not. Mixtures and cell lines are not."""
+        return self.is_sorted(name) or self.is_non_blood(name)
+
+    def is_immune(self, name: str) -> bool:
+        """Whether it is a white blood cell, or a progenitor of one."""
+        return self.is_sorted(name) and not set(NOT_IMMUNE) & set(self.path(name))
 
     def covers(self, broad: str, narrow: str) -> bool:
         """Whether every `narrow` cell is a `broad` cell."""
@@ -100,35 +122,50 @@ class CellTypeTree:
         if unknown := [column for column in columns if cell_types.get(column) not in self]:
             raise InputError(
                 f"The columns {listing(unknown)} are not known cell types, so they cannot be rolled up. "
-                "Import the basis with --labels, or leave out --level."
+                "Import the basis with ",
+                Option("labels"),
+                ", or leave out ",
+                Option("level"),
+                ".",
             )
         return {column: self.at_level(cell_types[column], level) for column in columns}
 
-    def partition(self, present: Collection[str], wanted: Sequence[str] = ()) -> dict[str, str]:
+    def partition(
+        self, present: Collection[str], wanted: Sequence[str] = (), *, non_blood: bool = False
+    ) -> dict[str, str]:
         """Assign sorted types to matrix columns that do not overlap. Types that fit no column are absent.
 
         With `wanted`, each type goes to the narrowest wanted type that covers it. Otherwise subsets are pooled with
         any samples of the broad class above them (naive B cells join B cells), and samples too broad for the others
-        (T cells beside CD4 T cells) are left out.
+        (T cells beside CD4 T cells) are left out. Non-blood types get columns when they are wanted, or with
+        `non_blood`. Malignant cells differ too much between patients to get one unless they are wanted.
         """
-        names = sorted(name for name in present if self.is_sorted(name))
         if wanted:
-            if unknown := [name for name in wanted if name not in self]:
-                raise InputError(f"Not known cell types: {listing(unknown)}. See `cellbasis types list`.")
-            homes = {name: [column for column in wanted if self.covers(column, name)] for name in names}
-            return {name: max(found, key=lambda c: len(self.path(c))) for name, found in homes.items() if found}
+            return self._into_wanted(present, wanted)
+        names = sorted(name for name in present if self.is_sorted(name) or (non_blood and self.is_non_blood(name)))
         fine = {name: self.at_level(name, "fine") for name in names}
-        held = set(fine.values())
+        sampled = set(fine.values())
         columns = {}
-        for name, own in fine.items():
-            broad = self.at_level(own, "broad")
-            columns[name] = [s for s in self.path(own) if s == own or (s in held and self.covers(broad, s))][-1]
+        for name, subset in fine.items():
+            broad = self.at_level(subset, "broad")
+            classes = [step for step in self.path(subset) if step in sampled and self.covers(broad, step)]
+            columns[name] = classes[-1] if classes else subset
         kept = set(columns.values())
         return {
             name: column
             for name, column in columns.items()
             if not any(other != column and self._gives_way(column, other) for other in kept)
         }
+
+    def _into_wanted(self, present: Collection[str], wanted: Sequence[str]) -> dict[str, str]:
+        if unknown := [name for name in wanted if name not in self]:
+            raise InputError(f"Not known cell types: {listing(unknown)}. See ", LIST_TYPES, ".")
+        columns = {}
+        for name in sorted(present):
+            covering = [column for column in wanted if self.covers(column, name)]
+            if covering and (self.can_be_column(name) or MALIGNANT in self.path(name)):
+                columns[name] = max(covering, key=lambda column: len(self.path(column)))
+        return columns
 
     def _gives_way(self, column: str, other: str) -> bool:
         parts = self.types[column].members

@@ -7,7 +7,9 @@ Log = Literal["none", "2", "e", "10"]
 Level = Literal["lineage", "broad", "fine"]
 
 BUILT_IN = "blood"
-"""The matrix that ships with cellbasis, and the default."""
+"""The default matrix."""
+BUILT_IN_TISSUE = "tissue"
+"""The matrix for tumours and other solid tissue."""
 PUBLISHED = ("immunostates", "abis-seq", "abis-microarray")
 """The matrices that `basis fetch` downloads."""
 FIGURE_FORMATS = ("svg", "png")

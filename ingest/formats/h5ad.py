@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.format import ExpressionFormat
 from cellbasis.ingest.options import ReadOptions
@@ -85,8 +86,9 @@ def _summed_cells(name: str, data: Any, options: ReadOptions) -> Matrix:
     by = list(dict.fromkeys(options.sum_by)) or ([column for column in (donor, kind) if column] if kind else [])
     if not by or not set(by) <= set(obs.columns):
         raise InputError(
-            f"{name} holds single cells. Name the columns to sum them by with --sum-by, the donor and then the cell "
-            f"type. It has: {listing(obs.columns, 20) or 'none'}."
+            f"{name} holds single cells. Name the columns to sum them by with ",
+            Option("sum_by"),
+            f", the donor and then the cell type. It has: {listing(obs.columns, 20) or 'none'}.",
         )
     layers = [(data.X, data.var), (data.layers.get("counts"), data.var)]
     layers += [] if data.raw is None else [(data.raw.X, data.raw.var)]
@@ -94,12 +96,16 @@ def _summed_cells(name: str, data: Any, options: ReadOptions) -> Matrix:
     if not counted and options.log != "none":
         raise InputError(
             f"{name} has no raw counts in X, layers['counts'] or raw, and logged values cannot be summed. "
-            "Add the counts, or give --log none if X is linear."
+            "Add the counts, or give ",
+            Option("log", "none"),
+            " if X is linear.",
         )
     counts, genes = (counted or layers)[0]
     labelled = (obs[by] != "").all(axis=1).to_numpy()
     if not labelled.any():
-        raise InputError(f"No cell in {name} has a value for {listing(by)}. Name other columns with --sum-by.")
+        raise InputError(
+            f"No cell in {name} has a value for {listing(by)}. Name other columns with ", Option("sum_by"), "."
+        )
     groups = obs[labelled].groupby(by)
     member = np.full(len(obs), -1)
     member[labelled] = groups.ngroup()

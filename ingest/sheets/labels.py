@@ -7,9 +7,10 @@ from functools import lru_cache
 
 import pandas as pd
 
-from cellbasis.core.celltypes import SORTED_ROOT, CellTypeTree
+from cellbasis.core.celltypes import LIST_TYPES, SORTED_ROOT, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option, Verb
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.label_words import label_words
 from cellbasis.ingest.sheets.samples import folded, read_sheet
@@ -43,8 +44,11 @@ class UnknownLabelsError(InputError):
             for label, suggestions in zip(unknown["label"], unknown["suggestions"], strict=True)
         ]
         super().__init__(
-            f"These labels are not known cell types: {listing(described, 12)}. Give each a type in a label map "
-            f"(--labels), or {SET_ASIDE} to set it aside. `cellbasis types list` shows the types."
+            f"These labels are not known cell types: {listing(described, 12)}. Give each a type in a label map (",
+            Option("labels"),
+            f"), or {SET_ASIDE} to set it aside. ",
+            LIST_TYPES,
+            " shows the types.",
         )
 
     def __reduce__(self) -> tuple[type, tuple[pd.DataFrame]]:
@@ -90,7 +94,7 @@ def suggest(text: str, tree: CellTypeTree) -> list[str]:
     words |= {close for word in words - known for close in get_close_matches(word, spelt, n=1, cutoff=0.8)}
     named = [name for name in names if name.needed <= words]
     partly = [name for name in names if words and words <= name.needed]
-    named.sort(key=lambda name: (tree.is_sorted(name.cell_type), -len(words & name.allowed), -len(name.needed)))
+    named.sort(key=lambda name: (tree.can_be_column(name.cell_type), -len(words & name.allowed), -len(name.needed)))
     return list(dict.fromkeys(name.cell_type for name in named + partly))[:MOST_SUGGESTIONS]
 
 
@@ -125,8 +129,11 @@ def read_label_map(source: "Source | LabelMap", tree: CellTypeTree) -> dict[str,
     if unknown := [given for given, name in types.items() if name is None and not _sets_aside(given)]:
         hint = f" Perhaps {' or '.join(close)}?" if (close := suggest(unknown[0], tree)) else ""
         raise InputError(
-            f"The label map gives cell types that are not known: {listing(map(repr, unknown))}.{hint} "
-            "See `cellbasis types list`, or add your own with `cellbasis types add`."
+            f"The label map gives cell types that are not known: {listing(map(repr, unknown))}.{hint} See ",
+            LIST_TYPES,
+            ", or add your own with ",
+            Verb("types add"),
+            ".",
         )
     label_map: dict[str, str | None] = {}
     for label, given in rows:
@@ -140,7 +147,9 @@ def label_samples(expression: Expression, tree: CellTypeTree, label_map: LabelMa
     samples = expression.samples
     if "cell_type" not in samples:
         raise InputError(
-            "The samples have no cell types. Give a sample sheet (--samples) with the columns sample and cell_type."
+            "The samples have no cell types. Give a sample sheet (",
+            Option("samples"),
+            ") with the columns sample and cell_type.",
         )
     labels = samples["cell_type"].fillna("").astype(str).str.strip()
     if len(blank := labels.index[labels == ""]):

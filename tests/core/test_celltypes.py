@@ -53,6 +53,39 @@ def test_subsets_join_their_class_and_broader_samples_give_way():
     assert set(TREE.partition(present, ["T cell", "naive B cell"]).values()) == {"T cell", "naive B cell"}
 
 
+def test_non_blood_types_get_columns_when_asked_for():
+    present = ["B cell", "fibroblast", "hepatocyte", "malignant cell", "cell line"]
+    assert set(TREE.partition(present, non_blood=True)) == {"B cell", "fibroblast", "hepatocyte"}
+    assert TREE.partition(present, ["epithelial cell", "malignant cell", "cell line"]) == {
+        "hepatocyte": "epithelial cell",
+        "malignant cell": "malignant cell",
+    }
+
+
+@pytest.mark.parametrize("level", ["lineage", "broad", "fine"])
+def test_no_level_mixes_immune_cells_with_others(level):
+    for name in ("fibroblast", "endothelial cell", "other cell"):
+        assert TREE.at_level(name, level) == name
+    for name in TREE.types.keys() - {"megakaryocyte"}:
+        assert TREE.is_immune(TREE.at_level(name, level)) == TREE.is_immune(name)
+
+
+def test_only_white_cells_are_immune():
+    names = ["mast cell", "plasma cell", "platelet", "erythroid cell", "fibroblast", "other cell", "PBMC"]
+    assert [name for name in names if TREE.is_immune(name)] == ["mast cell", "plasma cell"]
+
+
+def test_immature_granulocytes_count_as_neutrophils():
+    (name,) = match_columns(["Immature granulocytes"], TREE).values()
+    assert (TREE.at_level(name, "fine"), TREE.at_level(name, "broad")) == ("immature neutrophil", "neutrophil")
+
+
+def test_a_labs_type_replaces_a_built_in_namesake():
+    tree = TREE.extended([CellType("liver cell", "non-blood cell"), CellType("hepatocyte", "liver cell")])
+    assert match_columns(["Hepatocytes"], tree) == {"Hepatocytes": "hepatocyte"}
+    assert tree.covers("liver cell", "hepatocyte")
+
+
 def test_a_lab_can_add_a_type():
     assert TREE.extended([CellType("Tr1 cell", "CD4 T cell")]).at_level("Tr1 cell", "lineage") == "T cell"
     with pytest.raises(InputError, match="parent 'CD4'"):
