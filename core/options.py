@@ -12,6 +12,6 @@ BUILT_IN_TISSUE = "tissue"
 """The matrix for tumours and other solid tissue."""
 PUBLISHED = ("immunostates", "abis-seq", "abis-microarray")
 """The matrices that `basis fetch` downloads."""
-FIGURE_FORMATS = ("svg", "png")
+FIGURE_FORMATS = ("svg", "png", "pdf")
 SQL_SECONDS = 60.0
 """How long a user's query may run by default."""

@@ -58,7 +58,7 @@ class Report:
         if path.suffix.lower() in (".html", ".htm"):
             save_bytes(self.html().encode(), path)
         elif path.suffix.lower()[1:] not in FIGURE_FORMATS:
-            raise InputError(f"A report cannot be saved as {path.name}. End its name in .html, .svg or .png.")
+            raise InputError(f"A report cannot be saved as {path.name}. End its name in .html, .svg, .png or .pdf.")
         elif not (images := figure_files(self.findings, path)):
             raise InputError(f"{self.title} has nothing to draw. Save it as .html.")
         else:

@@ -26,7 +26,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write to this .tsv, .csv, .xlsx, .json or .parquet file.")
 ]
-Plot = Annotated[Path | None, typer.Option(callback=_figure_file, help="Draw the figure into this .svg or .png file.")]
+Plot = Annotated[
+    Path | None, typer.Option(callback=_figure_file, help="Draw the figure into this .svg, .png or .pdf file.")
+]
 Ref = Annotated[str, typer.Argument(help="A version: name, name@3 or name@alias.")]
 Name = Annotated[str, typer.Option(help="What the store calls it.")]
 Samples = Annotated[Path | None, typer.Option(help="A sample sheet.")]
