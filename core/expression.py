@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
 
 COUNTED_UNITS = ("counts", "cpm")
 """Units that grow with a gene's length."""
+WHOLE_TRANSCRIPTOME = 8000
+"""From this many genes on, a table stands for the whole transcriptome: its sums and ranks are those of all genes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +65,16 @@ class Expression:
     def tpm_factors(self) -> tuple[np.ndarray, np.ndarray]:
         """What `tpm` multiplies each row and each column by."""
         if self.unit is None:
-            raise InputError("The unit of these values cannot be told from the table. Give it with --unit.")
+            raise InputError(
+                "The unit of these values cannot be told from the table. Give it with ", Option("unit"), "."
+            )
         values = self.values.to_numpy()
         by_gene = np.ones(len(values))
         if self.unit in ("tpm", "intensity"):
             return by_gene, np.ones(values.shape[1])
         if self.unit in COUNTED_UNITS:
             if self.lengths is None:
-                raise InputError("Counts need gene lengths to become TPM. Give them with --gene-table.")
+                raise InputError("Counts need gene lengths to become TPM. Give them with ", Option("gene_table"), ".")
             by_gene = 1 / self.lengths.reindex(self.values.index).to_numpy(dtype=float)
         totals = np.zeros(values.shape[1])
         for start in range(0, len(values), 256):  # in blocks, so that a large table is never copied whole

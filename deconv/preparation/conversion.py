@@ -6,10 +6,9 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import COUNTED_UNITS, Expression
+from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
 
-MIN_GENES_FOR_TOTALS = 8000
-"""Below this many genes, a sample's sum does not stand for its whole transcriptome."""
+MIN_GENES_FOR_TOTALS = WHOLE_TRANSCRIPTOME
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def plan_conversion(expression: Expression, basis: Basis, *, absolute: bool, tar
         notes.append(f"The table cannot be put on the basis's own scale, so these are shares that sum to 1.{cure}")
     keeps_length = basis.unit in COUNTED_UNITS
     rescaled = unit in ("counts", "fpkm", "umi") or (unit == "cpm" and not keeps_length)
-    if absolute and not target and rescaled and len(expression.values) < MIN_GENES_FOR_TOTALS:
+    if absolute and not target and rescaled and len(expression.values) < WHOLE_TRANSCRIPTOME:
         raise InputError(
             f"The table holds only {len(expression.values):,} genes, too few to turn {unit} into TPM, and absolute "
             "fractions would be too large. Give the table of all genes, or TPM that was computed from it."

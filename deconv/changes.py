@@ -1,0 +1,30 @@
+"""The fixes that changed results, so that a replay can say why an old run no longer comes out the same."""
+
+import re
+from dataclasses import dataclass
+
+from cellbasis.deconv.solvers import METHODS
+
+
+@dataclass(frozen=True)
+class Fix:
+    release: str
+    methods: tuple[str, ...]
+    sentence: str
+
+
+FIXES = (
+    Fix("0.2.0", ("weighted",), "The weighted method now fits gene-length bias, and no longer relies on the unit."),
+    Fix("0.2.0", ("weighted",), "The weighted method now allows for counting noise and for genes filtered out as low."),
+    Fix("0.2.0", METHODS, "More samples that are not blood are flagged, and `blood` gives them no proportions."),
+)
+
+
+def fixes_since(release: str, method: str) -> list[str]:
+    """A sentence for each fix after `release` ("0.1.0", or "cellbasis 0.1.0") that can change this method's results."""
+    return [fix.sentence for fix in FIXES if method in fix.methods and _numbers(fix.release) > _numbers(release)]
+
+
+def _numbers(release: str) -> tuple[int, ...]:
+    found = re.search(r"\d+(\.\d+)+", release)
+    return tuple(map(int, found[0].split("."))) if found else ()
