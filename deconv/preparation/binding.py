@@ -1,5 +1,6 @@
 """Turning what a user asked for into settings that need no vocabulary, so that they mean the same in any release."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cellbasis.core.basis import Basis
@@ -13,10 +14,19 @@ def bind(
     settings: Settings, basis: Basis, expression: Expression, tree: CellTypeTree, genes: GeneTable | None = None
 ) -> Settings:
     """Fill in `gene_names` and `groups` for this basis and this input."""
-    gene_names = {}
-    if not settings.exact_genes:
-        renamed = (genes or GeneTable.builtin()).current_names(basis.values.index)
-        # A table that still has the old name was read with other gene names, so it matches as it stands.
-        gene_names = {old: new for old, new in renamed.items() if old not in expression.values.index}
+    gene_names = {} if settings.exact_genes else current_gene_names(basis, [expression], genes)
     groups = tree.groups(basis.values.columns, basis.cell_types, settings.level) if settings.level else {}
     return replace(settings, gene_names=gene_names, groups=groups)
+
+
+def current_gene_names(
+    basis: Basis, tables: Sequence[Expression] = (), genes: GeneTable | None = None
+) -> dict[str, str]:
+    """Today's symbol for each gene of the basis that has been renamed, to give to `Basis.renamed`.
+
+    If all of `tables` still have the old name, they were read with other gene names, and it matches as it stands.
+    """
+    renamed = (genes or GeneTable.builtin()).current_names(basis.values.index)
+    if not tables:
+        return renamed
+    return {old: new for old, new in renamed.items() if any(old not in table.values.index for table in tables)}
