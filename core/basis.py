@@ -12,7 +12,7 @@ from cellbasis.core.documents import Document, table_from_document, table_to_doc
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.options import Unit
-from cellbasis.core.records import Summarised
+from cellbasis.core.records import Record, Summarised
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +29,7 @@ class Basis(Summarised):
         layers: Further numeric tables that a method or builder needs. Those indexed by `gene` follow renaming.
         fitted_on: Fingerprints of the bulk samples whose measured proportions shaped this matrix.
         notes: What the builder left out or had to assume.
+        evidence: Tables for people to read, such as each dataset's `influence`. No estimate depends on them.
     """
 
     values: pd.DataFrame
@@ -45,6 +46,7 @@ class Basis(Summarised):
     licence: str | None = None
     citation: str | None = None
     notes: tuple[str, ...] = ()
+    evidence: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         values = self.values.astype(float).rename_axis(index="gene", columns=None)
@@ -56,9 +58,11 @@ class Basis(Summarised):
             raise InputError(f"The basis has fewer genes ({genes}) than cell types ({types}), so it has no unique fit.")
         if not values.index.is_unique:
             raise InputError(f"The basis repeats the genes {listing(values.index[values.index.duplicated()])}.")
-        if (gaps := ~np.isfinite(values).all(axis=1)).any():
+        gaps = ~np.isfinite(values).all(axis=1)
+        if gaps.any():
             raise InputError(f"The basis lacks values for {listing(values.index[gaps])}. Fill or remove those rows.")
-        if (twins := pd.Index([(column + 0.0).tobytes() for column in values.to_numpy().T]).duplicated(False)).any():
+        twins = pd.Index([(column + 0.0).tobytes() for column in values.to_numpy().T]).duplicated(keep=False)
+        if twins.any():
             raise InputError(f"The basis has identical columns: {listing(values.columns[twins])}. Keep one of them.")
         if reserved := [name for name in values.columns if name == "sample" or name.startswith("fit_")]:
             raise InputError(f"Results use the column names {listing(reserved)}. Rename them in the basis.")
@@ -93,7 +97,9 @@ class Basis(Summarised):
         )
 
     def to_document(self) -> Document:
-        document = {part.name: getattr(self, part.name) for part in fields(self)}
+        document = {part.name: getattr(self, part.name) for part in fields(self) if part.name != "evidence"}
+        if self.evidence:  # left out when empty, since stores hold hashes of documents that lack it
+            document["evidence"] = {name: table_to_document(table) for name, table in self.evidence.items()}
         return document | {
             "values": table_to_document(self.values),
             "markers": None if self.markers is None else table_to_document(self.markers),
@@ -105,36 +111,85 @@ class Basis(Summarised):
         parts: Document = document | {name: tuple(document[name]) for name in ("target", "fitted_on", "notes")}
         parts["values"] = table_from_document(document["values"])
         parts["markers"] = document["markers"] and table_from_document(document["markers"])
-        parts["layers"] = {name: table_from_document(layer) for name, layer in document["layers"].items()}
+        for part in ("layers", "evidence"):
+            parts[part] = {name: table_from_document(table) for name, table in document.get(part, {}).items()}
         return cls(**parts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BasisDescription(Record):
+    """What a matrix is, wherever it came from.
+
+    Attributes:
+        version: None for a file, or with no store.
+        ref: `name@version`, or the name alone.
+        cell_types: The columns.
+        method: The default method, if it differs from the protocol's.
+        mrna_factors: mRNA per cell, by column.
+        content_hash: Identifies whatever can change an estimate.
+        markers: Why each marker was chosen.
+        influence: How much each dataset counted, if the builder says.
+        lineage: The versions that led to it, if it came from another store.
+    """
+
+    name: str
+    version: int | None
+    ref: str
+    n_genes: int
+    n_cell_types: int
+    cell_types: list[str]
+    condition_number: float
+    unit: Unit | None
+    tissue: str | None
+    protocol: str
+    method: str | None
+    mrna_factors: dict[str, float]
+    licence: str | None
+    citation: str | None
+    content_hash: str
+    markers: pd.DataFrame
+    influence: pd.DataFrame
+    lineage: pd.DataFrame
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class NamedBasis:
-    """A basis and what to call it. One that came from a file, or was used with no store, has no version."""
+    """A basis and what to call it. One that came from a file, or was used with no store, has no version.
+
+    Attributes:
+        notes: What was noticed on reading it from a file.
+    """
 
     name: str
     version: int | None
     basis: Basis
+    notes: tuple[str, ...] = ()
 
     @property
     def ref(self) -> str:
         return f"{self.name}@{self.version}" if self.version else self.name
 
-    def describe(self) -> Document:
+    def describe(self) -> BasisDescription:
         basis = self.basis
-        return {
-            "name": self.name,
-            "version": self.version,
-            "ref": self.ref,
-            "n_genes": len(basis.values),
-            "n_cell_types": len(basis.values.columns),
-            "cell_types": basis.values.columns.tolist(),
-            "condition_number": basis.condition_number,
-            **{part: getattr(basis, part) for part in ("unit", "tissue", "protocol", "method", "mrna_factors")},
-            "licence": basis.licence,
-            "citation": basis.citation,
-            "content_hash": basis.content_hash,
-            "markers": pd.DataFrame(columns=["gene", "cell_type"]) if basis.markers is None else basis.markers,
-            "notes": list(basis.notes),
-        }
+        return BasisDescription(
+            name=self.name,
+            version=self.version,
+            ref=self.ref,
+            n_genes=len(basis.values),
+            n_cell_types=len(basis.values.columns),
+            cell_types=basis.values.columns.tolist(),
+            condition_number=basis.condition_number,
+            unit=basis.unit,
+            tissue=basis.tissue,
+            protocol=basis.protocol,
+            method=basis.method,
+            mrna_factors=basis.mrna_factors,
+            licence=basis.licence,
+            citation=basis.citation,
+            content_hash=basis.content_hash,
+            markers=pd.DataFrame(columns=["gene", "cell_type"]) if basis.markers is None else basis.markers,
+            influence=basis.evidence.get("influence", pd.DataFrame()),
+            lineage=basis.evidence.get("lineage", pd.DataFrame()),
+            notes=[*self.notes, *basis.notes],
+        )

@@ -63,6 +63,16 @@ def as_basis(source: BasisSource, store: StoreHandle | None = None) -> NamedBasi
     return NamedBasis(name_of(source), None, read_matrix(source, tree_of(store)))
 
 
+def basis_warnings(named: NamedBasis, store: StoreHandle | None) -> tuple[str, ...]:
+    """What a run should say of its matrix, such as that it is stale. These are facts with no cures, fit to store."""
+    if store is None or named.version is None:
+        return named.notes
+    from cellbasis.registry.versions import staleness
+
+    with store.database.read() as transaction:
+        return staleness.warnings(transaction, named.ref)
+
+
 def basis_names(store: StoreHandle | None) -> list[str]:
     """The names that a REF can start with: the built-in ones, those stored, and those that can be fetched."""
     if store is None:
