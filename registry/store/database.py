@@ -1,9 +1,10 @@
-"""Opening the store: one short connection per operation, under a lock that processes take in turn."""
+"""Opening the store: one short connection per operation, taken in turn."""
 
 import getpass
-import threading
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -11,20 +12,21 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import filelock
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
 from cellbasis.core.errors import StoreError
+from cellbasis.core.messages import Option, Verb
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import schema
-from cellbasis.registry.store.location import is_duckdb_file
+from cellbasis.registry.store.location import in_use, is_duckdb_file
+from cellbasis.registry.store.locks import LockFileError, take_turn
+from cellbasis.registry.store.permissions import copy_permissions, create_like
 
 LOCK_SECONDS = 300.0
-LOCK_POLL_SECONDS = 0.004
-# File locks are polled. Threads of one process sleep in line here instead, so that only one of them polls.
-_THREAD_LINES: dict[Path, threading.Lock] = {}
+OUTSIDE_LOCK_SECONDS = 5.0
+"""How long to wait for a program that takes no turns, such as DuckDB's shell or a reader of a read-only folder."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,25 @@ class Transaction:
 
 
 @lru_cache(maxsize=16)
-def _engine(path: Path, read_only: bool) -> sa.Engine:
-    """Kept for its compiled statements. It has no pool, which would hold the file open."""
+def _engine(path: Path, spill_folder: Path | None) -> sa.Engine:
+    """Read-only with no spill folder. Kept for its compiled statements; a pool would hold the file open."""
+    config = {"autoinstall_known_extensions": False, "temp_directory": str(spill_folder or "")}
     return sa.create_engine(
         sa.URL.create("duckdb", database=str(path)),
-        connect_args={"read_only": read_only, "config": {"autoinstall_known_extensions": False}},
+        connect_args={"read_only": spill_folder is None, "config": config},
         poolclass=sa.NullPool,
     )
+
+
+def _connect_when_free(engine: sa.Engine) -> sa.Connection:
+    give_up = time.monotonic() + OUTSIDE_LOCK_SECONDS
+    while True:
+        try:
+            return engine.connect()
+        except (sa.exc.DBAPIError, duckdb.Error) as error:
+            if "Conflicting lock" not in str(error) or time.monotonic() > give_up:
+                raise
+            time.sleep(0.05)
 
 
 def _current_user() -> str:
@@ -105,8 +119,9 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
+        """Readers share the store. Never open it again inside the block: a waiting writer would hold up both."""
         self.require_file()
-        with self.locked(), self.connect(read_only=True) as transaction:
+        with self.locked(shared=True), self.connect(read_only=True) as transaction:
             self.require_current(transaction)
             yield transaction
 
@@ -126,31 +141,29 @@ class Database:
     def wal(self) -> Path:
         return Path(f"{self.path}.wal")
 
+    @property
+    def spill_folder(self) -> Path:
+        """Where a write puts what does not fit in memory."""
+        return self.path.with_name(f".{self.path.name}.cellbasis-spill")
+
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Whoever waits next holds the queue's lock, so a busy process cannot take the store again ahead of them."""
-        queue, lock = (filelock.FileLock(f"{self.path}.{name}", self.timeout) for name in ("queue", "lock"))
-        busy = StoreError(f"The store stayed busy for {self.timeout:g} s. Try again when it is free.")
-        line = _THREAD_LINES.setdefault(self.path, threading.Lock())
-        with ExitStack() as held:
-            if not line.acquire(timeout=self.timeout):
-                raise busy
-            held.callback(line.release)
+    def locked(self, *, shared: bool = False) -> Iterator[None]:
+        with ExitStack() as turn:
             try:
-                with queue.acquire(poll_interval=LOCK_POLL_SECONDS):
-                    held.enter_context(lock.acquire(poll_interval=LOCK_POLL_SECONDS))
-            except filelock.Timeout:
-                raise busy from None
-            except OSError as error:
-                raise StoreError(f"Cannot make a lock file beside the store: {error.strerror}.") from error
+                turn.enter_context(take_turn(self.path, shared=shared, timeout=self.timeout))
+            except LockFileError:
+                if not shared:  # a reader goes on without, since DuckDB's own lock still keeps writers out
+                    raise
             yield
 
     @contextmanager
     def connect(self, *, read_only: bool) -> Iterator[Transaction]:
         """Open the file as it is, with no lock and no check."""
-        engine = _engine(self.path, read_only)
         try:
-            with engine.connect().execution_options(duckdb_copy_threshold=0) as connection, connection.begin():
+            with ExitStack() as opened:
+                opened.enter_context(in_use(self.path))
+                connection = opened.enter_context(self._connection(read_only))
+                opened.enter_context(connection.execution_options(duckdb_copy_threshold=0).begin())
                 yield Transaction(connection, self.actor)
         except (sa.exc.DBAPIError, duckdb.Error, OSError) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
@@ -158,11 +171,37 @@ class Database:
                 f"Cannot {'read' if read_only else 'write'} the store {self.path.name}: {cause}"
             ) from error
 
+    @contextmanager
+    def _connection(self, read_only: bool) -> Iterator[sa.Connection]:
+        engine = _engine(self.path, None if read_only else self.spill_folder)
+        if read_only:
+            with _connect_when_free(engine) as connection:
+                yield connection
+            return
+        with ExitStack() as tidy, _connect_when_free(engine) as connection:
+            # DuckDB would make these files with the umask's permissions, so they are made for it first.
+            with suppress(FileExistsError):
+                create_like(self.path, self.wal)
+            tidy.callback(self._remove_empty_wal)
+            with suppress(FileExistsError):
+                self.spill_folder.mkdir(0o700)
+                copy_permissions(self.path, self.spill_folder)
+            tidy.callback(shutil.rmtree, self.spill_folder, ignore_errors=True)
+            yield connection
+
+    def _remove_empty_wal(self) -> None:
+        with suppress(OSError):
+            if not self.wal.stat().st_size:
+                self.wal.unlink()
+
     def require_file(self) -> None:
-        if not self.path.exists():
-            raise StoreError(f"There is no store at {self.path}. Make one with `cellbasis init`.")
-        if not is_duckdb_file(self.path):
-            raise self._not_a_store()
+        try:
+            if not self.path.exists():
+                raise StoreError(f"There is no store at {self.path}. Make one with ", Verb("init"), ".")
+            if not is_duckdb_file(self.path):
+                raise self._not_a_store()
+        except OSError as error:
+            raise StoreError(f"Cannot read the store {self.path.name}: {error.strerror}.") from error
 
     def revision(self, transaction: Transaction) -> str:
         """The store's schema revision, if this release knows it."""
@@ -176,7 +215,9 @@ class Database:
 
     def require_current(self, transaction: Transaction) -> None:
         if self.revision(transaction) != REVISIONS[-1]:
-            raise StoreError(f"{self.path.name} was written by an older release. Run `cellbasis upgrade`.")
+            raise StoreError(
+                f"{self.path.name} was written by an older release. Bring it up to date with ", Verb("upgrade"), "."
+            )
 
     def _not_a_store(self) -> StoreError:
-        return StoreError(f"{self.path.name} is not a cellbasis store. Name another file with --store.")
+        return StoreError(f"{self.path.name} is not a cellbasis store. Name another file with ", Option("store"), ".")

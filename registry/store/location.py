@@ -1,9 +1,15 @@
 """Finding the store, without the cost of importing its drivers."""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 DEFAULT_STORE = Path("cellbasis.duckdb")
+
+_OPENING = threading.Lock()
+_OPEN_STORES: list[tuple[int, int] | None] = []
 
 
 def named_store(path: str | os.PathLike[str] | None = None) -> Path | None:
@@ -16,5 +22,26 @@ def is_duckdb_file(path: Path) -> bool:
     """Asked to open another kind of file, DuckDB would try to read it as a table, or to fetch an extension for it."""
     if not path.is_file():
         return False
-    with path.open("rb") as file:
-        return file.read(12)[8:] == b"DUCK"
+    with _OPENING:
+        if _identity(path) in _OPEN_STORES:
+            return True
+        with path.open("rb") as file:
+            return file.read(12)[8:] == b"DUCK"
+
+
+@contextmanager
+def in_use(path: Path) -> Iterator[None]:
+    """Keeps `is_duckdb_file` from opening the file: on POSIX, closing it again would drop DuckDB's own lock."""
+    with _OPENING:
+        identity = _identity(path) if path.exists() else None
+        _OPEN_STORES.append(identity)
+    try:
+        yield
+    finally:
+        with _OPENING:
+            _OPEN_STORES.remove(identity)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    about = path.stat()
+    return about.st_dev, about.st_ino

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 from cellbasis.registry.store.database import Database
 
 WORKER = Path(__file__).with_name("user_sql_worker.py")
@@ -20,12 +21,14 @@ def query(database: Database, sql: str, seconds: float) -> pd.DataFrame:
         pass
     command = [sys.executable, "-P", str(WORKER), str(database.path), str(seconds)]
     try:
-        with database.locked():
+        with database.locked(shared=True):
             done = subprocess.run(
                 command, input=sql.encode(errors="replace"), capture_output=True, timeout=seconds, check=False
             )
     except subprocess.TimeoutExpired:
-        raise InputError(f"The query was stopped after {seconds:g} s. Narrow it, or raise --timeout.") from None
+        raise InputError(
+            f"The query was stopped after {seconds:g} s. Narrow it, or raise ", Option("timeout"), "."
+        ) from None
     if done.returncode:
         raise InputError(done.stderr.decode(errors="replace").strip() or "The query was stopped. Narrow it.")
     return pa.ipc.open_stream(done.stdout).read_all().to_pandas(integer_object_nulls=True)

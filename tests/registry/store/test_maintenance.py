@@ -46,7 +46,7 @@ def test_models_and_migrations_agree(empty_store):
 def test_a_filled_store_upgrades_from_every_revision(lab, revision):
     old = as_of(lab, revision, Path("old.duckdb"))
     if revision != REVISIONS[-1]:
-        with pytest.raises(StoreError, match="cellbasis upgrade"):
+        with pytest.raises(StoreError, match="older release"):
             old.runs.list()
     assert old.upgrade() == (revision, REVISIONS[-1])
     assert old.verify() == []
@@ -153,6 +153,7 @@ def test_a_backup_holds_what_is_only_in_the_log_and_restores(lab):
     with pytest.raises(ConflictError):
         lab.backup("it's a backup.duckdb")
     lab.path.unlink()
+    lab.database.wal.unlink()
     Store("it's a backup.duckdb").backup(lab.path)
     assert lab.dataset.list()["retired"].all()
     assert lab.verify() == []
