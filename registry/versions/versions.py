@@ -51,7 +51,7 @@ class BasisVersion:
 def history(transaction: Transaction, name: str | None = None) -> list[BasisVersion]:
     """The versions of one name or of all, oldest first."""
     query = (
-        sa.select(version_records, schema.bases.c.content_hash)
+        sa.select(*(column for column in version_records.c if column.name != "seal"), schema.bases.c.content_hash)
         .join(schema.bases, schema.bases.c.id == version_records.c.basis_id)
         .order_by(version_records.c.name, version_records.c.number)
     )
@@ -78,6 +78,11 @@ def resolve(transaction: Transaction, ref: str) -> BasisVersion:
     if at and tag not in numbers:
         raise NotFoundError(f"{name} has no version or alias {tag!r}. It has: {listing(numbers, 20)}.")
     return versions[numbers[tag if at else CURRENT]]
+
+
+def find(transaction: Transaction, ref: str) -> BasisVersion | None:
+    """Like `resolve`, but None for a supplied matrix that the store has not taken in."""
+    return resolve(transaction, ref) if ref.partition("@")[0] in names(transaction) else None
 
 
 def load(transaction: Transaction, ref: str) -> NamedBasis:
@@ -135,10 +140,10 @@ def append(
 def add_given(
     transaction: Transaction, name: str, hashed: bases.HashedBasis, made_by: str
 ) -> tuple[BasisVersion, bool]:
-    """Add a matrix that was made elsewhere. Gives its version, and False if that name held it already."""
-    earlier = history(transaction, name)
-    if held := next((version for version in earlier if version.content_hash == hashed.content_hash), None):
-        return held, False
+    """Add a matrix that was made elsewhere. Gives its version, and False if the name had it already."""
+    for version in history(transaction, name):
+        if version.content_hash == hashed.content_hash:
+            return version, False
     return append(transaction, name, hashed, made_by, Recipe(), []), True
 
 
