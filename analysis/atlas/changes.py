@@ -12,6 +12,7 @@ from cellbasis.analysis.stats.limma.tmm import tmm_factors
 from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Message, Option
 
 MAX_Q = 0.05
 
@@ -29,10 +30,10 @@ def changed_genes(
     """
     columns = [group] if paired_by is None else [group, paired_by]
     if missing := [name for name in columns if name not in expression.samples]:
-        held = listing(expression.samples.columns, 12) or "none; give a sheet with --samples"
-        raise InputError(f"The cohort's samples have no column {listing(missing)}. Their columns: {held}.")
+        present = listing(expression.samples.columns, 12) or Message("none; give a sheet with ", Option("samples"))
+        raise InputError(f"The cohort's samples have no column {listing(missing)}. Their columns: ", present, ".")
     if paired_by == group:
-        raise InputError("--paired-by must name another column than --group.")
+        raise InputError(Option("paired_by"), " must name another column than ", Option("group"), ".")
     samples = expression.samples[columns].replace("", None).dropna().astype(str)
     sizes = samples[group].value_counts().sort_index()
     if len(sizes) < 2 or sizes.min() < LEAST_REPLICATES:
@@ -58,7 +59,9 @@ def changed_genes(
     block = np.zeros(len(samples), int) if paired_by is None else pd.factorize(samples[paired_by])[0]
     cells = DesignCells.of(logs, sizes.index.get_indexer(samples[group]), block)
     if len(set(cells.components())) > 1 or not fit_linear(cells.rows(slice(1))).df.all():
-        raise InputError(f"Too few values of {paired_by} have samples in several groups. Leave out --paired-by.")
+        raise InputError(
+            f"Too few values of {paired_by} have samples in several groups. Leave out ", Option("paired_by"), "."
+        )
 
     others = sizes.index.drop(baseline)
     contrasts = np.array([[(name == other) - (name == baseline) for other in others] for name in sizes.index], float)

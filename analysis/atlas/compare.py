@@ -8,6 +8,7 @@ from cellbasis.analysis.atlas.enrichment import gene_sets, overlaps
 from cellbasis.analysis.atlas.network import unit_ranks
 from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Findings
 
 PAIR = ["dataset", "cell_type", "other_dataset", "other_cell_type"]
@@ -21,7 +22,7 @@ def compare_pools(first: Pool, second: Pool, *, genes: int = 1000) -> Findings:
     one, other = (pool.samples["dataset"].iloc[0] for pool in (first, second))
     ours, theirs = first.mean_logs().dropna().align(second.mean_logs().dropna(), join="inner", axis=0)
     if genes < LEAST_GENES:
-        raise InputError(f"--genes must be at least {LEAST_GENES}.")
+        raise InputError(Option("genes"), f" must be at least {LEAST_GENES}.")
     if len(ours) < LEAST_GENES:
         raise InputError(f"{one} and {other} share only {len(ours)} expressed genes. Check their gene identifiers.")
     guide = next((means for means in (ours, theirs) if means.shape[1] > 1), None)
@@ -36,7 +37,7 @@ def compare_pools(first: Pool, second: Pool, *, genes: int = 1000) -> Findings:
             [*PAIR, "markers", "other_markers", "overlap", "jaccard", "p", "q"]
         ]
     except InputError as error:
-        notes.append(f"Markers were not compared. {error}")
+        notes.append(Message("Markers were not compared. ", error.message))
     return Findings("atlas-compare", tables, tuple(notes))
 
 
@@ -44,7 +45,8 @@ def _marker_overlap(first: Pool, second: Pool) -> pd.DataFrame:
     tests = [against_the_rest(pool, nested=True)[0] for pool in (first, second)]
     found = [gene_sets(passing(table, 2.0, 0.05), "cell_type") for table in tests]
     lists, sets = (
-        {name: own.get(name, []) for name in pool.groups} for own, pool in zip(found, (first, second), strict=True)
+        {name: markers.get(name, []) for name in pool.groups}
+        for markers, pool in zip(found, (first, second), strict=True)
     )
     table = overlaps(lists, sets, set(tests[0]["gene"]) & set(tests[1]["gene"]))
     table["jaccard"] = table["overlap"] / np.maximum(table["list_genes"] + table["set_genes"] - table["overlap"], 1)

@@ -11,6 +11,7 @@ from cellbasis.analysis.stats.limma.ebayes import moderated_tests
 from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
 from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 
 LEAST_REPLICATES = 2
 
@@ -68,8 +69,9 @@ def _require_replicates(sizes: pd.Series) -> None:
     if len(single := sizes.index[sizes < LEAST_REPLICATES]):
         raise InputError(
             f"Too few replicates: limma-voom needs at least {LEAST_REPLICATES} samples of each cell type, and there is "
-            f"only one of {listing(single)}. Add replicates, or name the types to use (or broader ones) with "
-            "--cell-type. A table of means per type has no replicates."
+            f"only one of {listing(single)}. Add replicates, or name the types to use (or broader ones) with ",
+            Option("cell_types"),
+            ". A table of means per type has no replicates.",
         )
 
 
@@ -81,7 +83,9 @@ def _testable(cells: DesignCells, compared: int) -> np.ndarray:
     if genes.sum() < LEAST_GENES:
         raise InputError(
             f"Only {genes.sum()} genes were measured in every cell type, with replicates within a dataset. "
-            "Add replicates, or choose datasets that share more genes with --dataset."
+            "Add replicates, or choose datasets that share more genes with ",
+            Option("datasets"),
+            ".",
         )
     return np.asarray(genes)
 
@@ -95,7 +99,9 @@ def _contrasts(sizes: pd.Series, pool: Pool, nested: bool) -> np.ndarray:
     if len(alone := sizes.index[~rivals.any(axis=0)]):
         raise InputError(
             f"{listing(alone)} overlaps every other cell type here, so it has none to be compared with. "
-            "Name the types to use with --cell-type."
+            "Name the types to use with ",
+            Option("cell_types"),
+            ".",
         )
     weights = rivals * sizes.to_numpy()[:, None]
     return np.asarray(np.eye(len(sizes)) - weights / weights.sum(axis=0))

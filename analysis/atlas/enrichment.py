@@ -7,6 +7,7 @@ import pandas as pd
 
 from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings
 
 GeneSets = Mapping[str, Collection[str]]
@@ -24,13 +25,13 @@ def overlaps(lists: GeneSets, sets: GeneSets, background: Collection[str]) -> pd
     sizes = np.array([len(genes) for genes in members.values()])
     parts = []
     for name, genes in lists.items():
-        own = known.intersection(genes)
-        shared = [sorted(own & other) for other in members.values()]
+        listed = known.intersection(genes)
+        shared = [sorted(listed & other) for other in members.values()]
         overlap = np.array([len(genes) for genes in shared])
-        expected = len(own) * sizes / len(known)
+        expected = len(listed) * sizes / len(known)
         cases, case_of = np.unique(np.column_stack([overlap, sizes]), axis=0, return_inverse=True)
-        p = hypergeom.sf(cases[:, 0] - 1, len(known), cases[:, 1], len(own)).clip(0, 1)[case_of.ravel()]
-        part = {"list": name, "set": list(members), "list_genes": len(own), "set_genes": sizes, "overlap": overlap}
+        p = hypergeom.sf(cases[:, 0] - 1, len(known), cases[:, 1], len(listed)).clip(0, 1)[case_of.ravel()]
+        part = {"list": name, "set": list(members), "list_genes": len(listed), "set_genes": sizes, "overlap": overlap}
         part |= {"fold_enrichment": overlap / np.where(expected > 0, expected, np.nan)}
         part |= {"p": p, "q": false_discovery_rates(p), "genes": [", ".join(genes) for genes in shared]}
         parts.append(pd.DataFrame(part).sort_values("p", kind="stable"))
@@ -47,12 +48,13 @@ def enrichment(
 ) -> Findings:
     """The sets that each list is enriched for. The background is every gene that could have been in both."""
     if not 0 < max_q <= 1:
-        raise InputError("--max-q must be above 0 and at most 1.")
+        raise InputError(Option("max_q"), " must be above 0 and at most 1.")
     tested = {name: genes for name, genes in sets.items() if len(background & set(genes)) >= max(min_set_size, 1)}
     if not tested:
         raise InputError(
-            f"No set has {min_set_size} or more of the measured genes. Check that the sets name human genes, "
-            "or lower --min-set-size."
+            f"No set has {min_set_size} or more of the measured genes. Check that the sets name human genes, or lower ",
+            Option("min_set_size"),
+            ".",
         )
     if not lists:
         return Findings(

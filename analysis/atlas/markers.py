@@ -8,6 +8,7 @@ from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.options import Scale
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Findings
 
 SHOWN_PER_TYPE = 5
@@ -29,7 +30,7 @@ def find_markers(
     counts |= {f"markers_{name}": rows["cell_type"].value_counts() for name, rows in found.items()}
     summary = pd.DataFrame(counts).reindex(pool.groups).fillna(0).astype(int).rename_axis("cell_type")
     if len(bare := summary.index[summary[f"markers_{scale}"] == 0]):
-        notes.append(f"No gene marks {listing(bare, 10)}. Try a broader --level.")
+        notes.append(Message(f"No gene marks {listing(bare, 10)}. Try a broader ", Option("level"), "."))
     shown = table.groupby("cell_type").head(SHOWN_PER_TYPE)["gene"].unique()
     tables = {
         "markers": table,

@@ -10,6 +10,7 @@ from cellbasis.analysis.atlas.network import adjacency, overlap_distances, unit_
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.analysis.atlas.treecut import cut_tree
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
@@ -33,7 +34,11 @@ def marker_modules(
     if len(best) < max(min_size, 2):
         raise InputError(
             f"Only {len(best)} genes have a log2 fold change above {min_log2_fold_change:g} and q below {max_q:g}, "
-            f"fewer than one module of {min_size}. Lower --min-log2-fold-change or --min-size."
+            f"fewer than one module of {min_size}. Lower ",
+            Option("min_log2_fold_change"),
+            " or ",
+            Option("min_size"),
+            ".",
         )
     logs = _within_limit(pool.logs.loc[best.index.sort_values()], notes)
     distances = pdist(logs)
@@ -54,7 +59,7 @@ def coexpression_modules(
             f"are {len(pool.samples)}. Add replicates or datasets."
         )
     if not 1 <= power <= 30:
-        raise InputError("--power must be from 1 to 30.")
+        raise InputError(Option("power"), " must be from 1 to 30.")
     logs = pool.logs
     logs = logs[
         (logs.sum(axis=1) >= LEAST_SUM) & ((logs > HIGH).sum(axis=1) >= HIGH_IN) & (np.ptp(logs.to_numpy(), axis=1) > 0)
@@ -108,8 +113,8 @@ def _findings(kind: str, pool: Pool, genes: pd.DataFrame, merit: str, merges: np
     ranked = genes.sort_values(["module", merit], ascending=[True, False])
     ranked = pd.concat([ranked[ranked["module"] > 0], ranked[ranked["module"] == 0]])
     summary = [
-        (module, len(own), scores.loc[own.index].mean().idxmax(), ", ".join(own.index[:NAMED_PER_MODULE]))
-        for module, own in ranked[ranked["module"] > 0].groupby("module")
+        (module, len(rows), scores.loc[rows.index].mean().idxmax(), ", ".join(rows.index[:NAMED_PER_MODULE]))
+        for module, rows in ranked[ranked["module"] > 0].groupby("module")
     ]
     if loose := (genes["module"] == 0).sum():
         notes.append(f"{loose:,} of {len(genes):,} genes belong to no module, and have the number 0.")

@@ -41,8 +41,10 @@ def _effects(cells: DesignCells) -> np.ndarray:
     part = cells.components()[cells.block]
     for members in (part == number for number in np.unique(part)):
         group, block = (pd.factorize(codes[members])[0] for codes in (cells.group, cells.block))
-        own = DesignCells(cells.count[:, members], cells.mean[:, members], cells.squares[:, members], group, block)
-        if (genes := own.estimable()).any():
-            found = fit_linear(own.rows(genes)).blocks[:, block]
-            effects[np.ix_(genes, members)] = found - np.average(found, weights=own.count[genes], axis=1)[:, None]
+        connected = DesignCells(
+            cells.count[:, members], cells.mean[:, members], cells.squares[:, members], group, block
+        )
+        if (genes := connected.estimable()).any():
+            found = fit_linear(connected.rows(genes)).blocks[:, block]
+            effects[np.ix_(genes, members)] = found - np.average(found, weights=connected.count[genes], axis=1)[:, None]
     return effects

@@ -14,6 +14,7 @@ from cellbasis.analysis.stats.limma.voom import LIBRARY_SIZE
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option, Verb
 from cellbasis.core.options import Level
 from cellbasis.core.reference import Reference
 
@@ -75,7 +76,9 @@ class Pool:
         if whole.sum() < LEAST_GENES:
             raise InputError(
                 f"Only {whole.sum()} expressed genes were measured in every sample. "
-                "Choose datasets that share more with --dataset."
+                "Choose datasets that share more with ",
+                Option("datasets"),
+                ".",
             )
         note = f"Used the {whole.sum():,} of {len(whole):,} expressed genes that every sample measured."
         return replace(self, tpm=self.tpm[whole], genes=self.genes[whole], notes=(*self.notes, note))
@@ -120,9 +123,11 @@ def pool_samples(reference: Reference, cell_types: Sequence[str] = ()) -> Pool:
         name: data for name, data in sorted(reference.datasets.items()) if data.samples["cell_type"].isin(groups).any()
     }
     if not datasets:
-        raise InputError("These datasets hold no sorted blood cells. Add some with `cellbasis dataset add`.")
+        raise InputError("These datasets hold no sorted blood cells. Add some with ", Verb("dataset add"), ".")
     if unknown := [name for name, data in datasets.items() if data.unit is None]:
-        raise InputError(f"The unit of {listing(unknown)} is not known. Add it again with --unit, or leave it out.")
+        raise InputError(
+            f"The unit of {listing(unknown)} is not known. Add it again with ", Option("unit"), ", or leave it out."
+        )
     datasets, notes = _one_technology(datasets, groups)
     taken = {name: data.samples["cell_type"].isin(wanted).to_numpy() for name, data in datasets.items()}
     samples = pd.concat(
@@ -133,7 +138,9 @@ def pool_samples(reference: Reference, cell_types: Sequence[str] = ()) -> Pool:
     if lost := set(cell_types) - set(samples["group"]):
         raise InputError(
             f"Only arrays hold {listing(sorted(lost))}, and arrays cannot be pooled with sequencing. "
-            "Choose datasets of one kind with --dataset."
+            "Choose datasets of one kind with ",
+            Option("datasets"),
+            ".",
         )
 
     genes = _expressed_genes(datasets, taken, samples["cell_type"].value_counts())

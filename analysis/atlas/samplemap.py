@@ -6,6 +6,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings
 
 LEAST_SAMPLES = 4
@@ -28,7 +29,7 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0) ->
         raise InputError(f"Too few samples: a map needs at least {LEAST_SAMPLES}, and there are {count}. Add datasets.")
     perplexity = min(30, (count - 1) / 3) if perplexity is None else perplexity
     if not 1 <= perplexity < count:
-        raise InputError(f"--perplexity must be at least 1, and below the number of samples ({count}).")
+        raise InputError(Option("perplexity"), f" must be at least 1, and below the number of samples ({count}).")
     logs = pool.logs.to_numpy().T
     if not np.ptp(logs, axis=0).any():
         raise InputError("All the samples are identical, so there is nothing to map.")

@@ -10,6 +10,7 @@ from cellbasis.analysis.atlas.joining import Neighbours, leaves_beyond, neighbou
 from cellbasis.analysis.atlas.network import unit_ranks
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
@@ -30,7 +31,7 @@ def cell_type_tree(
     if len(names) < 3:
         raise InputError(f"A tree needs at least three cell types, and these samples hold only {listing(names)}.")
     if not 0 <= bootstraps <= MOST_BOOTSTRAPS:
-        raise InputError(f"--bootstraps must be from 0 to {MOST_BOOTSTRAPS:,}.")
+        raise InputError(Option("bootstraps"), f" must be from 0 to {MOST_BOOTSTRAPS:,}.")
     if root is not None and root not in names:
         raise InputError(f"The root {root!r} is not among the tree's cell types: {listing(names, 40)}.")
     root = root or next((name for name in names if pool.tree.covers(PROGENITOR, name)), None)

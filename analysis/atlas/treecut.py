@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 
 CORE_SCATTER = (0.64, 0.73, 0.82, 0.91, 0.95)
 """By `deep_split`: the widest core, as a share of the way from the low merges to the cut."""
@@ -50,7 +51,7 @@ def cut_tree(linkage: np.ndarray, distances: np.ndarray, min_size: int = 20, dee
         linkage: SciPy's, made from the square matrix `distances`.
     """
     if deep_split not in range(len(CORE_SCATTER)) or min_size < 2:
-        raise InputError("--deep-split must be from 0 to 4, and --min-size at least 2.")
+        raise InputError(Option("deep_split"), " must be from 0 to 4, and ", Option("min_size"), " at least 2.")
     heights = linkage[:, 2]
     low = heights[max(round(len(heights) * 0.05), 1) - 1]
     reach = 0.99 * (heights[-1] - low)

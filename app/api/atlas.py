@@ -1,13 +1,7 @@
-"""`cellbasis.atlas`: Monaco's transcriptome analyses on stored sorted datasets.
+"""`cellbasis.atlas`: Monaco's transcriptome analyses on stored sorted datasets."""
 
-Each function takes the store and the datasets (all, if none is named), and gives `Findings`, whose `table` is the main
-one. `level` reports broader groups of the tree, and `cell_types` keeps only those types, merging their subsets.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from collections.abc import Sequence
+from typing import Unpack
 
 from cellbasis.analysis.atlas import changes, enrichment
 from cellbasis.analysis.atlas.compare import compare_pools
@@ -15,135 +9,309 @@ from cellbasis.analysis.atlas.composition import mrna_composition
 from cellbasis.analysis.atlas.housekeeping import find_housekeeping
 from cellbasis.analysis.atlas.markers import find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
-from cellbasis.analysis.atlas.options import OwnSets
+from cellbasis.analysis.atlas.options import (
+    AtlasSets,
+    HousekeepingKeywords,
+    MarkerKeywords,
+    ModuleKeywords,
+    NetworkKeywords,
+)
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
+from cellbasis.analysis.atlas.survey import atlas_sets, members, survey_reference
 from cellbasis.analysis.atlas.tree import cell_type_tree
 from cellbasis.analysis.atlas.tree import newick as newick
 from cellbasis.api.inputs import as_cohort, as_list
+from cellbasis.api.store import Store
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Option, Verb
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
-from cellbasis.ingest.options import Source
+from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_sets import GeneListSource, GeneSetSource, read_gene_lists, read_gmt
-
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
 
 Names = str | Sequence[str]
 
-MOST_COMPARISONS = 4
 
-
+@spelt_out
 def markers(
-    store: "Store", datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), **options: Any
+    store: Store,
+    datasets: Names = (),
+    *,
+    level: Level | None = None,
+    cell_types: Names = (),
+    **options: Unpack[MarkerKeywords],
 ) -> Findings:
-    """Each type's markers by limma-voom. Options: `scale` (`tpm` or `tpm_tmm`), `min_log2_fold_change`, `max_q`."""
+    """Find each cell type's markers by limma-voom.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+
+    Returns:
+        Findings whose table has `gene`, `cell_type`, `log2_fold_change` and `q`.
+
+    Example:
+        >>> cellbasis.atlas.markers(store, "linsley", max_q=0.01)
+    """
     return find_markers(_load(store, datasets, level, cell_types), **options)
 
 
+@spelt_out
 def modules(
-    store: "Store", datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), **options: Any
+    store: Store,
+    datasets: Names = (),
+    *,
+    level: Level | None = None,
+    cell_types: Names = (),
+    **options: Unpack[ModuleKeywords],
 ) -> Findings:
-    """Modules of marker genes. Options: `min_log2_fold_change`, `max_q`, `min_size`, `deep_split`."""
+    """Cluster the strongest markers into modules.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+
+    Returns:
+        Findings whose table has each marker's `module`.
+
+    Example:
+        >>> cellbasis.atlas.modules(store, "linsley")
+    """
     return marker_modules(_load(store, datasets, level, cell_types), **options)
 
 
+@spelt_out
 def coexpression(
-    store: "Store", datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), **options: Any
+    store: Store,
+    datasets: Names = (),
+    *,
+    level: Level | None = None,
+    cell_types: Names = (),
+    **options: Unpack[NetworkKeywords],
 ) -> Findings:
-    """Modules of co-expressed genes, with each gene's connectivity. Options: `power`, `min_size`, `deep_split`."""
+    """Find modules of co-expressed genes.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+
+    Returns:
+        Findings whose table has each gene's `module`, `connectivity` and `module_connectivity`.
+
+    Example:
+        >>> cellbasis.atlas.coexpression(store, "linsley")
+    """
     return coexpression_modules(_load(store, datasets, level, cell_types), progress=store.progress, **options)
 
 
-def housekeeping(store: "Store", datasets: Names = (), *, cell_types: Names = (), **options: Any) -> Findings:
-    """Genes that are high and steady in every type. Options: `min_mean`, `max_sd`."""
+@spelt_out
+def housekeeping(
+    store: Store, datasets: Names = (), *, cell_types: Names = (), **options: Unpack[HousekeepingKeywords]
+) -> Findings:
+    """List the genes that are high and steady in every cell type.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        cell_types: Only these types, with their subsets merged.
+
+    Returns:
+        Findings whose table has `gene`, `mean` and `sd`.
+
+    Example:
+        >>> cellbasis.atlas.housekeeping(store, "linsley")
+    """
     return find_housekeeping(_load(store, datasets, None, cell_types), **options)
 
 
 def composition(
-    store: "Store", datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), **options: Any
+    store: Store, datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), share: float = 0.8
 ) -> Findings:
-    """How many genes make 80% of each type's mRNA. Option: `share`."""
-    return mrna_composition(_load(store, datasets, level, cell_types), **options)
+    """Count the genes that make most of each cell type's mRNA.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        share: The fraction of mRNA to account for.
+
+    Returns:
+        Findings whose table has each type's number of `genes`.
+
+    Example:
+        >>> cellbasis.atlas.composition(store, "linsley")
+    """
+    return mrna_composition(_load(store, datasets, level, cell_types), share=share)
 
 
 def map(
-    store: "Store", datasets: Names = (), *, level: Level | None = None, cell_types: Names = (), **options: Any
+    store: Store,
+    datasets: Names = (),
+    *,
+    level: Level | None = None,
+    cell_types: Names = (),
+    perplexity: float | None = None,
+    seed: int = 0,
 ) -> Findings:
-    """The samples by PCA, t-SNE and hierarchical clustering. Options: `perplexity`, `seed`."""
-    return sample_map(_load(store, datasets, level, cell_types), **options)
+    """Place the samples by PCA, t-SNE and hierarchical clustering.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        perplexity: For t-SNE. Default: 30, or less for few samples.
+        seed: The same seed gives the same result.
+
+    Returns:
+        Findings whose table has each sample's components, t-SNE position and place in the dendrogram.
+
+    Example:
+        >>> cellbasis.atlas.map(store, "linsley")
+    """
+    return sample_map(_load(store, datasets, level, cell_types), perplexity=perplexity, seed=seed)
 
 
 def tree(
-    store: "Store",
+    store: Store,
     datasets: Names = (),
     *,
     level: Level | None = None,
     cell_types: Names = (),
     root: str | None = None,
-    **options: Any,
+    bootstraps: int = 100,
+    seed: int = 0,
 ) -> Findings:
-    """The neighbour-joining tree of the types; `newick(findings.table)` exports it. Options: `bootstraps`, `seed`."""
+    """Join the cell types into a neighbour-joining tree.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        root: A cell type. Default: a progenitor, else the midpoint.
+        bootstraps: How many trees of resampled genes give the support.
+        seed: The same seed gives the same result.
+
+    Returns:
+        Findings with a row per branch. `cellbasis.atlas.newick(findings.table)` exports them.
+
+    Example:
+        >>> cellbasis.atlas.tree(store, "linsley")
+    """
     pool = _load(store, datasets, level, cell_types)
     root = known_types([root], pool.tree)[0] if root else None
-    return cell_type_tree(pool, root=root, progress=store.progress, **options)
+    return cell_type_tree(pool, root=root, bootstraps=bootstraps, seed=seed, progress=store.progress)
 
 
-def compare(store: "Store", datasets: Names = (), *, level: Level | None = None, **options: Any) -> Findings:
-    """Two datasets' types against each other, by correlation and by shared markers. Option: `genes`."""
+def compare(store: Store, datasets: Names = (), *, level: Level | None = None, genes: int = 1000) -> Findings:
+    """Compare two datasets' cell types, by correlation and by shared markers.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        genes: How many of the most variable genes to correlate.
+
+    Returns:
+        Findings whose table has `spearman` for each pair of types.
+
+    Example:
+        >>> cellbasis.atlas.compare(store, ["linsley", "corces"])
+    """
     names = as_list(datasets) or list(store.dataset.samples()["dataset"].unique())
     if len(names) != 2:
-        raise InputError(f"Name two datasets to compare, each with --dataset. Given: {listing(names) or 'none'}.")
+        raise InputError(
+            "Name two datasets to compare, with ", Option("datasets"), f". Given: {listing(names) or 'none'}."
+        )
     # One at a time, so that samples which both hold stay in both.
     first, second = (_load(store, name, level, ()) for name in names)
-    return compare_pools(first, second, **options)
+    return compare_pools(first, second, genes=genes)
 
 
+@spelt_out
 def enrich(
-    store: "Store | None",
+    store: Store | None,
     datasets: Names = (),
     *,
     gmt: GeneSetSource | None = None,
     genes: GeneListSource | None = None,
     cohort: "Source | None" = None,
+    samples: "Source | None" = None,
     group: str | None = None,
     baseline: str | None = None,
     paired_by: str | None = None,
-    sets: OwnSets = "modules",
+    sets: AtlasSets = "modules",
     background: GeneListSource | None = None,
     level: Level | None = None,
     cell_types: Names = (),
     min_set_size: int = 5,
     max_q: float = 0.05,
-    **read: Any,
+    **read: Unpack[ReadKeywords],
 ) -> Findings:
     """Hypergeometric tests of lists against sets. The atlas's own `sets` stand in for whichever side is not given.
 
     Args:
         store: May be None when both sides are given.
+        datasets: Stored datasets that give the atlas's sets and the background. Default: all.
         gmt: The sets: a GMT file, or genes by name.
         genes: The lists: a file, a table with a `gene` column, or genes by name.
-        cohort: Or take the lists from a bulk cohort: its genes that differ between each value of the sample column
-            `group` and `baseline`, within each value of `paired_by`. `samples` and the read options apply to it.
+        cohort: Or take the lists from a bulk cohort: its genes that differ between groups.
+        samples: The cohort's sample sheet.
+        group: The sheet's column that divides the cohort.
+        baseline: The group to compare with. Default: the first.
+        paired_by: Compare within each value of this column.
+        sets: Which of the atlas's gene sets to use.
         background: Only these genes could have been listed.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        min_set_size: Smaller sets are not tested.
+        max_q: The highest false discovery rate.
+
+    Returns:
+        Findings whose table has each list's enriched sets, with `overlap`, `p`, `q` and `genes`.
+
+    Example:
+        >>> cellbasis.atlas.enrich(None, genes="markers.tsv", gmt="reactome.gmt")
     """
     if genes is not None and cohort is not None:
-        raise InputError("Give --genes or --cohort, not both.")
+        raise InputError("Give ", Option("genes"), " or ", Option("cohort"), ", not both.")
     if gmt is None and genes is None and cohort is None:
         raise InputError(
-            "Say what to test: --gmt for the modules' functions, or --genes or --cohort to test against them."
+            "Say what to test: ",
+            Option("gmt"),
+            " for the modules' functions, or ",
+            Option("genes"),
+            " or ",
+            Option("cohort"),
+            " to test against them.",
         )
     if (cohort is None) != (group is None):
-        raise InputError("--cohort and --group go together: the samples, and the sheet's column that divides them.")
+        raise InputError(
+            Option("cohort"),
+            " and ",
+            Option("group"),
+            " go together: the samples, and the sheet's column that divides them.",
+        )
     known = None if gmt is None else read_gmt(gmt)
     lists = None if genes is None else read_gene_lists(genes)
-    bounds = [_members(found) for found in (known, background is not None and read_gene_lists(background)) if found]
+    candidates = None if background is None else read_gene_lists(background)
+    bounds = [members(found) for found in (known, candidates) if found]
     tables, notes = {}, []
     if cohort is not None and group is not None:
-        tests = changes.changed_genes(as_cohort(cohort, store, **read).expression, group, baseline, paired_by)
+        tests = changes.changed_genes(
+            as_cohort(cohort, store, samples=samples, **read).expression, group, baseline, paired_by
+        )
         tables["changed_genes"] = changed = tests[tests["q"] < changes.MAX_Q].reset_index(drop=True)
         lists = changes.changed_sets(changed)
         bounds.append(set(tests["gene"]))
@@ -151,109 +319,80 @@ def enrich(
     if lists is None or known is None or datasets:
         if store is None:
             raise InputError(
-                "Modules come from stored datasets, and there is no store. Make one with `cellbasis init`."
+                "Modules come from stored datasets, and there is no store. Make one with ", Verb("init"), "."
             )
         pool = _load(store, datasets, level, cell_types)
         bounds.append(set(pool.genes))
         notes += pool.notes
-        lists = _own_sets(store, pool, sets) if lists is None else lists
-        known = _own_sets(store, pool, sets) if known is None else known
+        lists = atlas_sets(pool, sets, store.progress) if lists is None else lists
+        known = atlas_sets(pool, sets, store.progress) if known is None else known
     universe = set.intersection(*bounds)
     if cohort is not None:  # that nothing relevant changed is a finding, not a fault
-        lists = {name: own for name, own in lists.items() if universe.intersection(own)}
+        lists = {name: listed for name, listed in lists.items() if universe.intersection(listed)}
     found = enrichment.enrichment(lists, known, universe, min_set_size=min_set_size, max_q=max_q)
     return Findings(found.kind, found.tables | tables, (*notes, *found.notes))
 
 
 def survey(
-    store: "Store",
+    store: Store,
     datasets: Names = (),
     *,
     level: Level | None = None,
     cell_types: Names = (),
     gmt: GeneSetSource | None = None,
 ) -> list[Findings]:
-    """Every analysis under its defaults. One that the data cannot support has no tables, and the reason as its note."""
+    """Run every analysis under its defaults.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        gmt: Gene sets to test the modules against: a GMT file, or genes by name.
+
+    Returns:
+        The findings of each. One that the data cannot support has no tables, and the reason as its note.
+
+    Example:
+        >>> cellbasis.atlas.survey(store, "linsley")
+    """
     known = None if gmt is None else read_gmt(gmt)
     reference = store.dataset.reference(datasets)
-    pool = _pool(reference, level, cell_types)
-    found = [
-        _attempt("map", partial(sample_map, pool)),
-        _attempt("tree", partial(cell_type_tree, pool, progress=store.progress)),
-        _attempt("markers", partial(find_markers, pool)),
-        _attempt("housekeeping", partial(find_housekeeping, pool)),
-        _attempt("composition", partial(mrna_composition, pool)),
-        of_markers := _attempt("modules", partial(marker_modules, pool)),
-        of_network := _attempt("coexpression", partial(coexpression_modules, pool, progress=store.progress)),
-    ]
-
-    def enriched() -> Findings:
-        if known is None:
-            raise InputError("Give gene sets with --gmt.")
-        lists = {
-            name: genes
-            for own in (of_markers, of_network)
-            if own.tables
-            for name, genes in enrichment.module_sets(own).items()
-        }
-        if not lists:
-            raise InputError("There are no modules to test.")
-        return enrichment.enrichment(lists, known, _members(known) & set(pool.genes))
-
-    def compared(*names: str) -> Findings:
-        if len(names) < 2:
-            raise InputError("There is only one dataset.")
-        first, second = (_pool(replace(reference, datasets={n: reference.datasets[n]}), level, ()) for n in names)
-        return compare_pools(first, second)
-
-    found.append(_attempt("enrich", enriched))
-    broadest, *others = sorted(reference.datasets, key=lambda n: -reference.datasets[n].samples["cell_type"].nunique())
-    pairs = [[broadest, other] for other in others[:MOST_COMPARISONS]]
-    found += [_attempt("compare", partial(compared, *pair)) for pair in pairs or [[broadest]]]
-    # What holds for the whole pool is said once.
-    return [
-        found[0],
-        *(replace(own, notes=tuple(n for n in own.notes if n not in found[0].notes)) for own in found[1:]),
-    ]
+    wanted = known_types(as_list(cell_types), reference.tree)
+    return survey_reference(reference, level, wanted, known, store.progress)
 
 
-def report(store: "Store", datasets: Names = (), **options: Any) -> str:
-    """`survey` as one self-contained HTML page."""
+def report(
+    store: Store,
+    datasets: Names = (),
+    *,
+    level: Level | None = None,
+    cell_types: Names = (),
+    gmt: GeneSetSource | None = None,
+) -> str:
+    """Join every analysis in one page.
+
+    Args:
+        store: The lab's store.
+        datasets: Stored datasets. Default: all.
+        level: Group cell types at this level of the tree. Default: as labelled.
+        cell_types: Only these types, with their subsets merged.
+        gmt: Gene sets to test the modules against: a GMT file, or genes by name.
+
+    Returns:
+        HTML that needs no other file.
+
+    Example:
+        >>> cellbasis.atlas.report(store, "linsley")
+    """
     from cellbasis.report.atlas_captions import CAPTIONS, FIGURE_DATA
     from cellbasis.report.html import findings_report
 
     named = listing(as_list(datasets), 4) or "all sorted datasets"
-    found = survey(store, datasets, **options)
+    found = survey(store, datasets, level=level, cell_types=cell_types, gmt=gmt)
     return findings_report(f"Atlas of {named}", found, captions=CAPTIONS, hidden=FIGURE_DATA)
 
 
-def _load(store: "Store", datasets: Names, level: Level | None, cell_types: Names) -> Pool:
-    return _pool(store.dataset.reference(datasets), level, cell_types)
-
-
-def _pool(reference: Reference, level: Level | None, cell_types: Names) -> Pool:
+def _load(store: Store, datasets: Names, level: Level | None, cell_types: Names) -> Pool:
+    reference = store.dataset.reference(datasets)
     return pool_samples(reference, known_types(as_list(cell_types), reference.tree)).at_level(level)
-
-
-def _own_sets(store: "Store", pool: Pool, sets: OwnSets) -> dict[str, list[str]]:
-    if sets not in get_args(OwnSets):
-        raise InputError(f"There are no sets {sets!r}. Choose from {listing(get_args(OwnSets))}.")
-    if sets == "markers":
-        found = enrichment.gene_sets(find_markers(pool, scale="tpm_tmm").table, "cell_type")
-    else:
-        own = marker_modules(pool) if sets == "modules" else coexpression_modules(pool, progress=store.progress)
-        found = enrichment.module_sets(own)
-    if not found:
-        raise InputError(f"These datasets give no {sets} to test. Add samples, or choose other --sets.")
-    return found
-
-
-def _members(sets: dict[str, list[str]]) -> set[str]:
-    return set[str]().union(*sets.values())
-
-
-def _attempt(name: str, analysis: Callable[[], Findings]) -> Findings:
-    try:
-        return analysis()
-    except InputError as error:
-        return Findings(f"atlas-{name}", {}, (f"Not run. {error}",))

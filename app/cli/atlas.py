@@ -6,23 +6,27 @@ from typing import Annotated, Any
 import typer
 
 import cellbasis
-from cellbasis.analysis.atlas.options import OwnSets, Scale
+from cellbasis.analysis.atlas.options import (
+    MAX_Q,
+    AtlasSets,
+    HousekeepingKeywords,
+    MarkerKeywords,
+    ModuleKeywords,
+    NetworkKeywords,
+)
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.options import Datasets, Json, Output, Plot
 from cellbasis.cli.output import check_outputs, say, show_findings
 from cellbasis.core.options import Level
 
-app = options.group("Explore the sorted datasets: markers, modules, maps and trees.")
+app = options.group("Explore sorted cells: markers, modules, maps, trees.")
 
 Groups = Annotated[Level | None, typer.Option("--level", help="Group cell types at this level. Default: as labelled.")]
 CellTypes = Annotated[
     list[str] | None, typer.Option("--cell-type", help="Only this type, with its subsets merged; repeatable.")
 ]
-FoldChange = Annotated[float, typer.Option(help="A marker's log2 fold change is above this.")]
-MaxQ = Annotated[float, typer.Option(help="The highest false discovery rate.")]
-MinSize = Annotated[int, typer.Option(help="The fewest genes in a module.")]
-DeepSplit = Annotated[int, typer.Option(help="From 0 to 4; higher gives more and smaller modules.")]
+MaxQ = Annotated[float, typer.Option(help=MAX_Q)]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Gmt = Annotated[Path | None, typer.Option(help="Gene sets, as a GMT file.")]
 
@@ -30,64 +34,52 @@ NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
 
 
 @app.command()
+@options.shared(MarkerKeywords)
 def markers(
     datasets: Datasets = None,
     level: Groups = None,
     cell_types: CellTypes = None,
-    scale: Annotated[Scale, typer.Option(help="Test TPM, or TPM scaled by TMM.", case_sensitive=False)] = "tpm",
-    min_log2_fold_change: FoldChange = 2.0,
-    max_q: MaxQ = 0.05,
     output: Output = None,
     plot: Plot = None,
     as_json: Json = False,
+    **chosen: Any,
 ) -> None:
     """Find each cell type's markers by limma-voom."""
     check_outputs(output, plot)
-    chosen = {"scale": scale, "min_log2_fold_change": min_log2_fold_change, "max_q": max_q}
     found = cellbasis.atlas.markers(the_store(), datasets or (), level=level, cell_types=cell_types or (), **chosen)
     show_findings(found, as_json, output, plot)
 
 
 @app.command()
+@options.shared(ModuleKeywords)
 def modules(
     datasets: Datasets = None,
     level: Groups = None,
     cell_types: CellTypes = None,
-    min_log2_fold_change: FoldChange = 4.0,
-    max_q: MaxQ = 0.005,
-    min_size: MinSize = 20,
-    deep_split: DeepSplit = 1,
     output: Output = None,
     plot: Plot = None,
     as_json: Json = False,
+    **chosen: Any,
 ) -> None:
     """Cluster the strongest markers into modules."""
     check_outputs(output, plot)
-    chosen = {
-        "min_log2_fold_change": min_log2_fold_change,
-        "max_q": max_q,
-        "min_size": min_size,
-        "deep_split": deep_split,
-    }
     found = cellbasis.atlas.modules(the_store(), datasets or (), level=level, cell_types=cell_types or (), **chosen)
     show_findings(found, as_json, output, plot)
 
 
 @app.command()
+@options.shared(NetworkKeywords)
 def coexpression(
     datasets: Datasets = None,
     level: Groups = None,
     cell_types: CellTypes = None,
-    power: Annotated[int, typer.Option(help="Correlations are raised to this power.")] = 6,
-    min_size: MinSize = 20,
-    deep_split: DeepSplit = 1,
     output: Output = None,
     plot: Plot = None,
     as_json: Json = False,
+    **chosen: Any,
 ) -> None:
-    """Find modules of co-expressed genes, and each gene's connectivity."""
+    """Find modules of co-expressed genes."""
     check_outputs(output, plot)
-    chosen = {"power": power, "min_size": min_size, "deep_split": deep_split}
     found = cellbasis.atlas.coexpression(
         the_store(), datasets or (), level=level, cell_types=cell_types or (), **chosen
     )
@@ -95,20 +87,18 @@ def coexpression(
 
 
 @app.command()
+@options.shared(HousekeepingKeywords)
 def housekeeping(
     datasets: Datasets = None,
     cell_types: CellTypes = None,
-    min_mean: Annotated[float, typer.Option(help="The mean of log2(TPM_TMM + 1) is above this.")] = 5.0,
-    max_sd: Annotated[float, typer.Option(help="Its standard deviation is below this.")] = 1.0,
     output: Output = None,
     plot: Plot = None,
     as_json: Json = False,
+    **chosen: Any,
 ) -> None:
-    """List the genes that are high and steady in every cell type."""
+    """List genes that are high and steady in every type."""
     check_outputs(output, plot)
-    found = cellbasis.atlas.housekeeping(
-        the_store(), datasets or (), cell_types=cell_types or (), min_mean=min_mean, max_sd=max_sd
-    )
+    found = cellbasis.atlas.housekeeping(the_store(), datasets or (), cell_types=cell_types or (), **chosen)
     show_findings(found, as_json, output, plot)
 
 
@@ -141,9 +131,9 @@ def sample_map(
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Place the samples by PCA, t-SNE and hierarchical clustering."""
+    """Map the samples by PCA, t-SNE and clustering."""
     check_outputs(output, plot)
-    chosen = {"perplexity": perplexity, "seed": seed}
+    chosen: dict[str, Any] = {"perplexity": perplexity, "seed": seed}
     found = cellbasis.atlas.map(the_store(), datasets or (), level=level, cell_types=cell_types or (), **chosen)
     show_findings(found, as_json, output, plot)
 
@@ -183,7 +173,7 @@ def compare(
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Compare two datasets' cell types, by correlation and by shared markers."""
+    """Compare two datasets' cell types."""
     check_outputs(output, plot)
     show_findings(cellbasis.atlas.compare(the_store(), datasets or (), level=level, genes=genes), as_json, output, plot)
 
@@ -199,7 +189,7 @@ def enrich(
     group: Annotated[str | None, typer.Option(help="The sheet's column that divides the cohort.")] = None,
     baseline: Annotated[str | None, typer.Option(help="The group to compare with. Default: the first.")] = None,
     paired_by: Annotated[str | None, typer.Option(help="Compare within each value of this column.")] = None,
-    sets: Annotated[OwnSets, typer.Option(help="Which of the atlas's gene sets to use.")] = "modules",
+    sets: Annotated[AtlasSets, typer.Option(help="Which of the atlas's gene sets to use.")] = "modules",
     background: Annotated[Path | None, typer.Option(help="The genes that could have been listed.")] = None,
     level: Groups = None,
     cell_types: CellTypes = None,
@@ -210,7 +200,10 @@ def enrich(
     as_json: Json = False,
     **read: Any,
 ) -> None:
-    """Test modules or gene lists against a GMT file, or a cohort's changed genes against the modules."""
+    """Test gene lists or modules for enrichment.
+
+    Test modules or lists against a GMT file, or a cohort's changed genes against the modules.
+    """
     check_outputs(output, plot, inputs=(gmt, genes, cohort, samples, background, *read.values()))
     found = cellbasis.atlas.enrich(
         optional_store(),

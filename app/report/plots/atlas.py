@@ -82,9 +82,9 @@ def housekeeping_figure(findings: Findings) -> Figure:
     figure = new_figure(7, 4.8)
     axes = tidy(figure.subplots())
     for steady, name, colour in ((False, "Other genes", MUTED), (True, "Housekeeping", PALETTE[0])):
-        own = genes[genes["housekeeping"] == steady]
+        rows = genes[genes["housekeeping"] == steady]
         axes.scatter(
-            own["mean"], own["sd"], 4, colour, alpha=0.5, lw=0, rasterized=True, label=f"{name} ({len(own):,})"
+            rows["mean"], rows["sd"], 4, colour, alpha=0.5, lw=0, rasterized=True, label=f"{name} ({len(rows):,})"
         )
     backing = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5}
     for gene, row in genes[genes.index.isin(FAMILIAR)].iterrows():
@@ -122,7 +122,7 @@ def map_figure(findings: Findings) -> Figure:
     tree = dendrogram(findings.tables["merges"].to_numpy(float), no_plot=True)
     panels["d"].plot((np.array(tree["icoord"]).T + 5) / 10, np.array(tree["dcoord"]).T, color=MUTED, lw=0.7)
     drop = -0.04 * findings.tables["merges"]["height"].max()
-    for name, own in samples.groupby("cell_type"):
+    for name, rows in samples.groupby("cell_type"):
         look: dict[str, Any] = {
             "color": palette[name],
             "marker": shapes[name],
@@ -131,9 +131,9 @@ def map_figure(findings: Findings) -> Figure:
             "mec": "white",
             "mew": 0.3,
         }
-        panels["p"].plot(own["pc1"], own["pc2"], **look)
-        panels["t"].plot(own["tsne1"], own["tsne2"], **look)
-        panels["d"].plot(own["dendrogram_order"], np.full(len(own), drop), **look)
+        panels["p"].plot(rows["pc1"], rows["pc2"], **look)
+        panels["t"].plot(rows["tsne1"], rows["tsne2"], **look)
+        panels["d"].plot(rows["dendrogram_order"], np.full(len(rows), drop), **look)
     tidy(panels["p"]).set(title="PCA", xlabel=f"PC1 ({shares[0]:.0%})", ylabel=f"PC2 ({shares[1]:.0%})")
     tidy(panels["t"]).set(title="t-SNE", xticks=[], yticks=[])
     tidy(panels["d"]).set(title="Complete linkage", xticks=[], ylabel="Euclidean distance", xlim=(0, len(samples) + 1))
