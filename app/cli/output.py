@@ -12,6 +12,8 @@ from cellbasis.cli.progress import bars
 from cellbasis.cli.wording import in_shell
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import worded
+from cellbasis.output.files import check_destinations, save_bytes, save_files, save_table
+from cellbasis.output.suffixes import table_suffixes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,17 +29,21 @@ def say(*notes: str) -> None:
         print(_harmless(worded(note, in_shell)), file=sys.stderr)
 
 
-def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
-    """Call before the work, so that nothing is stored for a command that then cannot write its result."""
-    from cellbasis.output.files import check_destination
+def table_file(path: Path | None) -> Path | None:
+    """The `callback` of an option that names a table to write: it refuses a suffix that cannot be written."""
+    if path:
+        table_suffixes(path)
+    return path
 
-    for path in filter(None, outputs):
-        check_destination(path, *inputs)
+
+def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
+    """Call before the work, with all of a command's files, so that nothing is stored for one that then cannot write."""
+    check_destinations(filter(None, outputs), inputs)
 
 
 def show_table(table: "pd.DataFrame", as_json: bool = False, output: Path | None = None) -> None:
     """Aligned and rounded for a terminal; otherwise tab-separated, with every digit."""
-    from cellbasis.output.files import save_table
+    from cellbasis.cli.record_text import table_text
     from cellbasis.output.json_values import to_json
     from cellbasis.output.table_formats import table_bytes
 
@@ -45,29 +51,23 @@ def show_table(table: "pd.DataFrame", as_json: bool = False, output: Path | None
     if output:
         save_table(table, output)
     elif as_json:
-        sys.stdout.write(to_json(table))
+        sys.stdout.write(to_json(table, in_shell))
     elif sys.stdout.isatty():
-        print(_aligned(table))
+        print(_harmless(table_text(table)))
     else:
         sys.stdout.write(table_bytes(table).decode())
 
 
 def show_record(record: Mapping[str, Any], as_json: bool = False) -> None:
     """A record in full: its values, then its tables, then its notes."""
-    import pandas as pd
-
-    from cellbasis.output.json_values import plain, to_json
+    from cellbasis.cli.record_text import record_text
+    from cellbasis.output.json_values import to_json
 
     bars.clear()
     if as_json:
         sys.stdout.write(to_json(record, in_shell))
-        return
-    tables = {name: part for name, part in record.items() if isinstance(part, pd.DataFrame)}
-    values = plain({name: part for name, part in record.items() if name not in (*tables, "notes")})
-    blocks = ["\n".join(_lines(values))]
-    blocks += [f"{name}:\n{_aligned(table)}" for name, table in tables.items() if len(table)]
-    blocks.append("\n".join(worded(note, in_shell) for note in record.get("notes", ())))
-    print(_harmless("\n\n".join(filter(None, blocks))))
+    else:
+        print(_harmless(record_text(record)))
 
 
 def show_outcome(record: Mapping[str, Any], as_json: bool = False) -> None:
@@ -91,18 +91,15 @@ def show_findings(
 
 
 def save_figures(findings: "Findings", plot: Path) -> None:
-    from cellbasis.output.files import save_bytes
     from cellbasis.report.figures import figure_files
 
-    for path, image in figure_files(findings, plot).items():
-        save_bytes(image, path)
+    save_files(figure_files(findings, plot))
 
 
 @contextmanager
 def label_map_on_refusal(name: str) -> Iterator[None]:
     """If labels are not known, write the map to edit, without overwriting one that may have been edited already."""
     from cellbasis.ingest.sheets.labels import UnknownLabelsError
-    from cellbasis.output.files import save_bytes
     from cellbasis.output.table_formats import table_bytes
 
     try:
@@ -114,28 +111,6 @@ def label_map_on_refusal(name: str) -> Iterator[None]:
         say(error.message)
         save_bytes(content, path)
         raise InputError(f"Nothing was stored. Fill in {path}, then give it with --labels {path}") from error
-
-
-def _aligned(table: "pd.DataFrame") -> str:
-    if table.empty:
-        return "(no rows)"
-    table = table.reset_index() if any(table.index.names) else table
-    times = table.select_dtypes("datetime").columns
-    table = table.assign(**{name: table[name].dt.floor("s") for name in times})
-    return _harmless(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
-
-
-def _lines(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    for name, value in values.items():
-        if value is None or value in ([], {}, ""):
-            continue
-        if isinstance(value, list) and isinstance(value[0], dict):
-            value = dict(enumerate(value, 1))
-        if isinstance(value, dict):
-            yield f"{indent}{name}:"
-            yield from _lines(value, indent + "  ")
-        else:
-            yield f"{indent}{name}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _harmless(text: str) -> str:

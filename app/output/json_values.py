@@ -20,12 +20,11 @@ def plain(value: Any, wording: Wording = in_python) -> Any:
         return plain({**value.tables, "notes": value.notes}, wording)
     if isinstance(value, pd.DataFrame):
         table = flat(value)
-        return [
-            dict(zip(map(str, table.columns), map(plain, row), strict=True)) for row in table.itertuples(index=False)
-        ]
-    if isinstance(value, Mapping):
+        names = [str(name) for name in table.columns]
+        return [plain(dict(zip(names, row, strict=True)), wording) for row in table.itertuples(index=False, name=None)]
+    if isinstance(value, Mapping | pd.Series):
         return {str(name): plain(part, wording) for name, part in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, list | tuple | np.ndarray | pd.Index):
         return [plain(part, wording) for part in value]
     if isinstance(value, Message):
         return worded(value, wording)

@@ -1,43 +1,125 @@
-"""A table as the bytes of each file format."""
+"""A table as the bytes of each file format. `cellbasis.ingest` reads every one of them back."""
 
+import csv
+import gzip
 import io
-import re
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.errors import InputError, listing
+from cellbasis.ingest.text.formulas import guarded
 from cellbasis.output.json_values import flat, to_json
+from cellbasis.output.suffixes import TAB_SEPARATED
 
-XLSX_ROWS, XLSX_COLUMNS = 1_048_575, 16_384
-FORMULA_START = re.compile(r"^(?=\s*[-=+@])")
+XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
-    """The table as `.csv`, `.xlsx`, `.json` or `.parquet`; any other suffix gives tab-separated text.
+    """The table in the format of one of `TABLE_SUFFIXES`."""
+    write = WRITERS.get(suffix.lower())
+    if write is None:
+        raise InputError(f"A table cannot be written as {suffix}. Choose {listing(filter(None, WRITERS), 9)}.")
+    return write(flat(table))
 
-    A spreadsheet would run text that starts with = + - or @ as a formula. xlsx marks it as text; CSV cannot, so there
-    it gets a leading apostrophe. TSV is for programs, and keeps it as it is.
-    """
-    table, suffix = flat(table), suffix.lower()
-    if suffix == ".json":
-        return to_json(table).encode()
-    if suffix == ".parquet":
-        return bytes(table.to_parquet(index=False))
-    if suffix == ".csv":
-        return bytes(table.map(_defused).rename(columns=_defused).to_csv(index=False).encode())
-    if suffix != ".xlsx":
-        return bytes(table.to_csv(sep="\t", index=False).encode())
+
+def _tsv(table: pd.DataFrame) -> bytes:
+    """For programs, so text that a spreadsheet would run stays as it is."""
+    return _delimited(_with_text(table, lambda text: guarded(text) if text.startswith("'") else text), "\t")
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    return _delimited(_with_text(table, guarded), ",")
+
+
+def _delimited(table: pd.DataFrame, delimiter: str) -> bytes:
+    text = table.to_csv(sep=delimiter, index=False, lineterminator="\n")
+    # Only quotes can show that a header's tab or semicolon is not the delimiter.
+    if delimiter == "," and any(mark in str(name) for name in table.columns for mark in "\t;"):
+        text = table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return bytes(text.encode())
+
+
+def _xlsx(table: pd.DataFrame) -> bytes:
     if len(table) > XLSX_ROWS or len(table.columns) > XLSX_COLUMNS:
         raise InputError("The table is too large for a spreadsheet. Write it as .tsv or .parquet.")
     book = io.BytesIO()
-    with pd.ExcelWriter(book, engine="xlsxwriter") as writer:
+    with pd.ExcelWriter(book, engine="xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as writer:
         sheet = writer.book.add_worksheet("cellbasis")
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell) if cell[2] else None)
+        sheet.add_write_handler(str, _write_as_text)
         table.to_excel(writer, sheet_name="cellbasis", index=False, freeze_panes=(1, 1))
         sheet.autofit()
     return book.getvalue()
 
 
-def _defused(cell: Any) -> Any:
-    return FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
+def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
+    if len(text) > XLSX_CHARACTERS:
+        raise InputError("The table has text that is too long for a spreadsheet's cell. Write it as .tsv or .parquet.")
+    return sheet.write_string(row, column, text, *style) if text else None
+
+
+def _json(table: pd.DataFrame) -> bytes:
+    _require_distinct_columns(table, "JSON")
+    return to_json(table).encode()
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    import pyarrow as pa
+
+    _require_distinct_columns(table, "Parquet")
+    table = table.rename(columns=str)
+    try:
+        return bytes(table.to_parquet(index=False))
+    except pa.ArrowException:  # a column that mixes text and numbers
+        mixed = [name for name, kind in table.dtypes.items() if pd.api.types.is_object_dtype(kind)]
+        return bytes(table.astype(dict.fromkeys(mixed, "str")).to_parquet(index=False))
+
+
+def _rds(table: pd.DataFrame) -> bytes:
+    """A data frame for R's `readRDS`."""
+    from rdata.conversion import convert_python_to_r_data
+    from rdata.unparser import unparse_data
+
+    _require_distinct_columns(table, "R")
+    columns = {str(name): _r_column(column) for name, column in table.reset_index(drop=True).items()}
+    frame = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(table) + 1))
+    return gzip.compress(unparse_data(convert_python_to_r_data(frame), file_type="rds"), 6, mtime=0)
+
+
+def _r_column(column: pd.Series) -> pd.Series:
+    column = column.infer_objects()
+    if column.dtype.kind == "b":
+        return column.astype("boolean")
+    if column.dtype.kind in "iuf":
+        return column.astype(float)
+    return column.astype("str").astype(pd.StringDtype("python"))
+
+
+def _with_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """The table with each name and each cell of text changed."""
+
+    def changed(cell: Any) -> Any:
+        return change(cell) if isinstance(cell, str) else cell
+
+    table = table.rename(columns=changed)
+    for position, kind in enumerate(table.dtypes):
+        if kind.kind not in "biufmM":
+            cells = [changed(cell) for cell in table.iloc[:, position]]
+            table.isetitem(position, pd.Series(cells, index=table.index, dtype=object))
+    return table
+
+
+def _require_distinct_columns(table: pd.DataFrame, format: str) -> None:
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"{format} cannot hold two columns named {listing(repeated)}. Write the table as .tsv.")
+
+
+WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
+    **dict.fromkeys(TAB_SEPARATED, _tsv),
+    ".csv": _csv,
+    ".xlsx": _xlsx,
+    ".json": _json,
+    ".parquet": _parquet,
+    ".rds": _rds,
+}

@@ -3,15 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import platformdirs
 
-from cellbasis.core.errors import InputError
+from cellbasis.ingest.atomic import replacing
 
 
 def cache_folder() -> Path:
@@ -39,15 +36,3 @@ def is_intact(path: Path) -> bool:
         return bool(json.loads(record_of(path).read_bytes())["sha256"] == sha256(path))
     except (OSError, ValueError, KeyError, TypeError):
         return False
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to write that becomes `path` only if all goes well. It has the same name, for the sake of messages."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-            yield (draft := Path(folder, path.name))
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another folder.") from error

@@ -12,7 +12,8 @@ from urllib3.util import Retry
 
 from cellbasis.core.errors import DownloadError, InputError
 from cellbasis.core.progress import Progress, silent
-from cellbasis.ingest.fetch.cache import is_intact, replacing, write_record
+from cellbasis.ingest.atomic import replacing
+from cellbasis.ingest.fetch.cache import is_intact, write_record
 
 INTERVAL = 0.35
 """Seconds between requests, retries and redirects included. NCBI allows three requests a second."""
@@ -67,7 +68,7 @@ def download(
     """Fill `path` from `address`, unless it is filled already. Nothing is kept for which `check` raises InputError."""
     if is_intact(path):
         return path
-    with replacing(path) as draft:
+    with replacing(path, make_folders=True) as draft:
         try:
             _transfer(address, draft, limit, progress)
         except requests.RequestException as error:

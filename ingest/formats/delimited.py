@@ -1,6 +1,16 @@
 """Delimited text: whatever no other format recognises."""
 
-from cellbasis.ingest.formats.format import TableFormat
-from cellbasis.ingest.text.rows import read_records
+from dataclasses import replace
 
-FORMAT = TableFormat("delimited text", lambda file: True, read_records)
+from cellbasis.ingest.formats.format import TableFormat
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.formulas import unguarded
+from cellbasis.ingest.text.rows import Records, read_records
+
+
+def read(file: File) -> Records:
+    records = read_records(file)
+    return replace(records, rows=((number, unguarded(text)) for number, text in records.rows))
+
+
+FORMAT = TableFormat("delimited text", lambda file: True, read)

@@ -21,10 +21,10 @@ from cellbasis.ingest.formats import (
     star,
     workbook,
 )
-from cellbasis.ingest.formats.folder import read_folder, sample_name
+from cellbasis.ingest.formats.folder import folder_files, read_folder, sample_name
 from cellbasis.ingest.formats.format import ExpressionFormat, TableFormat
 from cellbasis.ingest.options import ReadOptions, Source
-from cellbasis.ingest.text.files import open_file, source_name
+from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_frame, matrix_from_records
 from cellbasis.ingest.text.rows import DELIMITERS, Records
 
@@ -61,6 +61,15 @@ def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
     if format is delimited.FORMAT and isinstance(table, Records):
         return f"{DELIMITERS[table.delimiter]}-{format.name}", table
     return format.name, table
+
+
+def is_in_quantifier_folder(path: Path, folder: Path) -> bool:
+    """A folder that only shares its name with a cohort or a basis holds no quantifier output."""
+    paths = folder_files(folder)
+    if not any(map(path.samefile, paths)):
+        return False
+    tools = [format for format in EXPRESSION_FORMATS if format.endings]
+    return any(tool.recognises(file) for file in map(File, paths) for tool in tools)
 
 
 def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix]:

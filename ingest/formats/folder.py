@@ -51,13 +51,18 @@ def read_folder(folder: Path, formats: Sequence[ExpressionFormat], options: Read
     return tool.name, replace(first, name=name, columns=columns, values=values, notes=tuple(dict.fromkeys(notes)))
 
 
-def _find_files(folder: Path, formats: Sequence[ExpressionFormat]) -> tuple[ExpressionFormat, dict[str, Path]]:
-    name = source_name(folder)
+def folder_files(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, but for hidden ones."""
     entries = list(islice(folder.rglob("*"), limits.MAX_FOLDER_ENTRIES + 1))
-    limits.require_within(name, len(entries), limits.MAX_FOLDER_ENTRIES, "files")
+    limits.require_within(source_name(folder), len(entries), limits.MAX_FOLDER_ENTRIES, "files")
     # glob does not follow links to folders, which is how pipelines often gather their samples.
     entries += [path for link in entries if link.is_symlink() and link.is_dir() for path in link.glob("*")]
-    paths = sorted(p for p in entries if p.is_file() and not any(s[0] == "." for s in p.relative_to(folder).parts))
+    return sorted(p for p in entries if p.is_file() and not any(s[0] == "." for s in p.relative_to(folder).parts))
+
+
+def _find_files(folder: Path, formats: Sequence[ExpressionFormat]) -> tuple[ExpressionFormat, dict[str, Path]]:
+    name = source_name(folder)
+    paths = folder_files(folder)
     found = {path: next((f for f in formats if f.recognises(file)), None) for path in paths for file in [File(path)]}
     tools = {format.name: format for format in found.values() if format}
     if len(tools) != 1:

@@ -12,7 +12,7 @@ import pandas as pd
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError, listing
 from cellbasis.core.progress import Progress, silent
-from cellbasis.ingest.fetch.cache import replacing
+from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.fetch.geo.archive import Archive, checked_accession
 from cellbasis.ingest.fetch.geo.proposals import propose_sheet
 from cellbasis.ingest.formats.geo import GeoFile, read_geo
@@ -171,6 +171,6 @@ def _write_lines(path: Path, *parts: Iterable[str]) -> None:
 
 def _copied(source: Path, folder: Path) -> Path:
     if (copy := folder / source.name) != source:
-        with replacing(copy) as draft:
+        with replacing(copy, make_folders=True) as draft:
             shutil.copyfile(source, draft)
     return copy

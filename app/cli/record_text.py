@@ -1,0 +1,65 @@
+"""Tables and records as text for a terminal."""
+
+from collections.abc import Iterator, Mapping
+from textwrap import indent
+from typing import Any
+
+import pandas as pd
+
+from cellbasis.cli.wording import in_shell
+from cellbasis.core.messages import worded
+from cellbasis.core.records import Findings
+from cellbasis.output.json_values import flat, plain
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """Aligned and rounded."""
+    if table.empty:
+        return "(no rows)"
+    table = flat(table)
+    times = table.select_dtypes("datetime").columns
+    table = table.assign(**{name: table[name].dt.floor("s") for name in times})
+    return str(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
+
+
+def record_text(record: Mapping[str, Any]) -> str:
+    """A record in full: its values, then its tables, then its notes. What is empty is left out."""
+    tables = {name: part for name, part in record.items() if isinstance(part, pd.DataFrame)}
+    values = {name: part for name, part in record.items() if name not in (*tables, "notes")}
+    blocks = ["\n".join(_field_lines(values))]
+    blocks += [f"{name}:\n{table_text(table)}" for name, table in tables.items() if len(table)]
+    blocks.append("\n".join(worded(note, in_shell) for note in record.get("notes", ())))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _field_lines(record: Mapping[Any, Any]) -> Iterator[str]:
+    for name, value in record.items():
+        block = _block(value)
+        if block:
+            yield f"{name}:\n{indent(block, '  ')}"
+        elif block is None and (text := _inline(value)):
+            yield f"{name}: {text}"
+
+
+def _block(value: object) -> str | None:
+    """The lines of a value that has parts, or None for one that fits beside its name."""
+    match value:
+        case pd.DataFrame():
+            return table_text(value) if len(value) else ""
+        case Findings():
+            return record_text({**value.tables, "notes": value.notes})
+        case Mapping():
+            return "\n".join(_field_lines(value))
+        case [Mapping(), *_]:
+            return "\n".join(_field_lines(dict(enumerate(value, 1))))
+    return None
+
+
+def _inline(value: object) -> str:
+    match plain(value, in_shell):
+        case None:
+            return ""
+        case list(parts):
+            return ", ".join(map(str, parts))
+        case simple:
+            return str(simple)
