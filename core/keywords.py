@@ -25,6 +25,7 @@ class Meaning:
         is_file: Python takes a path or a table, the command line a path and the web app an upload.
         choices: The allowed values, if the type is `str`.
         typed_as: The type that is typed or sent, if Python takes more kinds of value than that.
+        flag: What the command line calls it, if that is not its keyword.
     """
 
     text: str
@@ -33,6 +34,7 @@ class Meaning:
     is_file: bool = False
     choices: tuple[str, ...] = ()
     typed_as: Any = None
+    flag: str | None = None
 
 
 def declared(group: Any) -> dict[str, tuple[Any, Meaning]]:

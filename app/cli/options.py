@@ -81,13 +81,14 @@ def shared(group: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 def _parameter(name: str, kind: Any, meaning: Meaning) -> inspect.Parameter:
     text, default = meaning.text, meaning.default
+    kind = meaning.typed_as or kind
     if meaning.is_file:
         kind = Path | None
     elif kind == Sequence[str]:
         kind, text, default = list[str] | None, f"{text} Repeatable.", None
-    flag = "--" + name.replace("_", "-")
+    flag = meaning.flag or "--" + name.replace("_", "-")
     option = typer.Option(flag, help=text, metavar="|".join(meaning.choices) or None, case_sensitive=False)
-    annotation: Any = Annotated[meaning.typed_as or kind, option]
+    annotation: Any = Annotated[kind, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

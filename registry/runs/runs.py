@@ -61,8 +61,13 @@ def result_hash(result: Deconvolution) -> str:
     return hash_document([*map(hash_matrix, numbers), result.fit["fit_flags"].tolist()])
 
 
-def record(database: Database, expression: Expression, basis: Basis, result: Deconvolution) -> Deconvolution:
-    """Store a result under the cohort, basis and version that its provenance names, and give it back with its id."""
+def record(
+    database: Database, expression: Expression, basis: Basis, result: Deconvolution, *, named: bool = True
+) -> Deconvolution:
+    """Store a result under the cohort, basis and version that its provenance names, and give it back with its id.
+
+    Unless the user `named` it, a run whose values are a stored cohort's takes that cohort's name.
+    """
     stored_input, stored_basis = expression_values.HashedExpression.of(expression), bases.HashedBasis.of(basis)
     rows, digest = _sample_rows(result), result_hash(result)
     details = {
