@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from cellbasis.cli import wording
+from cellbasis.cli.output import table_file
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, declared
 from cellbasis.core.options import FIGURE_FORMATS, Level
@@ -24,7 +25,10 @@ def _figure_file(path: Path | None) -> Path | None:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Write to this .tsv, .csv, .xlsx, .json or .parquet file.")
+    Path | None,
+    typer.Option(
+        "--output", "-o", callback=table_file, help="Write to this .tsv, .csv, .xlsx, .json, .parquet or .rds file."
+    ),
 ]
 Plot = Annotated[
     Path | None, typer.Option(callback=_figure_file, help="Draw the figure into this .svg, .png or .pdf file.")
