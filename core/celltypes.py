@@ -24,6 +24,10 @@ NOT_IMMUNE = ("erythroid cell", "platelet", "megakaryocyte")
 REMAINDER = "other cell"
 """What is left over after the named types of a matrix or a measurement."""
 
+SOLID_TISSUE = "solid tissue"
+UNDESCRIBED = (SOLID_TISSUE, "cell line", MALIGNANT, REMAINDER)
+"""Labels whose samples are each of their own kind. They show a tissue matrix what cells with no column express."""
+
 LIST_TYPES = Verb("types list")
 
 

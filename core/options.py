@@ -10,6 +10,8 @@ BUILT_IN = "blood"
 """The default matrix."""
 BUILT_IN_TISSUE = "tissue"
 """The matrix for tumours and other solid tissue."""
+BUILT_INS = (BUILT_IN, BUILT_IN_TISSUE)
+"""The matrices that ship with cellbasis."""
 PUBLISHED = ("immunostates", "abis-seq", "abis-microarray")
 """The matrices that `basis fetch` downloads."""
 FIGURE_FORMATS = ("svg", "png", "pdf")

@@ -1,4 +1,4 @@
-"""Matrices that need no import: the built-in one, and published ones that have been fetched.
+"""Matrices that need no import: the built-in ones, and published ones that have been fetched.
 
 A store takes one in as version 1 when a run or a child first depends on it. From then on the name means the store's
 copy, whatever later releases ship.
@@ -13,12 +13,13 @@ from importlib.resources import files
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import NotFoundError
-from cellbasis.core.options import BUILT_IN, PUBLISHED
+from cellbasis.core.messages import Verb
+from cellbasis.core.options import BUILT_IN, BUILT_INS, PUBLISHED
 
 
 @cache
-def built_in() -> Basis:
-    packed = files("cellbasis.registry.versions").joinpath(f"data/{BUILT_IN}.json.gz").read_bytes()
+def built_in(name: str = BUILT_IN) -> Basis:
+    packed = files("cellbasis.registry.versions").joinpath(f"data/{name}.json.gz").read_bytes()
     return Basis.from_document(json.loads(gzip.decompress(packed)))
 
 
@@ -28,6 +29,6 @@ def supplied(name: str, tree: CellTypeTree) -> Basis | None:
         from cellbasis.ingest.fetch.published import cached_basis
 
         if (basis := cached_basis(name, tree)) is None:
-            raise NotFoundError(f"{name} is not here yet. Get it with `cellbasis basis fetch {name}`.")
+            raise NotFoundError(f"{name} is not here yet. Get it with ", Verb("basis fetch", (name,)), ".")
         return basis
-    return replace(built_in()) if name == BUILT_IN else None
+    return replace(built_in(name)) if name in BUILT_INS else None
