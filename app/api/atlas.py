@@ -19,8 +19,7 @@ from cellbasis.analysis.atlas.options import (
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.survey import atlas_sets, members, survey_reference
-from cellbasis.analysis.atlas.tree import cell_type_tree
-from cellbasis.analysis.atlas.tree import newick as newick
+from cellbasis.analysis.atlas.tree import cell_type_tree, newick
 from cellbasis.api.inputs import as_cohort, as_list
 from cellbasis.api.store import Store
 from cellbasis.api.vocabulary import known_types
@@ -31,6 +30,21 @@ from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_sets import GeneListSource, GeneSetSource, read_gene_lists, read_gmt
+
+__all__ = [
+    "coexpression",
+    "compare",
+    "composition",
+    "enrich",
+    "housekeeping",
+    "map",
+    "markers",
+    "modules",
+    "newick",
+    "report",
+    "survey",
+    "tree",
+]
 
 Names = str | Sequence[str]
 

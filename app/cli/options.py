@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cellbasis.cli import wording
+from cellbasis.cli.help import Command, Group
 from cellbasis.cli.output import table_file
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, declared
@@ -44,15 +44,6 @@ Parameters = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VAL
 RollUp = Annotated[Level | None, typer.Option("--level", help="Sum cell types up to this level of the tree.")]
 
 
-class Command(typer.core.TyperCommand):
-    """Tells messages what the running command calls its options."""
-
-    def invoke(self, ctx: Any) -> Any:
-        wording.flags.clear()
-        wording.flags.update({str(part.name): part.opts[0] for part in self.params if part.opts[0].startswith("--")})
-        return super().invoke(ctx)
-
-
 class Commands(typer.Typer):
     def command(self, name: str | None = None, **settings: Any) -> Any:
         return super().command(name, cls=Command, **settings)
@@ -61,7 +52,12 @@ class Commands(typer.Typer):
 def group(help: str) -> typer.Typer:
     """Plain help keeps `--help` fast, and errors free of boxes that scripts would have to parse."""
     return Commands(
-        help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+        cls=Group,
+        help=help,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
 
 
