@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from numpy.typing import NDArray
 
 NAME_COLUMNS = ("symbol", "ensembl", "entrez", "previous", "aliases")
@@ -21,6 +21,7 @@ NAME_COLUMNS = ("symbol", "ensembl", "entrez", "previous", "aliases")
 
 ENSEMBL_ID = re.compile(r"(ENS[A-Z]*[GT]\d{11})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?")
 ENSEMBL_BESIDE_NAME = re.compile(r"(?<![A-Z0-9])ENSG\d{11}(?!\d)")
+ENTREZ_IN_NAME = re.compile(r"[^|]*\|(\d+)|(\d+)\.0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +33,8 @@ class GeneTable:
     @staticmethod
     @cache
     def builtin() -> "GeneTable":
-        types = dict.fromkeys(NAME_COLUMNS, pa.string()) | {"length": pa.float64()}
-        return GeneTable(
-            pyarrow.csv.read_csv(
-                pa.BufferReader(_packaged("genes.tsv.gz")),
-                pyarrow.csv.ReadOptions(use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter="\t"),
-                pyarrow.csv.ConvertOptions(column_types=types),
-            ).combine_chunks()
-        )
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return GeneTable(pa.ipc.open_file(_packaged("genes.arrow"), options=options).read_all())
 
     @staticmethod
     def from_frame(frame: pd.DataFrame) -> "GeneTable":
@@ -77,9 +71,9 @@ class GeneTable:
         found: dict[str, tuple[str, str]] = {}
         pending = list(dict.fromkeys(ids))
         for spell in (_whole, _ensembl_part, _symbol_part, _last_part, _dashed):
-            keys = {name: key for name in pending if (key := spell(name.strip().upper()))}
-            genes = self._look_up(set(keys.values()))
-            found |= {name: gene for name, key in keys.items() if (gene := genes.get(key))}
+            keys = [spell(name.strip().upper()) for name in pending]
+            genes = self._look_up(set(keys) - {""})
+            found.update((name, genes[key]) for name, key in zip(pending, keys, strict=True) if key in genes)
             pending = [name for name in pending if name not in found]
         return found
 
@@ -90,42 +84,54 @@ class GeneTable:
         uses = Counter(names)
         return {gene: name for gene, name in zip(genes, names, strict=True) if name != gene and uses[name] == 1}
 
-    def _look_up(self, keys: set[str]) -> dict[str, tuple[str, str] | None]:
-        found: dict[str, tuple[str, str] | None] = {}
+    def _look_up(self, keys: set[str]) -> dict[str, tuple[str, str]]:
+        """The first column to hold a name decides: one that several genes share there names none."""
+        found: dict[str, tuple[str, str]] = {}
         for column in NAME_COLUMNS:
-            if not (keys := keys - found.keys()):
+            if not keys:
                 break
             names, rows = self._names[column]
             hits = pc.is_in(names, pa.array(list(keys), pa.string()))
-            symbols = self.table["symbol"].take(rows.filter(hits))
-            for name, symbol in zip(names.filter(hits).to_pylist(), symbols.to_pylist(), strict=True):
-                if found.setdefault(name, (symbol, column)) != (symbol, column):
-                    found[name] = None
+            hit_names = names.filter(hits).to_pylist()
+            symbols = self.table["symbol"].take(rows.filter(hits)).to_pylist()
+            genes = dict(zip(hit_names, symbols, strict=True))
+            keys = keys.difference(genes)
+            if len(genes) < len(hit_names):
+                shared = {name for name, symbol in zip(hit_names, symbols, strict=True) if genes[name] != symbol}
+                genes = {name: symbol for name, symbol in genes.items() if name not in shared}
+            found.update(zip(genes, zip(genes.values(), repeat(column)), strict=True))
         return found
 
     @cached_property
     def _names(self) -> dict[str, tuple[pa.Array, pa.Array]]:
         """For each column, every name in upper case, and the row that it came from."""
-        lists = {name: pc.split_pattern(pc.utf8_upper(self.table[name]), "|").combine_chunks() for name in NAME_COLUMNS}
-        return {name: (cells.flatten(), pc.list_parent_indices(cells)) for name, cells in lists.items()}
+        names = {}
+        for column in NAME_COLUMNS:
+            cells = self.table[column].combine_chunks()
+            upper = pc.ascii_upper if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_upper  # the faster
+            lists = pc.split_pattern(upper(cells), "|")
+            names[column] = (lists.flatten(), pc.list_parent_indices(lists))
+        return names
 
 
 @cache
 def mouse_only_symbols() -> frozenset[str]:
     """Mouse symbols, in upper case, that are no name of any human gene."""
-    return frozenset(_packaged("genes_mouse.txt.gz").decode().split())
+    return frozenset(gzip.decompress(_packaged("genes_mouse.txt.gz")).decode().split())
 
 
 def _packaged(name: str) -> bytes:
-    return gzip.decompress(files("cellbasis.core").joinpath("data", name).read_bytes())
+    return files("cellbasis.core").joinpath("data", name).read_bytes()
 
 
 def _whole(name: str) -> str:
-    return versioned[1] if name.startswith("ENS") and (versioned := ENSEMBL_ID.fullmatch(name)) else name
+    versioned = name.startswith("ENS") and ENSEMBL_ID.fullmatch(name)
+    return versioned[1] if versioned else name
 
 
 def _ensembl_part(name: str) -> str:
-    return part[0] if (part := ENSEMBL_BESIDE_NAME.search(name)) else ""
+    part = ENSEMBL_BESIDE_NAME.search(name)
+    return part[0] if part else ""
 
 
 def _symbol_part(name: str) -> str:
@@ -137,9 +143,10 @@ def _symbol_part(name: str) -> str:
 
 def _last_part(name: str) -> str:
     """The number in `SYMBOL|ENTREZ`, or in `ENTREZ.0` as a column of floats is written."""
-    return number[1] or number[2] if (number := re.fullmatch(r"[^|]*\|(\d+)|(\d+)\.0", name)) else ""
+    number = ENTREZ_IN_NAME.fullmatch(name)
+    return (number[1] or number[2]) if number else ""
 
 
 def _dashed(name: str) -> str:
     """R turns HLA-DRA into HLA.DRA when genes are column names."""
-    return name.replace(".", "-") if re.search(r"\.[A-Z]", name) else ""
+    return name.replace(".", "-") if "." in name and re.search(r"\.[A-Z]", name) else ""

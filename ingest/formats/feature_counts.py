@@ -16,7 +16,7 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File, options: ReadOptions) -> Matrix:
-    return replace(matrix_from_records(read_records(file)), unit="counts", genes_in_rows=True, notes=())
+    return replace(matrix_from_records(read_records(file)), unit="counts", genes_in_rows=True, notes=file.notes)
 
 
 FORMAT = ExpressionFormat("featureCounts", recognises, read, ("featureCounts.txt",))

@@ -182,6 +182,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
         platform=platforms[0] if platforms else None,
         unit=None if sequenced or not platforms else "intensity",
         genes_in_rows=True,
+        notes=file.notes,
         annotation=geo.annotation() if options.annotation is None else None,
     )
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.genes import GeneTable, mouse_only_symbols
+from cellbasis.core.genes import GeneTable
+from cellbasis.core.messages import Option
+from cellbasis.ingest.reading.species import OTHER_SPECIES, SAME_SPECIES_CURE, NotHumanGenesError, mouse_symbols
 
 PROBE = re.compile(r"(?i).+_(at|st)|ILMN_\d+|A_\d+_P\d+|(TC|PSR)\w{8,}\.hg\.\d|PH_hs_\d+|GI_\d+-\w")
 TRANSCRIPT = re.compile(r"ENST\d{11}.*|[NX][MR]_\d+.*|uc\d{3}[a-z]{3}\.\d+")
 NUMBERED = re.compile(r"\d+")
 METHYLATION_SITE = re.compile(r"cg\d{8}.*")
-OTHER_SPECIES = re.compile(r"ENS[A-Z]{3}[GT]\d{11}.*")
 SUMMARY_ROW = re.compile(
     r"(?i)_*(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?|sum"
@@ -167,23 +168,25 @@ def _require_human_genes(name: str, ids: list[str], found: dict[str, tuple[str, 
         raise InputError(f"{name} holds methylation sites, such as {examples}, not gene expression.")
     if mostly_unknown and share_like(unknown, OTHER_SPECIES) > 0.5:
         species = "mouse" if any(key.startswith("ENSMUS") for key in spread(unknown)) else "non-human"
-        raise InputError(f"{name} holds {species} Ensembl ids, such as {examples}. Only human data can be used.")
+        raise NotHumanGenesError(f"{name} holds {species} Ensembl ids, such as {examples}. ", SAME_SPECIES_CURE)
     if mostly_unknown and share_like(unknown, TRANSCRIPT) > 0.5:
-        raise InputError(
-            f"{name} lists transcripts, such as {examples}. Give a transcript-to-gene table with --annotation."
+        raise NotHumanGenesError(
+            f"{name} lists transcripts, such as {examples}. Give a transcript-to-gene table with ",
+            Option("annotation"),
+            ".",
+            identifiers=ids,
         )
     numbered = share_like(ids, NUMBERED) > 0.9
-    if (mostly_unknown and share_like(unknown, PROBE) > 0.5) or (
-        numbered and (len(unknown) > 0.45 * len(ids) or are_serial_numbers(ids))
-    ):
-        raise InputError(
-            f"{name} lists probe ids, such as {examples}{', which are not human Entrez ids' if numbered else ''}. "
-            f"Give the annotation of {platform or 'its platform'} with --annotation, or match them as they are with "
-            "--exact-genes."
+    are_probes = mostly_unknown and share_like(unknown, PROBE) > 0.5
+    if are_probes or (numbered and (len(unknown) > 0.45 * len(ids) or are_serial_numbers(ids))):
+        kind = "probe ids or another species' Entrez ids" if numbered else "probe ids"
+        raise NotHumanGenesError(
+            f"{name} lists {kind}, such as {examples}. Give the annotation of {platform or 'its platform'} with ",
+            Option("annotation"),
+            ", or match them as they are with ",
+            Option("exact_genes"),
+            ".",
+            identifiers=ids,
         )
-    if len(unknown) >= 0.01 * len(ids):
-        mouse = [key for key in unknown if key.upper() in mouse_only_symbols()]
-        # Made-up names hit the odd mouse symbol, but no human ones.
-        human = sum(kind == "symbol" for _, kind in found.values())
-        if len(mouse) >= max(2, 0.01 * len(ids)) and len(mouse) + human > 0.3 * len(ids):
-            raise InputError(f"{name} holds mouse genes, such as {listing(mouse[:3])}. Only human data can be used.")
+    if mouse := mouse_symbols(ids, found):
+        raise NotHumanGenesError(f"{name} holds mouse genes, such as {listing(mouse[:3])}. ", SAME_SPECIES_CURE)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -30,15 +30,28 @@ _IDENTIFIER = re.compile(
 class CellGrid:
     """
     Attributes:
+        name: The file's, for messages.
         names: The header, with a cell for every column.
-        head: The first rows below it, to judge columns by.
-        rows: Every row below it, `head` included, each exactly as wide as the header.
+        head: The first rows below it, to judge columns by. Each is exactly as wide as the header.
+        rest: The other rows, as they stand in the file.
+        pad: Whether short rows end in empty cells.
     """
 
+    name: str
     names: list[str]
     head: list[Line]
-    rows: Iterator[Line]
+    rest: Iterator[Line]
     notes: tuple[str, ...]
+    pad: bool = False
+
+    @property
+    def rows(self) -> Iterator[Line]:
+        """Every row below the header, each exactly as wide."""
+        return chain(self.head, self.fitted(self.rest))
+
+    def fitted(self, rows: Iterable[Line]) -> Iterator[Line]:
+        """Without comments, and as wide as the header. Ragged rows are refused."""
+        return _fitted(self.name, rows, self.names, self.pad)
 
 
 def plain_name(name: str) -> str:
@@ -63,15 +76,15 @@ def find_grid(records: Records, is_expected: Callable[[str], object], *, pad: bo
     filled, numeric = _profile([row for row in sample if len(row) == width])
     at = _header_position(rows, [number for number, _ in head], body, filled, numeric, is_expected)
     names = _aligned(rows[at], filled, numeric, is_expected)
-    below = list(_fitted(records.name, iter(head[at + 1 :]), names, pad))
+    below = list(_fitted(records.name, head[at + 1 :], names, pad))
     notes = (f"Took line {head[at][0]:,} for the header, and skipped what is above it.",) if at else ()
-    return CellGrid(names, below, chain(below, _fitted(records.name, records.rows, names, pad)), records.notes + notes)
+    return CellGrid(records.name, names, below, records.rows, records.notes + notes, pad)
 
 
 def grid_below(records: Records, names: list[str]) -> CellGrid:
     """For formats that fix where the header is: every remaining record is a row under these names."""
-    head = list(_fitted(records.name, iter(_take_head(records)), names, pad=False))
-    return CellGrid(names, head, chain(head, _fitted(records.name, records.rows, names, pad=False)), records.notes)
+    head = list(_fitted(records.name, _take_head(records), names, pad=False))
+    return CellGrid(records.name, names, head, records.rows, records.notes)
 
 
 def _take_head(records: Records) -> list[Line]:
@@ -147,7 +160,7 @@ def _aligned(
     return header + [""] * (len(filled) - len(header))
 
 
-def _fitted(name: str, rows: Iterator[Line], names: list[str], pad: bool) -> Iterator[Line]:
+def _fitted(name: str, rows: Iterable[Line], names: list[str], pad: bool) -> Iterator[Line]:
     width = len(names)
     named = max((index + 1 for index, cell in enumerate(names) if cell), default=1)
     for number, text in rows:

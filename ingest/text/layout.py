@@ -15,7 +15,6 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.reading.identifiers import (
     METHYLATION_SITE,
     NUMBERED,
-    OTHER_SPECIES,
     PROBE,
     SUMMARY_ROW,
     TRANSCRIPT,
@@ -24,6 +23,7 @@ from cellbasis.ingest.reading.identifiers import (
     share_like,
     spread,
 )
+from cellbasis.ingest.reading.species import OTHER_SPECIES
 from cellbasis.ingest.text.header import names_identifiers, plain_name
 from cellbasis.ingest.text.numbers import classify
 from cellbasis.ingest.text.numeric_table import Matrix, Values, keep_rows, row_blocks

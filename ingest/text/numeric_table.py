@@ -3,22 +3,22 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
+from cellbasis.ingest.text.cells import Cells
 from cellbasis.ingest.text.frames import cell_text, with_index_as_columns
 from cellbasis.ingest.text.header import HEAD_ROWS, CellGrid, find_grid, names_identifiers, plain_name
-from cellbasis.ingest.text.numbers import Locate, classify, decimal_mark, require_finite, to_floats
-from cellbasis.ingest.text.rows import Line, Records
+from cellbasis.ingest.text.numbers import classify, decimal_mark, require_finite, to_floats
+from cellbasis.ingest.text.parsing import Parser
+from cellbasis.ingest.text.rows import Records
 
 Values = NDArray[np.floating[Any]]
 
@@ -91,31 +91,21 @@ def matrix_from_grid(records: Records, grid: CellGrid, numeric: list[int] | None
     names, width = grid.names, len(grid.names)
     if not grid.head:
         raise InputError(f"{records.name} has a header but no rows. The table is empty or truncated.")
-    head = _cells(grid.head)
     if numeric is None:
-        numeric = _value_columns(names, head[::width].to_pylist(), *classify(head))
+        head = Cells.of(grid.head)
+        numeric = _value_columns(names, head.text([0]).to_pylist(), *classify(head.text(range(width))))
     textual = sorted(set(range(width)) - set(numeric))
     if not numeric:
         raise InputError(f"{records.name} has no column of numbers. It needs a row per gene and a column per sample.")
 
-    def numbers_of(block: list[Line], cells: pa.Array) -> tuple[pa.Array, Locate]:
-        def locate(position: int) -> str:
-            row, at = divmod(position, len(numeric))
-            return f"{records.name}, line {block[row][0]}, column {numeric[at] + 1} ({names[numeric[at]][:40]})"
-
-        return cells.take((np.arange(len(block))[:, None] * width + numeric).ravel()), locate
-
-    values = allocate(records.name, records.most, len(numeric))
+    values, done = allocate(records.name, records.most, len(numeric)), 0
     labels: list[tuple[str, list[str]]] = [(names[column], []) for column in textual]
-    mark, done = decimal_mark(*numbers_of(grid.head, head), records.delimiter), 0
-    for block in _line_blocks(grid.rows, max(1, BLOCK_CELLS // width)):
-        cells = _cells(block)
-        numbers, locate = numbers_of(block, cells)
-        values[done : done + len(block)] = to_floats(numbers, mark, locate).reshape(len(block), -1)
-        done += len(block)
+    for texts, numbers in Parser(grid, textual, numeric, records.delimiter).blocks(max(1, BLOCK_CELLS // width)):
+        values[done : done + len(numbers)] = numbers
+        done += len(numbers)
         limits.require_within(records.name, done * len(textual), limits.MAX_TEXT_CELLS, "cells of text")
-        for column, (_, texts) in zip(textual, labels, strict=True):
-            texts += pc.utf8_trim_whitespace(cells[column::width]).to_pylist()
+        for (_, column), cells in zip(labels, texts, strict=True):
+            column += cells
     return Matrix(records.name, labels, [names[column] for column in numeric], values[:done], notes=grid.notes)
 
 
@@ -176,12 +166,3 @@ def _value_columns(
     if not (~is_value & ~empty).any() or not names[leading] or numbered:
         is_value[leading] = False
     return list(map(int, np.flatnonzero(is_value)))
-
-
-def _cells(block: list[Line]) -> pa.Array:
-    return pc.split_pattern(pa.array([text for _, text in block], pa.large_string()), "\t").flatten()
-
-
-def _line_blocks(rows: Iterator[Line], size: int) -> Iterator[list[Line]]:
-    while block := list(islice(rows, size)):
-        yield block

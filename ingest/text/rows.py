@@ -53,17 +53,16 @@ def read_records(file: File) -> Records:
     while head and is_comment(head[len(head) // 2][1]) and (more := list(islice(lines, len(head)))):
         head += more
     delimiter = _delimiter([text for _, text in head if text.strip() and not is_comment(text)])
-    return Records(file.name, split_lines(file.name, chain(head, lines), delimiter), file.line_count, delimiter)
+    rows = split_lines(file.name, chain(head, lines), delimiter)
+    return Records(file.name, rows, file.line_count, delimiter, file.notes)
 
 
 def split_lines(name: str, lines: Iterator[Line], delimiter: str) -> Iterator[Line]:
     for number, line in lines:
         if delimiter == " ":
             line = line.strip()
-        first, gap, rest = line.partition(delimiter)
-        # R quotes only the first cell of a row of numbers, which needs no parser.
-        if first.startswith('"') and first.endswith('"') and line.count('"') == first.count('"') == 2:
-            line = first[1:-1] + gap + rest if delimiter != " " else line
+        elif line.startswith('"'):
+            line = _without_first_quotes(line, delimiter)
         if '"' in line and not (line.startswith("#") and delimiter + '"' not in line):
             try:
                 record = join_cells(
@@ -77,6 +76,13 @@ def split_lines(name: str, lines: Iterator[Line], delimiter: str) -> Iterator[Li
             record = line if delimiter == "\t" else line.replace("\t", " ").replace(delimiter, "\t")
         if record.strip():
             yield number, record
+
+
+def _without_first_quotes(line: str, delimiter: str) -> str:
+    """R quotes only the first cell of a row of numbers, which needs no parser."""
+    first, gap, rest = line.partition(delimiter)
+    is_alone = first.endswith('"') and first.count('"') == 2 and '"' not in rest
+    return first[1:-1] + gap + rest if is_alone else line
 
 
 def _continued(line: str, lines: Iterator[Line]) -> Iterator[str]:
@@ -96,9 +102,19 @@ def _delimiter(lines: list[str]) -> str:
         if delimiter in "| " and max(split["\t"], split[";"], split[","]) >= max(2, len(lines) / 3):
             break
         if max(widths.values(), default=0) > 0.6 * len(lines):
-            return delimiter
+            return "," if delimiter == ";" and _has_comma_header(lines) else delimiter
         split[delimiter] = widths.total()
     return max("\t;,", key=split.__getitem__)
+
+
+def _has_comma_header(lines: list[str]) -> bool:
+    """Whether semicolons are only text in a CSV file's cells: the line above their rows is as wide by commas."""
+    semicolons, commas = ([_width(line, mark) for line in lines] for mark in ";,")
+    usual_semicolons, usual_commas = (Counter(widths).most_common(1)[0][0] for widths in (semicolons, commas))
+    first = semicolons.index(usual_semicolons)
+    if first == 0 or usual_commas == 1 or semicolons[first - 1] > 1:
+        return False
+    return commas[first - 1 :].count(usual_commas) == len(lines) - first + 1
 
 
 def _width(line: str, delimiter: str) -> int:

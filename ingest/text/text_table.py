@@ -21,11 +21,15 @@ from cellbasis.ingest.text.rows import Records
 def read_text_table(source: Source, *, expected: Collection[str] = (), pad: bool = False) -> pd.DataFrame:
     """Any table, as stripped text that is indexed by line. Missing cells are empty, and so is an unnamed first header.
 
+    Its `attrs["notes"]` has what the user should hear of how the file was read.
+
     Args:
         expected: Names that the header is likely to hold, in any case, which tell it from title rows.
         pad: Accept rows that stop short of the header.
     """
-    name, (_, table) = source_name(source), load_table(source)
+    name = source_name(source)
+    _, table = load_table(source)
+    notes = table.notes if isinstance(table, Records) else ()
     if isinstance(table, Records):
         wanted = {plain_name(column) for column in expected}
         grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad)
@@ -44,7 +48,9 @@ def read_text_table(source: Source, *, expected: Collection[str] = (), pad: bool
     names = [names[at] or ("" if at == used[0] else f"column {at + 1}") for at in used]
     if repeated := [column for column, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"{name} has duplicate column names: {listing(repeated)}. Give each column its own name.")
-    return text[used].set_axis(names, axis=1)
+    text = text[used].set_axis(names, axis=1)
+    text.attrs["notes"] = notes
+    return text
 
 
 def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:

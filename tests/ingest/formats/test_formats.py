@@ -27,7 +27,7 @@ REFUSED = {
     "GSE107011_family.soft.gz": "127 samples, but its table of values is empty",
     "GSE127813_series_matrix.txt.gz": "12 samples, but its table of values is empty",
     "GSE173787_series_matrix.txt.gz": "methylation",
-    "GSE42872_series_matrix.txt.gz": "not human Entrez ids.*GPL6244",
+    "GSE42872_series_matrix.txt.gz": "probe ids or another species.*GPL6244",
     "all_aml_train.gct": "probe ids",
     "salmon_gencode_quant.sf.gz": "transcript-to-gene",
     "tx2gene_refseq.csv": "no column of numbers",
@@ -257,7 +257,7 @@ def test_single_cells_are_summed_from_counts_and_by_named_columns():
     with pytest.raises(InputError, match="no raw counts"):
         read_expression(cells, ReadOptions(sum_by=("cluster",)))
     cells.layers["counts"] = counts
-    with pytest.raises(InputError, match=r"--sum-by.*cluster"):
+    with pytest.raises(InputError, match=r"sum_by.*cluster"):
         read_expression(cells)
     summed = read_expression(cells, ReadOptions(sum_by=("cluster",)))
     assert summed.values["y"].tolist() == counts[1::3].sum(axis=0).tolist()
