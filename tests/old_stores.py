@@ -1,30 +1,26 @@
-"""Stores at an earlier schema revision."""
+"""Stores in the formats of earlier releases. Running this file keeps one in today's format, for later releases."""
 
 import gzip
 import tempfile
 from pathlib import Path
 
+import duckdb
+
 import cellbasis
 import simulated
 from cellbasis import Store
 from cellbasis.migrations import REVISIONS
-from cellbasis.registry.store import store_file
-from cellbasis.registry.store.database import Database
 
 RELEASED = Path(__file__).parent / "registry" / "released"
+FORMATS = ["0001", *sorted(path.name.partition(".")[0] for path in RELEASED.glob("*.duckdb.gz"))]
 
 
-def as_of(store, revision, path):
-    """A copy of the store with only the tables and columns that `revision` had."""
-    with Database(path).connect(read_only=False) as transaction:
-        store_file.migrate(transaction, revision)
-        query = """SELECT table_name, string_agg('"' || column_name || '"', ', ') FROM duckdb_columns()
-            WHERE table_name IN (SELECT table_name FROM duckdb_tables)
-            AND table_name != 'alembic_version' GROUP BY ALL"""
-        tables = transaction.duckdb.execute(query).fetchall()
-        transaction.duckdb.execute(f"ATTACH '{store.path}' AS filled (READ_ONLY)")
-        for table, columns in tables:
-            transaction.duckdb.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM filled.{table}")
+def released(revision, path):
+    """A filled store as a release wrote it. Format 0001 is 0002 without the service's tables."""
+    path.write_bytes(gzip.decompress((RELEASED / f"{max(revision, '0002')}.duckdb.gz").read_bytes()))
+    if revision == "0001":
+        with duckdb.connect(path) as connection:
+            connection.execute("DROP TABLE tokens; DROP TABLE jobs; UPDATE alembic_version SET version_num = '0001'")
     return Store(path)
 
 

@@ -1,21 +1,64 @@
 """`store.cohort`: bulk cohorts."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import Unpack
 
 import pandas as pd
 
-from cellbasis.api.handle import Section
-from cellbasis.api.inputs import EXACT_GENES, as_cohort, gene_table_hash, with_platform
+from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
+from cellbasis.api.maintenance import Change
+from cellbasis.api.sample_sets import SampleSets
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
-from cellbasis.ingest.options import Source
-from cellbasis.registry.data import cohorts
-from cellbasis.registry.store.names import checked_name
+from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Option
+from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.ingest.sheets.labels import LabelMap
+from cellbasis.ingest.sheets.measured import read_measured
+from cellbasis.ingest.sheets.merging import by_cell_type, merged_measurements, merged_sheet
+from cellbasis.ingest.sheets.samples import sheet_for
+from cellbasis.ingest.sheets.set_aside import split_reasons, with_reasons
+from cellbasis.registry.data import cohorts, dependants, exports, revisions
+from cellbasis.registry.data.cohorts import CohortRecord
+from cellbasis.registry.data.revisions import Revision
 
 
-class Cohorts(Section):
+@dataclass(frozen=True, eq=False, repr=False)
+class CohortChange(CohortRecord, Change):
+    """A cohort's record after a verb, with what the verb did.
+
+    Attributes:
+        added: The same as `changed`.
+    """
+
+    added: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CohortDetails(CohortRecord):
+    """A cohort's record in full.
+
+    Attributes:
+        runs: The runs on its values, and those made with a matrix that was calibrated on it.
+        matrices: The promoted and latest versions that were calibrated on it, and whether it makes them `stale`.
+        samples: Its sheet. A sample that is left out has the reason in `set_aside`.
+        measurements: Measured proportions: `sample`, then a column for each cell type.
+        notes: What was inferred when it was read.
+    """
+
+    runs: list[int]
+    matrices: pd.DataFrame
+    samples: pd.DataFrame
+    measurements: pd.DataFrame
+    notes: list[str]
+
+
+class Cohorts(SampleSets[CohortChange]):
+    _kind = "cohort"
+
+    @spelt_out
     def add(
         self,
         data: Source,
@@ -23,35 +66,170 @@ class Cohorts(Section):
         *,
         samples: "Source | None" = None,
         measured: "Source | None" = None,
-        labels: Any = None,
+        labels: "Source | LabelMap | None" = None,
         platform: str | None = None,
-        **read: Any,
-    ) -> dict[str, Any]:
-        """Store bulk samples. Adding them again with a sheet or measured proportions attaches those."""
-        checked_name(name, "cohort")
-        source = Path(data) if isinstance(data, str) else data
-        cohort = as_cohort(source, self.store, samples=samples, measured=measured, labels=labels, **read)
-        cohort = replace(cohort, expression=with_platform(cohort.expression, platform))
-        added = cohorts.add(self.database, name, cohort, gene_table_hash(read))
-        outcome = f"Stored the cohort {name}." if added else f"The store holds {name} already; nothing changed."
-        with self.database.read() as transaction:
-            return cohorts.summaries(transaction)[name] | {"added": added, "notes": [*cohort.expression.notes, outcome]}
+        append: bool = False,
+        replace: bool = False,
+        reason: str = "",
+        **read: Unpack[ReadKeywords],
+    ) -> CohortChange:
+        """Store bulk samples. Adding the same values again with a sheet or measurements is as `annotate`.
 
-    def load(self, name: str) -> Cohort:
-        """A cohort's expression, sample sheet and measured proportions."""
+        Args:
+            data: A file, a table of genes × samples, or an export.
+            name: What the store calls it.
+            samples: A sample sheet.
+            measured: Cell proportions measured by cytometry.
+            labels: The cell types of measured columns that are not known, as a table or a dict.
+            platform: Needed only if the file and the sheet do not name it.
+            append: Add these samples to the stored cohort.
+            replace: Put this file in place of the stored one. Samples that keep their names keep their sheet rows
+                and measurements.
+            reason: Why it is appended to or replaced, for the log.
+
+        Returns:
+            The cohort's record, and what changed.
+
+        Example:
+            >>> store.cohort.add("expression.tsv", "vaccine", samples="samples.tsv", measured="flow.csv")
+        """
+        verb, before = self._start(name, append, replace)
+        with exports.opened(data) as export:
+            draft = self._draft(verb, name, before, *self._read(data, export, samples, platform, read))
+            if export and measured is None:
+                measured, labels = export.measured, export.measured_types
+            after, notes = self._with_measurements(draft.after, measured, labels)
+        return self._store(dataclasses.replace(draft, after=after, notes=(*draft.notes, *notes)), export, reason)
+
+    def annotate(
+        self,
+        name: str,
+        *,
+        samples: "Source | None" = None,
+        measured: "Source | None" = None,
+        labels: "Source | LabelMap | None" = None,
+        replace: bool = False,
+        reason: str = "",
+    ) -> CohortChange:
+        """Add to or correct a cohort's sheet and measurements. Analyses of earlier runs use the result.
+
+        Args:
+            name: The cohort.
+            samples: A sheet of some or all samples. It is merged by sample and column.
+            measured: Measured proportions. They are merged by sample and cell type.
+            labels: The cell types of measured columns that are not known, as a table or a dict.
+            replace: Discard the stored sheet or measurements, whichever is given, rather than merge.
+            reason: Why, for the log.
+
+        Returns:
+            The cohort's record. Its notes name each value that changed.
+
+        Example:
+            >>> store.cohort.annotate("vaccine", measured="flow_batch2.csv")
+        """
+        if samples is None and measured is None:
+            raise InputError("Say what to add, with ", Option("samples"), " or ", Option("measured"), ".")
+        after = before = self._latest(name)
+        notes: Sequence[str] = ()
+        if samples is not None:
+            given, notes = sheet_for(before.sheet.index, samples)
+            given, reasons = split_reasons(given, before.set_aside)
+            sheet = merged_sheet(before.sheet[[]] if replace else before.sheet, given)
+            after = dataclasses.replace(after, sheet=sheet, set_aside=reasons)
+        if measured is not None and replace:
+            after = dataclasses.replace(after, measured=None)
+        after, read_notes = self._with_measurements(after, measured, labels)
+        return self._revise(before, after, "annotate", reason, [*notes, *read_notes])
+
+    def show(self, name: str) -> CohortDetails:
+        """A cohort's record, sheet and measurements, and what rests on it.
+
+        Args:
+            name: The cohort.
+
+        Returns:
+            The record, with the tables `samples` and `measurements`.
+
+        Example:
+            >>> store.cohort.show("vaccine").measurements
+        """
         with self.database.read() as transaction:
-            return cohorts.load(transaction, name)
+            record, latest = cohorts.record(transaction, name), revisions.read(transaction, "cohort", name)
+            shares = by_cell_type(latest.measured).unstack(sort=False).rename_axis(columns=None)
+            return CohortDetails(
+                **record,
+                runs=dependants.of(transaction, "cohort", name).runs,
+                matrices=dependants.matrices_of(transaction, "cohort", name),
+                samples=with_reasons(latest.sheet, latest.set_aside, is_sorted=False).reset_index(),
+                measurements=shares.reset_index(),
+                notes=list(latest.notes),
+            )
+
+    def load(self, name: str, revision: int | None = None) -> Cohort:
+        """A cohort's expression, sheet and measured proportions.
+
+        Args:
+            name: The cohort.
+            revision: An earlier one. Default: today's.
+
+        Returns:
+            The samples that are not set aside.
+
+        Example:
+            >>> store.cohort.load("vaccine").expression.values
+        """
+        with self.database.read() as transaction:
+            return cohorts.load(transaction, name, revision)
 
     def names(self) -> Sequence[str]:
-        """The stored cohorts' names."""
-        return tuple(self.list()["name"])
+        """The names of the cohorts in use.
+
+        Returns:
+            In alphabetical order, without those that are retired.
+
+        Example:
+            >>> [store.deconvolve(name) for name in store.cohort.names()]
+        """
+        with self.database.read() as transaction:
+            return tuple(name for name, cohort in cohorts.summaries(transaction).items() if not cohort.retired)
 
     def has_exact_genes(self, name: str) -> bool:
-        """Whether the cohort was stored with its identifiers as typed."""
-        with self.database.read() as transaction:
-            return bool((held := cohorts.latest(transaction, name)) and held["gene_table_hash"] == EXACT_GENES)
+        """Whether a cohort was stored with its identifiers as typed.
+
+        Args:
+            name: The cohort.
+
+        Returns:
+            True if it was added with `exact_genes`. Runs then match its genes as typed too.
+
+        Example:
+            >>> store.cohort.has_exact_genes("vaccine")
+        """
+        return self._latest(name).gene_table_hash == EXACT_GENES
 
     def list(self) -> pd.DataFrame:
-        """Every cohort, by name."""
+        """Every cohort, by name.
+
+        Returns:
+            A row for each, retired or not.
+
+        Example:
+            >>> store.cohort.list()
+        """
         with self.database.read() as transaction:
             return cohorts.listed(transaction)
+
+    def _with_measurements(
+        self, revision: Revision, measured: "Source | None", labels: "Source | LabelMap | None"
+    ) -> tuple[Revision, Sequence[str]]:
+        if measured is None:
+            return revision, ()
+        tree, samples = tree_of(self.store), revision.sheet.index
+        earlier = revision.measured.cell_types if revision.measured else {}
+        given = read_measured(measured, samples, tree, {**earlier, **(label_map_of(labels, tree) or {})})
+        merged = merged_measurements(revision.measured, given, samples)
+        return dataclasses.replace(revision, measured=merged), given.notes
+
+    def _result(self, change: Change) -> CohortChange:
+        with self.database.read() as transaction:
+            return CohortChange(**cohorts.record(transaction, change.name) | change, added=change.changed)

@@ -1,68 +1,142 @@
 """`store.dataset`: sorted-cell datasets."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
+from typing import Unpack
 
 import pandas as pd
 
-from cellbasis.api.basis import Bases
-from cellbasis.api.handle import Section
-from cellbasis.api.inputs import as_list, gene_table_hash, label_map_of, tree_of, with_platform
-from cellbasis.core.errors import InputError, NotFoundError
+from cellbasis.api.inputs import as_list, label_map_of, tree_of
+from cellbasis.api.maintenance import Change
+from cellbasis.api.sample_sets import SampleSets
+from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.ingest.options import ReadOptions, Source
-from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.sheets.labels import label_samples
-from cellbasis.ingest.sheets.relabel import relabelled
-from cellbasis.ingest.sheets.samples import attach_samples
-from cellbasis.registry.data import datasets, snapshots
-from cellbasis.registry.store.names import checked_name
+from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.ingest.sheets.labels import LabelMap
+from cellbasis.ingest.sheets.relabel import labelled, relabelled
+from cellbasis.ingest.sheets.samples import sheet_for
+from cellbasis.ingest.sheets.set_aside import with_reasons
+from cellbasis.registry.data import datasets, dependants, exports, gene_lookup, revisions, snapshots
+from cellbasis.registry.data.datasets import DatasetRecord
+from cellbasis.registry.store import lab
 
 LISTED = ["name", "platform", "unit", "n_samples", "n_genes", "n_cell_types", "retired", "created_at", "created_by"]
 
 
-class Datasets(Section):
+@dataclass(frozen=True, eq=False, repr=False)
+class DatasetChange(DatasetRecord, Change):
+    """A dataset's record after a verb, with what the verb did.
+
+    Attributes:
+        added: The same as `changed`.
+    """
+
+    added: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DatasetDetails(DatasetRecord):
+    """A dataset's record in full.
+
+    Attributes:
+        n_cell_types: Without mixtures such as whole blood.
+        runs: The runs made with a matrix that drew on it.
+        matrices: The promoted and latest versions that draw on it: `ref`, `promoted`, whether this dataset makes it
+            `stale`, and by what `change`.
+        samples: Its sheet. A sample that is left out has no `cell_type`, and the reason in `set_aside`.
+    """
+
+    n_cell_types: int
+    runs: list[int]
+    matrices: pd.DataFrame
+    samples: pd.DataFrame
+
+
+class Datasets(SampleSets[DatasetChange]):
+    _kind = "dataset"
+
+    @spelt_out
     def add(
         self,
         data: Source,
         name: str,
         *,
         samples: "Source | None" = None,
-        labels: Any = None,
+        labels: "Source | LabelMap | None" = None,
         platform: str | None = None,
-        **read: Any,
-    ) -> dict[str, Any]:
-        """Store sorted cells. `samples` is a sheet with `sample` and `cell_type`; `labels` a map, as a table or a dict.
+        append: bool = False,
+        replace: bool = False,
+        reason: str = "",
+        **read: Unpack[ReadKeywords],
+    ) -> DatasetChange:
+        """Store sorted cells. Adding the same content again changes nothing, whatever name it is given.
 
-        Adding the same content again changes nothing, and gives the record that holds it.
+        Args:
+            data: A file, a table of genes × samples, or an export.
+            name: What the store calls it.
+            samples: A sheet with `sample` and `cell_type`.
+            labels: The cell types of labels that are not known, as a table or a dict.
+            platform: Needed only if the file and the sheet do not name it.
+            append: Add these samples to the stored dataset.
+            replace: Put this file in place of the stored one. Samples that keep their names keep their labels, and
+                stay set aside if they were.
+            reason: Why it is appended to or replaced, for the log.
+
+        Returns:
+            The dataset's record, and what changed.
+
+        Example:
+            >>> store.dataset.add("sorted.tsv", "linsley", samples="samples.tsv")
         """
-        checked_name(name, "dataset")
+        verb, before = self._start(name, append, replace)
         tree = tree_of(self.store)
-        self.store.progress("Reading", 0, 1)
-        expression = read_expression(data, ReadOptions(**read))
-        self.store.progress("Reading", 1, 1)
-        if samples is not None:
-            expression = attach_samples(expression, samples)
-        expression = with_platform(label_samples(expression, tree, label_map_of(labels, tree)), platform)
-        held, added = datasets.add(self.database, name, expression, gene_table_hash(read))
-        if added:
-            notes = [*expression.notes, f"Stored the dataset {name}.", *Bases(self.store).follow_changes()]
-        else:
-            notes = [f"The store holds this already as {held.name}{' (retired)' * held.retired}; nothing changed."]
-        return asdict(held) | {"added": added, "notes": notes}
+        with exports.opened(data) as export:
+            expression, genes = self._read(data, export, samples, platform, read)
+        earlier = before.sheet if before and verb != "add" else None
+        sheet = labelled(expression, tree, label_map_of(labels, tree), earlier)
+        draft = self._draft(verb, name, before, dataclasses.replace(expression, samples=sheet), genes)
+        return self._store(draft, export, reason)
 
-    def show(self, name: str) -> dict[str, Any]:
-        """A dataset's record, with its sample sheet as `samples`."""
+    def show(self, name: str) -> DatasetDetails:
+        """A dataset's record, its samples, and what rests on it.
+
+        Args:
+            name: The dataset.
+
+        Returns:
+            The record, with its sheet as `samples`.
+
+        Example:
+            >>> store.dataset.show("linsley").samples
+        """
         with self.database.read() as transaction:
-            held = datasets.record(transaction, name)
-            return asdict(held) | {"samples": datasets.sheet(transaction, name, held.revision).reset_index()}
+            record, latest = datasets.record(transaction, name), revisions.read(transaction, "dataset", name)
+            return DatasetDetails(
+                **record,
+                n_cell_types=datasets.count_cell_types(record, lab.tree(transaction)),
+                runs=dependants.of(transaction, "dataset", name).runs,
+                matrices=dependants.matrices_of(transaction, "dataset", name),
+                samples=with_reasons(latest.samples, latest.set_aside, is_sorted=True).reset_index(),
+            )
 
     def load(self, name: str, revision: int | None = None) -> Expression:
-        """A dataset's values, with today's labels or those of the revision that an old version used."""
+        """A dataset's values and sheet.
+
+        Args:
+            name: The dataset.
+            revision: An earlier one, such as an old version used. Default: today's.
+
+        Returns:
+            Every sample. Those that are set aside have no cell type.
+
+        Example:
+            >>> store.dataset.load("linsley").tpm()
+        """
         with self.database.read() as transaction:
             return datasets.load(transaction, name, revision)
 
@@ -70,40 +144,59 @@ class Datasets(Section):
         self,
         name: str,
         *,
-        labels: Any = None,
+        labels: "Source | LabelMap | None" = None,
         samples: "Source | None" = None,
         cell_types: Mapping[str, str] | None = None,
         reason: str = "",
-    ) -> dict[str, Any]:
-        """Change cell types by a label map, by a sheet of some or all samples, or by sample in `cell_types`.
+    ) -> DatasetChange:
+        """Change cell types or other columns of the sheet. Whatever is not mentioned stays as it is.
 
-        `-` sets a sample aside. Samples that none of these mentions stay as they are.
+        Args:
+            name: The dataset.
+            labels: A new cell type for each of some labels. Samples that are set aside stay so.
+            samples: A sheet of some or all samples. If it has a `set_aside` column, an empty cell restores a sample.
+            cell_types: By sample. A type also restores the sample, and `-` sets it aside.
+            reason: Why, for the log.
+
+        Returns:
+            The dataset's record, and what changed.
+
+        Example:
+            >>> store.dataset.relabel("dice", labels={"CD4+, memory": "regulatory T cell"})
         """
         if labels is None and samples is None and not cell_types:
-            raise InputError("Say what to change, with --labels, --samples or --set.")
-        tree = tree_of(self.store)
-        with self.database.read() as transaction:
-            before = datasets.record(transaction, name)
-            sheet = datasets.sheet(transaction, name, before.revision)
-        sheet = relabelled(sheet, tree, label_map_of(labels, tree), samples, cell_types or {})
-        with self.database.write() as transaction:
-            changed = datasets.relabel(transaction, before, sheet, reason)
-        return self._after_change(name, changed, f"Relabelled {name}.")
-
-    def retire(self, name: str, reason: str = "") -> dict[str, Any]:
-        """Keep a dataset out of later builds. Versions that used it keep it as their input."""
-        with self.database.write() as transaction:
-            changed = datasets.set_retired(transaction, name, True, reason)
-        return self._after_change(name, changed, f"Retired {name}.")
-
-    def reinstate(self, name: str, reason: str = "") -> dict[str, Any]:
-        """Bring a retired dataset back."""
-        with self.database.write() as transaction:
-            changed = datasets.set_retired(transaction, name, False, reason)
-        return self._after_change(name, changed, f"Reinstated {name}.")
+            cures = Option("labels"), ", ", Option("samples"), " or ", Option("cell_types")
+            raise InputError("Say what to change, with ", *cures, ".")
+        tree, before = tree_of(self.store), self._latest(name)
+        given, notes = (None, []) if samples is None else sheet_for(before.sheet.index, samples)
+        sheet, reasons = relabelled(
+            before.sheet,
+            before.set_aside,
+            tree,
+            label_map=label_map_of(labels, tree),
+            given=given,
+            by_sample=cell_types or {},
+            reason=reason,
+        )
+        retyped = sheet.index[sheet["cell_type"].fillna("") != before.sheet["cell_type"].fillna("")]
+        if still_aside := [sample for sample in retyped if sample in reasons]:
+            cure = Verb("dataset restore", (name, still_aside[0]))
+            notes.append(Message(f"Still set aside: {listing(still_aside)}. Bring one back with ", cure, "."))
+        after = dataclasses.replace(before, sheet=sheet, set_aside=reasons)
+        return self._revise(before, after, "relabel", reason, notes)
 
     def qc(self, names: str | Sequence[str] = ()) -> Findings:
-        """Samples that look like another type, impure sorts, and samples held twice: in these datasets, or in all."""
+        """Find samples that look like another type, impure sorts, and samples that are stored twice.
+
+        Args:
+            names: The datasets to check. Default: all in use.
+
+        Returns:
+            A row for each finding. Nothing is changed.
+
+        Example:
+            >>> store.dataset.qc("linsley").table
+        """
         from cellbasis.analysis.qc.checks import check
 
         wanted = snapshots.revisions(self.database, as_list(names))
@@ -111,35 +204,62 @@ class Datasets(Section):
         return check(Reference(every, tree_of(self.store)), [*wanted])
 
     def reference(self, names: str | Sequence[str] = ()) -> Reference:
-        """These datasets, or all in use, as builders see them: without samples that are set aside or repeated."""
+        """Datasets as builders see them, without the samples that are set aside or repeated.
+
+        Args:
+            names: The datasets. Default: all in use.
+
+        Returns:
+            Their values, and the cell-type tree.
+
+        Example:
+            >>> store.dataset.reference().datasets["linsley"]
+        """
         loaded = snapshots.load(self.database, snapshots.revisions(self.database, as_list(names)), self.store.progress)
         return Reference(snapshots.without_repeats(loaded)[0], tree_of(self.store))
 
     def samples(self) -> pd.DataFrame:
-        """Every sample of the datasets in use: its dataset, cell type, label, platform, donor, disease and study."""
+        """Every sample of the datasets in use.
+
+        Returns:
+            Each one's dataset, cell type, label, platform, donor, disease and study.
+
+        Example:
+            >>> store.dataset.samples()["cell_type"].value_counts()
+        """
         with self.database.read() as transaction:
             return datasets.samples_in_use(transaction)
 
     def gene(self, identifier: str) -> pd.DataFrame:
-        """A gene's expression in every sample, by symbol, Ensembl or Entrez id. `attrs["gene"]` is its symbol."""
-        symbol = GeneTable.builtin().resolve([identifier.strip()])[0] or identifier.strip()
+        """One gene in every sample of the datasets in use.
+
+        Args:
+            identifier: A symbol, an alias, or an Ensembl or Entrez id. If it could mean several genes, the
+                `UnknownGeneError` lists them as `candidates`.
+
+        Returns:
+            A row per sample, in TPM or array intensity. `attrs["gene"]` is the symbol.
+
+        Example:
+            >>> store.dataset.gene("MS4A1").groupby("cell_type")["value"].median()
+        """
         with self.database.read() as transaction:
-            values = datasets.gene_everywhere(transaction, symbol)
-        if values.empty:
-            raise NotFoundError(f"No dataset in use holds the gene {symbol!r}.")
-        values.attrs["gene"] = symbol
-        return values
+            return gene_lookup.everywhere(transaction, identifier.strip())
 
     def list(self) -> pd.DataFrame:
-        """Every dataset, oldest first."""
+        """Every dataset, oldest first.
+
+        Returns:
+            A row for each. `n_cell_types` leaves out mixtures such as whole blood.
+
+        Example:
+            >>> store.dataset.list()
+        """
         with self.database.read() as transaction:
-            rows = [
-                asdict(held) | {"n_cell_types": len(held.type_counts)}
-                for held in datasets.records(transaction).values()
-            ]
+            tree, records = lab.tree(transaction), datasets.records(transaction).values()
+        rows = [record | {"n_cell_types": datasets.count_cell_types(record, tree)} for record in records]
         return pd.DataFrame(rows, columns=LISTED)
 
-    def _after_change(self, name: str, changed: bool, done: str) -> dict[str, Any]:
-        notes = [done, *Bases(self.store).follow_changes()] if changed else ["Nothing changed."]
+    def _result(self, change: Change) -> DatasetChange:
         with self.database.read() as transaction:
-            return asdict(datasets.record(transaction, name)) | {"changed": changed, "notes": notes}
+            return DatasetChange(**datasets.record(transaction, change.name) | change, added=change.changed)

@@ -24,7 +24,7 @@ from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
-from cellbasis.registry.store import lab, user_sql, verification
+from cellbasis.registry.store import lab, log, user_sql, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -103,10 +103,41 @@ class Store(StoreHandle):
         """The result of one query. It cannot write, or touch any other file."""
         return user_sql.query(self.database, statement, timeout)
 
-    def log(self, subject: str | None = None) -> pd.DataFrame:
-        """Who changed what and when, oldest first; `subject` narrows it to one dataset, cohort or matrix."""
+    def log(self, subject: str | None = None, *, search: str | None = None) -> pd.DataFrame:
+        """Who changed what and when.
+
+        Args:
+            subject: Only this dataset, cohort or matrix, under its present and earlier names.
+            search: Only entries that hold all of these words, in any letter case.
+
+        Returns:
+            A row per entry, oldest first.
+
+        Example:
+            >>> store.log(search="set aside")
+        """
         with self.database.read() as transaction:
-            return lab.history(transaction, subject)
+            return log.entries(transaction, subject, search)
+
+    def donor_column(self, header: str | None = None) -> str | None:
+        """Say, once for the whole store, which column of the sample sheets names the donor.
+
+        A sheet without that column is searched for donor, subject, patient or participant, with or without "id".
+
+        Args:
+            header: The column's name. Empty text forgets it, and None only asks.
+
+        Returns:
+            The name that is set, if any.
+
+        Example:
+            >>> store.donor_column("volunteer")
+        """
+        if header is not None and header.strip() != (self.donor_column() or ""):
+            with self.database.write() as transaction:
+                lab.change_setting(transaction, lab.DONOR_COLUMN, header.strip())
+        with self.database.read() as transaction:
+            return lab.preferred_donor_column(transaction)
 
     def verify(self) -> list[str]:
         """Read every block and check every reference and hash. Gives the problems found."""

@@ -1,11 +1,11 @@
 """`cellbasis dataset`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
-from cellbasis.cli import options
+from cellbasis.cli import maintenance, options
 from cellbasis.cli.context import the_store
 from cellbasis.cli.output import (
     check_outputs,
@@ -15,6 +15,7 @@ from cellbasis.cli.output import (
     show_record,
     show_table,
 )
+from cellbasis.ingest.options import ReadKeywords
 
 app = options.group("Sorted-cell datasets.")
 
@@ -24,17 +25,33 @@ Dataset = Annotated[str, typer.Argument(help="A stored dataset.")]
 @app.command()
 @options.read_options
 def add(
-    file: Annotated[Path, typer.Argument(help="Expression of sorted cells.")],
+    file: Annotated[Path, typer.Argument(help="Expression of sorted cells, or an export.")],
     name: options.Name,
     samples: Annotated[Path | None, typer.Option(help="A sheet with the columns sample and cell_type.")] = None,
     labels: options.Labels = None,
     platform: options.Platform = None,
+    append: maintenance.Append = False,
+    replace: maintenance.Replace = False,
+    reason: options.Reason = "",
     as_json: options.Json = False,
-    **read: Any,
+    **read: Unpack[ReadKeywords],
 ) -> None:
-    """Store a dataset. Adding the same content again changes nothing."""
+    """Store a dataset of sorted cells.
+
+    Adding the same content again changes nothing.
+    """
     with label_map_on_refusal(name):
-        added = the_store().dataset.add(file, name, samples=samples, labels=labels, platform=platform, **read)
+        added = the_store().dataset.add(
+            file,
+            name,
+            samples=samples,
+            labels=labels,
+            platform=platform,
+            append=append,
+            replace=replace,
+            reason=reason,
+            **read,
+        )
     show_outcome(added, as_json)
 
 
@@ -61,23 +78,11 @@ def relabel(
     reason: options.Reason = "",
     as_json: options.Json = False,
 ) -> None:
-    """Change the cell types of samples, or set samples aside."""
+    """Change the cell types or the sheet of a dataset."""
     by_sample = options.assignments(cell_types)
     with label_map_on_refusal(name):
         done = the_store().dataset.relabel(name, labels=labels, samples=samples, cell_types=by_sample, reason=reason)
     show_outcome(done, as_json)
-
-
-@app.command()
-def retire(name: Dataset, reason: options.Reason = "", as_json: options.Json = False) -> None:
-    """Keep a dataset out of later builds. Nothing is deleted."""
-    show_outcome(the_store().dataset.retire(name, reason), as_json)
-
-
-@app.command()
-def reinstate(name: Dataset, reason: options.Reason = "", as_json: options.Json = False) -> None:
-    """Bring a retired dataset back."""
-    show_outcome(the_store().dataset.reinstate(name, reason), as_json)
 
 
 @app.command()
@@ -93,9 +98,13 @@ def qc(
 
 @app.command()
 def gene(
-    identifier: Annotated[str, typer.Argument(help="A symbol, or an Ensembl or Entrez id.")],
+    identifier: Annotated[str, typer.Argument(help="A symbol, an alias, or an Ensembl or Entrez id.")],
     output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Give one gene's expression in every sorted sample."""
+    check_outputs(output)
     show_table(the_store().dataset.gene(identifier), as_json, output)
+
+
+maintenance.add_sample_commands(app, "dataset")

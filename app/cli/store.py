@@ -26,21 +26,34 @@ def sql(
     output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
-    """Query the store, read-only."""
+    """Query the store with SQL, read-only."""
     check_outputs(output)
     show_table(the_store().sql(query, timeout=timeout), as_json, output)
 
 
 def log(
     subject: Annotated[str | None, typer.Argument(help="Only this dataset, cohort or matrix.")] = None,
+    search: Annotated[str | None, typer.Option(help="Only entries that hold these words.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show who changed what and when."""
-    show_table(the_store().log(subject), as_json)
+    show_table(the_store().log(subject, search=search), as_json)
+
+
+def donor_column(
+    header: Annotated[str | None, typer.Argument(help="The column's name. Leave it out to see what is set.")] = None,
+) -> None:
+    """Say which column of your sample sheets names the donor."""
+    chosen = the_store().donor_column(header)
+    usual = "a column called donor, subject, patient or participant, with or without id"
+    say(f"The donor is in the column {chosen}, or else in {usual}." if chosen else f"The donor is in {usual}.")
 
 
 def verify(as_json: options.Json = False) -> None:
-    """Check every block, reference and hash. Exits 1 on a fault."""
+    """Check that the store is whole and has not been edited.
+
+    Exits 1 on a fault.
+    """
     problems = the_store().verify()
     if as_json:
         show_record({"ok": not problems, "problems": problems}, as_json)
@@ -61,4 +74,4 @@ def upgrade() -> None:
     say("The store is up to date." if before == after else f"Upgraded the store from schema {before} to {after}.")
 
 
-COMMANDS = (init, sql, log, verify, backup, upgrade)
+COMMANDS = (init, sql, log, donor_column, verify, backup, upgrade)

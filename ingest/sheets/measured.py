@@ -8,6 +8,7 @@ import pandas as pd
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured
+from cellbasis.core.messages import Option
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap, match_all, match_columns, match_label
 from cellbasis.ingest.sheets.samples import STANDARD_COLUMNS, Join, join_samples, read_sheet
@@ -44,7 +45,9 @@ def read_measured(source: Source, samples: pd.Index, tree: CellTypeTree, label_m
     if gated := [label for label in types if _is_share_of_gate(label, tree)]:
         raise InputError(
             f"In {name}, {listing(gated)} is a share of a parent gate. Give shares of all cells, or set it aside with "
-            "a label map (--labels)."
+            "a label map, given with ",
+            Option("labels"),
+            ".",
         )
     fractions = _as_fractions(values[list(types)], name)
     notes = join.notes(name)

@@ -57,12 +57,25 @@ class Join:
 
 def attach_samples(expression: Expression, sheet: Source) -> Expression:
     """Add a sheet's columns to those that the samples already have. Where both give a value, the sheet's wins."""
-    name, own = source_name(sheet), expression.samples
-    join = join_samples(read_sheet(sheet), own.index)
+    from_file = expression.samples
+    table, notes = sheet_for(from_file.index, sheet, whole=True)
+    table = table.reindex(from_file.index)
+    # A cell type that the user has emptied must not fall back on the file's.
+    shared = [column for column in table if column in from_file and column != "cell_type"]
+    table[shared] = table[shared].fillna(from_file[shared])
+    samples = pd.concat([table, from_file.drop(columns=table.columns, errors="ignore")], axis=1)
+    return replace(expression, samples=samples, notes=(*expression.notes, *notes))
+
+
+def sheet_for(samples: pd.Index, sheet: Source, *, whole: bool = False) -> tuple[pd.DataFrame, list[str]]:
+    """A sheet's rows by sample, and notes. A `whole` one is meant to have a row for every sample."""
+    name = source_name(sheet)
+    join = join_samples(read_sheet(sheet), samples)
     rows, notes = join.rows(name), join.notes(name)
     table = rows.set_axis(rows[join.key].map(join.names)).drop(columns=join.key)
-    table = table.rename(columns={"sample": "sheet_sample"})
-    if len(absent := own.index.difference(table.index, sort=False)):
+    table = table.rename(columns={"sample": "sheet_sample"}).rename_axis("sample")
+    absent = samples.difference(table.index, sort=False)
+    if whole and len(absent):
         if "cell_type" in table:
             spare = f" Its rows for {listing(join.unmatched)} match no sample." if join.unmatched else ""
             raise InputError(
@@ -70,12 +83,7 @@ def attach_samples(expression: Expression, sheet: Source) -> Expression:
                 "Give every sample a row; a cell_type of - sets it aside."
             )
         notes.append(f"{name} has no row for the samples {listing(absent)}.")
-    table = table.reindex(own.index).replace("", None).astype("str")
-    # A cell type that the user has emptied must not fall back on the file's.
-    shared = [column for column in table if column in own and column != "cell_type"]
-    table[shared] = table[shared].fillna(own[shared])
-    samples = pd.concat([table, own.drop(columns=table.columns, errors="ignore")], axis=1)
-    return replace(expression, samples=samples, notes=(*expression.notes, *notes))
+    return table.replace("", None).astype("str"), notes
 
 
 def read_sheet(source: Source, expected: Sequence[str] = ("sample", "cell_type")) -> pd.DataFrame:

@@ -1,82 +1,124 @@
-"""Bulk cohorts in the store. Values never change; a new sheet or new measurements make a new revision."""
+"""Reading bulk cohorts from the store, and knowing a run's input for one of them."""
 
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import ConflictError
-from cellbasis.core.expression import Cohort, Measured
-from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.registry.data import expression_values
-from cellbasis.registry.store import schema
-from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.store.names import checked_name, unknown
-from cellbasis.registry.store.schema import cohort_records
+from cellbasis.core.errors import ConflictError, listing
+from cellbasis.core.expression import Cohort
+from cellbasis.core.records import Record
+from cellbasis.registry.data import revisions
+from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression
+from cellbasis.registry.store import seals
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.names import unknown
+from cellbasis.registry.store.schema import matrices, run_records, sample_set_revisions, sample_sets
+
+IS_COHORT = sample_sets.c.kind == "cohort"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CohortRecord(Record):
+    """A cohort as it is today.
+
+    Attributes:
+        unit: None if the values do not show it and nobody has said.
+        measured: Whether it has measured proportions.
+        revision: Counts the changes of its values, sheet and measurements, from 1.
+        content_hash: Identifies all three.
+    """
+
+    name: str
+    platform: str | None
+    unit: str | None
+    n_samples: int
+    n_genes: int
+    measured: bool
+    retired: bool
+    revision: int
+    description: str | None
+    citation: str | None
+    licence: str | None
+    content_hash: str
+    created_at: datetime
+    created_by: str
 
 
 def listed(transaction: Transaction) -> pd.DataFrame:
     return transaction.frame(sa.text("SELECT * FROM cohorts ORDER BY name"))
 
 
-def summaries(transaction: Transaction) -> dict[str, dict[str, Any]]:
-    """Each cohort's row of the `cohorts` view."""
-    return {row["name"]: row for row in listed(transaction).to_dict("records")}
-
-
-def add(database: Database, name: str, cohort: Cohort, gene_table_hash: str) -> bool:
-    """Store a cohort, or give a stored one the sheet or measurements that it comes with. False if nothing is new."""
-    checked_name(name, "cohort")
-    hashed = expression_values.HashedExpression.of(cohort.expression)
-    samples, measured = cohort.expression.samples, cohort.measured
-    with database.write() as transaction:
-        if held := latest(transaction, name):
-            stored = sa.select(schema.matrices.c.content_hash).filter_by(id=held["matrix_id"])
-            if transaction.scalars(stored) != [hashed.content_hash]:
-                raise ConflictError(f"A cohort named {name!r} holds other values. Choose another name.")
-            samples = samples if len(samples.columns) else table_from_document(held["sheet"])
-            measured = measured or measurements(held)
-        content_hash = hash_cohort(hashed.content_hash, samples, measured)
-        if held and held["content_hash"] == content_hash:
-            return False
-        revision = held["revision"] + 1 if held else 1
-        transaction.insert(
-            cohort_records,
-            name=name,
-            revision=revision,
-            matrix_id=held["matrix_id"] if held else expression_values.save(transaction, hashed),
-            content_hash=content_hash,
-            platform=cohort.expression.platform or (held and held["platform"]),
-            sheet=table_to_document(samples),
-            measured=measured and {"values": table_to_document(measured.values), "cell_types": measured.cell_types},
-            gene_table_hash=gene_table_hash,
-            notes=list(cohort.expression.notes),
+def summaries(transaction: Transaction) -> dict[str, CohortRecord]:
+    """Every cohort, by name."""
+    query = (
+        sa.select(
+            *(column for column in sample_sets.c if column.name not in ("id", "kind", "seal")),
+            *matrices.c["unit", "n_genes"],
+            sample_set_revisions.c.platform,
+            sample_set_revisions.c.measured.is_not(None).label("measured"),
+            sample_set_revisions.c.sheet_hash.label("content_hash"),
+            sa.func.len(matrices.c.samples).label("n_samples"),
         )
-        transaction.log("cohort add", name, f"{len(samples):,} samples, revision {revision}")
-        return True
+        .select_from(revisions.EVERY_REVISION)
+        .where(IS_COHORT, revisions.IS_LATEST)
+        .order_by(sample_sets.c.name)
+    )
+    return {row["name"]: CohortRecord(**row) for row in transaction.rows(query)}
+
+
+def record(transaction: Transaction, name: str) -> CohortRecord:
+    every = summaries(transaction)
+    if name not in every:
+        raise unknown("cohort", name, every)
+    return every[name]
 
 
 def load(transaction: Transaction, name: str, revision: int | None = None) -> Cohort:
-    chosen = sa.select(cohort_records).filter_by(name=name, revision=revision)
-    held = transaction.first(chosen) if revision else latest(transaction, name)
-    if held is None:
-        raise unknown("cohort", name, summaries(transaction))
-    samples = table_from_document(held["sheet"])
-    expression = expression_values.load(transaction, held["matrix_id"], samples=samples, platform=held["platform"])
-    return Cohort(expression, measurements(held))
+    """A cohort as it is today, or at an earlier revision, without the samples that are set aside."""
+    chosen = revisions.read(transaction, "cohort", name, revision)
+    kept = chosen.sheet.index.difference(list(chosen.set_aside), sort=False)
+    if kept.empty:
+        raise ConflictError(f"The cohort {name} has no samples left: all are set aside or erased.")
+    expression, measured = revisions.expression_of(transaction, chosen), chosen.measured
+    if chosen.set_aside:
+        note = f"Left out the samples that are set aside: {listing(chosen.set_aside)}."
+        expression = replace(expression.select(kept), notes=(note,))
+        measured = measured and replace(measured, values=measured.values[measured.values.index.isin(kept)])
+    return Cohort(expression, measured)
 
 
-def hash_cohort(values_hash: str, samples: pd.DataFrame, measured: Measured | None) -> str:
-    sheet = table_to_document(samples.sort_index().sort_index(axis=1))
-    return hash_document([values_hash, sheet, measured and [hash_matrix(measured.values), measured.cell_types]])
+def holding(transaction: Transaction, hashed: HashedExpression, name: str) -> str | None:
+    """The cohort that has or had these values. Of several: the one called `name`, else the oldest in use."""
+    hashes = [hashed.content_hash, hashed.expression.values.attrs.get(READ_FROM, "")]
+    return _best_holder(transaction, hashes, name)
+
+
+def link_runs(transaction: Transaction) -> None:
+    """Give each run that has no stored cohort the one with its values, if there is one now."""
+    stored = sa.select(matrices.c.content_hash).select_from(revisions.EVERY_REVISION).where(IS_COHORT).correlate(None)
+    unlinked = (
+        sa.select(run_records.c.id, run_records.c.cohort, matrices.c.content_hash)
+        .join_from(run_records, matrices, matrices.c.id == run_records.c.matrix_id)
+        .where(run_records.c.stored_cohort.is_(None), matrices.c.content_hash.in_(stored))
+    )
+    for run in transaction.rows(unlinked):
+        cohort = _best_holder(transaction, [run["content_hash"]], run["cohort"])
+        seals.update(transaction, run_records, {"id": run["id"]}, stored_cohort=cohort)
+
+
+def _best_holder(transaction: Transaction, hashes: list[str], name: str) -> str | None:
+    query = (
+        sa.select(sample_sets.c.name)
+        .select_from(revisions.EVERY_REVISION)
+        .where(IS_COHORT, matrices.c.content_hash.in_(hashes))
+        .order_by(sample_sets.c.name != name, ~revisions.IS_LATEST, sample_sets.c.retired, sample_sets.c.id)
+    )
+    return next(iter(transaction.scalars(query)), None)
 
 
 def latest(transaction: Transaction, name: str) -> dict[str, Any] | None:
-    newest_first = sa.select(cohort_records).filter_by(name=name).order_by(cohort_records.c.revision.desc())
-    return transaction.first(newest_first.limit(1))
-
-
-def measurements(held: dict[str, Any]) -> Measured | None:
-    document = held["measured"]
-    return Measured(table_from_document(document["values"]), document["cell_types"]) if document else None
+    found = revisions.find(transaction, "cohort", name)
+    return found.stored | found.columns() if found else None

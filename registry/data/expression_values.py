@@ -1,6 +1,6 @@
 """Expression values in the store: one row per gene, and each distinct table once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.errors import StoreError
+from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import double_rows, matrices, single_rows
+from cellbasis.registry.store.schema import double_rows, matrices, run_records, sample_set_revisions, single_rows
 
 BLOCK_CELLS = 2_000_000
 # DuckDB would hold a second copy of a large table until the commit; under a limit it spills that copy to disk.
 SPILL_CELLS = 50_000_000
 SPILL_MEMORY = "300MB"
+READ_FROM = "stored_table"
+"""The key, in the `attrs` of values that were read from the store, of the content hash that they had there."""
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,18 @@ def save(transaction: Transaction, hashed: HashedExpression) -> int:
         "layout_hash": hashed.layout_hash,
         "is_double": bool(values.dtype != np.float32),
     }
-    if held := transaction.first(sa.select(matrices.c.id).filter_by(**identity)):
-        return int(held["id"])
+    if stored := transaction.first(sa.select(matrices.c.id).filter_by(**identity)):
+        return int(stored["id"])
+    source = expression.values.attrs.get(READ_FROM)
+    if source and not transaction.first(sa.select(matrices.c.id).filter_by(content_hash=source)):
+        raise ConflictError("Somebody else has just erased or removed some of these samples. Try again.")
     number = transaction.next_number(matrices.c.id)
     row = {"id": number, "unit": expression.unit, "n_genes": len(values), "samples": expression.values.columns.tolist()}
     transaction.append(matrices, pa.Table.from_pylist([identity | row]))
     if values.size > SPILL_CELLS:
         transaction.duckdb.execute(f"SET memory_limit = '{SPILL_MEMORY}'")
     genes, lengths = expression.values.index.tolist(), _lengths(expression)
-    step = max(1, BLOCK_CELLS // values.shape[1])
+    step = max(1, BLOCK_CELLS // max(1, values.shape[1]))
     for start in range(0, len(values), step):
         block = slice(start, start + step)
         rows = {
@@ -88,7 +93,7 @@ def load(transaction: Transaction, number: int, **annotation: Any) -> Expression
     values = np.empty((height, width), precision)
     genes, lengths = np.full(height, None, object), np.full(height, np.nan)
     query = f"SELECT position, gene, length, amounts FROM {table.name} WHERE matrix_id = {number:d}"
-    for batch in transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // width)):
+    for batch in transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // max(1, width))):
         places = batch["position"].to_numpy()
         genes[places] = batch["gene"].to_numpy(zero_copy_only=False)
         lengths[places] = batch["length"].to_numpy(zero_copy_only=False)
@@ -98,7 +103,23 @@ def load(transaction: Transaction, number: int, **annotation: Any) -> Expression
     index = pd.Index(genes, name="gene", dtype=str)
     known = pd.Series(lengths, index)[~index.duplicated()].dropna()
     frame = pd.DataFrame(values, index, pd.Index(record["samples"], name="sample", dtype=str), copy=False)
+    frame.attrs[READ_FROM] = record["content_hash"]
     return Expression(frame, record["unit"], lengths=known if len(known) else None, **annotation)
+
+
+def detached(expression: Expression) -> Expression:
+    """The same values, free to be saved though the table that they were read from is not there."""
+    values = expression.values.copy(deep=False)
+    values.attrs = {}
+    return replace(expression, values=values)
+
+
+def delete_unused(transaction: Transaction) -> None:
+    """Delete the tables that no revision and no run refers to."""
+    used = sa.union(sa.select(sample_set_revisions.c.matrix_id), sa.select(run_records.c.matrix_id))
+    unused = transaction.scalars(sa.select(matrices.c.id).where(matrices.c.id.not_in(used)))
+    for column in (single_rows.c.matrix_id, double_rows.c.matrix_id, matrices.c.id) if unused else ():
+        transaction.connection.execute(column.table.delete().where(column.in_(unused)))
 
 
 def _lengths(expression: Expression) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Verb
 from cellbasis.core.progress import Progress
 from cellbasis.registry.data import datasets
 from cellbasis.registry.store.database import Database
@@ -19,9 +20,10 @@ def revisions(database: Database, names: Sequence[str] = ()) -> dict[str, int]:
     for name in names:
         if name not in every:
             raise unknown("dataset", name, every)
-    chosen = {name: held.revision for name, held in every.items() if (name in names if names else not held.retired)}
+    wanted = names or [name for name, dataset in every.items() if not dataset.retired]
+    chosen = {name: dataset.revision for name, dataset in every.items() if name in wanted}
     if not chosen:
-        raise NotFoundError("The store has no sorted dataset in use. Add one with `cellbasis dataset add`.")
+        raise NotFoundError("The store has no sorted dataset in use. Add one with ", Verb("dataset add"), ".")
     return chosen
 
 

@@ -1,15 +1,17 @@
-"""What a lab sets for its whole store: its own cell types and its settings. Also the log."""
+"""What a lab sets for its whole store: its own cell types and its settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import pandas as pd
 import sqlalchemy as sa
 
+from cellbasis.core import donors
 from cellbasis.core.celltypes import CellType, CellTypeTree
 from cellbasis.core.errors import ConflictError
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import events, lab_types, store_settings
+from cellbasis.registry.store.schema import lab_types, store_settings
+
+DONOR_COLUMN = "donor-column"
 
 
 def tree(transaction: Transaction) -> CellTypeTree:
@@ -40,9 +42,12 @@ def change_setting(transaction: Transaction, name: str, value: Any) -> None:
     transaction.log("setting", name, str(value))
 
 
-def history(transaction: Transaction, subject: str | None = None) -> pd.DataFrame:
-    """Who changed what and when, oldest first. A matrix's name matches all of its versions."""
-    query = sa.select(events).order_by(events.c.id)
-    if subject is not None:
-        query = query.where(sa.or_(events.c.subject == subject, sa.func.starts_with(events.c.subject, f"{subject}@")))
-    return transaction.frame(query)
+def preferred_donor_column(transaction: Transaction) -> str | None:
+    """The header that the lab has said names the donor."""
+    preferred: str | None = setting(transaction, DONOR_COLUMN)
+    return preferred or None
+
+
+def donor_column(transaction: Transaction, columns: Iterable[str]) -> str | None:
+    """Which of a sheet's columns names the donor."""
+    return donors.donor_column(columns, preferred_donor_column(transaction))

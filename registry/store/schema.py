@@ -1,7 +1,8 @@
 """The store's tables, as the newest migration leaves them.
 
 There are no foreign keys and no secondary indexes, because in DuckDB they block later migrations. The registry keeps
-references whole, and `verify` proves them from `REFERENCES`. Rows are only ever added, except where a table says so.
+references whole, and `verify` proves them from `REFERENCES`. A row with a `seal` carries its own hash, so
+change one only through `seals.update`.
 """
 
 import json
@@ -36,6 +37,10 @@ def made() -> list[sa.Column[Any]]:
     return [required("created_at", sa.DateTime), required("created_by", sa.String)]
 
 
+def seal() -> sa.Column[Any]:
+    return sa.Column("seal", sa.String)
+
+
 def _gene_rows(name: str, precision: Any) -> sa.Table:
     return sa.Table(
         name,
@@ -58,10 +63,15 @@ events = sa.Table(
     required("action", sa.String),
     required("subject", sa.String),
     required("details", sa.String),
+    sa.Column("formerly", sa.String),  # the subject's name before a rename
+    sa.Column("previous_seal", sa.String),
+    seal(),
 )
 
-# Updated in place.
-store_settings = sa.Table("store_settings", metadata, key("name", sa.String), required("value", Json))
+# One row, naming the newest entry, without which the log could lose its end unnoticed.
+log_head = sa.Table("log_head", metadata, required("id", sa.Integer), sa.Column("entry_seal", sa.String))
+
+store_settings = sa.Table("store_settings", metadata, key("name", sa.String), required("value", Json), seal())
 
 lab_types = sa.Table(
     "lab_types",
@@ -70,6 +80,7 @@ lab_types = sa.Table(
     required("name", sa.String),
     required("parent", sa.String),
     required("synonyms", Json),
+    seal(),
 )
 
 matrices = sa.Table(
@@ -86,56 +97,49 @@ matrices = sa.Table(
 single_rows = _gene_rows("single_rows", sa.REAL)
 double_rows = _gene_rows("double_rows", sa.Double)
 
-# `revision` and `retired` are updated in place.
-dataset_records = sa.Table(
-    "dataset_records",
+# Datasets and cohorts, told apart by `kind`.
+sample_sets = sa.Table(
+    "sample_sets",
     metadata,
-    key("name", sa.String),
-    required("matrix_id", sa.Integer),
+    key("id"),
+    required("kind", sa.String),
+    required("name", sa.String),
     required("revision", sa.Integer),
     required("retired", sa.Boolean),
+    sa.Column("description", sa.String),
+    sa.Column("citation", sa.String),
+    sa.Column("licence", sa.String),
+    *made(),
+    seal(),
+)
+
+sample_set_revisions = sa.Table(
+    "sample_set_revisions",
+    metadata,
+    key("set_id"),
+    key("revision"),
+    required("change", sa.String),
+    required("matrix_id", sa.Integer),
     sa.Column("platform", sa.String),
+    required("sheet", Json),
+    required("set_aside", Json),
+    sa.Column("measured", Json),
+    required("sheet_hash", sa.String),
+    required("type_counts", Json),
     required("tpm_factors", Json),
     required("gene_table_hash", sa.String),
     required("notes", Json),
     *made(),
+    seal(),
 )
 
-dataset_revisions = sa.Table(
-    "dataset_revisions",
+# What builders have worked out from a dataset. Any row can be deleted.
+dataset_summaries = sa.Table(
+    "dataset_summaries",
     metadata,
-    key("dataset", sa.String),
-    key("revision"),
-    required("labels_hash", sa.String),
-    required("type_counts", Json),
-    *made(),
-)
-
-dataset_samples = sa.Table(
-    "dataset_samples",
-    metadata,
-    required("dataset", sa.String),
-    required("revision", sa.Integer),
-    required("position", sa.Integer),
-    required("sample", sa.String),
-    sa.Column("label", sa.String),
-    sa.Column("cell_type", sa.String),
-    required("attributes", sa.String),
-)
-
-cohort_records = sa.Table(
-    "cohort_records",
-    metadata,
-    key("name", sa.String),
-    key("revision"),
-    required("matrix_id", sa.Integer),
-    required("content_hash", sa.String),
-    sa.Column("platform", sa.String),
-    required("sheet", Json),
-    sa.Column("measured", Json),
-    required("gene_table_hash", sa.String),
-    required("notes", Json),
-    *made(),
+    required("source", sa.String),
+    required("key", sa.String),
+    required("content", sa.LargeBinary),
 )
 
 bases = sa.Table(
@@ -162,10 +166,14 @@ version_records = sa.Table(
     required("inputs", Json),
     required("software", sa.String),
     *made(),
+    seal(),
 )
 
-# Updated in place; `events` keeps each move.
-aliases = sa.Table("aliases", metadata, key("name", sa.String), key("alias", sa.String), required("number", sa.Integer))
+aliases = sa.Table(
+    "aliases", metadata, key("name", sa.String), key("alias", sa.String), required("number", sa.Integer), seal()
+)
+
+retired_bases = sa.Table("retired_bases", metadata, key("name", sa.String), *made(), seal())
 
 run_records = sa.Table(
     "run_records",
@@ -188,7 +196,13 @@ run_records = sa.Table(
     required("result_hash", sa.String),
     required("software", sa.String),
     *made(),
+    sa.Column("stored_cohort", sa.String),  # the cohort that has the same values
+    sa.Column("n_erased", sa.Integer),
+    seal(),
 )
+
+# Runs whose samples were all erased. Their numbers are never used again.
+erased_runs = sa.Table("erased_runs", metadata, key("id"), *made(), seal())
 
 run_samples = sa.Table(
     "run_samples",
@@ -215,6 +229,7 @@ evaluation_records = sa.Table(
     required("findings", Json),
     required("software", sa.String),
     *made(),
+    seal(),
 )
 
 # A revoked token's row is deleted; `events` keeps its history.
@@ -244,11 +259,11 @@ jobs = sa.Table(
 REFERENCES: list[tuple[sa.Table, list[str], sa.Table, list[str]]] = [
     (single_rows, ["matrix_id"], matrices, ["id"]),
     (double_rows, ["matrix_id"], matrices, ["id"]),
-    (dataset_records, ["matrix_id"], matrices, ["id"]),
-    (dataset_records, ["name", "revision"], dataset_revisions, ["dataset", "revision"]),
-    (dataset_revisions, ["dataset"], dataset_records, ["name"]),
-    (dataset_samples, ["dataset", "revision"], dataset_revisions, ["dataset", "revision"]),
-    (cohort_records, ["matrix_id"], matrices, ["id"]),
+    (sample_sets, ["id", "revision"], sample_set_revisions, ["set_id", "revision"]),
+    (sample_set_revisions, ["set_id"], sample_sets, ["id"]),
+    (sample_set_revisions, ["matrix_id"], matrices, ["id"]),
+    (retired_bases, ["name"], version_records, ["name"]),
+    (run_records, ["stored_cohort"], sample_sets, ["name"]),
     (version_records, ["basis_id"], bases, ["id"]),
     (version_records, ["name"], aliases, ["name"]),
     (aliases, ["name", "number"], version_records, ["name", "number"]),

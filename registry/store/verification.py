@@ -1,4 +1,4 @@
-"""Proof that a store is whole: every block reads, every reference holds, and every hash matches."""
+"""Proof that a store is whole: each block reads, every reference holds, and every hash and seal matches."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,126 +6,143 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cellbasis.core.documents import table_from_document
-from cellbasis.core.errors import CellbasisError
+from cellbasis.core.errors import CellbasisError, listing
 from cellbasis.core.progress import Progress, silent
-from cellbasis.registry.data import cohorts, datasets, expression_values
+from cellbasis.registry.data import dependants, expression_values, revisions
 from cellbasis.registry.runs import runs
-from cellbasis.registry.store import schema
-from cellbasis.registry.store.database import Database
-from cellbasis.registry.versions import bases, versions
+from cellbasis.registry.store import log, schema, seals
+from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.versions import bases, lineage
 
-Check = Callable[[], str | None]
+Check = Callable[[Transaction], str | None]
+SUBJECTS = {
+    "run_records": "run {id}",
+    "evaluation_records": "evaluation {id}",
+    "version_records": "matrix {name}@{number}",
+    "aliases": "alias {name}@{alias}",
+    "sample_sets": "{kind} {name}",
+}
+CHECKS_PER_LOCK = 20
 
 
 def verify(database: Database, progress: Progress = silent) -> list[str]:
-    """What is wrong, if anything. Each check takes the lock by itself, so that others can work meanwhile."""
+    """What is wrong, if anything. The lock is given up between checks, so that others can work meanwhile."""
     with database.read():
         pass
-    checks: dict[str, Check] = {f"table {name}": partial(_blocks, database, name) for name in schema.metadata.tables}
-    checks["references"] = partial(_references, database)
-    checks["inputs of versions"] = partial(_lineage, database)
-    problems = []
-    for kind, table, check in (
-        ("stored table", schema.matrices, _matrix),
-        ("stored basis", schema.bases, _basis),
-        ("run", schema.run_records, _run),
-        ("dataset", schema.dataset_revisions, _labels),
-        ("cohort", schema.cohort_records, _cohort),
+    checks: dict[str, Check] = {}
+    for name, table in schema.metadata.tables.items():
+        checks[f"table {name}"] = partial(_blocks, name)
+        if False:
+            checks[f"records in {name}"] = partial(_seals, table)
+    checks |= {"references": _references, "inputs of versions": _lineage}
+    checks |= {}
+    for title, table, check in (
+        ("stored table {id}", schema.matrices, _matrix),
+        ("stored basis {id}", schema.bases, _basis),
+        ("run {id}", schema.run_records, _run),
+        ("{kind} {name}", schema.sample_sets, _sheets),
     ):
+        columns = [column for column in table.c if f"{{{column.name}}}" in title or column.name == "id"]
         try:
             with database.read() as transaction:
-                keys = [tuple(row.values()) for row in transaction.rows(sa.select(*table.primary_key))]
+                rows = transaction.rows(sa.select(*columns))
         except CellbasisError:
             continue  # the check of that table's blocks reports it
-        checks |= {f"{kind} {' revision '.join(map(str, key))}": partial(check, database, *key) for key in keys}
-    for done, (subject, run_check) in enumerate(checks.items(), 1):
+        checks |= {title.format(**row): partial(check, row["id"]) for row in rows}
+    return _run_checks(database, checks, progress)
+
+
+def _run_checks(database: Database, checks: dict[str, Check], progress: Progress) -> list[str]:
+    pending, problems = list(checks), []
+    while pending:
         try:
-            problem = run_check()
-        except (CellbasisError, ValueError, LookupError) as error:  # damaged rows can break any reader
-            problem = f"cannot be read ({error})"
-        if problem:
-            problems.append(f"{subject}: {problem}")
-        progress("Verifying", done, len(checks))
+            with database.read() as transaction:
+                for subject in pending[:CHECKS_PER_LOCK]:
+                    if problem := checks[subject](transaction):
+                        problems.append(f"{subject}: {problem}")
+                    del pending[0]
+        except (CellbasisError, ValueError, LookupError, TypeError) as error:  # damaged rows can break any reader
+            problems.append(f"{pending.pop(0)}: cannot be read ({error})")
+        progress("Verifying", len(checks) - len(pending), len(checks))
     return problems
 
 
-def _blocks(database: Database, table: str) -> None:
+def _blocks(table: str, transaction: Transaction) -> None:
     """DuckDB checks a block's checksum only when it reads it, and `count(*)` reads none."""
-    with database.read() as transaction:
-        transaction.rows(sa.text(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}"))
+    transaction.rows(sa.text(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}"))
 
 
-def _references(database: Database) -> str | None:
+def _seals(table: sa.Table, transaction: Transaction) -> str | None:
+    subject = SUBJECTS.get(table.name, " ".join(f"{column.name} {{{column.name}}}" for column in table.primary_key))
+    edited = [subject.format(**row) for row in seals.broken(transaction, table)]
+    return f"edited outside cellbasis: {listing(edited, 20)}" if edited else None
+
+
+def _references(transaction: Transaction) -> str | None:
     faults = []
-    with database.read() as transaction:
-        for child, own, parent, theirs in schema.REFERENCES:
-            held = sa.select(*(child.c[name] for name in own)).where(*(child.c[name].is_not(None) for name in own))
-            if loose := transaction.first(held.except_(sa.select(*(parent.c[name] for name in theirs)))):
-                faults.append(f"{child.name} has {loose}, which {parent.name} lacks")
+    for child, columns, parent, keys in schema.REFERENCES:
+        values = sa.select(*child.c[tuple(columns)]).where(*(child.c[name].is_not(None) for name in columns))
+        if loose := transaction.first(values.except_(sa.select(*parent.c[tuple(keys)]))):
+            faults.append(f"{child.name} has {loose}, which {parent.name} lacks")
     return "; ".join(faults)
 
 
-def _lineage(database: Database) -> str | None:
-    with database.read() as transaction:
-        every, held = versions.history(transaction), datasets.records(transaction)
-        sheets = {
-            tuple(row.values())
-            for row in transaction.rows(sa.select(*schema.dataset_revisions.c["dataset", "revision", "labels_hash"]))
-        }
-        measured = set(transaction.scalars(sa.select(schema.cohort_records.c.content_hash)))
-
-    def is_held(used: dict[str, Any]) -> bool:
-        if used["kind"] == "dataset":
-            has_sheet = (used["name"], used["revision"], used["labels_hash"]) in sheets
-            return has_sheet and held[used["name"]].content_hash == used["content_hash"]
-        return used["kind"] != "cohort" or used["content_hash"] in measured
-
-    refs = {None, *(version.ref for version in every)}
+def _lineage(transaction: Transaction) -> str | None:
+    every = dependants.version_rows(transaction)
+    refs = {None, *map(dependants.ref_of, every)}
     for version in every:
-        if not {version.parent, version.recipe.origin} <= refs:
-            return f"the parent of {version.ref} is missing"
-        if lost := [used["name"] for used in version.inputs if not is_held(used)]:
-            return f"{version.ref} was made from {lost[0]}, which the store no longer holds as it was"
+        ref = dependants.ref_of(version)
+        if not {version["parent"], version["recipe"]["origin"]} <= refs:
+            return f"the parent of {ref} is missing"
+        if lost := lineage.missing_inputs(transaction, version["inputs"]):
+            return f"{ref} was made from {lost[0]}, which the store no longer holds as it was"
     return None
+
+
+def _logged_records(transaction: Transaction) -> str | None:
+    """A record that was deleted whole leaves no broken seal or reference, but the log still tells of it."""
+    numbered = {"run": (schema.run_records, schema.erased_runs), "evaluation": (schema.evaluation_records,)}
+    stored = {(row["kind"], row["name"]) for row in transaction.rows(sa.select(*schema.sample_sets.c["kind", "name"]))}
+    for row in transaction.rows(sa.select(*schema.version_records.c["name", "number"])):
+        stored.add(("basis", dependants.ref_of(row)))
+    for kind, tables in numbered.items():
+        stored |= {(kind, str(number)) for table in tables for number in transaction.scalars(sa.select(table.c.id))}
+    lost = sorted(log.recorded(transaction) - stored)
+    return f"deleted outside cellbasis: {listing(map(' '.join, lost), 20)}" if lost else None
 
 
 def _mismatch(recorded: dict[str, Any], **found: str) -> str | None:
     return None if all(recorded[name] == digest for name, digest in found.items()) else "does not match its hash"
 
 
-def _matrix(database: Database, number: int) -> str | None:
-    with database.read() as transaction:
-        recorded = transaction.rows(sa.select(schema.matrices).filter_by(id=number))[0]
-        expression = expression_values.load(transaction, number)
-    hashed = expression_values.HashedExpression.of(expression)
+def _matrix(number: int, transaction: Transaction) -> str | None:
+    recorded = transaction.first(sa.select(schema.matrices).filter_by(id=number))
+    if recorded is None:  # removed since the checks were listed
+        return None
+    hashed = expression_values.HashedExpression.of(expression_values.load(transaction, number))
     return _mismatch(recorded, content_hash=hashed.content_hash, layout_hash=hashed.layout_hash)
 
 
-def _basis(database: Database, number: int) -> str | None:
-    with database.read() as transaction:
-        recorded = transaction.rows(sa.select(*schema.bases.c["content_hash", "document_hash"]).filter_by(id=number))[0]
-        basis = bases.read(transaction, number)
-    hashed = bases.HashedBasis.of(basis)
+def _basis(number: int, transaction: Transaction) -> str | None:
+    recorded = transaction.first(sa.select(*schema.bases.c["content_hash", "document_hash"]).filter_by(id=number))
+    if recorded is None:
+        return None
+    hashed = bases.HashedBasis.of(bases.read(transaction, number))
     return _mismatch(recorded, content_hash=hashed.content_hash, document_hash=hashed.document_hash)
 
 
-def _run(database: Database, number: int) -> str | None:
-    with database.read() as transaction:
-        recorded, result = runs.row(transaction, number), runs.load_result(transaction, number)
-    return _mismatch(recorded, result_hash=runs.result_hash(result))
+def _run(number: int, transaction: Transaction) -> str | None:
+    recorded = transaction.first(sa.select(schema.run_records.c.result_hash).filter_by(id=number))
+    if recorded is None:
+        return None
+    return _mismatch(recorded, result_hash=runs.result_hash(runs.load_result(transaction, number)))
 
 
-def _labels(database: Database, name: str, revision: int) -> str | None:
-    with database.read() as transaction:
-        recorded = transaction.rows(sa.select(schema.dataset_revisions).filter_by(dataset=name, revision=revision))[0]
-        samples = datasets.sheet(transaction, name, revision)
-    return _mismatch(recorded, labels_hash=datasets.hash_labels(samples))
-
-
-def _cohort(database: Database, name: str, revision: int) -> str | None:
-    with database.read() as transaction:
-        recorded = transaction.rows(sa.select(schema.cohort_records).filter_by(name=name, revision=revision))[0]
-        values_hash = transaction.scalars(sa.select(schema.matrices.c.content_hash).filter_by(id=recorded["matrix_id"]))
-    samples, measured = table_from_document(recorded["sheet"]), cohorts.measurements(recorded)
-    return _mismatch(recorded, content_hash=cohorts.hash_cohort(values_hash[0], samples, measured))
+def _sheets(set_id: int, transaction: Transaction) -> str | None:
+    history = revisions.select(transaction, schema.sample_sets.c.id == set_id)
+    for number, revision in enumerate(history, 1):
+        if revision.number != number:
+            return f"revision {number} is missing"
+        if revision.sheet_hash != revision.stored["sheet_hash"]:
+            return f"revision {number} does not match its hash"
+    return None

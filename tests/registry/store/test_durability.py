@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cellbasis import Store
 from cellbasis.migrations import REVISIONS
-from old_stores import as_of
+from old_stores import released
 from writers import build, ingest, keep_reading, keep_writing, run, upgrade, write_each_kind, write_until_full
 
 KILLS = int(os.environ.get("CELLBASIS_TEST_KILLS", "12"))
@@ -64,7 +65,7 @@ def test_a_kill_at_any_moment_loses_no_acknowledged_write(lab, write):
     rng, store, acknowledged = np.random.default_rng(0), lab, []
     for kill in range(KILLS // 4):
         if write is upgrade:
-            store, acknowledged = as_of(lab, REVISIONS[0], Path(f"old{kill}.duckdb").resolve()), []
+            store, acknowledged = released("0001", Path(f"old{kill}.duckdb").resolve()), []
         process, pipe = start(keep_writing, store.path, write, range(1000 * kill + 100, 1000 * kill + 1000))
         pipe.recv()
         time.sleep(rng.uniform(0, 1.2))
@@ -81,7 +82,8 @@ def test_a_full_disk_is_a_clear_error_and_loses_no_acknowledged_write(lab, write
     small_disk = os.environ.get("CELLBASIS_TEST_SMALL_DISK")
     for spare in np.random.default_rng(0).integers(0, 30_000, KILLS // 4 if small_disk else 1):
         folder = Path(tempfile.mkdtemp(dir=small_disk or tmp_path))
-        store = as_of(lab, REVISIONS[0 if write is upgrade else -1], folder / "store.duckdb")
+        path = folder / "store.duckdb"
+        store = released("0001", path) if write is upgrade else Store(shutil.copy(lab.path, path))
         if small_disk:
             (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free - spare))
         process, pipe = start(write_until_full, store.path, write, resource.RLIM_INFINITY if small_disk else int(spare))

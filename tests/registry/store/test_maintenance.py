@@ -1,4 +1,3 @@
-import gzip
 import shutil
 import sqlite3
 import subprocess
@@ -16,7 +15,7 @@ from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import schema, store_file
 from cellbasis.registry.store.database import Database
-from old_stores import RELEASED, as_of
+from old_stores import FORMATS, released
 
 
 def tamper(store, statement):
@@ -42,32 +41,20 @@ def test_models_and_migrations_agree(empty_store):
     assert layout(modelled) == layout(empty_store.database)
 
 
-@pytest.mark.parametrize("revision", REVISIONS)
-def test_a_filled_store_upgrades_from_every_revision(lab, revision):
-    old = as_of(lab, revision, Path("old.duckdb"))
+@pytest.mark.parametrize("revision", FORMATS)
+def test_a_store_of_each_released_format_opens_whole(revision):
+    old = released(revision, Path("old.duckdb"))
     if revision != REVISIONS[-1]:
-        with pytest.raises(StoreError, match="older release"):
+        with pytest.raises(StoreError, match="upgrade"):
             old.runs.list()
     assert old.upgrade() == (revision, REVISIONS[-1])
     assert old.verify() == []
-    assert old.runs.replay(1)["identical"]
-    pd.testing.assert_frame_equal(old.dataset.list(), lab.dataset.list())
+    assert [old.runs.replay(run)["reproduced"] for run in (1, 2, 3)] == [True] * 3
+    assert old.basis.rebuild("lab")["changed"]
 
 
-def test_a_store_of_each_released_format_opens_whole():
-    stores = sorted(RELEASED.glob("*.duckdb.gz"))
-    assert stores
-    for packed in stores:
-        Path(packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
-        store = Store(packed.stem)
-        store.upgrade()
-        assert store.verify() == []
-        assert [store.runs.replay(run)["reproduced"] for run in store.runs.list()["run_id"]] == [True] * 3
-        assert store.basis.rebuild("lab")["changed"]
-
-
-def test_a_failed_upgrade_leaves_the_store_as_it_was(lab):
-    old = as_of(lab, REVISIONS[0], Path("old.duckdb"))
+def test_a_failed_upgrade_leaves_the_store_as_it_was():
+    old = released("0002", Path("old.duckdb"))
     tamper(old, "DELETE FROM bases")
     before = old.path.read_bytes()
     with pytest.raises(StoreError, match="unchanged"):
@@ -120,12 +107,12 @@ def test_what_is_not_ours_is_refused_untouched(lab, cli, make):
             "stored table 1",
         ),
         ("DELETE FROM double_rows WHERE position = 5", "stored table 2"),
-        ("UPDATE dataset_samples SET cell_type = 'NK cell' WHERE position = 0", "dataset first"),
+        ("UPDATE sample_set_revisions SET sheet = replace(sheet, 'B cell', 'NK cell')", "dataset first"),
         ("UPDATE bases SET genes = list_reverse(genes)", "stored basis 1"),
         ("DELETE FROM run_samples WHERE position = 3", "run 1"),
-        ("UPDATE cohort_records SET measured = NULL", "cohort bulk"),
+        ("UPDATE sample_set_revisions SET measured = NULL", "cohort bulk"),
         ("UPDATE aliases SET number = 4", "references: aliases"),
-        ("DELETE FROM dataset_records", "inputs of versions"),
+        ("DELETE FROM sample_sets", "inputs of versions"),
     ],
 )
 def test_verify_finds_damage(lab, statement, found):
@@ -143,7 +130,7 @@ def test_verify_reads_every_block(lab, cli):
 
 
 def test_a_backup_holds_what_is_only_in_the_log_and_restores(lab):
-    update = "UPDATE dataset_records SET retired = true"
+    update = "INSERT INTO tokens VALUES (chr(97), chr(98), true, now(), chr(99))"
     crash = f"import duckdb, os; held = duckdb.connect('cellbasis.duckdb'); held.execute('{update}'); os._exit(0)"
     subprocess.run([sys.executable, "-c", crash], check=True)
     assert lab.database.wal.stat().st_size
@@ -155,7 +142,7 @@ def test_a_backup_holds_what_is_only_in_the_log_and_restores(lab):
     lab.path.unlink()
     lab.database.wal.unlink()
     Store("it's a backup.duckdb").backup(lab.path)
-    assert lab.dataset.list()["retired"].all()
+    assert len(lab.tokens.list()) == 1
     assert lab.verify() == []
     assert lab.runs.replay(1)["identical"]
 

@@ -1,0 +1,120 @@
+"""The verbs that datasets, cohorts and matrices share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from cellbasis.api.handle import Section
+from cellbasis.core.records import Record
+from cellbasis.registry.data import life_cycle
+from cellbasis.registry.data.dependants import Dependants, Kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Change(Record):
+    """What a verb did to a dataset, a cohort or a matrix.
+
+    Attributes:
+        name: Its name now.
+        changed: False if the store was so already.
+        matrices: The versions that were made from it, as `name@3`.
+        runs: The runs that used it, or one of those versions.
+        notes: What happened, and what to do next.
+    """
+
+    name: str
+    changed: bool
+    matrices: list[str]
+    runs: list[int]
+    notes: list[str]
+
+
+Result = TypeVar("Result", bound=Change)
+
+
+class Maintained(Section, ABC, Generic[Result]):
+    _kind: ClassVar[Kind]
+
+    def rename(self, old: str, new: str) -> Result:
+        """Give it another name. Its history, and the recipes and runs that use it, follow.
+
+        Args:
+            old: Its name.
+            new: A name that is free.
+
+        Returns:
+            What changed, with the matrices and runs that it touches.
+
+        Example:
+            >>> store.dataset.rename("data2", "linsley")
+        """
+        with self.database.write() as transaction:
+            affected = life_cycle.rename(transaction, self._kind, old, new)
+        return self._result(self._change(new, affected, f"Renamed {old} to {new}.", follow=False))
+
+    def retire(self, name: str, reason: str = "") -> Result:
+        """Keep it out of later work. Nothing is deleted, and what used it still replays.
+
+        Args:
+            name: What to retire.
+            reason: Why, for the log.
+
+        Returns:
+            What changed, with the matrices and runs that it touches.
+
+        Example:
+            >>> store.cohort.retire("pilot", "the gates were wrong")
+        """
+        with self.database.write() as transaction:
+            affected = life_cycle.set_retired(transaction, self._kind, name, True, reason)
+        return self._result(self._change(name, affected, f"Retired {name}."))
+
+    def reinstate(self, name: str, reason: str = "") -> Result:
+        """Bring back what was retired.
+
+        Args:
+            name: What to bring back.
+            reason: Why, for the log.
+
+        Returns:
+            What changed, with the matrices and runs that it touches.
+
+        Example:
+            >>> store.cohort.reinstate("pilot")
+        """
+        with self.database.write() as transaction:
+            affected = life_cycle.set_retired(transaction, self._kind, name, False, reason)
+        return self._result(self._change(name, affected, f"Reinstated {name}."))
+
+    def remove(self, name: str, reason: str = "") -> Change:
+        """Delete it and free its name. If anything depends on it, a `ConflictError` lists what.
+
+        Args:
+            name: What to delete.
+            reason: Why, for the log.
+
+        Returns:
+            What changed.
+
+        Example:
+            >>> store.dataset.remove("wrong file")
+        """
+        with self.database.write() as transaction:
+            life_cycle.remove(transaction, self._kind, name, reason)
+        return Change(name, True, [], [], [f"Removed {name}."])
+
+    def _change(self, name: str, affected: Dependants | None, *notes: str, follow: bool = True) -> Change:
+        if affected is None:
+            return Change(name, False, [], [], ["Nothing changed."])
+        reach = [f"This affects {affected}."] if affected else []
+        following = self._follow_changes() if follow else ()
+        return Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following])
+
+    @abstractmethod
+    def _follow_changes(self) -> Sequence[str]:
+        """Notes on the matrices that are stale now."""
+
+    @abstractmethod
+    def _result(self, change: Change) -> Result:
+        """The change, with whatever else this kind's verbs give back."""

@@ -1,0 +1,92 @@
+"""The log of who changed what. Each entry holds the seal of the one before it, so none can be lost unnoticed."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import sqlalchemy as sa
+
+from cellbasis.core.seals import seal_of
+from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.schema import events, log_head
+
+SHOWN = ("id", "created_at", "created_by", "action", "subject", "details")
+NAMED_KINDS = ("dataset", "cohort", "basis")
+
+
+def entries(transaction: Transaction, subject: str | None = None, search: str | None = None) -> pd.DataFrame:
+    """Oldest first. A subject includes its earlier names and its versions. Every word of `search` must occur."""
+    query = sa.select(*events.c[SHOWN]).order_by(events.c.id)
+    if subject is not None:
+        query = query.where(events.c.id.in_(_about(transaction, subject)))
+    text = sa.func.lower(sa.func.concat_ws(" ", *events.c["created_by", "action", "subject", "details"]))
+    for word in (search or "").lower().split():
+        query = query.where(sa.func.contains(text, word))
+    return transaction.frame(query)
+
+
+def _about(transaction: Transaction, subject: str) -> list[int]:
+    """Walks back in time. Before a rename, entries of that kind are under the old name."""
+    name, _, version = subject.partition("@")
+    earlier_names: dict[str, str] = {}
+    found = []
+    newest_first = sa.select(*events.c["id", "action", "subject", "formerly"]).order_by(events.c.id.desc())
+    for entry in transaction.rows(newest_first):
+        kind = entry["action"].partition(" ")[0]
+        entry_name, _, entry_version = entry["subject"].partition("@")
+        if entry_name == earlier_names.get(kind, name):
+            if not version or entry_version in (version, ""):
+                found.append(entry["id"])
+            if entry["formerly"]:
+                earlier_names[kind] = entry["formerly"]
+        elif entry["formerly"] == name and kind not in earlier_names:
+            found.append(entry["id"])  # says where a name has gone
+    return found
+
+
+def recorded(transaction: Transaction) -> set[tuple[str, str]]:
+    """What the log says that the store holds: the kind, with a name, a version or a number."""
+    found: set[tuple[str, str]] = set()
+    for entry in transaction.rows(sa.select(*events.c["action", "subject", "formerly"]).order_by(events.c.id)):
+        kind, _, verb = entry["action"].partition(" ")
+        subject = entry["subject"]
+        if kind not in NAMED_KINDS:
+            if numbered := re.fullmatch(r"(run|evaluation) (\d+)", subject):
+                found.add((numbered[1], numbered[2]))
+        elif verb in ("add", "import"):
+            found.add((kind, subject))
+        elif verb in ("rename", "remove"):
+            old = entry["formerly"] or subject
+            gone = {name for other, name in found if other == kind and name.partition("@")[0] == old}
+            found -= {(kind, name) for name in gone}
+            found |= {(kind, subject + name.removeprefix(old)) for name in gone if verb == "rename"}
+    return found
+
+
+def chain_fault(transaction: Transaction) -> str | None:
+    previous: dict[str, Any] = {"id": 0, "seal": None}
+    for entry in transaction.rows(sa.select(events).order_by(events.c.id)):
+        if entry["id"] != previous["id"] + 1:
+            return f"entry {previous['id'] + 1} is missing"
+        if entry["seal"] != seal_of(entry) or entry["previous_seal"] != previous["seal"]:
+            return f"entry {entry['id']} has been edited"
+        previous = entry
+    if transaction.rows(sa.select(log_head)) != [{"id": previous["id"], "entry_seal": previous["seal"]}]:
+        return f"entries after {previous['id']} are missing"
+    return None
+
+
+def reword(transaction: Transaction, changes: Mapping[int, Mapping[str, Any]]) -> None:
+    """Change the text of some entries, by id, and chain the log again. One that was broken stays broken."""
+    was_whole = chain_fault(transaction) is None
+    rows = [entry | dict(changes.get(entry["id"], {})) for entry in transaction.rows(events.select().order_by("id"))]
+    if was_whole:
+        seal = None
+        for entry in rows:
+            entry["previous_seal"] = seal
+            seal = entry["seal"] = seal_of(entry)
+        transaction.connection.execute(log_head.update().values(entry_seal=seal))
+    transaction.connection.execute(events.delete())
+    transaction.append(events, pa.Table.from_pylist(rows))
