@@ -18,6 +18,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.errors import StoreError
 from cellbasis.core.messages import Option, Verb
+from cellbasis.core.seals import seal_of
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.location import in_use, is_duckdb_file
@@ -59,19 +60,26 @@ class Transaction:
         """Counts from 1 without gaps, which a sequence would leave after a failed write."""
         return int(self.scalars(sa.select(sa.func.max(column)).where(*where))[0] or 0) + 1
 
-    def insert(self, table: sa.Table, **row: Any) -> None:
+    def insert(self, table: sa.Table, **row: Any) -> dict[str, Any]:
+        """Add a row, made now by the actor unless it says otherwise, and give it back with its seal."""
         if "created_at" in table.c:
-            row |= {"created_at": datetime.now(UTC).replace(tzinfo=None), "created_by": self.actor}
+            row = {"created_at": datetime.now(UTC).replace(tzinfo=None), "created_by": self.actor} | row
+        if "seal" in table.c:
+            row["seal"] = seal_of(row)
         self.connection.execute(table.insert().values(row))
+        return row
 
     def append(self, table: sa.Table, rows: pa.Table) -> None:
         self.duckdb.register("incoming", rows)
         self.duckdb.execute(f"INSERT INTO {table.name} BY NAME SELECT * FROM incoming")
         self.duckdb.unregister("incoming")
 
-    def log(self, action: str, subject: str, details: str = "") -> None:
-        number = self.next_number(schema.events.c.id)
-        self.insert(schema.events, id=number, action=action, subject=subject, details=details)
+    def log(self, action: str, subject: str, details: str = "", *, formerly: str | None = None) -> None:
+        """Add an entry that is chained to the one before."""
+        head = self.first(sa.select(schema.log_head)) or {"id": 0, "entry_seal": None}
+        said = {"action": action, "subject": subject, "details": details, "formerly": formerly}
+        entry = self.insert(schema.events, id=head["id"] + 1, previous_seal=head["entry_seal"], **said)
+        self.connection.execute(schema.log_head.update().values(id=entry["id"], entry_seal=entry["seal"]))
 
 
 @lru_cache(maxsize=16)
