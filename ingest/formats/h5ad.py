@@ -1,8 +1,8 @@
 """AnnData, in memory or as h5ad: bulk samples, or single cells that are summed by donor and type."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,13 @@ from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.numbers import require_finite
 from cellbasis.ingest.text.numeric_table import Matrix, Values, allocate
 
-TYPE_COLUMNS = ("celltype", "celltypes", "celltypelabel", "cellontologyclass", "annotation", "label")
+TYPE_COLUMNS = ("celltype", "celltypes", "celltypelabel", "cellontologyclass", "annotation", "label", "celllabel")
 DONOR_COLUMNS = ("donor", "donorid", "individual", "patient", "patientid", "subject", "subjectid", "sample", "sampleid")
+COUNT_LAYERS = ("counts", "count", "rawcounts", "raw", "umi", "umis", "umicounts")
+PROBED_CELLS = 50
+HIGHEST_LOG = 20.0
+TOTALS_TOLERANCE = 0.01
+"""Cells that were normalised to one total and then logged have that total again, to within rounding."""
 BLOCK_CELLS = 5_000_000
 
 
@@ -82,25 +87,18 @@ def _looks_like_cells(data: Any) -> bool:
 def _summed_cells(name: str, data: Any, options: ReadOptions) -> Matrix:
     obs = _texts(data.obs)
     plain = {plain_name(column): column for column in obs.columns}
-    donor, kind = (next((plain[n] for n in names if n in plain), None) for names in (DONOR_COLUMNS, TYPE_COLUMNS))
-    by = list(dict.fromkeys(options.sum_by)) or ([column for column in (donor, kind) if column] if kind else [])
+    donor_column = next((plain[known] for known in DONOR_COLUMNS if known in plain), None)
+    type_column = next((plain[known] for known in TYPE_COLUMNS if known in plain), None)
+    by = list(dict.fromkeys(options.sum_by))
+    if not by and type_column:
+        by = [column for column in (donor_column, type_column) if column]
     if not by or not set(by) <= set(obs.columns):
         raise InputError(
             f"{name} holds single cells. Name the columns to sum them by with ",
             Option("sum_by"),
             f", the donor and then the cell type. It has: {listing(obs.columns, 20) or 'none'}.",
         )
-    layers = [(data.X, data.var), (data.layers.get("counts"), data.var)]
-    layers += [] if data.raw is None else [(data.raw.X, data.raw.var)]
-    counted = [(x, genes) for x, genes in layers if x is not None and _are_counts(_dense(x[:50]))]
-    if not counted and options.log != "none":
-        raise InputError(
-            f"{name} has no raw counts in X, layers['counts'] or raw, and logged values cannot be summed. "
-            "Add the counts, or give ",
-            Option("log", "none"),
-            " if X is linear.",
-        )
-    counts, genes = (counted or layers)[0]
+    linear = _linear_values(name, data, options)
     labelled = (obs[by] != "").all(axis=1).to_numpy()
     if not labelled.any():
         raise InputError(
@@ -109,22 +107,87 @@ def _summed_cells(name: str, data: Any, options: ReadOptions) -> Matrix:
     groups = obs[labelled].groupby(by)
     member = np.full(len(obs), -1)
     member[labelled] = groups.ngroup()
-    values = allocate(name, len(genes), groups.ngroups)
+    values = allocate(name, len(linear.genes), groups.ngroups)
     values[:] = 0
-    for rows, block in _blocks(counts):
+    for rows, block in _blocks(linear.values):
         for group in np.setdiff1d(member[rows], [-1]):
-            values[:, group] += np.asarray(block[member[rows] == group].astype(float).sum(axis=0)).ravel()
+            values[:, group] += linear.sum(block[member[rows] == group])
     # What all the cells of each sum share describes that sample.
     shared = [column for column, most in groups.nunique().max().items() if most == 1]
     samples = groups.first()[shared].assign(n_cells=groups.size().astype(str)).reset_index()
     samples.index = pd.Index(samples[by].agg("|".join, axis=1))
-    for standard, column in (("donor", donor), ("cell_type", kind if kind in samples else by[-1])):
-        if standard not in samples and column in samples and (standard, column) != ("cell_type", donor):
-            samples[standard] = samples[column]
+    samples = _with_donor_and_type(samples, by, donor_column, type_column)
     notes = [f"Summed {labelled.sum():,} cells by {' and '.join(by)} into {len(samples):,} samples."]
-    notes += [] if labelled.all() else [f"Left out {(~labelled).sum():,} cells that have no {' or no '.join(by)}."]
-    matrix = _matrix(name, genes, samples.index.tolist(), values)
+    if linear.log_base:
+        notes.append("The file has no raw counts, so its log-normalised values were made linear again before summing.")
+    if not labelled.all():
+        notes.append(f"Left out {(~labelled).sum():,} cells that have no {' or no '.join(by)}.")
+    matrix = _matrix(name, linear.genes, samples.index.tolist(), values)
     return replace(matrix, samples=samples, genes_in_rows=True, summed_cells=True, notes=tuple(notes))
+
+
+def _with_donor_and_type(
+    samples: pd.DataFrame, by: list[str], donor_column: str | None, type_column: str | None
+) -> pd.DataFrame:
+    """Columns that were summed by come before those that only have a usual name, unless they hold cluster numbers."""
+    last_names_types = len(by) > 1 and by[-1] != donor_column and not samples[by[-1]].str.isdecimal().all()
+    if type_column not in samples or (type_column not in by and last_names_types):
+        type_column = by[-1] if by[-1] != donor_column else None
+    if donor_column not in samples:
+        donor_column = by[0] if by[0] != type_column else None
+    if "donor" not in samples and donor_column:
+        samples = samples.assign(donor=samples[donor_column])
+    if type_column and type_column != "cell_type":
+        samples = samples.rename(columns={"cell_type": "file_cell_type"}).assign(cell_type=samples[type_column])
+    return samples
+
+
+@dataclass(frozen=True, eq=False)
+class _CellValues:
+    """Cells × genes from one place in a file. With a `log_base`, they are log(1 + x)."""
+
+    values: Any
+    genes: pd.DataFrame
+    log_base: float | None = None
+
+    def first_cells(self) -> Values:
+        return _dense(self.values[:PROBED_CELLS])
+
+    def sum(self, block: Any) -> Values:
+        block = block.astype(float)
+        if self.log_base:
+            block = np.expm1(_dense(block) * np.log(self.log_base))
+        return np.asarray(block.sum(axis=0)).ravel()
+
+
+def _linear_values(name: str, data: Any, options: ReadOptions) -> _CellValues:
+    """Raw counts, from wherever holds the most genes. Failing those, values whose log the file proves."""
+    layers = sorted(layer for layer in data.layers if layer and plain_name(layer) in COUNT_LAYERS)
+    places = [_CellValues(values, data.var) for values in (data.X, *(data.layers[layer] for layer in layers))]
+    if data.raw is not None:
+        places.append(_CellValues(data.raw.X, data.raw.var))
+    widest_first = sorted(places, key=lambda place: -len(place.genes))
+    counted = [place for place in widest_first if _are_counts(place.first_cells())]
+    if counted:
+        return counted[0]
+    if options.log == "none":
+        return places[0]
+    recorded = data.uns.get("log1p")  # scanpy's record of its own step
+    for place in widest_first:
+        first = place.first_cells()
+        if not 0 <= first.min() <= first.max() < HIGHEST_LOG:
+            continue
+        totals = np.expm1(first).sum(axis=1)
+        if np.ptp(totals) < TOTALS_TOLERANCE * totals.mean():
+            return replace(place, log_base=np.e)
+        if isinstance(recorded, Mapping):
+            return replace(place, log_base=recorded.get("base") or np.e)
+    raise InputError(
+        f"{name} has no raw counts in X, layers['counts'] or raw, and logged values cannot be summed. "
+        "Add the counts, or give ",
+        Option("log", "none"),
+        " if X is linear.",
+    )
 
 
 def _blocks(x: Any) -> Iterator[tuple[slice, Any]]:

@@ -1,5 +1,6 @@
 """From the labels that people type to the cell-type tree. Only what is unambiguous is accepted."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -21,6 +22,9 @@ LabelMap = Mapping[str, str | None]
 SET_ASIDE = "-"
 LONGEST_LABEL = 300
 MOST_SUGGESTIONS = 3
+
+CLUSTER_NUMBER = re.compile(r"(?<=[a-z]{3})[ ._-](?:(?:type|cluster)[ ._-]?)?\d\d?[a-c]?$", re.IGNORECASE)
+"""Single-cell studies number the clusters of one type, as in `Fibroblasts_2`."""
 
 NARROWER_BESIDE_PARENT = {"th": "polarised helper T cell"}
 """`Th` is all CD4 T cells in IRIS. Beside a column for those, as in Monaco's tables, it is Th1, Th2 and Th17."""
@@ -72,7 +76,10 @@ def match_label(text: str, tree: CellTypeTree) -> str | None:
         return found
     if len(text) > LONGEST_LABEL:
         return None
-    words = label_words(text)
+    return _named_by(label_words(text), tree) or _named_by(label_words(CLUSTER_NUMBER.sub("", text)), tree)
+
+
+def _named_by(words: frozenset[str], tree: CellTypeTree) -> str | None:
     fitting = [name for name in _names(tree) if name.needed <= words <= name.allowed]
     most = max((len(name.needed) for name in fitting), default=0)
     types = {name.cell_type for name in fitting if len(name.needed) == most}
@@ -127,7 +134,8 @@ def read_label_map(source: "Source | LabelMap", tree: CellTypeTree) -> dict[str,
         rows = [row for row in zip(table["label"], table["cell_type"], strict=True) if all(row)]
     types = {given: match_label(given, tree) for _, given in rows}
     if unknown := [given for given, name in types.items() if name is None and not _sets_aside(given)]:
-        hint = f" Perhaps {' or '.join(close)}?" if (close := suggest(unknown[0], tree)) else ""
+        close = suggest(unknown[0], tree)
+        hint = f" Perhaps {' or '.join(close)}?" if close else ""
         raise InputError(
             f"The label map gives cell types that are not known: {listing(map(repr, unknown))}.{hint} See ",
             LIST_TYPES,
@@ -196,12 +204,14 @@ def _spellings(tree: CellTypeTree) -> dict[str, str]:
 
 @lru_cache(maxsize=8)
 def _names(tree: CellTypeTree) -> list[_Name]:
-    implied: dict[str | None, frozenset[str]] = {None: frozenset()}
+    stated = {
+        node.name: frozenset().union(*map(label_words, (node.name, *node.traits))) for node in tree.types.values()
+    }
     names = []
     for node in tree.types.values():
-        implied[node.name] = implied[node.parent].union(*map(label_words, (node.name, *node.traits)))
+        implied = frozenset().union(*(stated[step] for step in tree.path(node.name)))
         if node.name != SORTED_ROOT:
             texts = [text for text in (node.name, *node.synonyms) if text not in ONLY_AS_WRITTEN]
             spellings = filter(None, map(label_words, texts))
-            names += [_Name(node.name, words, words | implied[node.name]) for words in spellings]
+            names += [_Name(node.name, words, words | implied) for words in spellings]
     return names

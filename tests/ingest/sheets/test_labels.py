@@ -56,6 +56,11 @@ def labelled(*labels, **columns):
         ("Whole Blood", "whole blood"),
         ("Jurkat T cells", "cell line"),
         ("AML blasts", "malignant cell"),
+        ("Fibroblasts_2", "fibroblast"),
+        ("endothelial.cell.type.1", "endothelial cell"),
+        ("endothelial cell of lymphatic vessel", "endothelial cell"),
+        ("Macrophage.Alveolar", "macrophage"),
+        ("Tumour tissue", "solid tissue"),
     ],
 )
 def test_free_text(text, expected):
@@ -70,6 +75,7 @@ def test_free_text(text, expected):
         *("non-T cells", "T cell-depleted PBMC", "T/NK", "NK, T cells", "B and T cells", "monocyte/macrophage"),
         *("CD4+ dendritic cells", "CD4+CD25+", "effector CD4 T cells", "monocytes, day 7", "B cells?", "NK-"),
         *("blood plasma", "blood", "mouse B cells", "naive", "cells", "D", "donor B", "NA", ""),
+        *("T 1", "cluster 3", "7", "monocytes day_7", "Macrophages.DC.1"),
     ],
 )
 def test_what_is_ambiguous_is_not_matched(text):
