@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from cellbasis.core import flags
+from cellbasis.core.messages import Message
 from cellbasis.core.options import Level
 from cellbasis.core.records import Summarised
 
@@ -15,9 +17,10 @@ class Settings:
 
     Attributes:
         method, protocol, permutations: None takes the default. A result's settings have them filled in.
-        exact_genes, level: What was asked for. The next two say what that meant for this basis.
+        exact_genes, level, immune_only: What was asked for. The next three say what that meant for this basis.
         gene_names: Today's symbol for each gene of the basis that has been renamed.
         groups: For a roll-up, the output column of each column of the basis.
+        left_out: The columns that the result leaves out. The rest become shares of their own sum.
         target: Quantiles to use in place of the basis's own.
         gene_factors: Platform factors that an earlier adapted run learnt, by gene.
     """
@@ -33,6 +36,8 @@ class Settings:
     groups: dict[str, str] = field(default_factory=dict)
     target: list[float] = field(default_factory=list)
     gene_factors: dict[str, float] = field(default_factory=dict)
+    immune_only: bool = False
+    left_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +46,8 @@ class Deconvolution(Summarised):
 
     Attributes:
         coefficients: Samples × columns of the basis, as the solver gave them.
-        proportions: Samples × cell types, after the protocol and any roll-up. NaN where a sample could not be fitted.
+        proportions: Samples × cell types, after the protocol and any roll-up. NaN where a sample could not be fitted,
+            or is not blood.
         absolute: Whether proportions are fractions of all cells, rather than shares that sum to 1.
         fit: `fit_r`, `fit_rmse`, `fit_p` and `fit_flags` (joined by `;`, empty when there are none).
         coverage: A row per column of the basis: `cell_type`, its `markers`, and how many were `found`.
@@ -67,6 +73,18 @@ class Deconvolution(Summarised):
         name, version = self.provenance["basis"], self.provenance["version"]
         return f"{name}@{version}" if version else str(name)
 
+    @property
+    def warnings(self) -> tuple[Message, ...]:
+        """A line for each kind of flag that was raised, with its cure, the gravest first."""
+        by_sample = self.fit["fit_flags"]
+        withheld = by_sample.str.contains("not_blood") & self.proportions.isna().all(axis=1)
+        return flags.warnings(by_sample.tolist(), int(withheld.sum()))
+
+    @property
+    def routine_notes(self) -> tuple[str, ...]:
+        """The notes that `warnings` do not repeat."""
+        return tuple(note for note in self.notes if not note.startswith(flags.SUMMARY_START))
+
     def _summary(self) -> dict[str, Any]:
         flagged = int(self.fit["fit_flags"].ne("").sum())
         made: dict[str, Any] = {
@@ -77,5 +95,5 @@ class Deconvolution(Summarised):
     def table(self) -> pd.DataFrame:
         """Proportions, then fit statistics. Its `attrs` hold the provenance and the notes."""
         table = pd.concat([self.proportions, self.fit], axis=1).rename_axis(index="sample")
-        table.attrs = {**self.provenance, "absolute": self.absolute, "notes": list(self.notes)}
+        table.attrs = {**self.provenance, "absolute": self.absolute, "notes": [*self.warnings, *self.routine_notes]}
         return table

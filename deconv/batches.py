@@ -11,7 +11,7 @@ from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.preparation.prepare import standardised
 from cellbasis.deconv.protocols import Protocol
 from cellbasis.deconv.solvers.interface import Floats, Mask, Method, Model, Problem, Regression, Solution
-from cellbasis.deconv.solvers.linalg import shares
+from cellbasis.deconv.solvers.linalg import centred_logs, shares
 
 BATCH_SAMPLES = (8, 64)
 """Large batches share their set-up, and small ones keep every thread busy. No result depends on the size."""
@@ -40,6 +40,7 @@ def estimate(problem: Problem, method: Method, protocol: Protocol, absolute: boo
     batches = _batches(problem.samples, problem.threads)
     if isinstance(method, Model):
         solution = method.solve(problem)
+        problem = _without_length_bias(problem, solution)
         solver = _model_solver(problem, method, solution)
     else:
         scale_is_free = protocol.intercept or (protocol.absolute and not absolute)
@@ -63,7 +64,7 @@ def estimate(problem: Problem, method: Method, protocol: Protocol, absolute: boo
         return np.column_stack([r, error, p]), fit.is_poor(x, y, proportions, r)
 
     parts = in_threads(statistics, batches, problem.threads, problem.progress, "Testing fits")
-    table, poor = (_in_sample_order(list(side), batches) for side in zip(*parts, strict=True))
+    table, poor = (np.concatenate(side)[_sample_order(batches)] for side in zip(*parts, strict=True))
     return replace(solution, flags=solution.flags | {"poor_fit": poor}), table
 
 
@@ -79,8 +80,16 @@ def _batches(samples: Floats, threads: int) -> list[Batch]:
     ]
 
 
-def _in_sample_order(parts: list[np.ndarray], batches: list[Batch]) -> np.ndarray:
-    return np.concatenate(parts)[np.argsort(np.concatenate([batch.rows for batch in batches]))]
+def _sample_order(batches: list[Batch]) -> np.ndarray:
+    return np.argsort(np.concatenate([batch.rows for batch in batches]))
+
+
+def _without_length_bias(problem: Problem, solution: Solution) -> Problem:
+    """The samples as fit statistics should see them, so that those too are the same in any unit."""
+    if problem.lengths is None or solution.length_exponents is None:
+        return problem
+    correction = np.exp(-solution.length_exponents[:, None] * centred_logs(problem.lengths))
+    return replace(problem, samples=problem.samples * correction)
 
 
 def _regression_solver(problem: Problem, method: Regression, protocol: Protocol) -> Solver:
@@ -111,7 +120,4 @@ def _solve_in_batches(problem: Problem, solver: Solver, batches: list[Batch]) ->
     parts = in_threads(
         lambda batch: solver(batch, batch.of(problem)[1]), batches, problem.threads, problem.progress, "Fitting samples"
     )
-    return Solution(
-        _in_sample_order([part.coefficients for part in parts], batches),
-        {name: _in_sample_order([part.flags[name] for part in parts], batches) for name in parts[0].flags},
-    )
+    return Solution.joined(parts, _sample_order(batches))

@@ -7,21 +7,23 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Expression
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME, Expression
+from cellbasis.core.flags import summaries
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.quantiles import map_to_target
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.batches import estimate
-from cellbasis.deconv.diagnostics import flags, tissue
+from cellbasis.deconv.diagnostics import flags, origin
 from cellbasis.deconv.parallel import available_cores, one_blas_thread
 from cellbasis.deconv.preparation import prepare
-from cellbasis.deconv.preparation.conversion import plan_conversion
+from cellbasis.deconv.preparation.conversion import Conversion, leave_to_the_model, plan_conversion
 from cellbasis.deconv.preparation.coverage import Markers
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.protocols import PROTOCOLS, Protocol
 from cellbasis.deconv.settings import MAX_THREADS, completed, whole_number
 from cellbasis.deconv.solvers import load_method
-from cellbasis.deconv.solvers.interface import Floats, Model, Problem, Regression
+from cellbasis.deconv.solvers.interface import Floats, Mask, Method, Model, Problem, Regression
 from cellbasis.deconv.solvers.linalg import row_products, shares
+from cellbasis.deconv.solvers.weighted import layers
 
 DEFAULTS = Settings()
 
@@ -39,20 +41,16 @@ def run(
     Genes and samples are sorted before any arithmetic, so that their order in the table changes nothing.
     """
     settings = completed(settings, basis)
-    threads = available_cores() if threads is None else whole_number("--threads", threads, 1, MAX_THREADS)
+    threads = available_cores() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
     method, protocol = load_method(str(settings.method)), PROTOCOLS[str(settings.protocol)]
+    any_platform = isinstance(method, Model) and method.any_platform
     names = _sample_names(expression)
     basis = basis.renamed(settings.gene_names)
     markers = Markers.of(basis)
-    genes = markers.table.index
+    genes, columns = markers.table.index, basis.values.columns
     gene_of_row = genes.get_indexer(expression.values.index)
     markers.require_enough(np.isin(np.arange(len(genes)), gene_of_row))
-    conversion = plan_conversion(
-        expression,
-        basis,
-        absolute=protocol.absolute and isinstance(method, Regression),
-        target=tuple(settings.target or basis.target) if protocol.absolute else (),
-    )
+    conversion = _conversion(expression, basis, genes, method, protocol, settings)
 
     values = prepare.gene_values(expression, genes, protocol, conversion)
     present = np.isfinite(values)
@@ -62,56 +60,85 @@ def run(
     constant = ~sparse & (prepare.is_flat(expression, gene_of_row >= 0) | ~prepare.varies(values))
     by_name = np.argsort(names.to_numpy(dtype=str))
     rows = by_name[~(sparse | constant)[by_name]]
-    values = values[np.ix_(rows, shared)]
+    values = values[rows]
+    panel_values = prepare.per_transcript(expression, origin.GENES)[rows]
+    origins = origin.Origin.of(panel_values, expression.values.to_numpy()[gene_of_row >= 0].T[rows])
     if protocol.normalise_cohort and len(rows):
-        values = prepare.cohort_normalised(expression, rows, genes[shared], protocol, conversion, progress)
+        values[:, shared] = prepare.cohort_normalised(expression, rows, genes[shared], protocol, conversion, progress)
     elif conversion.target:
-        values = map_to_target(values.T, conversion.target).T
+        values[:, shared] = map_to_target(values[:, shared].T, conversion.target).T
 
-    aligned = _on_genes(basis, genes[shared])
-    columns = basis.values.columns
-    outputs, groups = _roll_up(columns, settings.groups)
-    problem = Problem(aligned, values, expression.unit, settings, groups, threads, progress)
+    on_shared = _on_genes(basis, genes[shared])
+    outputs, groups = _roll_up(columns, settings)
+    problem = Problem(
+        basis=_on_genes(basis, genes) if any_platform else on_shared,
+        samples=values if any_platform else values.compress(shared, axis=1),
+        unit=expression.unit,
+        settings=settings,
+        groups=groups,
+        threads=threads,
+        progress=progress,
+        lengths=conversion.lengths,
+        is_foreign=origins.is_foreign & origin.is_for_blood(basis),
+        has_all_genes=len(expression.values) >= WHOLE_TRANSCRIPTOME,
+    )
     with one_blas_thread(str(settings.method)):
         solution, statistics = estimate(problem, method, protocol, conversion.absolute)
 
-    def labelled(table: Floats, header: pd.Index | list[str]) -> pd.DataFrame:
-        return pd.DataFrame(table, names[rows], header)
-
     finished = solution.coefficients if conversion.absolute else shares(solution.coefficients)
-    proportions = labelled(row_products(finished, groups), outputs)
-    inseparable = flags.inseparable(aligned.values.to_numpy(), protocol.intercept and isinstance(method, Regression))
-    wrong_platform = conversion.crosses_platform and not (isinstance(method, Model) and method.any_platform)
-    on_fitted = {
-        "missing_values": (present[rows] != shared).any(axis=1),
-        **flags.by_type("few_markers", columns, markers.few(present[rows])),
-        **flags.by_type("inseparable", columns, np.tile(inseparable, (len(rows), 1))),
-        "platform": np.full(len(rows), wrong_platform),
-        **tissue.wrong_tissue(prepare.gene_values(expression, tissue.PANEL, protocol, conversion)[rows], basis),
-        **(flags.implausible_fractions(proportions) if conversion.absolute else {}),
-    }
-    for name, raised in solution.flags.items():
-        on_fitted[name] = raised | on_fitted.get(name, False)
-    flagged = flags.as_table({"constant": constant, "too_few_markers": sparse}, names).join(
-        flags.as_table(on_fitted, names[rows]).reindex(names, fill_value=False)
+    proportions = row_products(finished, groups)
+    inseparable = flags.inseparable(on_shared.values.to_numpy(), protocol.intercept and isinstance(method, Regression))
+    is_far = np.zeros(len(rows), bool) if solution.is_far is None else solution.is_far
+    raised = flags.merged(
+        {"missing_values": (present[rows] != shared).any(axis=1)},
+        flags.by_type("few_markers", columns, markers.few(present[rows])),
+        flags.by_type("inseparable", columns, np.tile(inseparable, (len(rows), 1))),
+        {"platform": np.full(len(rows), conversion.crosses_platform and not any_platform)},
+        origins.flags(basis, solution.misfit, is_far),
+        flags.implausible_fractions(proportions, outputs) if conversion.absolute else {},
+        solution.flags,
     )
+    if settings.left_out:
+        raised["few_immune_cells"] = proportions.sum(axis=1) < flags.LEAST_IMMUNE_SHARE
+        proportions = shares(proportions)
+    flags_by_sample = flags.joined({"constant": constant, "too_few_markers": sparse}, raised, rows)
+    is_given = ~raised["not_blood"] if _withholds(basis) else np.ones(len(rows), bool)
+
+    def by_sample(table: Floats, header: pd.Index | list[str], kept: Mask | slice = is_given) -> pd.DataFrame:
+        return pd.DataFrame(table[kept], names[rows[kept]], header).reindex(names)
+
     intervals = None
     if solution.intervals is not None:
-        low, high = (labelled(bound, outputs).reindex(names).to_numpy().ravel() for bound in solution.intervals)
+        low, high = (by_sample(bound, outputs).to_numpy().ravel() for bound in solution.intervals)
         pairs = pd.MultiIndex.from_product([names, outputs], names=["sample", "cell_type"])
         intervals = pd.DataFrame({"low": low, "high": high}, pairs).reset_index()
-    fit = labelled(statistics, ["fit_r", "fit_rmse", "fit_p"]).reindex(names)
     return Deconvolution(
-        coefficients=labelled(solution.coefficients, columns).reindex(names),
-        proportions=proportions.reindex(names),
-        absolute=conversion.absolute,
-        fit=fit.assign(fit_flags=flags.joined(flagged)),
+        coefficients=by_sample(solution.coefficients, columns),
+        proportions=by_sample(proportions, outputs),
+        absolute=conversion.absolute and not settings.left_out,
+        fit=by_sample(statistics, ["fit_r", "fit_rmse", "fit_p"], slice(None)).assign(fit_flags=flags_by_sample),
         coverage=markers.coverage(shared),
         settings=settings,
         intervals=intervals,
         gene_factors=solution.gene_factors if isinstance(method, Model) and method.adapts else {},
-        notes=(*conversion.notes, *solution.notes, *flags.summary(flagged)),
+        notes=(*conversion.notes, *solution.notes, *summaries(flags_by_sample).values()),
     )
+
+
+def _conversion(
+    expression: Expression, basis: Basis, genes: pd.Index, method: Method, protocol: Protocol, settings: Settings
+) -> Conversion:
+    target = tuple(settings.target or basis.target) if protocol.absolute else ()
+    fits_length = isinstance(method, Model) and method.any_platform and not target
+    if fits_length and (conversion := leave_to_the_model(expression, genes)):
+        return conversion
+    absolute = protocol.absolute and isinstance(method, Regression)
+    return plan_conversion(expression, basis, absolute=absolute, target=target)
+
+
+def _withholds(basis: Basis) -> bool:
+    """A matrix whose intervals were set on blood promises an accuracy that it cannot keep on anything else."""
+    return layers.INTERVALS in basis.layers and bool(basis.tissue) and origin.is_for_blood(basis)
 
 
 def _sample_names(expression: Expression) -> pd.Index:
@@ -124,16 +151,15 @@ def _sample_names(expression: Expression) -> pd.Index:
 
 
 def _on_genes(basis: Basis, genes: pd.Index) -> Basis:
-    layers = {
-        name: layer.reindex(genes) if layer.index.name == "gene" else layer for name, layer in basis.layers.items()
-    }
+    by_gene = {name: layer.reindex(genes) for name, layer in basis.layers.items() if layer.index.name == "gene"}
     try:
-        return replace(basis, values=basis.values.loc[genes], layers=layers)
+        return replace(basis, values=basis.values.loc[genes], layers=basis.layers | by_gene)
     except InputError as error:
-        raise InputError(f"Too few markers are in the table. On those that are: {error}") from None
+        raise InputError("Too few markers are in the table. On those that are: ", error.message) from None
 
 
-def _roll_up(columns: pd.Index, groups: dict[str, str]) -> tuple[pd.Index, Floats]:
+def _roll_up(columns: pd.Index, settings: Settings) -> tuple[pd.Index, Floats]:
     """The output columns, and columns × outputs with a 1 where the first goes into the second."""
-    homes, outputs = pd.factorize(pd.Index([groups.get(column, column) for column in columns]))
-    return outputs, np.eye(len(outputs))[homes]
+    homes = [None if column in settings.left_out else settings.groups.get(column, column) for column in columns]
+    positions, outputs = pd.factorize(pd.Index(homes))
+    return outputs, np.equal.outer(positions, np.arange(len(outputs))).astype(float)

@@ -6,6 +6,7 @@ from numbers import Integral
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.results import Settings
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.solvers import load_method
@@ -27,28 +28,40 @@ def completed(settings: Settings, basis: Basis) -> Settings:
     method = load_method(name)
     if (settings.adapt or settings.gene_factors) and not (isinstance(method, Model) and method.adapts):
         raise InputError(
-            f"The method {name} cannot adapt to a cohort or reuse gene factors. "
-            "Use --method weighted, or leave those options out."
+            f"The method {name} cannot adapt to a cohort or reuse gene factors. Use ",
+            Option("method", "weighted"),
+            ", or leave those options out.",
         )
     if bad := [gene for gene, factor in settings.gene_factors.items() if not 0 < factor < math.inf]:
         raise InputError(f"Gene factors must be positive numbers, and those of {listing(bad)} are not.")
     if settings.target and not PROTOCOLS[protocol].absolute:
-        raise InputError(f"The {protocol} protocol uses no target quantiles. Add --protocol abis, or drop --target.")
+        raise InputError(
+            f"The {protocol} protocol uses no target quantiles. Add ",
+            Option("protocol", "abis"),
+            ", or leave out ",
+            Option("target"),
+            ".",
+        )
     if settings.target and not (all(map(math.isfinite, settings.target)) and len(set(settings.target)) > 1):
-        raise InputError("Target quantiles must be finite numbers that are not all the same. Check the --target file.")
-    if settings.groups and (left_out := [name for name in basis.values.columns if name not in settings.groups]):
-        raise InputError(f"The roll-up gives no group for {listing(left_out)}. Name one for every column of the basis.")
+        raise InputError(
+            "Target quantiles must be finite numbers that are not all the same. Check ", Option("target"), "."
+        )
+    ungrouped = [name for name in basis.values.columns if name not in settings.groups]
+    if settings.groups and ungrouped:
+        raise InputError(f"The roll-up gives no group for {listing(ungrouped)}. Name one for every column.")
+    if set(settings.left_out) >= set(basis.values.columns):
+        raise InputError("The basis has no immune cells. Leave out ", Option("immune_only"), ".")
     permutations = DEFAULT_PERMUTATIONS if settings.permutations is None else settings.permutations
     return replace(
         settings,
         method=name,
         protocol=protocol,
-        permutations=whole_number("--permutations", permutations, 0, MAX_PERMUTATIONS),
-        seed=whole_number("--seed", settings.seed, 0, MAX_SEED),
+        permutations=whole_number("permutations", permutations, 0, MAX_PERMUTATIONS),
+        seed=whole_number("seed", settings.seed, 0, MAX_SEED),
     )
 
 
 def whole_number(option: str, value: object, low: int, high: int) -> int:
     if not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{option} must be a whole number from {low} to {high:,}, not {value!r}.")
+        raise InputError(Option(option), f" must be a whole number from {low} to {high:,}, not {value!r}.")
     return int(value)

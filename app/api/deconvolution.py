@@ -6,10 +6,13 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, is_stored_cohort, name_of, tree_of
+from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, basis_warnings, is_stored_cohort, name_of, tree_of
 from cellbasis.api.options import RunKeywords
+from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
+from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
+from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution, Settings
@@ -70,28 +73,51 @@ def estimate(
     Example:
         >>> cellbasis.estimate("expression.tsv").intervals
     """
-    read, target, factors_from = only(ReadKeywords, options), options.get("target"), options.get("factors_from")
     named = as_basis(basis, store)
     progress("Reading", 0, 1)
-    expression = as_cohort(data, store, samples=options.get("samples"), **read).expression
+    expression = as_cohort(data, store, samples=options.get("samples"), **only(ReadKeywords, options)).expression
     progress("Reading", 1, 1)
+    if _stored_as_typed(data, store):
+        options["exact_genes"] = True
+    return estimate_expression(expression, named, store, progress, options, input_name=name_of(data))
+
+
+def estimate_expression(
+    expression: Expression,
+    basis: "BasisSource | NamedBasis",
+    store: StoreHandle | None,
+    progress: Progress,
+    options: RunKeywords,
+    *,
+    input_name: str,
+) -> Deconvolution:
+    """`estimate`, for a table that has been read."""
+    named = basis if isinstance(basis, NamedBasis) else as_basis(basis, store)
+    target, factors_from, basis_hash = options.get("target"), options.get("factors_from"), named.basis.content_hash
     settings = replace(
         Settings(**only(Settings, options)),
-        exact_genes=bool(read.get("exact_genes")) or _stored_as_typed(data, store),
         target=[] if target is None else list(read_target(target)),
-        gene_factors={} if factors_from is None else _learnt_factors(factors_from, named.basis.content_hash, store),
+        gene_factors={} if factors_from is None else _learnt_factors(factors_from, basis_hash, store),
     )
-    genes = None if settings.exact_genes else load_gene_table(read.get("gene_table"))
+    genes = None if settings.exact_genes else load_gene_table(options.get("gene_table"))
     settings = bind(settings, named.basis, expression, tree_of(store), genes)
     result = run(expression, named.basis, settings, threads=options.get("threads"), progress=progress)
-    provenance = {"cohort": options.get("name") or name_of(data), "basis": named.name, "version": named.version}
-    provenance["basis_hash"] = named.basis.content_hash
-    result = replace(result, notes=(*expression.notes, *result.notes), provenance=provenance)
+    run_name = options.get("name")
+    result = replace(
+        result,
+        notes=(*basis_warnings(named, store), *expression.notes, *result.notes),
+        provenance={
+            "cohort": run_name or input_name,
+            "basis": named.name,
+            "version": named.version,
+            "basis_hash": basis_hash,
+        },
+    )
     if store is None:
         return result
     from cellbasis.registry.runs import runs
 
-    return runs.record(store.database, expression, named.basis, result)
+    return runs.record(store.database, expression, named.basis, result, named=bool(run_name))
 
 
 def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:
@@ -105,12 +131,15 @@ def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:
 def _learnt_factors(source: "int | Deconvolution", basis_hash: str, store: StoreHandle | None) -> dict[str, float]:
     if not isinstance(source, Deconvolution):
         if store is None:
-            raise InputError("A run's platform factors are kept in the store, and there is none. Name it with --store.")
-        from cellbasis.api.runs import Runs
+            raise InputError(
+                "A run's platform factors are kept in the store, and there is none. Name it with ", Option("store"), "."
+            )
+        from cellbasis.registry.runs import runs
 
-        source = Runs(store).result(source)
+        with store.database.read() as transaction:
+            source = runs.load_result(transaction, source)
     if not source.gene_factors:
-        raise InputError("That run learnt no platform factors. Give one that was made with --adapt.")
+        raise InputError("That run learnt no platform factors. Give one that was made with ", Option("adapt"), ".")
     if source.provenance["basis_hash"] != basis_hash:
         raise InputError("Platform factors belong to the matrix that they were learnt with. Use that run's basis.")
     return source.gene_factors

@@ -25,13 +25,19 @@ class RunKeywords(ReadKeywords, total=False):
         Meaning("Target quantiles for arrays under the abis protocol.", "Target quantiles", is_file=True),
     ]
     level: Annotated[Level | None, Meaning("Sum cell types up to this level of the tree.", "Level of detail")]
+    immune_only: Annotated[
+        bool, Meaning("Give shares of the immune cells alone, and not of all cells.", "Immune cells only", False)
+    ]
     permutations: Annotated[
         int | None,
         Meaning("How many shuffled samples each fit is tested against, for fit_p; 0 skips the test.", "Shuffles"),
     ]
     seed: Annotated[int, Meaning("The same seed gives the same shuffles, and so the same fit_p.", "Random seed", 0)]
     adapt: Annotated[
-        bool, Meaning("Learn platform factors from this cohort (8 samples or more).", "Adapt to this cohort", False)
+        bool,
+        Meaning(
+            "Learn platform factors from this cohort (8 samples or more), if that helps.", "Adapt to this cohort", False
+        ),
     ]
     factors_from: Annotated[
         "int | Deconvolution | None",

@@ -13,10 +13,13 @@ from cellbasis.core.results import Settings
 def bind(
     settings: Settings, basis: Basis, expression: Expression, tree: CellTypeTree, genes: GeneTable | None = None
 ) -> Settings:
-    """Fill in `gene_names` and `groups` for this basis and this input."""
+    """Fill in `gene_names`, `groups` and `left_out` for this basis and this input."""
     gene_names = {} if settings.exact_genes else current_gene_names(basis, [expression], genes)
     groups = tree.groups(basis.values.columns, basis.cell_types, settings.level) if settings.level else {}
-    return replace(settings, gene_names=gene_names, groups=groups)
+    left_out = []
+    if settings.immune_only:
+        left_out = [column for column, name in basis.cell_types.items() if not tree.is_immune(name)]
+    return replace(settings, gene_names=gene_names, groups=groups, left_out=left_out)
 
 
 def current_gene_names(

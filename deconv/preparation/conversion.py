@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
-
-MIN_GENES_FOR_TOTALS = WHOLE_TRANSCRIPTOME
+from cellbasis.core.genes import GeneTable
+from cellbasis.core.messages import Option
+from cellbasis.deconv.solvers.interface import Floats
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Conversion:
         absolute: Whether the values end on the basis's own scale, and the result is to be read as it is.
         crosses_platform: Whether one of table and basis is from arrays and the other from sequencing.
         keeps_length: Whether counts are not divided by gene length, because the basis's were not.
+        lengths: Bases per gene of the basis, where the method fits length bias and so takes the values as they are.
     """
 
     target: tuple[float, ...]
@@ -26,14 +29,26 @@ class Conversion:
     crosses_platform: bool
     keeps_length: bool
     notes: tuple[str, ...]
+    lengths: Floats | None = None
 
     def apply(self, expression: Expression, genes: pd.Index | None = None) -> pd.DataFrame:
         """The converted rows of `genes`, or of every gene."""
-        if expression.unit is None:
+        if expression.unit is None or self.lengths is not None:
             expression = replace(expression, unit="tpm")  # leaves the values as they are
         elif self.keeps_length and expression.unit in COUNTED_UNITS:
             expression = replace(expression, unit="umi" if expression.unit == "counts" else "tpm")
         return expression.tpm(genes)
+
+
+def leave_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | None:
+    """For a method that fits length bias. None if most of the basis's genes have no known length."""
+    lengths = GeneTable.builtin().lengths_of(genes.tolist())
+    if expression.lengths is not None:
+        given = expression.lengths.reindex(genes).to_numpy(float)
+        lengths = np.where(np.isnan(given), lengths, given)
+    if np.isnan(lengths[genes.isin(expression.values.index)]).mean() > 0.5:
+        return None
+    return Conversion((), absolute=False, crosses_platform=False, keeps_length=True, notes=(), lengths=lengths)
 
 
 def plan_conversion(expression: Expression, basis: Basis, *, absolute: bool, target: tuple[float, ...]) -> Conversion:
@@ -45,8 +60,9 @@ def plan_conversion(expression: Expression, basis: Basis, *, absolute: bool, tar
     if unit is None:
         if basis.unit is not None or (absolute and not target):
             raise InputError(
-                "The unit of these values cannot be told from the table, and the result depends on it. "
-                "Give it with --unit: tpm, cpm, fpkm, counts, umi or intensity."
+                "The unit of these values cannot be told from the table, and the result depends on it. Give it with ",
+                Option("unit"),
+                ": tpm, cpm, fpkm, counts, umi or intensity.",
             )
         notes.append("Neither the table nor the basis states a unit, so they were taken to share one.")
     if basis.unit in COUNTED_UNITS and unit in ("tpm", "fpkm"):
@@ -56,7 +72,7 @@ def plan_conversion(expression: Expression, basis: Basis, *, absolute: bool, tar
         )
     if absolute and not target and (on_arrays or basis.unit not in (None, "tpm", "cpm")):
         absolute = False
-        cure = " Give --target for absolute fractions." if on_arrays else ""
+        cure = " Absolute fractions need target quantiles." if on_arrays else ""
         notes.append(f"The table cannot be put on the basis's own scale, so these are shares that sum to 1.{cure}")
     keeps_length = basis.unit in COUNTED_UNITS
     rescaled = unit in ("counts", "fpkm", "umi") or (unit == "cpm" and not keeps_length)

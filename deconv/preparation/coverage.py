@@ -8,6 +8,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.deconv.solvers.interface import Mask
 
 MIN_SHARE_OVERALL = 1 / 4
@@ -45,8 +46,8 @@ class Markers:
 
     def few(self, present: Mask) -> Mask:
         """For each type, whether it has lost too many of its markers."""
-        held = self.table.sum().to_numpy()
-        needed = np.clip(MIN_SHARE_OF_TYPE * held, np.minimum(FEWEST_OF_TYPE, held), ENOUGH_OF_TYPE)
+        markers = self.table.sum().to_numpy()
+        needed = np.clip(MIN_SHARE_OF_TYPE * markers, np.minimum(FEWEST_OF_TYPE, markers), ENOUGH_OF_TYPE)
         scarce: Mask = self.found(present) < needed
         return scarce
 
@@ -58,8 +59,8 @@ class Markers:
         return hopeless
 
     def coverage(self, present: Mask) -> pd.DataFrame:
-        held = self.table.sum().to_numpy()
-        return pd.DataFrame({"cell_type": self.table.columns, "markers": held, "found": self.found(present)})
+        markers = self.table.sum().to_numpy()
+        return pd.DataFrame({"cell_type": self.table.columns, "markers": markers, "found": self.found(present)})
 
     def require_enough(self, present: Mask) -> None:
         if not self.too_few(present):
@@ -69,5 +70,7 @@ class Markers:
         raise InputError(
             f"Too few markers: the table holds {present.sum():,} of the basis's {len(present):,} genes{types}. "
             f"Among those missing are {listing(self.table.index[~present])}. Give the unfiltered table, and check "
-            "that its rows are human genes (probe ids need --annotation)."
+            "that its rows are human genes (probe ids need ",
+            Option("annotation"),
+            ").",
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.expression import Expression
+from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.progress import Progress
 from cellbasis.core.quantiles import map_to_target, mean_quantiles
 from cellbasis.deconv.parallel import chunks
@@ -20,6 +20,15 @@ def gene_values(expression: Expression, genes: pd.Index, protocol: Protocol, con
     """Samples × `genes`, in the basis's unit, with probes combined and NaN for what the table lacks."""
     table = _converted(expression, genes, protocol, conversion).reindex(genes)
     return np.ascontiguousarray(table.to_numpy().T, dtype=float)
+
+
+def per_transcript(expression: Expression, genes: pd.Index) -> Floats:
+    """Samples × `genes`, divided by relative length if the unit is known to grow with it."""
+    rows = expression.values.loc[expression.values.index.isin(genes)]
+    values = np.ascontiguousarray(Expression(rows, None).by_gene().values.reindex(genes).to_numpy().T, dtype=float)
+    if expression.unit in COUNTED_UNITS and expression.lengths is not None:
+        values /= expression.lengths.reindex(genes).to_numpy(float) / expression.lengths.median()
+    return values
 
 
 def is_flat(expression: Expression, rows: Mask) -> Mask:

@@ -1,7 +1,8 @@
 """What a solver is given and what it gives back. A solver's module exposes one `METHOD`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +23,17 @@ class Problem:
     """A whole cohort, as a `Model` receives it.
 
     Attributes:
-        basis: Under today's gene names. Its values and its layers by gene hold the shared genes only, sorted.
+        basis: Under today's gene names. Its values and its layers by gene are sorted, and hold the shared genes only
+            unless the model is for `any_platform`.
         samples: Samples × the genes of `basis.values`, linear, NaN where missing. Samples that cannot be fitted
             are already gone, and the rest are sorted by name.
-        unit: The unit that the table came in. Sequencing units have since become the basis's.
-        groups: Columns of the basis × output columns, 1 where the first rolls up to the second.
+        unit: The unit that the table came in. Sequencing units have since become the basis's, unless there are
+            `lengths`.
+        groups: Columns of the basis × output columns, 1 where the first rolls up to the second. A column that
+            is left out of the result has none.
+        lengths: Bases per gene, or NaN, for a model that fits length bias itself.
+        is_foreign: The samples whose genes show that they are not of the basis's tissue.
+        has_all_genes: Whether the table is of the whole transcriptome.
     """
 
     basis: Basis
@@ -36,6 +43,9 @@ class Problem:
     groups: Floats
     threads: int
     progress: Progress
+    lengths: Floats | None
+    is_foreign: Mask
+    has_all_genes: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,9 @@ class Solution:
         flags: The samples that each flag applies to.
         intervals: Low and high shares of 1, each samples × output columns.
         gene_factors: Platform factors that were learnt from the cohort, by gene.
+        misfit: The variance of each sample's residuals, as a multiple of what the basis led one to expect.
+        is_far: Where that is more than any mixture of the basis's cells could have.
+        length_exponents: The power of gene length that each sample's values were found to hold.
     """
 
     coefficients: Floats
@@ -54,6 +67,24 @@ class Solution:
     intervals: tuple[Floats, Floats] | None = None
     gene_factors: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    misfit: Floats | None = None
+    is_far: Mask | None = None
+    length_exponents: Floats | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], order: NDArray[np.intp] | slice = slice(None)) -> Self:
+        """The solutions for several batches as one, with its rows taken in this order."""
+
+        def stacked(arrays: list[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays)[order]
+
+        by_sample = ("coefficients", "misfit", "is_far", "length_exponents")
+        bounds = [part.intervals for part in parts if part.intervals]
+        return cls(
+            flags={name: stacked([part.flags[name] for part in parts]) for name in parts[0].flags},
+            intervals=(stacked([low for low, _ in bounds]), stacked([high for _, high in bounds])) if bounds else None,
+            **{name: stacked([getattr(part, name) for part in parts]) for name in by_sample},
+        )
 
 
 @dataclass(frozen=True)
@@ -78,7 +109,8 @@ class Model:
 
     Attributes:
         adapts: Whether it takes `adapt` and `gene_factors` from the user.
-        any_platform: Whether it is meant for arrays and RNA-seq alike, whatever the basis's unit.
+        any_platform: Whether it is meant for arrays and RNA-seq alike, whatever the basis's unit. It is given
+            the values in their own unit with gene lengths, and absent genes as NaN.
     """
 
     solve: Callable[[Problem], Solution]

@@ -31,3 +31,10 @@ def shares(coefficients: Floats) -> Floats:
     totals = clipped.sum(axis=-1, keepdims=True)
     rescaled: Floats = clipped / np.where(totals > 0, totals, np.nan)
     return rescaled
+
+
+def centred_logs(values: Floats) -> Floats:
+    """Natural logs less their mean, with 0 for a value that is missing."""
+    logs = np.log(values)
+    deviations: Floats = np.nan_to_num(logs - np.nanmean(logs))
+    return deviations

@@ -93,11 +93,11 @@ def test_defaults_are_filled_in():
     [
         ({"method": "magic"}, "no method 'magic'"),
         ({"protocol": "mine"}, "no protocol 'mine'"),
-        ({"permutations": -1}, "--permutations"),
-        ({"permutations": 2.5}, "--permutations"),
-        ({"permutations": 10**9}, "--permutations"),
-        ({"seed": -1}, "--seed"),
-        ({"threads": 0}, "--threads"),
+        ({"permutations": -1}, "`permutations`"),
+        ({"permutations": 2.5}, "`permutations`"),
+        ({"permutations": 10**9}, "`permutations`"),
+        ({"seed": -1}, "`seed`"),
+        ({"threads": 0}, "`threads`"),
         ({"adapt": True}, "cannot adapt"),
         ({"method": "pert", "gene_factors": {"G1": 2.0}}, "cannot adapt"),
         ({"method": "weighted", "gene_factors": {"G1": -2.0}}, "must be positive"),
@@ -154,7 +154,7 @@ def test_an_unknown_unit_is_refused_where_the_result_depends_on_it():
     plain = replace(BASIS, unit=None)
     assert "share one" in deconvolve(NOISY, plain, None).notes[0]
     for basis, protocol in [(BASIS, "standard"), (plain, "abis")]:
-        with pytest.raises(InputError, match="--unit"):
+        with pytest.raises(InputError, match="`unit`"):
             deconvolve(NOISY, basis, None, protocol=protocol)
 
 
@@ -163,7 +163,7 @@ def test_arrays_with_no_target_give_shares_and_say_so(method):
     result = deconvolve(40 * EXACT, unit="intensity", protocol="abis", method=method)
     np.testing.assert_allclose(result.proportions, TRUTH, atol=1e-9)
     assert not result.absolute
-    assert "--target" in result.notes[0]
+    assert "target quantiles" in result.notes[0]
     assert (result.fit["fit_flags"] == "platform").all()
 
 

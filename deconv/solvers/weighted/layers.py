@@ -20,3 +20,7 @@ arcsin √p."""
 OTHER_GENES = "other_genes"
 """For genes that are not in the matrix, their `typical` and `highest` level over its types, before mRNA scaling.
 Only extending reads it, to find markers for a new type."""
+
+UNKNOWN = "unknown_part"
+"""By gene, in a matrix with an `other cell` column: `excess`, how far above that column's value the gene may be in
+cells that no column describes, in the unit of the basis."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +16,7 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.deconv.solvers.weighted.kernel import bounded_step
+from cellbasis.deconv.solvers.weighted.steps import bounded_step
 
 BLOOD = as_basis("blood", None).basis
 BARE = Basis(BLOOD.values.iloc[::4], "tpm")
@@ -41,18 +40,13 @@ def error(result, shares):
     return np.abs(result.proportions.to_numpy() - shares.to_numpy()).max()
 
 
-@numba.njit
-def step(hessian, gradient, now, bounded, free, work):
-    bounded_step(hessian, gradient, now, bounded, free, work)
-
-
 @given(st.integers(0, 10_000))
-def test_the_bounded_step_agrees_with_scipy(seed):
+def test_bounded_steps_end_where_scipy_does(seed):
     rng = np.random.default_rng(seed)
     design, target, now = rng.normal(size=(12, 6)), rng.normal(size=12), rng.random(6) * (rng.random(6) < 0.6)
-    work = np.zeros((9, 6))
-    step(design.T @ design, design.T @ (target - design @ now), now, 6, rng.random(6) < 0.5, work)
-    assert now + work[-1] == pytest.approx(nnls(design, target)[0], abs=1e-8)
+    for _ in range(12):
+        now += bounded_step((design.T @ design)[None], (design.T @ (target - design @ now))[None], now[None], 6)[0]
+    assert now == pytest.approx(nnls(design, target)[0], abs=1e-8)
 
 
 @pytest.mark.parametrize("basis", [BLOOD, BARE, Basis(BARE.values + 50, "intensity")], ids=["blood", "bare", "array"])

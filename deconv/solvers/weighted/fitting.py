@@ -1,0 +1,174 @@
+"""The fit of a batch of samples, by reweighted Gauss–Newton steps. `solver` states the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellbasis.deconv.solvers.interface import Floats, Mask
+from cellbasis.deconv.solvers.linalg import row_products
+from cellbasis.deconv.solvers.weighted.filtering import infer_filter
+from cellbasis.deconv.solvers.weighted.model import GeneModel
+from cellbasis.deconv.solvers.weighted.observations import Observations
+from cellbasis.deconv.solvers.weighted.steps import DEGREES_OF_FREEDOM, Jacobian, bounded_step, inverse, priors
+
+BATCH_SAMPLES = 16
+LEAST_VARIANCE = 0.02
+STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
+BACKGROUND_CV = 0.25
+FLOOR_CV = 0.5
+TOLERANCE = 1e-4
+MAX_STEPS = 200
+STEPS_BEFORE_FILTER = 2
+LONGEST_AXIS_STEP = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """Each array has a row per sample.
+
+    Attributes:
+        length_exponent: The power of gene length in the values: about 1 for read counts, and 0 for TPM.
+        precision: The inverse covariance of all unknowns, coefficients first, by the data alone.
+        covariance: Their covariance, with no help from the usual shares.
+        counting_covariance: How they would vary if the same library were counted again.
+        absence_covariance: How they would change if the absent genes were there (Hausman 1978).
+        scale: The variance of the residuals, as a multiple of what the basis led one to expect.
+        residuals: Natural log of observed over fitted, by gene. 0 where the gene is absent.
+        sensitivity: The part of each fitted value that is signal, and not background or floor.
+        weights: The inverse variance that each residual was given. 0 where the gene is absent.
+    """
+
+    coefficients: Floats
+    length_exponent: Floats
+    precision: Floats
+    covariance: Floats
+    counting_covariance: Floats
+    absence_covariance: Floats
+    scale: Floats
+    converged: Mask
+    residuals: Floats
+    sensitivity: Floats
+    weights: Floats
+
+
+class _Prediction:
+    """What the model expects of each gene, given the unknowns, and how far the samples are from it."""
+
+    def __init__(self, model: GeneModel, observed: Observations, unknowns: Floats, scale: Floats) -> None:
+        types = len(model.profiles)
+        coefficients = unknowns[:, :types]
+        self.total = coefficients.sum(axis=1, keepdims=True)
+        gain = np.exp(row_products(unknowns[:, types + 1 :], model.axes))
+        signal = gain * row_products(coefficients, model.profiles)
+        background = observed.background * unknowns[:, [types]]
+        floor = model.floor * self.total
+        self.fitted = signal + background
+        self._offset = floor + observed.one_read
+        self._inverse = 1 / (self.fitted + self._offset)
+        slope = gain * self._inverse
+        self.sensitivity = signal * self._inverse
+        self.jacobian_factors = slope, observed.background * self._inverse, self.sensitivity
+        self.residuals = np.log((observed.values + self._offset) * self._inverse)
+
+        # A high background is what marks an array, so the platform's variance follows it.
+        platform = background / (background + floor) * (model.array_variance - model.sequencing_variance)
+        platform += model.sequencing_variance
+        variance = platform * signal**2 + (FLOOR_CV * floor) ** 2 + (BACKGROUND_CV * background) ** 2
+        between_studies = row_products(coefficients**2, model.type_variance)
+        if model.excess is not None:
+            between_studies += (self.residuals > 0) * row_products(coefficients**2, model.excess)
+        variance += between_studies * gain**2
+        squared_inverse = self._inverse**2
+        self.ideal_variance = scale * (variance * squared_inverse + LEAST_VARIANCE)
+        self.variance = self.ideal_variance + observed.one_read * self.fitted * squared_inverse
+
+    def weigh(self, present: Mask, ceiling: Floats, was_low: Floats) -> tuple[Floats, Floats]:
+        """Each residual's weight in the gradient and in the Hessian.
+
+        An absent gene counts as far as it is likely to have been low, with a value that stays under the ceiling.
+        """
+        absent = np.nonzero(~present)
+        fitted, limit = self.fitted[absent], (ceiling * self.total)[absent[0], 0]
+        excess = fitted / (fitted + limit + 1e-300)
+        self.residuals[absent] = np.log1p(-fitted * excess * self._inverse[absent])
+        weights = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * self.variance + self.residuals**2)
+        weights[absent] *= was_low[absent]
+        curvature = weights.copy()
+        curvature[absent] *= excess
+        return weights, curvature
+
+    def scale_change(self, present: Mask, weights: Floats) -> Floats:
+        """The factor by which the scale is off. Well-expressed genes set it, so no filter or depth can move it."""
+        votes = present * self.sensitivity**2 * self.ideal_variance / self.variance
+        misfit = (votes * weights * self.residuals**2).sum(axis=1, keepdims=True)
+        change: Floats = misfit / (votes.sum(axis=1, keepdims=True) + 1e-300)
+        return change
+
+
+def fit_samples(model: GeneModel, samples: Floats) -> Fits:
+    """Fit samples × genes, in which NaN is absent."""
+    count, types = len(samples), len(model.profiles)
+    everyone = observed = Observations.of(samples, model)
+    jacobian = Jacobian(model.profiles, model.axes)
+    unknowns = np.zeros((count, types + 1 + len(model.axes)))
+    unknowns[:, :types], unknowns[:, types] = 1 / types, 0.5
+    scale = np.full((count, 1), STARTING_SCALE)
+    ceiling, was_low = np.zeros((count, 1)), np.zeros(samples.shape)
+    last_step, damping = np.zeros((count, types)), np.ones(count)
+    active = np.arange(count)
+    for number in range(MAX_STEPS):
+        now = unknowns[active]
+        expected = _Prediction(model, observed, now, scale[active])
+        if number == STEPS_BEFORE_FILTER:
+            ceiling, was_low = infer_filter(expected.fitted / expected.total, observed.present)
+        weights, curvature = expected.weigh(observed.present, ceiling[active], was_low[active])
+        change = np.maximum(expected.scale_change(observed.present, weights), LEAST_SCALE / scale[active])
+        scale[active] *= change
+        hessian, gradient = priors(now, model.usual)
+        hessian += jacobian.gram(expected.jacobian_factors, curvature) / change[:, :, None]
+        gradient += jacobian.project(expected.jacobian_factors, weights * expected.residuals) / change
+        step = bounded_step(hessian, gradient, now, types + 1)
+        damping[active] = _damped(damping[active], step[:, :types], last_step[active])
+        last_step[active] = step[:, :types]
+        unknowns[active] += np.minimum(damping[active], _longest(step, now, types))[:, None] * step
+        moving = (np.abs(step[:, :types]) >= TOLERANCE * expected.total).any(axis=1) | (change[:, 0] < 0.9)
+        if number >= STEPS_BEFORE_FILTER and not moving.all():
+            active, observed = active[moving], observed.rows(moving)
+        if not len(active):
+            break
+
+    expected = _Prediction(model, everyone, unknowns, scale)
+    weights, curvature = expected.weigh(everyone.present, ceiling, was_low)
+    precision = jacobian.gram(expected.jacobian_factors, curvature)
+    prior = priors(unknowns, model.usual)[0]
+    posterior = inverse(precision + prior)
+    complete = jacobian.gram(expected.jacobian_factors, np.where(everyone.present, weights, 1 / expected.variance))
+    counting_variance = everyone.present * (expected.variance - expected.ideal_variance)
+    counting = jacobian.gram(expected.jacobian_factors, weights**2 * counting_variance)
+    return Fits(
+        coefficients=np.maximum(unknowns[:, :types], 0.0),
+        length_exponent=everyone.length_exponent + unknowns[:, -1],
+        precision=precision,
+        covariance=inverse(precision + prior * (np.arange(unknowns.shape[1]) > types)),
+        counting_covariance=posterior @ counting @ posterior,
+        absence_covariance=posterior - inverse(complete + prior),
+        scale=scale[:, 0],
+        converged=~np.isin(np.arange(count), active),
+        residuals=expected.residuals * everyone.present,
+        sensitivity=expected.sensitivity,
+        weights=weights * everyone.present,
+    )
+
+
+def _damped(damping: Floats, step: Floats, last_step: Floats) -> Floats:
+    """A step that turns back on the last one shows that it went too far."""
+    overlap = (step * last_step).sum(axis=1) / ((last_step**2).sum(axis=1) + 1e-300)
+    return np.where(overlap < 0, damping / (1 + np.abs(overlap)), np.minimum(1.5 * damping, 1.0))
+
+
+def _longest(step: Floats, now: Floats, types: int) -> Floats:
+    """The longest part of a step that keeps a fifth of the total, and stays near enough on the axes to be linear."""
+    shrinkage = -step[:, :types].sum(axis=1) / (0.8 * now[:, :types].sum(axis=1))
+    reach = np.abs(step[:, types + 1 :]).max(axis=1) / LONGEST_AXIS_STEP
+    longest: Floats = 1 / np.maximum(np.maximum(shrinkage, reach), 1.0)
+    return longest

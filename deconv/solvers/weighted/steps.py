@@ -1,0 +1,92 @@
+"""The linear algebra of one Gauss–Newton step, for a batch of samples. No sample's arithmetic depends on another's.
+
+A sample's unknowns are, in order: a coefficient per cell type, the background, and a position on each platform axis.
+"""
+
+import numpy as np
+
+from cellbasis.deconv.solvers.interface import Floats
+from cellbasis.deconv.solvers.linalg import row_products
+
+DEGREES_OF_FREEDOM = 8.0
+PRIOR_CV = 0.7
+LEAST_USUAL_SHARE = 1e-4
+RIDGE = 1e-6
+"""Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
+SAMPLES_IN_CACHE = 2
+
+
+class Jacobian:
+    """How each gene's log fitted value moves with each unknown: a fixed row times a factor by sample and gene."""
+
+    def __init__(self, profiles: Floats, axes: Floats) -> None:
+        self._blocks = profiles, np.ones((1, profiles.shape[1])), axes
+        self._ends = np.cumsum([len(block) for block in self._blocks])
+        self._single = [block.astype(np.float32) for block in self._blocks]
+
+    def project(self, factors: tuple[Floats, Floats, Floats], values: Floats) -> Floats:
+        """Jᵀ values, by sample."""
+        pairs = zip(factors, self._blocks, strict=True)
+        return np.hstack([row_products(factor * values, block.T) for factor, block in pairs])
+
+    def gram(self, factors: tuple[Floats, Floats, Floats], weights: Floats) -> Floats:
+        """Jᵀ diag(weights) J, by sample. Single precision is twice as fast, and a Hessian needs no more."""
+        (count, genes), size = weights.shape, self._ends[-1]
+        roots = np.sqrt(weights)
+        weighted = [(factor * roots).astype(np.float32)[:, None] for factor in factors]
+        rows, grams = np.empty((SAMPLES_IN_CACHE, size, genes), np.float32), np.empty((count, size, size), np.float32)
+        for start in range(0, count, SAMPLES_IN_CACHE):
+            part, used = slice(start, start + SAMPLES_IN_CACHE), rows[: count - start]
+            for block, factor, end in zip(self._single, weighted, self._ends, strict=True):
+                np.multiply(block, factor[part], out=used[:, end - len(block) : end])
+            np.matmul(used, used.swapaxes(1, 2), out=grams[part])
+        return grams.astype(float)
+
+
+def priors(unknowns: Floats, usual: Floats) -> tuple[Floats, Floats]:
+    """The precision and gradient of a Student prior on each type's departure from its usual share, and of a standard
+    normal one on each position."""
+    (count, size), types = unknowns.shape, len(usual)
+    precision, gradient = np.zeros((count, size, size)), np.zeros((count, size))
+    positions = np.arange(types + 1, size)
+    precision[:, positions, positions] = 1.0
+    gradient[:, positions] = -unknowns[:, positions]
+
+    coefficients, own_share = unknowns[:, :types], np.diag(usual)
+    expected = row_products(coefficients, usual.T)
+    departures = coefficients - expected
+    sd = PRIOR_CV * (1 - own_share) * expected + LEAST_USUAL_SHARE * coefficients.sum(axis=1, keepdims=True)
+    weights = (own_share > 0) / (sd**2 + departures**2 / (2 * DEGREES_OF_FREEDOM))
+    contrasts = np.eye(types) - usual
+    precision[:, :types, :types] = (contrasts.T * weights[:, None]) @ contrasts
+    gradient[:, :types] = -row_products(weights * departures, contrasts)
+    return precision, gradient
+
+
+def bounded_step(hessian: Floats, gradient: Floats, now: Floats, bounded: int) -> Floats:
+    """Newton's step, with each of the first `bounded` unknowns stopped at zero if it would pass it.
+
+    It is zero only at the constrained optimum, since an unknown at zero is freed whenever its gradient is positive.
+    """
+    size = now.shape[1]
+    identity, is_bounded = np.eye(size), np.arange(size) < bounded
+    hessian = hessian * (1 + RIDGE * identity) + 1e-30 * identity
+    stopped = is_bounded & (now <= 0) & (gradient <= 0)
+    step, pending = np.zeros_like(now), np.arange(len(now))
+    while len(pending):
+        fixed, to_zero = stopped[pending], -now[pending]
+        system = np.where(fixed[:, :, None], identity, hessian[pending])
+        solved = np.linalg.solve(system, np.where(fixed, to_zero, gradient[pending])[:, :, None])[:, :, 0]
+        step[pending] = np.where(fixed, to_zero, solved)
+        passed = is_bounded & (step[pending] < to_zero)
+        stopped[pending] |= passed
+        pending = pending[passed.any(axis=1)]
+    return step
+
+
+def inverse(precision: Floats) -> Floats:
+    """Each sample's covariance. An unknown that the data do not determine gets a large variance."""
+    roots = np.sqrt(np.maximum(np.diagonal(precision, 0, 1, 2), 1e-12))
+    outer = roots[:, :, None] * roots[:, None, :]
+    covariance: Floats = np.linalg.inv(precision / outer + RIDGE * np.eye(roots.shape[1])) / outer
+    return covariance
