@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from cellbasis.api.deconvolution import estimate as estimate
     from cellbasis.api.downstream import compare as compare
     from cellbasis.api.downstream import correct as correct
+    from cellbasis.api.drawing import figures as figures
     from cellbasis.api.files import fetch as fetch
     from cellbasis.api.files import geo as geo
     from cellbasis.api.files import inspect as inspect
     from cellbasis.api.replay import replay as replay
-    from cellbasis.api.reports import figures as figures
     from cellbasis.api.store import Store as Store
     from cellbasis.core.errors import CellbasisError as CellbasisError
     from cellbasis.core.errors import InputError as InputError
@@ -37,7 +37,7 @@ _HOMES = {
     "estimate": "api.deconvolution",
     "evaluate": "api",
     "fetch": "api.files",
-    "figures": "api.reports",
+    "figures": "api.drawing",
     "geo": "api.files",
     "inspect": "api.files",
     "merges": "api.calibrate",

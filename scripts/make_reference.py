@@ -1,119 +1,143 @@
 """Write docs/commands.md and docs/api.md from the code. A test fails when they are out of date."""
 
+import dataclasses
 import inspect
 import re
 from pathlib import Path
 from types import ModuleType
-from typing import Literal, get_args, get_origin
 
 import typer
 
 import cellbasis
-from cellbasis.api.handle import Section
+from cellbasis.cli import help as cli_help
 from cellbasis.cli.main import app
+from cellbasis.core.keywords import declared
+from cellbasis.core.progress import silent
 from cellbasis.ingest.options import ReadKeywords
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Written by `make reference`; change the code, not this page. -->\n"
+READ = declared(ReadKeywords).keys()
+READ_LINK = "[read options](inputs.md#read-options)"
+SAID_ONCE = {"as_json": "`--json`", "output": "`-o`"}
+
+COMMANDS_PREFACE = f"""# Commands
+
+`cellbasis COMMAND --help` says the same at the terminal. `--store FILE` stands before the command. Where a command
+takes them, `-o FILE` writes its table, `--json` prints JSON, and the {READ_LINK} say how to read expression.
+"""
+API_PREFACE = f"""# Python API
+
+`help()` gives each function's parameters, result and an example, and type checkers know them all. `store` is a
+[`Store`](#the-store), `progress` hears of long work, and `…` stands for the {READ_LINK}. A record's fields can be read
+as `record.ref` or `record["ref"]`.
+"""
 
 
-def commands(command, words):
-    if hasattr(command, "commands"):
-        for name, member in command.commands.items():
-            yield from commands(member, [*words, name])
-    else:
+def leaves(command, words):
+    if not hasattr(command, "commands"):
         yield words, command
+        return
+    for name, member in command.commands.items():
+        yield from leaves(member, [*words, name])
 
 
 def cell(text):
     return text.replace("|", "\\|")
 
 
-def choices(hint):
-    return (
-        get_args(hint)
-        if get_origin(hint) is Literal
-        else [choice for part in get_args(hint) for choice in choices(part)]
-    )
-
-
-def option_row(option, command):
-    hint = inspect.signature(command.callback).parameters[option.name].annotation
-    takes = "" if option.is_flag else f" {option.metavar or '|'.join(choices(hint)) or '…'}"
-    default = "" if option.default in (None, False, "") else f" Default: `{option.default}`."
-    meaning = (option.help or "") + " Required." * option.required + default
-    return f"| `{cell(', '.join(option.opts) + takes)}` | {cell(meaning)} |"
+def command_entry(words, command):
+    names = {part.name for part in command.params}
+    shared = READ if names >= READ else ()
+    common = [text for name, text in SAID_ONCE.items() if name in names] + ["the read options"] * bool(shared)
+    rows = [
+        f"| `{cell(cli_help.label(part, command))}` | {cell(cli_help.meaning(part))} |"
+        for part in command.params
+        if cli_help.meaning(part) and part.name not in (*shared, *SAID_ONCE) and not part.hidden
+    ]
+    about = inspect.cleandoc(command.help) + (f" Takes {', '.join(common)}." if common else "")
+    lines = [f"\n### {' '.join(words)}\n", f"`cellbasis {' '.join([*words, *cli_help.usage(command)])}`\n", about]
+    return lines + (["", "| | |", "|---|---|", *rows] if rows else [])
 
 
 def command_page():
-    root = typer.main.get_command(app)
-    head = ["| Option | Meaning |", "|---|---|"]
-    lines = [NOTICE, "# Commands\n", "Before any command:\n", *head, *(option_row(part, root) for part in root.params)]
-    for words, command in commands(root, ["cellbasis"]):
-        arguments = [part for part in command.params if part.param_type_name == "argument"]
-        names = [(part.metavar or part.name.upper()) for part in arguments]
-        usage = [name if part.required else f"[{name}]" for name, part in zip(names, arguments, strict=True)]
-        lines += [f"\n## {' '.join(words[1:])}\n", f"`{' '.join([*words, *usage])}`\n", inspect.cleandoc(command.help)]
-        rows = [
-            f"| `{cell(name)}` | {cell(part.help)} |" for name, part in zip(names, arguments, strict=True) if part.help
-        ]
-        options = [part for part in command.params if part not in arguments]
-        shared = (
-            ReadKeywords.__annotations__.keys()
-            if ReadKeywords.__annotations__.keys() <= {part.name for part in options}
-            else ()
-        )
-        rows += [option_row(part, command) for part in options if part.name not in shared]
-        rows += ["| [Read options](inputs.md#read-options) | How to read expression. |"] * bool(shared)
-        if rows:
-            lines += ["", *head, *rows]
+    root, lines = typer.main.get_command(app), [NOTICE, COMMANDS_PREFACE.rstrip()]
+    for title, names in cli_help.jobs(root).items():
+        lines.append(f"\n## {title}")
+        for name in names:
+            for words, command in leaves(root.commands[name], [name]):
+                lines += command_entry(words, command)
     return "\n".join(lines) + "\n"
 
 
-def entry(name, function):
-    signature = inspect.signature(function)
-    parts = [part.replace(annotation=part.empty) for part in signature.parameters.values() if part.name != "self"]
-    text = str(signature.replace(parameters=parts, return_annotation=signature.empty))
-    text = re.sub(r"<function (\w+) at \w+>", r"\1", text)
-    return f"\n`{name}{text}`\n\n{inspect.getdoc(function)}"
+def section(docstring, title):
+    found = re.search(rf"^{title}:\n((?:    .*\n?)+)", docstring, re.MULTILINE)
+    return " ".join(found[1].split()) if found else ""
 
 
-def public_functions(owner, module):
-    members = vars(owner).items()
-    functions = {name: getattr(owner, name) for name, _ in members if not name.startswith("_")}
-    return {
-        name: member
-        for name, member in functions.items()
-        if inspect.isroutine(member) and member.__module__ == module and member.__doc__
+def first_paragraph(member):
+    return " ".join(inspect.getdoc(member).partition("\n\n")[0].split())
+
+
+def function_entry(name, function):
+    parameters = [part for part in inspect.signature(function).parameters.values() if part.name != "self"]
+    reads = {part.name for part in parameters} >= READ
+    shown = [part.replace(annotation=part.empty) for part in parameters if not (reads and part.name in READ)]
+    text = str(inspect.Signature(shown)).replace(f"={silent!r}", "")
+    text = text[:-1] + ", …)" if reads else text
+    gives = section(inspect.getdoc(function), "Returns")
+    return f"\n`{name}{text}`\n\n{first_paragraph(function)}" + (f" Gives: {gives}" if gives else "")
+
+
+def public_functions(owner):
+    """Those of a class or its bases, or those that a module lists in `__all__`."""
+    if isinstance(owner, ModuleType):
+        names = owner.__all__
+    else:
+        names = dict.fromkeys(name for base in owner.__mro__ for name in vars(base) if not name.startswith("_"))
+    return {name: getattr(owner, name) for name in names if inspect.isroutine(getattr(owner, name))}
+
+
+def sections():
+    return {name: kind for name, kind in cellbasis.Store.__annotations__.items() if inspect.isclass(kind)}
+
+
+def exported():
+    return {name: getattr(cellbasis, name) for name in cellbasis.__all__}
+
+
+def verbs():
+    """Every public function, by heading and by the name that a user types."""
+    found = {"Functions": {f"cellbasis.{name}": part for name, part in exported().items() if inspect.isfunction(part)}}
+    found["The store"] = {
+        f"{'Store' if inspect.ismethod(method) else 'store'}.{name}": method
+        for name, method in public_functions(cellbasis.Store).items()
     }
+    owners = {f"store.{name}": kind for name, kind in sections().items()}
+    owners |= {f"cellbasis.{name}": part for name, part in exported().items() if isinstance(part, ModuleType)}
+    for title, owner in owners.items():
+        found[title] = {f"{title}.{name}": function for name, function in public_functions(owner).items()}
+    return found
 
 
 def api_page():
-    lines = [
-        NOTICE,
-        "# Python API\n",
-        "Errors that name a cause are `cellbasis.CellbasisError`; bad input is its subclass `InputError`.",
+    lines = [NOTICE, API_PREFACE.rstrip()]
+    for title, functions in verbs().items():
+        lines.append(f"\n## {title}")
+        if title == "The store":
+            lines.append(function_entry("cellbasis.Store", cellbasis.Store))
+        lines += [function_entry(name, function) for name, function in functions.items()]
+    classes = {name: part for name, part in exported().items() if inspect.isclass(part)}
+    lines += ["\n## Results\n", "| Type | Is | Fields |", "|---|---|---|"]
+    for name, kind in classes.items():
+        if dataclasses.is_dataclass(kind):
+            fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(kind) if field.name[0] != "_")
+            lines.append(f"| `{name}` | {cell(first_paragraph(kind))} | {fields} |")
+    lines += ["\n## Errors\n", "`error.cures` holds the options and verbs that an error's message suggests.\n"]
+    lines += ["| Type | Means |", "|---|---|"]
+    lines += [
+        f"| `{name}` | {first_paragraph(kind)} |" for name, kind in classes.items() if issubclass(kind, Exception)
     ]
-    lines.append("\n## Functions")
-    exported = {name: getattr(cellbasis, name) for name in cellbasis.__all__}
-    lines += [entry(f"cellbasis.{name}", member) for name, member in exported.items() if inspect.isfunction(member)]
-    store = cellbasis.Store
-    lines += ["\n## The store", entry("cellbasis.Store", store)]
-    lines += [entry(f"store.{name}", method) for name, method in public_functions(store, store.__module__).items()]
-    for part, section in store.__annotations__.items():
-        if issubclass(section, Section):
-            lines.append(f"\n## store.{part}")
-            lines += [
-                entry(f"store.{part}.{name}", method)
-                for name, method in public_functions(section, section.__module__).items()
-            ]
-    for part, module in exported.items():
-        if isinstance(module, ModuleType):
-            lines.append(f"\n## cellbasis.{part}")
-            lines += [
-                entry(f"{part}.{name}", function)
-                for name, function in public_functions(module, module.__name__).items()
-            ]
     return "\n".join(lines) + "\n"
 
 

@@ -1,38 +1,52 @@
 """`cellbasis runs`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cellbasis.api.run_filters import RunFilterKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import the_store
-from cellbasis.cli.output import check_outputs, say, show_findings, show_record, show_table
+from cellbasis.cli.output import check_outputs, say, show_findings, show_record, show_table, table_file
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
 
 if TYPE_CHECKING:
     from cellbasis.core.records import Findings
 
-app = options.group("Past results.")
+app = options.group("Find, trace and replay past results.")
 
 Run = Annotated[int, typer.Argument(metavar="ID", help="A run's id.")]
 Group = Annotated[str | None, typer.Option(metavar="COLUMN", help="A two-group column of the sample sheet.")]
 
 
 @app.command("list")
-def list_runs(
-    cohort: Annotated[str | None, typer.Option(help="A cohort's name, or an input file's.")] = None,
-    sample: Annotated[str | None, typer.Option(help="A sample's name.")] = None,
-    basis: Annotated[str | None, typer.Option(help="A matrix's name, or one version of it.")] = None,
-    method: Annotated[str | None, typer.Option(help="A method.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time, in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="Up to and including this day.")] = None,
+@options.shared(RunFilterKeywords)
+def list_runs(output: options.Output = None, as_json: options.Json = False, **filters: Any) -> None:
+    """Find runs by cohort, sample, matrix, dataset or date."""
+    check_outputs(output)
+    found = the_store().runs.list(**filters)
+    say(*found.attrs["notes"])
+    show_table(found, as_json, output)
+
+
+@app.command()
+@options.shared(RunFilterKeywords)
+def estimates(
+    cell_type: Annotated[str | None, typer.Option(help="One cell type, with its subsets counted in.")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", help="Add this column of the sample sheets; repeatable.")
+    ] = None,
+    output: options.Output = None,
     as_json: options.Json = False,
+    **filters: Any,
 ) -> None:
-    """Find runs."""
-    found = the_store().runs.list(cohort=cohort, sample=sample, basis=basis, method=method, since=since, until=until)
-    show_table(found, as_json)
+    """Gather estimates across runs, one per row."""
+    check_outputs(output)
+    found = the_store().runs.estimates(cell_type=cell_type, columns=columns or (), **filters)
+    say(*found.attrs["notes"])
+    show_table(found, as_json, output)
 
 
 @app.command()
@@ -54,12 +68,14 @@ def export(
     """Write a run's table, or a bundle that replays anywhere."""
     from cellbasis.output.files import save_bytes
 
+    check_outputs(output)
     runs = the_store().runs
     if bundle or (output and output.suffix.lower() == ".zip"):
         if output is None:
             raise InputError("Name the bundle's file with -o.")
         save_bytes(runs.bundle(run), output)
         return
+    table_file(output)
     result = runs.result(run)
     if intervals and result.intervals is None:
         raise InputError(f"Run {run} has no intervals: the method {result.settings.method} gives none.")
@@ -71,12 +87,15 @@ def replay(
     run: Annotated[str, typer.Argument(metavar="ID-OR-BUNDLE", help="A run's id, or a bundle from `runs export`.")],
     as_json: options.Json = False,
 ) -> None:
-    """Recompute a run and report any difference. Exits 1 if there is one."""
+    """Compute a run again, and report any difference.
+
+    Exits 1 if there is one.
+    """
     from cellbasis.api import replay
 
     report = the_store().runs.replay(int(run)) if run.isdecimal() else replay.replay(run, progress=bars)
     show_record(report, as_json)
-    if not report["reproduced"]:
+    if not report.reproduced:
         raise typer.Exit(1)
 
 

@@ -3,22 +3,33 @@
 import io
 import json
 import zipfile
-import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.hashing import hash_matrix
+from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.results import Settings
+from cellbasis.deconv.settings import completed
+from cellbasis.ingest import limits
+from cellbasis.ingest.archive import Archive, open_archive
+from cellbasis.registry.data.expression_values import HashedExpression
 
-FORMAT = 1
-LARGEST_UNPACKED = 8_000_000_000
+FORMAT = 2
+FIRST_RELEASE = "cellbasis 0.1.0"
+"""It wrote format 1, which has no hash of the run's record and methods paragraph."""
+MIN_BYTES_PER_VALUE = 0.05
+"""Parquet stores a run of equal values in no space at all. Even very sparse counts take several times this."""
+FREE_VALUES = 2_000_000
+LONGEST_GENE_NAME = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +41,7 @@ class Bundle:
     basis: Basis
     settings: Settings
     table: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
 
 def pack(bundle: Bundle, methods: str) -> bytes:
@@ -40,8 +52,9 @@ def pack(bundle: Bundle, methods: str) -> bytes:
         "settings": asdict(bundle.settings),
         "unit": expression.unit,
         "platform": expression.platform,
-        "hashes": _hashes(bundle),
     }
+    manifest = json.loads(json.dumps(manifest, default=str))
+    manifest["hashes"] = _hashes(bundle) | {"record": _record_hash(manifest, methods)}
     exact = {
         "basis": bundle.basis.to_document(),
         "result": table_to_document(bundle.table),
@@ -50,7 +63,7 @@ def pack(bundle: Bundle, methods: str) -> bytes:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("methods.txt", methods + "\n")
-        archive.writestr("manifest.json", json.dumps(manifest, indent=1, default=str, ensure_ascii=False))
+        archive.writestr("manifest.json", json.dumps(manifest, indent=1, ensure_ascii=False))
         archive.writestr("estimates.tsv", bundle.table.to_csv(sep="\t"))
         archive.writestr("basis.tsv", bundle.basis.values.to_csv(sep="\t"))
         archive.writestr("exact.json", json.dumps(exact))
@@ -59,34 +72,77 @@ def pack(bundle: Bundle, methods: str) -> bytes:
 
 
 def unpack(path: Path) -> Bundle:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
-                raise InputError(f"{path.name} unpacks to more than {LARGEST_UNPACKED // 10**9} GB, which no run does.")
-            manifest, exact = (json.loads(archive.read(name)) for name in ("manifest.json", "exact.json"))
-            if manifest["format"] > FORMAT:
-                raise InputError(f"{path.name} was written by a newer release. Upgrade cellbasis.")
-            values = pd.read_parquet(io.BytesIO(archive.read("input.parquet"))).rename_axis("gene")
-            copies = {name: archive.read(name).decode() for name in ("estimates.tsv", "basis.tsv")}
-        lengths = exact["lengths"] and pd.Series(exact["lengths"], dtype=float)
+    with open_archive(path, "run bundle") as archive:
+        manifest, exact = archive.json("manifest.json"), archive.json("exact.json")
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{path.name} was written by a newer release. Upgrade cellbasis.")
+        lengths = pd.Series(exact["lengths"], dtype=float) if exact["lengths"] else None
         bundle = Bundle(
             manifest["run"],
-            Expression(values, manifest["unit"], platform=manifest["platform"], lengths=lengths),
+            Expression(_input(archive), manifest["unit"], platform=manifest["platform"], lengths=lengths),
             Basis.from_document(exact["basis"]),
-            Settings(**manifest["settings"]),
+            TypeAdapter(Settings).validate_python(manifest["settings"]),
             table_from_document(exact["result"]),
         )
-        altered = [part for part, digest in _hashes(bundle).items() if manifest["hashes"][part] != digest]
-    except InputError:
-        raise
-    except (OSError, zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path.name} is not a whole run bundle ({error}). Export it again.") from error
+        if altered := _altered(archive, manifest, bundle):
+            raise InputError(f"The {altered[0]} in {path.name} has been altered: it does not match the rest.")
+        completed(bundle.settings, bundle.basis)
+    if "record" in manifest["hashes"]:
+        return bundle
+    unproven = (
+        f"This bundle's format does not hash the name of its matrix, whose SHA-256 is {bundle.basis.content_hash[:12]}."
+    )
+    return replace(bundle, notes=(unproven,))
+
+
+def _input(archive: Archive) -> pd.DataFrame:
+    """Its size is checked before it is read, since a small Parquet file can stand for a huge table."""
+    packed = pa.BufferReader(archive.read("input.parquet"))
+    about, columns = pq.read_metadata(packed), pq.read_schema(packed)
+    groups = [about.row_group(group) for group in range(about.num_row_groups)]
+    genes = max(about.num_rows, sum(group.num_rows for group in groups))
+    most_values = FREE_VALUES + int(archive.size / MIN_BYTES_PER_VALUE)
+    limits.require_shape(archive.name, genes, about.num_columns)
+    if genes * about.num_columns > most_values or sum(group.total_byte_size for group in groups) > 8 * most_values:
+        raise InputError(f"The input in {archive.name} is past the limit for a file of this size. Export it again.")
+    *samples, names = columns
+    if not all(pa.types.is_floating(sample.type) for sample in samples):
+        raise ValueError("its input is not numbers")
+    table = pq.ParquetFile(packed, read_dictionary=[names.name]).read()
+    labels = table.column(names.name).to_pandas()
+    if labels.astype("category").cat.categories.astype(str).str.len().max() > LONGEST_GENE_NAME:
+        raise ValueError("its input has no gene names")
+    values = table.drop_columns([names.name]).to_pandas(ignore_metadata=True)
+    return values.set_axis(pd.Index(labels, dtype=str, name="gene")).rename_axis(columns="sample")
+
+
+def _altered(archive: Archive, manifest: dict[str, Any], bundle: Bundle) -> list[str]:
+    """The parts that contradict the others. Those for people to read must say what those for the replay do."""
+    record, hashes = bundle.record, manifest["hashes"]
+    methods = archive.read("methods.txt").decode().strip()
+    altered = [part for part, digest in _hashes(bundle).items() if hashes[part] != digest]
     for name, table in (("estimates.tsv", bundle.table), ("basis.tsv", bundle.basis.values)):
-        if copies[name].splitlines() != table.to_csv(sep="\t").splitlines():
+        if archive.read(name).decode().splitlines() != table.to_csv(sep="\t").splitlines():
             altered.append(name)
-    if altered:
-        raise InputError(f"The {altered[0]} in {path.name} has been altered: it does not match the bundle's hashes.")
-    return bundle
+    facts = {
+        "basis_hash": bundle.basis.content_hash,
+        "input_hash": HashedExpression.of(bundle.expression).content_hash,
+        "method": bundle.settings.method,
+        "protocol": bundle.settings.protocol,
+        "n_samples": len(bundle.table["fit_flags"]),
+    }
+    is_hashed = manifest["format"] > 1 or "record" in hashes or record["software"] != FIRST_RELEASE
+    if any(record[name] != fact for name, fact in facts.items()) or not isinstance(record["run_id"], int):
+        altered.append("manifest.json")
+    if is_hashed and hashes["record"] != _record_hash(manifest, methods):
+        altered.append("manifest.json or methods.txt")
+    if str(record["basis"]) not in methods or bundle.basis.content_hash[:12] not in methods:
+        altered.append("methods.txt")
+    return altered
+
+
+def _record_hash(manifest: dict[str, Any], methods: str) -> str:
+    return hash_document([{name: part for name, part in manifest.items() if name != "hashes"}, methods.split()])
 
 
 def _hashes(bundle: Bundle) -> dict[str, str]:

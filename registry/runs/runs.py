@@ -1,8 +1,7 @@
 """Deconvolution runs on record: the input, the matrix, the settings and the result."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,10 @@ from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.messages import Verb
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.registry.data import cohorts, expression_values
+from cellbasis.registry.data import cohorts, expression_values, run_sheets
+from cellbasis.registry.runs import type_sums
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.schema import run_records, run_samples
@@ -25,35 +26,6 @@ from cellbasis.registry.versions import bases, versions
 
 FIT_NUMBERS = ["fit_r", "fit_rmse", "fit_p"]
 BOUNDS = ["low", "high"]
-LISTED = ["run_id", "cohort", "basis", "version", "method", "protocol", "n_samples", "created_at", "created_by"]
-RUNS_VIEW = sa.table("runs", *map(sa.column, LISTED))
-ESTIMATED = ["run_id", "cohort", "sample", "basis", "version", "method", "cell_type", "proportion"]
-ESTIMATES_VIEW = sa.table("estimates", *map(sa.column, ESTIMATED))
-
-
-@dataclass(frozen=True)
-class RunFilter:
-    """Which runs to find. `until` is exclusive, and times are UTC."""
-
-    cohort: str | None = None
-    sample: str | None = None
-    basis: str | None = None
-    version: int | None = None
-    method: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-
-    def conditions(self) -> list[sa.ColumnElement[bool]]:
-        run = RUNS_VIEW.c
-        equal = {name: getattr(self, name) for name in ("cohort", "basis", "version", "method")}
-        conditions = [run[name] == value for name, value in equal.items() if value is not None]
-        if self.sample is not None:
-            conditions.append(run.run_id.in_(sa.select(run_samples.c.run_id).filter_by(sample=self.sample)))
-        if self.since:
-            conditions.append(run.created_at >= self.since)
-        if self.until:
-            conditions.append(run.created_at < self.until)
-        return conditions
 
 
 def result_hash(result: Deconvolution) -> str:
@@ -70,7 +42,7 @@ def record(
     """
     stored_input, stored_basis = expression_values.HashedExpression.of(expression), bases.HashedBasis.of(basis)
     rows, digest = _sample_rows(result), result_hash(result)
-    details = {
+    details: dict[str, Any] = {
         "columns": result.coefficients.columns.tolist(),
         "coverage": table_to_document(result.coverage),
         "gene_factors": result.gene_factors,
@@ -78,18 +50,22 @@ def record(
     }
     cohort, name, version = (result.provenance[part] for part in ("cohort", "basis", "version"))
     with database.write() as transaction:
-        number = transaction.next_number(run_records.c.id)
-        held = versions.pinned(transaction, result.basis_ref, stored_basis) if version else None
+        number = max(map(transaction.next_number, (run_records.c.id, schema.erased_runs.c.id)))
+        stored_cohort = cohorts.holding(transaction, stored_input, cohort)
+        if stored_cohort not in (None, cohort) and not named:
+            details["input"], cohort = cohort, stored_cohort
+        pinned = versions.pinned(transaction, result.basis_ref, stored_basis) if version else None
         transaction.insert(
             run_records,
             id=number,
             cohort=cohort,
+            stored_cohort=stored_cohort,
             matrix_id=expression_values.save(transaction, stored_input),
             platform=expression.platform,
             sheet=table_to_document(expression.samples),
             basis=name,
             version=version,
-            basis_id=held.basis_id if held else bases.save(transaction, stored_basis),
+            basis_id=pinned.basis_id if pinned else bases.save(transaction, stored_basis),
             method=result.settings.method,
             protocol=result.settings.protocol,
             settings=asdict(result.settings),
@@ -101,54 +77,31 @@ def record(
             software=software(),
         )
         transaction.append(run_samples, rows.append_column("run_id", pa.array(np.full(len(rows), number))))
+        type_sums.list_new_layouts(transaction)
         transaction.log("deconvolve", f"run {number}", f"{cohort} with {result.basis_ref}")
-    return replace(result, provenance={"run_id": number, **result.provenance})
-
-
-def find(transaction: Transaction, wanted: RunFilter) -> pd.DataFrame:
-    query = sa.select(RUNS_VIEW).where(*wanted.conditions()).order_by(RUNS_VIEW.c.run_id)
-    return transaction.frame(query).astype({"version": "Int64"})
-
-
-def estimates(transaction: Transaction, wanted: RunFilter, cell_type: str | None, donor: str | None) -> pd.DataFrame:
-    """Estimates across runs, one per row. A donor is a value of the sample sheet's `donor` column."""
-    view = ESTIMATES_VIEW
-    chosen = sa.select(RUNS_VIEW.c.run_id).where(*wanted.conditions())
-    query = sa.select(view).where(view.c.run_id.in_(chosen)).order_by(view.c.run_id, view.c.sample, view.c.cell_type)
-    for column, value in ((view.c.sample, wanted.sample), (view.c.cell_type, cell_type)):
-        if value is not None:
-            query = query.where(column == value)
-    if donor is None:
-        return transaction.frame(query).astype({"version": "Int64"})
-    pairs = []
-    for run in transaction.rows(
-        sa.select(*run_records.c["id", "cohort", "matrix_id", "sheet"]).where(run_records.c.id.in_(chosen))
-    ):
-        if "donor" in (samples := _sheet(transaction, run)):
-            pairs += [(run["id"], sample) for sample in samples.index[samples["donor"] == donor]]
-    found = transaction.frame(query.where(view.c.sample.in_({sample for _, sample in pairs})))
-    theirs = pd.MultiIndex.from_frame(found[["run_id", "sample"]]).isin(pairs) if pairs else []
-    return found.loc[theirs].reset_index(drop=True).astype({"version": "Int64"})
+    return replace(result, provenance={"run_id": number, **result.provenance, "cohort": cohort})
 
 
 def row(transaction: Transaction, number: int) -> dict[str, Any]:
     basis_hash = sa.select(schema.bases.c.content_hash).filter_by(id=run_records.c.basis_id).label("basis_hash")
-    held = transaction.first(sa.select(run_records, basis_hash).filter_by(id=number)) if 0 < number < 2**31 else None
-    if held is None:
-        raise NotFoundError(f"There is no run {number}. See `cellbasis runs list`.")
-    return held
+    stored = transaction.first(sa.select(run_records, basis_hash).filter_by(id=number)) if 0 < number < 2**31 else None
+    if stored is None:
+        if 0 < number < 2**31 and transaction.first(sa.select(schema.erased_runs).filter_by(id=number)):
+            raise NotFoundError(f"Run {number} is gone, because all of its samples were erased.")
+        raise NotFoundError(f"There is no run {number}. See ", Verb("runs list"), ".")
+    return stored
 
 
 def summary(transaction: Transaction, number: int) -> dict[str, Any]:
     """A run's row of the `runs` view, with its settings parsed."""
-    held = row(transaction, number)
+    stored = row(transaction, number)
     listed = transaction.rows(sa.text("SELECT * FROM runs WHERE run_id = :id").bindparams(id=number))[0]
-    return listed | {"settings": held["settings"], "result_hash": held["result_hash"]}
+    return listed | {"settings": stored["settings"], "result_hash": stored["result_hash"]}
 
 
 def load_result(transaction: Transaction, number: int) -> Deconvolution:
-    held = row(transaction, number)
-    details, cell_types = held["details"], held["cell_types"]
+    stored = row(transaction, number)
+    details, cell_types = stored["details"], stored["cell_types"]
     query = f"SELECT * FROM run_samples WHERE run_id = {number:d} ORDER BY position"
     rows = transaction.duckdb.sql(query).to_arrow_table()
     samples = pd.Index(rows["sample"].to_pylist(), name="sample")
@@ -163,21 +116,21 @@ def load_result(transaction: Transaction, number: int) -> Deconvolution:
     return Deconvolution(
         coefficients=table("coefficients", details["columns"]),
         proportions=table("proportions", cell_types),
-        absolute=held["absolute"],
+        absolute=stored["absolute"],
         fit=rows.select([*FIT_NUMBERS, "fit_flags"]).to_pandas().set_axis(samples),
         coverage=table_from_document(details["coverage"]),
-        settings=Settings(**held["settings"]),
+        settings=Settings(**stored["settings"]),
         intervals=intervals,
         gene_factors=details["gene_factors"],
         notes=tuple(details["notes"]),
-        provenance={"run_id": number} | {part: held[part] for part in ("cohort", "basis", "version", "basis_hash")},
+        provenance={"run_id": number} | {part: stored[part] for part in ("cohort", "basis", "version", "basis_hash")},
     )
 
 
 def load_input(transaction: Transaction, number: int) -> Expression:
-    held = row(transaction, number)
-    samples = table_from_document(held["sheet"])
-    return expression_values.load(transaction, held["matrix_id"], samples=samples, platform=held["platform"])
+    stored = row(transaction, number)
+    samples = table_from_document(stored["sheet"])
+    return expression_values.load(transaction, stored["matrix_id"], samples=samples, platform=stored["platform"])
 
 
 def load_basis(transaction: Transaction, number: int) -> Basis:
@@ -185,15 +138,11 @@ def load_basis(transaction: Transaction, number: int) -> Basis:
 
 
 def sheet(transaction: Transaction, number: int) -> pd.DataFrame:
-    """The sheet that the run had, filled out from today's sheet of the cohort that it ran on."""
-    return _sheet(transaction, row(transaction, number))
-
-
-def _sheet(transaction: Transaction, held: dict[str, Any]) -> pd.DataFrame:
-    own, cohort = table_from_document(held["sheet"]), cohorts.latest(transaction, held["cohort"])
-    if cohort is None or cohort["matrix_id"] != held["matrix_id"]:
-        return own
-    return own.combine_first(table_from_document(cohort["sheet"])).loc[own.index]
+    """The run's sample sheet as it is today. `attrs["notes"]` says where that differs from the recorded one."""
+    today = run_sheets.today(transaction, number)
+    samples = today.samples.copy()
+    samples.attrs["notes"] = list(today.notes)
+    return samples
 
 
 def _sample_rows(result: Deconvolution) -> pa.Table:

@@ -2,26 +2,33 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
-from cellbasis.registry.runs import runs
+from cellbasis.registry.runs import queries, runs
+from cellbasis.registry.runs.filters import RunFilter
+from cellbasis.registry.runs.type_sums import Layout, Positions, layouts
+from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import run_records, run_samples
+from cellbasis.registry.store.schema import run_samples
 
 NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*%?")
 SUMMARY_ROWS = ("total", "sum", "mean", "average", "median", "sd")
-FLOAT_NOISE = 1e-9
-"""A spreadsheet keeps 15 digits, and a replayed run may differ in the last few."""
+TRUSTED_DIGITS = Context(prec=6)
+FLOAT_NOISE = 2e-7
+"""What single precision, the coarsest that a table passes through, keeps of a number."""
 
 
 @dataclass(frozen=True)
-class Cells:
+class RoundedNumbers:
     """A table's numbers, samples × cell types, and how far rounding may have moved each."""
 
     values: pd.DataFrame
@@ -30,21 +37,33 @@ class Cells:
 
 def trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
     """The runs whose estimates round to every number in a table of text, best match first."""
-    known = {_key(name) for name in transaction.scalars(sa.select(sa.func.unnest(run_records.c.cell_types)).distinct())}
-    cells = _cells(_by_sample(table, known), known)
+    tree = lab.tree(transaction)
+    readings = {layout: _readings(layout, tree) for layout in layouts(transaction)}
+    types = {name for ways in readings.values() for way in ways for name in way}
+    by_run = {run: ways for layout, ways in readings.items() for run in layout.runs}
+    samples = set(transaction.scalars(sa.select(run_samples.c.sample).distinct()))
     found = []
-    for number in _candidates(transaction, cells):
-        estimates = runs.load_result(transaction, number).proportions.rename(columns=_key)
-        if (difference := _difference(cells, estimates)) is not None:
-            found.append(
-                {"run_id": number, "values_matched": int(cells.values.count().sum()), "largest_difference": difference}
-            )
+    for text in _by_sample(table, types, samples):
+        numbers = _numbers(text, types)
+        for run in _candidates(transaction, numbers, by_run):
+            difference = _difference(numbers, runs.load_result(transaction, run).proportions, by_run[run])
+            if difference is not None:
+                found.append((run, int(numbers.values.count().sum()), difference))
     if not found:
         raise NotFoundError(
             "No recorded run gives these numbers. They may have been edited, or made with another store."
         )
-    listed = runs.find(transaction, runs.RunFilter()).merge(pd.DataFrame(found))
+    matches = pd.DataFrame(found, columns=["run_id", "values_matched", "largest_difference"]).drop_duplicates("run_id")
+    listed = queries.find(transaction, RunFilter()).merge(matches)
     return listed.sort_values("largest_difference", kind="stable", ignore_index=True)
+
+
+def _readings(layout: Layout, tree: CellTypeTree) -> list[Positions]:
+    """What a header may mean: a column as the run names it or as the tree does, or a type with all of its subsets."""
+    as_named = {column: [position] for position, column in enumerate(layout.columns)}
+    totals = layout.totals(tree)
+    ways = [totals | layout.renamed(tree) | as_named, as_named | totals]
+    return [{_key(name): positions for name, positions in way.items()} for way in ways]
 
 
 def _key(name: object) -> str:
@@ -52,33 +71,53 @@ def _key(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
-def _by_sample(table: pd.DataFrame, known: set[str]) -> pd.DataFrame:
+def _by_sample(table: pd.DataFrame, types: set[str], samples: set[str]) -> list[pd.DataFrame]:
+    """The table as samples × cell types. A long one may hold several runs, or several columns of numbers."""
+    table = table.map(lambda cell: re.sub(r"^'(?=[-=+@])", "", cell))
     headers = {_key(name): name for name in table.columns}
-    if {"sample", "celltype", "proportion"} <= headers.keys():
-        long = table.drop_duplicates([headers["sample"], headers["celltype"]])
-        return long.pivot(index=headers["sample"], columns=headers["celltype"], values=headers["proportion"]).fillna("")
-    if known.isdisjoint(headers):
-        return table.set_index(table.columns[0]).T
-    others = [name for key, name in headers.items() if key not in known and not key.startswith("fit")]
-    if not others:
-        raise InputError("The table has no column of sample names. Add one, called `sample`.")
-    return table.set_index(headers.get("sample", others[0]))
+    sample = _column_of(table, lambda cell: cell in samples, headers.get("sample"))
+    cell_type = _column_of(table.drop(columns=sample or []), lambda cell: _key(cell) in types, headers.get("celltype"))
+    if sample and not types.isdisjoint(headers):
+        return [table.set_index(sample)]
+    if cell_type and not samples.isdisjoint(table.columns):
+        return [table.set_index(cell_type).T]
+    if sample and cell_type:
+        others = [name for name in table.columns if name not in (sample, cell_type, headers.get("runid"))]
+        numeric = [name for name in others if table[name].map(_number).notna().any()]
+        parts = [part for _, part in table.groupby(headers["runid"])] if "runid" in headers else [table]
+        return [
+            part.drop_duplicates([sample, cell_type]).pivot(index=sample, columns=cell_type, values=name).fillna("")
+            for part in parts
+            for name in ([headers["proportion"]] if "proportion" in headers else numeric)
+        ]
+    if sample:
+        raise NotFoundError("The table holds no number under a cell type of any recorded run.")
+    if "sample" in headers or cell_type:
+        raise NotFoundError("No recorded run has these samples. The table may have been made with another store.")
+    raise InputError("The table has no column of sample names that a run has. Add one, called `sample`.")
 
 
-def _cells(text: pd.DataFrame, known: set[str]) -> Cells:
-    text = text.rename(columns=_key, index=lambda name: re.sub(r"^'(?=[-=+@])", "", name))
-    is_sample = ~text.index.duplicated() & ~text.index.map(_key).isin(SUMMARY_ROWS)
-    text = text.loc[is_sample, text.columns.isin(known) & ~text.columns.duplicated()]
+def _column_of(table: pd.DataFrame, is_known: Callable[[str], bool], likely: str | None) -> str | None:
+    """The likely column if any of it is known, else the one with the most known values."""
+    counts = {name: sum(map(is_known, table[name].unique())) for name in table.columns}
+    if counts.get(likely):
+        return likely
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+
+
+def _numbers(text: pd.DataFrame, types: set[str]) -> RoundedNumbers:
+    text = text.rename(columns=_key)
+    is_sample = ~text.index.duplicated() & ~text.index.map(_key).isin(SUMMARY_ROWS) & (text.index != "")
+    text = text.loc[is_sample, text.columns.isin(types) & ~text.columns.duplicated()]
     digits = text.map(_number)
     values = digits.astype(float)
-    if not values.notna().any(axis=None):
-        raise NotFoundError("The table holds no number under a cell type of any recorded run.")
+    digits = digits.map(_without_float_noise)
     # Trailing zeros get dropped, so a cell is as precise as the table's decimals or its significant digits allow.
-    written = [number for number in digits.to_numpy().ravel() if number is not None]
-    decimals = min(int(number.as_tuple().exponent) for number in written)
-    significant = max(len(number.as_tuple().digits) for number in written)
+    written = [number.as_tuple() for number in digits.to_numpy().ravel() if number is not None]
+    decimals = min((int(number.exponent) for number in written), default=0)
+    significant = max((len(number.digits) for number in written), default=0)
     last = digits.map(lambda number: max(decimals, number.adjusted() - significant + 1) if number else decimals)
-    return Cells(values, 0.5 * 10.0 ** last.astype(float) + FLOAT_NOISE)
+    return RoundedNumbers(values, 0.5 * 10.0 ** last.astype(float) + FLOAT_NOISE * (1 + values.abs()))
 
 
 def _number(cell: str) -> Decimal | None:
@@ -86,29 +125,34 @@ def _number(cell: str) -> Decimal | None:
     return Decimal(found[1].replace(",", ".")) if found else None
 
 
-def _candidates(transaction: Transaction, cells: Cells) -> list[int]:
+def _without_float_noise(number: Decimal | None) -> Decimal | None:
+    """7.399999999999999 is 7.4, rounded and then multiplied."""
+    if number is None or len(number.as_tuple().digits) <= TRUSTED_DIGITS.prec:
+        return number
+    return number.normalize(TRUSTED_DIGITS)
+
+
+def _candidates(transaction: Transaction, numbers: RoundedNumbers, by_run: dict[int, list[Positions]]) -> list[int]:
     """The runs that match in one sample, which leaves few to read whole."""
-    sample = cells.values.count(axis=1).idxmax()
-    row = Cells(cells.values.loc[[sample]], cells.tolerances.loc[[sample]])
-    query = (
-        sa.select(run_records.c.id, run_records.c.cell_types, run_samples.c.proportions)
-        .join_from(run_samples, run_records, run_records.c.id == run_samples.c.run_id)
-        .where(run_samples.c.sample == sample)
-    )
+    if not numbers.values.notna().any(axis=None):
+        return []
+    sample = numbers.values.count(axis=1).idxmax()
+    row = RoundedNumbers(numbers.values.loc[[sample]], numbers.tolerances.loc[[sample]])
+    query = sa.select(run_samples.c.run_id, run_samples.c.proportions).filter_by(sample=sample)
     return [
-        held["id"]
-        for held in transaction.rows(query)
-        if _difference(row, pd.DataFrame([held["proportions"]], [sample], list(map(_key, held["cell_types"])), float))
-        is not None
+        run
+        for run, proportions in transaction.connection.execute(query).all()
+        if _difference(row, pd.DataFrame([proportions], [sample], dtype=float), by_run[run]) is not None
     ]
 
 
-def _difference(cells: Cells, estimates: pd.DataFrame) -> float | None:
-    """The largest gap, if the cells are these estimates as fractions or as percentages."""
-    stored = estimates.loc[:, ~estimates.columns.duplicated()].reindex_like(cells.values).to_numpy()
-    given = cells.values.notna().to_numpy()
-    for scale in (1, 100):
-        gaps = np.abs(cells.values.to_numpy() - scale * stored)[given]
-        if (gaps <= cells.tolerances.to_numpy()[given]).all():
+def _difference(numbers: RoundedNumbers, estimates: pd.DataFrame, readings: list[Positions]) -> float | None:
+    """The largest gap, if the numbers are these estimates as fractions or as percentages."""
+    rows = estimates.reindex(numbers.values.index).to_numpy()
+    given, unknown = numbers.values.notna().to_numpy(), np.full(len(rows), np.nan)
+    for reading, scale in product(readings, (1, 100)):
+        sums = [rows[:, reading[name]].sum(axis=1) if name in reading else unknown for name in numbers.values]
+        gaps = np.abs(numbers.values.to_numpy() - scale * np.column_stack(sums))[given]
+        if (gaps <= numbers.tolerances.to_numpy()[given]).all():
             return float(gaps.max() / scale)
     return None

@@ -220,6 +220,16 @@ run_samples = sa.Table(
     required("fit_flags", sa.String),
 )
 
+# Follows from the runs: which of a run's columns, counted from 0, add up to each cell type of the tree.
+type_sums = sa.Table(
+    "type_sums",
+    metadata,
+    required("basis_hash", sa.String),
+    required("run_columns", sa.ARRAY(sa.String)),
+    required("cell_type", sa.String),
+    required("positions", sa.ARRAY(sa.Integer)),
+)
+
 evaluation_records = sa.Table(
     "evaluation_records",
     metadata,

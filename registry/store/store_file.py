@@ -14,6 +14,7 @@ from alembic.config import Config
 
 from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.migrations import FOLDER, REVISIONS
+from cellbasis.registry.runs.type_sums import list_new_layouts
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.location import in_use
 from cellbasis.registry.store.permissions import copy_permissions
@@ -67,6 +68,7 @@ def upgrade(database: Database) -> tuple[str, str]:
                 shutil.copyfile(database.path, draft.path)
                 with draft.connect(read_only=False) as transaction:
                     migrate(transaction)
+                    list_new_layouts(transaction)
                     transaction.log("upgrade", "store", f"schema {before} to {REVISIONS[-1]}")
                 _require_whole(draft)
     return before, REVISIONS[-1]

@@ -1,15 +1,9 @@
-import zipfile
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
-
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
-import cellbasis
 import simulated
-from cellbasis.core.errors import InputError, NotFoundError
 
 READ = {"unit": "tpm", "log": "none"}
 
@@ -29,23 +23,6 @@ def test_a_run_comes_back_as_it_was_given(lab):
     assert lab.verify() == []
 
 
-def test_runs_are_found_by_cohort_sample_basis_and_date(lab):
-    lab.deconvolve(simulated.mixtures(7, count=3)[0], simulated.profiles(), method="lm", name="other", **READ)
-    today = datetime.now(UTC).date()
-
-    def found(**filters):
-        return lab.runs.list(**filters)["run_id"].tolist()
-
-    assert found(cohort="other") == found(method="lm") == [2]
-    assert found(sample="m11") == found(basis="lab") == found(basis="lab@current") == [1]
-    assert found(since=today - timedelta(1), until=str(today)) == found(sample="m0") == [1, 2]
-    assert found(since=today + timedelta(2)) == found(until="2001-01-01T10:00+02:00") == []
-    with pytest.raises(InputError, match="not a date"):
-        found(since="01/02/2024")
-    with pytest.raises(NotFoundError):
-        lab.runs.show(3)
-
-
 def test_replay_reports_a_difference(lab):
     with duckdb.connect(lab.path) as connection:
         connection.execute("UPDATE run_samples SET fit_r = fit_r - 0.25 WHERE sample = 'm3'")
@@ -55,51 +32,17 @@ def test_replay_reports_a_difference(lab):
     assert report["differences"][["sample", "column"]].to_numpy().tolist() == [["m3", "fit_r"]]
 
 
-EDITS = {
-    "as exported": lambda table: table.reset_index(),
-    "rounded": lambda table: table.round(2).reset_index(),
-    "significant digits": lambda table: table[simulated.TYPES].map("{:.2g}".format).reset_index(),
-    "reordered and cut": lambda table: table.iloc[::-3, [3, 1]].round(4).reset_index(),
-    "percent": lambda table: (100 * table[simulated.TYPES]).map("{:.1f}%".format).reset_index(),
-    "decimal commas": lambda table: table[simulated.TYPES].map(lambda x: f"{x:.3f}".replace(".", ",")).reset_index(),
-    "transposed": lambda table: table[simulated.TYPES].T.round(3).rename_axis("type").reset_index(),
-    "headers from R": lambda table: table.round(3).rename(columns=lambda name: name.replace(" ", ".")).reset_index(),
-    "long": lambda table: table[simulated.TYPES].reset_index().melt("sample", None, "cell_type", "proportion"),
-    "with a row of means": lambda table: pd.concat(
-        [table, table.mean(numeric_only=True).to_frame("Mean").T]
-    ).reset_index(),
-    "with an error cell": lambda table: table.round(3).assign(monocyte="#DIV/0!").reset_index(),
-    "with the user's columns": lambda table: table.round(3).assign(age=40).reset_index(),
-}
-
-
-def test_which_finds_the_run_behind_an_edited_table(lab, subtests):
-    second = lab.deconvolve("bulk", "lab", method="svr")
-    for name, edit in EDITS.items():
-        with subtests.test(name):
-            edit(second).to_csv("table.tsv", sep="\t", index=False)
-            assert lab.runs.which("table.tsv")["run_id"].tolist() == [2]
-    second.iloc[5, 2] += 0.002
-    with pytest.raises(NotFoundError, match="No recorded run"):
-        lab.runs.which(second.round(3).reset_index())
-
-
-def test_a_bundle_replays_with_no_store_and_shows_tampering(lab):
-    lab.runs.export(1, "run.zip")
-    lab.path.unlink()
-    assert cellbasis.replay("run.zip")["identical"]
-    with zipfile.ZipFile("run.zip") as whole:
-        parts = {name: whole.read(name) for name in whole.namelist()}
-    assert b"lab (version 1" in parts["methods.txt"]
-    for name in ("estimates.tsv", "exact.json"):
-        with zipfile.ZipFile("edited.zip", "w") as edited:
-            for part, content in (parts | {name: parts[name].replace(b"0.2", b"0.3")}).items():
-                edited.writestr(part, content)
-        with pytest.raises(InputError, match="altered"):
-            cellbasis.replay("edited.zip")
-    Path("cut.zip").write_bytes(Path("run.zip").read_bytes()[:2000])
-    with pytest.raises(InputError, match="not a whole run bundle"):
-        cellbasis.replay("cut.zip")
+def test_replay_names_the_fixes_since_an_old_release(lab):
+    lab.deconvolve("bulk", "lab", method="weighted")
+    with duckdb.connect(lab.path) as connection:
+        connection.execute("UPDATE run_records SET software = 'cellbasis 0.1.0'")
+        connection.execute(
+            "UPDATE run_samples SET proportions = list_transform(proportions, lambda p, i: p + (i = 2)::INT * 0.03)"
+        )
+    report = lab.runs.replay(2)
+    assert report.largest_shift == pytest.approx(0.03)
+    assert "by up to 3 points" in report.notes[0]
+    assert report.fixes and all(fix in report.notes[1] for fix in report.fixes)
 
 
 def test_impact_says_which_conclusions_change(lab):

@@ -1,0 +1,59 @@
+"""What runs can be chosen by, said once for every front end. This module imports nothing heavy."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, TypedDict
+
+from cellbasis.core.errors import InputError
+from cellbasis.core.keywords import Meaning
+
+When = str | date | None
+Conditions = Mapping[str, object] | Sequence[str]
+
+
+class RunFilterKeywords(TypedDict, total=False):
+    cohort: Annotated[str | None, Meaning("A stored cohort's name, a run's, or an input file's.", "Cohort")]
+    sample: Annotated[str | None, Meaning("A sample's name.", "Sample")]
+    donor: Annotated[str | None, Meaning("A donor, as the sample sheets name them.", "Donor")]
+    where: Annotated[
+        Conditions,
+        Meaning("Samples with this value in a sheet's column, such as day=7.", "Where", (), typed_as=Sequence[str]),
+    ]
+    basis: Annotated[str | None, Meaning("A matrix's name, or one version of it.", "Matrix")]
+    dataset: Annotated[str | None, Meaning("Runs whose matrix drew on this sorted dataset.", "Dataset")]
+    method: Annotated[str | None, Meaning("A method.", "Method")]
+    search: Annotated[str | None, Meaning("Part of the name of a cohort, sample, matrix, method or user.", "Search")]
+    since: Annotated[When, Meaning("From this day or time, in UTC, such as 2026-03-31.", "From", typed_as=str | None)]
+    until: Annotated[When, Meaning("Up to and including this day.", "Until", typed_as=str | None)]
+
+
+def values_by_column(where: Conditions, donor: str | None) -> dict[str, list[str]]:
+    """The values that each column may have. A column that is named twice may have either."""
+    pairs: list[tuple[str, object]] = [] if donor is None else [("donor", donor)]
+    if isinstance(where, Mapping):
+        for column, values in where.items():
+            pairs += [(column, value) for value in (values if isinstance(values, list | tuple | set) else [values])]
+    else:
+        for text in [where] if isinstance(where, str) else where:
+            column, equals, value = text.partition("=")
+            if not (equals and column.strip()):
+                raise InputError(f"Write {text!r} as COLUMN=VALUE, such as day=7.")
+            pairs.append((column, value))
+    columns: dict[str, list[str]] = {}
+    for column, wanted in pairs:
+        columns.setdefault(column.strip().casefold(), []).append(str(wanted))
+    return columns
+
+
+def moment(when: When, days_on: int = 0) -> datetime | None:
+    """A time in UTC. A date stands for its start, moved on by `days_on`."""
+    if when is None:
+        return None
+    text = when if isinstance(when, str) else when.isoformat()
+    try:
+        if len(text) <= len("2026-12-31"):
+            return datetime.combine(date.fromisoformat(text), time()) + timedelta(days_on)
+        exact = datetime.fromisoformat(text)
+        return exact.astimezone(UTC).replace(tzinfo=None) if exact.tzinfo else exact
+    except (ValueError, OverflowError):
+        raise InputError(f"{text!r} is not a date. Write it as 2026-03-31 or 2026-03-31T14:00.") from None
