@@ -34,7 +34,7 @@ def log_change(
     """Log a change with what rests on its subject, and give that."""
     affected = dependants.of(transaction, kind, name)
     text = " ".join(filter(None, [*details, f"Affects {affected}." if affected else ""]))
-    transaction.log(f"{kind} {verb}", name, text)
+    transaction.log(f"{kind} {verb}", name, text, formerly=formerly)
     return affected
 
 

@@ -32,10 +32,10 @@ def verify(database: Database, progress: Progress = silent) -> list[str]:
     checks: dict[str, Check] = {}
     for name, table in schema.metadata.tables.items():
         checks[f"table {name}"] = partial(_blocks, name)
-        if False:
+        if "seal" in table.c and table is not schema.events:
             checks[f"records in {name}"] = partial(_seals, table)
     checks |= {"references": _references, "inputs of versions": _lineage}
-    checks |= {}
+    checks |= {"log": log.chain_fault, "records in the log": _logged_records}
     for title, table, check in (
         ("stored table {id}", schema.matrices, _matrix),
         ("stored basis {id}", schema.bases, _basis),
