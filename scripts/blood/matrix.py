@@ -21,8 +21,8 @@ from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE
-from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
-from cellbasis.registry.builders.weighted.estimate import held_types
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
+from cellbasis.registry.builders.weighted.summaries import Summaries
 
 FACTOR_SD = 0.25
 """How far the natural log of an mRNA factor is expected to be from the published figure."""
@@ -36,9 +36,9 @@ def build_matrix(
     datasets: Mapping[str, Expression], cell_types: Sequence[str] = RECIPE["cell_types"], **parameters: object
 ) -> Basis:
     """The matrix of those of `cell_types` that the datasets hold."""
-    reference = Reference(dict(datasets), TREE)
-    held = set(TREE.partition(held_types(reference), cell_types).values())
-    return build(reference, [name for name in cell_types if name in held], WeightedParameters(**parameters))
+    summaries = Summaries.of(Reference(dict(datasets), TREE))
+    held = set(TREE.partition(summaries.cell_types, cell_types).values())
+    return build_summarised(summaries, [name for name in cell_types if name in held], WeightedParameters(**parameters))
 
 
 def estimate(benchmark: Benchmark, basis: Basis, *, broad: bool = False, **settings: object) -> Deconvolution:

@@ -2,7 +2,7 @@
 
 For gene g in profile p of study s,
 
-    log(x_gp + floor) = log(a_gs Σ_k m_gk c_kp + floor) + error.
+    log(x_pg + floor) = log(a_sg Σ_k c_pk m_kg + floor) + error.
 
 m is the consensus. a is what the study's platform does to the gene in every cell type alike, so only contrasts within
 a study tell types apart. c is what the profile is made of: a broad sort is a mixture of its subsets, and any sort may
@@ -13,15 +13,15 @@ are independent, so c is learnt on the most telling genes, and all genes are the
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import nnls
 
-from cellbasis.registry.builders.weighted.panel import Panel
+from cellbasis.deconv.parallel import available_cores, chunks, in_threads
+from cellbasis.registry.builders.weighted.mixing import remixed
+from cellbasis.registry.builders.weighted.panel import SEQUENCING_FLOOR, Panel
 
-ROUNDS = 24
-ROUNDS_PER_BLOCK = 14
-BLOCK_CELLS = 50_000
-COMPOSITION_GENES = 2500
+ROUNDS, ROUNDS_PER_GENE = 18, 14
+SETTLED_STEP = 0.03
+BLOCK_CELLS = 100_000
+TELLING_GENES, PLAIN_GENES = 1200, 600
 LEAST_VALUE = 0.02
 STUDY_VARIANCE = 0.2
 LEAST_ERROR_VARIANCE = 0.005
@@ -30,129 +30,208 @@ LONE_EVIDENCE = 0.2
 """A study of one cell type cannot tell that type from its platform."""
 SUBSET_RIDGE = 0.003
 IMPURITY_RIDGE = 0.3
+TRUST_POWER = 2
+PARENT_VOTE = 0.1
+USUAL_DISAGREEMENT = 0.15, 0.3
+LEAST_FREEDOM = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
     """
     Attributes:
-        values: m, genes × columns.
-        effects: log a, genes × studies. NaN where the study lacks the gene.
-        composition: c, columns × profiles, as shares of 1.
-        errors: Genes × profiles.
-        evidence: Genes × columns: about how many studies measured each value.
+        values: m, columns × genes.
+        effects: log a, studies × genes. NaN where the study lacks the gene.
+        composition: c, profiles × columns.
+        errors: Profiles × genes.
+        trust: For each profile, from 0 to 1: how much of its weight it keeps, given how well it agrees with the rest.
+        evidence: Columns × genes: about how many studies measured each value.
     """
 
     values: np.ndarray
     effects: np.ndarray
     composition: np.ndarray
     errors: np.ndarray
+    trust: np.ndarray
     evidence: np.ndarray
 
+    @property
+    def shares(self) -> np.ndarray:
+        """The composition as shares of 1."""
+        shares: np.ndarray = self.composition / self.composition.sum(axis=1, keepdims=True)
+        return shares
 
-def fit_consensus(panel: Panel, holds: np.ndarray, *, study_effects: bool, impurities: bool) -> Consensus:
-    """`holds` is columns × profiles: whether the profile, by its label, may hold cells of that column."""
-    composition = (holds / holds.sum(axis=0)).astype(np.float32)
-    sorted_shares = composition * ~panel.mixtures
+
+def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Consensus:
+    sorted_shares = panel.labelled * ~panel.mixtures[:, None]
     guess = _first_guess(panel, sorted_shares)
-    telling = np.sort(np.argsort(-np.log1p(guess).std(axis=1), kind="stable")[:COMPOSITION_GENES])
-    spread_out = _Genes(panel, np.s_[:: max(1, len(guess) // COMPOSITION_GENES)], guess)
-    for _ in range(2):
-        composition *= spread_out.scales(composition)
-    genes, variance = _Genes(panel, telling, guess), 0.0
-    for done in range(ROUNDS):
-        variance = genes.error_variance(composition)
-        genes.improve(composition, variance if study_effects else None)
-        if done % 3 == 1:
-            composition = genes.recomposed(composition, holds, impurities and done > ROUNDS // 3)
-    blocks, step = [], max(1, BLOCK_CELLS // len(panel.study))
-    for start in range(0, len(guess), step):
-        genes = _Genes(panel, np.s_[start : start + step], guess)
-        for _ in range(ROUNDS_PER_BLOCK):
-            genes.improve(composition, variance if study_effects else None)
-        blocks.append((genes.values, np.where(genes.measured, genes.effects, np.nan), genes.compare(composition)[0]))
-    values, effects, errors = map(np.vstack, zip(*blocks, strict=True))
+    composition, trust, variance = _learn_profiles(panel, guess, study_effects, impurities)
+    values, errors = np.empty_like(guess), np.empty_like(panel.values)
+    effects = np.empty((len(panel.studies), guess.shape[1]), np.float32)
+
+    def fit(block: slice) -> None:
+        genes = _Genes(panel, np.arange(block.start, block.stop), guess, trust)
+        for _ in range(ROUNDS_PER_GENE):
+            moving = genes.improve(composition, variance) > SETTLED_STEP
+            values[:, genes.places] = genes.values
+            effects[:, genes.places] = np.where(genes.votes > 0, genes.effects, np.nan)
+            if not moving.any():
+                break
+            genes.keep(moving)
+        gain = np.exp(np.nan_to_num(effects[:, block]))[panel.study]
+        fitted = gain * (composition @ values[:, block]) + panel.floors
+        errors[:, block] = np.log((panel.values[:, block] + panel.floors) / fitted)
+
+    in_threads(fit, chunks(guess.shape[1], max(1, BLOCK_CELLS // len(panel.study))), available_cores())
     alone = np.bincount(panel.study)[panel.study] == 1
-    evidence = panel.weights @ (sorted_shares * np.where(alone, LONE_EVIDENCE, 1)).T
-    return Consensus(values.astype(float), effects, composition / composition.sum(axis=0), errors, evidence)
+    votes = sorted_shares.T * (trust * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
+    return Consensus(values, effects, composition, errors, trust, votes @ panel.weights)
 
 
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
-    """Geometric means. Where no study of a type has a gene, the median of the other types stands in, never zero."""
-    evidence = panel.weights @ shares.T
-    logs = (panel.weights * np.log(panel.values + LEAST_VALUE)) @ shares.T / np.where(evidence > 0, evidence, 1)
-    typical = pd.DataFrame(logs).where(evidence > 0).median(axis=1).fillna(0).to_numpy()
-    guess: np.ndarray = np.exp(np.where(evidence > 0, logs, typical[:, None])).astype(np.float32)
+    """Geometric means. Where no study of a type has a gene, the mean of the other types stands in, never zero."""
+    evidence = shares.T @ panel.weights
+    logs = np.log(panel.values + LEAST_VALUE)
+    logs *= panel.weights
+    means = shares.T @ logs / np.where(evidence > 0, evidence, 1)
+    typical = means.sum(axis=0) / np.maximum((evidence > 0).sum(axis=0), 1)
+    guess: np.ndarray = np.exp(np.where(evidence > 0, means, typical)).astype(np.float32)
     return guess
+
+
+def _learn_profiles(
+    panel: Panel, guess: np.ndarray, study_effects: bool, impurities: bool
+) -> tuple[np.ndarray, np.ndarray, float | None]:
+    """Each profile's composition and trust, and the variance of the errors if there are to be study effects."""
+    composition, trust = panel.labelled.copy(), np.ones(len(panel.study), np.float32)
+    plain = np.arange(0, guess.shape[1], max(1, guess.shape[1] // PLAIN_GENES))
+    # A parent's genes are few, and are all that ties it to the other studies.
+    in_parent = np.flatnonzero(panel.weights[panel.of_parent].any(axis=0))
+    telling = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:TELLING_GENES]
+    inherited = in_parent[:: 1 + len(in_parent) // TELLING_GENES]
+    first = _Genes(panel, np.union1d(plain, inherited), guess, trust)
+    for _ in range(2):
+        composition *= first.scales(composition)
+    genes, variance = _Genes(panel, np.unique(np.concatenate([telling, plain, inherited])), guess, trust), None
+    for done in range(ROUNDS):
+        if study_effects and done % 3 != 2:
+            variance = genes.error_variance(composition)
+        genes.improve(composition, variance)
+        if done % 3 == 1:
+            composition = genes.recomposed(composition, impurities and done > ROUNDS // 3)
+        if done == ROUNDS // 3 + 2:
+            trust = genes.reweigh(composition, trust)
+    return composition, trust, variance
 
 
 class _Genes:
     """The consensus and the study effects of some genes, while they are being fitted."""
 
-    def __init__(self, panel: Panel, rows: slice | np.ndarray, guess: np.ndarray) -> None:
-        self.panel = panel
-        self.logs = np.log(panel.values[rows] + panel.floors)
-        self.weights = panel.weights[rows]
-        self.values = guess[rows].copy()
-        self.starts = np.flatnonzero(np.diff(panel.study, prepend=-1))
-        self.votes = np.maximum.reduceat(self.weights, self.starts, axis=1)
-        self.measured = self.votes > 0
+    def __init__(self, panel: Panel, places: np.ndarray, guess: np.ndarray, trust: np.ndarray) -> None:
+        self.panel, self.places = panel, places
+        self.logs = np.log(panel.values.take(places, axis=1) + panel.floors)
+        self.values = guess.take(places, axis=1)
+        self._weigh(trust)
         self.effects = np.zeros_like(self.votes)
 
+    def _weigh(self, trust: np.ndarray) -> None:
+        self.weights = self.panel.weights.take(self.places, axis=1) * trust[:, None]
+        self.votes = np.maximum.reduceat(self.weights, self.panel.starts)
+        if self.panel.of_parent[0] and self.panel.floors[0, 0] != SEQUENCING_FLOOR:
+            self.votes[0] *= PARENT_VOTE
+
+    def keep(self, wanted: np.ndarray) -> None:
+        if not wanted.all():
+            self.places = self.places[wanted]
+            for part in ("logs", "values", "weights", "votes", "effects"):
+                setattr(self, part, getattr(self, part).compress(wanted, axis=1))
+
     def compare(self, composition: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Errors, their weights, the signal, and the slope of the fitted log against the signal."""
-        gain = np.exp(self.effects).take(self.panel.study, axis=1)
-        signal = self.values @ composition
+        """Errors, their weights, the part of the fit that is signal, and the fitted log's slope against the signal."""
+        gain = np.exp(self.effects).take(self.panel.study, axis=0)
+        signal = composition @ self.values
         fitted = gain * signal + self.panel.floors
         errors = self.logs - np.log(fitted)
-        return errors, self.weights / (1 + errors * errors), signal, gain / fitted
+        slope = gain / fitted
+        return errors, self.weights / (1 + errors * errors), signal * slope, slope
 
     def scales(self, composition: np.ndarray) -> np.ndarray:
         """How far each profile is off as a whole, judged on genes that are well above the floor."""
-        errors, weights, signal, slope = self.compare(composition)
-        weights *= (signal * slope) ** 4
-        scales: np.ndarray = np.exp((weights * errors).sum(axis=0) / ((weights * signal * slope).sum(axis=0) + 1e-9))
-        return scales
+        errors, weights, sensitivity, _ = self.compare(composition)
+        weights *= np.square(np.square(sensitivity))
+        scales: np.ndarray = np.exp((weights * errors).sum(axis=1) / ((weights * sensitivity).sum(axis=1) + 1e-9))
+        return scales[:, None]
 
     def error_variance(self, composition: np.ndarray) -> float:
         errors, weights, _, _ = self.compare(composition)
         return float((weights * errors * errors).sum() / weights.sum()) + LEAST_ERROR_VARIANCE
 
-    def improve(self, composition: np.ndarray, error_variance: float | None) -> None:
-        """One step in the study effects, unless there is no `error_variance`, then one in the consensus."""
-        if error_variance is not None:
-            errors, weights, signal, slope = self.compare(composition)
-            sensitivity = signal * slope
-            weights *= sensitivity
-            ridge = self.votes * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
-            pull = np.add.reduceat(weights * errors, self.starts, axis=1) - ridge * self.effects
-            stiffness = np.add.reduceat(weights * sensitivity, self.starts, axis=1) + ridge + 1e-6
-            self.effects += np.clip(pull / stiffness, -1, 1)
-            # What all studies share belongs to the consensus.
-            shared = (ridge * self.effects).sum(axis=1, keepdims=True) / (ridge.sum(axis=1, keepdims=True) + 1e-9)
-            self.effects -= shared * self.measured
-            self.values *= np.exp(shared)
-        errors, weights, signal, slope = self.compare(composition)
-        weights *= slope
-        shares = (composition * np.where(self.panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)).T
-        pull, stiffness = (weights * errors) @ shares * self.values, (weights * slope * signal) @ shares * self.values
-        self.values *= np.exp(np.clip(pull / (stiffness + 1e-3), -1, 1))
-        np.maximum(self.values, LEAST_VALUE, out=self.values)
+    def improve(self, composition: np.ndarray, error_variance: float | None) -> np.ndarray:
+        """One step in the study effects, if there is an `error_variance`, then one in the consensus.
 
-    def recomposed(self, composition: np.ndarray, holds: np.ndarray, impurities: bool) -> np.ndarray:
+        Returns each gene's largest step, in the log of its values above the floor.
+        """
+        panel = self.panel
+        errors, weights, sensitivity, slope = self.compare(composition)
+        weights *= sensitivity
+        shared = np.zeros(len(self.places), np.float32)
+        if error_variance is not None:
+            ridge = self.votes * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
+            pull = np.add.reduceat(weights * errors, panel.starts) - ridge * self.effects
+            stiffness = np.add.reduceat(weights * sensitivity, panel.starts) + ridge + 1e-6
+            step = np.clip(pull / stiffness, -1, 1)
+            errors -= sensitivity * step.take(panel.study, axis=0)
+            self.effects += step
+            # What all studies share belongs to the consensus.
+            shared = (ridge * self.effects).sum(axis=0) / (ridge.sum(axis=0) + 1e-9)
+            self.effects -= shared * (self.votes > 0)
+        weights *= slope / (sensitivity + 1e-12)
+        shares = composition.T * np.where(panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)
+        pull = shares @ (weights * errors) * self.values
+        stiffness = shares @ (weights * sensitivity) * self.values
+        step = np.clip(pull / (stiffness + 1e-3), -1, 1) + shared
+        self.values = np.maximum(self.values * np.exp(step), LEAST_VALUE)
+        largest: np.ndarray = np.abs(step * self.values / (self.values + 1)).max(axis=0)
+        return largest
+
+    def recomposed(self, composition: np.ndarray, impurities: bool) -> np.ndarray:
         """Each profile's make-up by non-negative least squares, drawn towards what its label implies."""
-        errors, weights, signal, slope = self.compare(composition)
-        values = self.values.astype(float)
-        gradients = (weights * slope * (errors + signal * slope)).T @ values
-        curvatures = np.ascontiguousarray((weights * slope * slope).T, dtype=float)
-        result = composition.copy()
-        for p, labelled in enumerate(holds.T):
-            used = labelled | (impurities and self.panel.floors[p] == 1)
-            hessian = (values[:, used].T * curvatures[p]) @ values[:, used]
-            ridge = np.where(labelled[used], SUBSET_RIDGE, IMPURITY_RIDGE) * np.diag(hessian) + 1e-6
-            implied = labelled[used] * composition[:, p].sum() / labelled.sum()
-            root = np.linalg.cholesky(hessian + np.diag(ridge))
-            solution = nnls(root.T, np.linalg.solve(root, gradients[p, used] + ridge * implied))[0]
-            if solution.any():
-                result[used, p] = solution
-        return result
+        panel = self.panel
+        errors, weights, sensitivity, slope = self.compare(composition)
+        by_label = panel.labelled > 0
+        impure = impurities & (panel.floors == SEQUENCING_FLOOR) & ~panel.of_parent[:, None]
+        return remixed(
+            self.values,
+            weights * slope * slope,
+            weights * slope * (errors + sensitivity),
+            expected=panel.labelled * composition.sum(axis=1, keepdims=True),
+            ridge=np.where(by_label, SUBSET_RIDGE, IMPURITY_RIDGE),
+            allowed=by_label | impure,
+        )
+
+    def reweigh(self, composition: np.ndarray, trust: np.ndarray) -> np.ndarray:
+        """Weigh each profile by how well it agrees with the other studies, and return that trust.
+
+        A profile draws the consensus towards itself, by its share of the evidence, so its errors are scaled up to
+        what they would be without it. One that nothing can check keeps its weight.
+        """
+        panel = self.panel
+        errors, _, sensitivity, _ = self.compare(composition)
+        evidence = panel.labelled @ (panel.labelled.T @ self.weights)
+        freedom = 1 - self.weights * (panel.labelled**2).sum(axis=1, keepdims=True) / (evidence + 1e-9)
+        checked = (
+            (self.weights > 0)
+            * (freedom > LEAST_FREEDOM)
+            * np.maximum(sensitivity, 1 - panel.floors / np.exp(self.logs))
+        )
+        others = np.maximum(evidence - self.weights, 0.1)
+        squares = np.minimum((errors / np.maximum(freedom, LEAST_FREEDOM)) ** 2 / (1 + 1 / others), 4)
+        counts = checked.sum(axis=1)
+        variance = (checked * squares).sum(axis=1) / (counts + 1)
+        judged = (counts > 20) & ~panel.mixtures & ~panel.of_parent
+        self.panel.__dict__["dbg"] = variance
+        if judged.any():
+            usual = np.clip(np.median(variance[judged]), *USUAL_DISAGREEMENT)
+            trust = np.where(judged, np.minimum(usual / (variance + 1e-9), 1) ** TRUST_POWER, 1).astype(np.float32)
+            self._weigh(trust)
+        return trust

@@ -1,60 +1,47 @@
 """What the studies say of every gene, and the matrix that some of those genes make."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.reference import Reference
 from cellbasis.deconv.parallel import one_blas_thread
 from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.registry.builders.weighted import priors, variation
+from cellbasis.registry.builders.weighted.completion import column_scales, with_gaps_filled
 from cellbasis.registry.builders.weighted.consensus import Consensus, fit_consensus
 from cellbasis.registry.builders.weighted.markers import choose_markers, discounts
-from cellbasis.registry.builders.weighted.panel import BLOOD_MIXTURES, Panel
-from cellbasis.registry.builders.weighted.priors import is_rare
+from cellbasis.registry.builders.weighted.panel import Panel
 from cellbasis.registry.builders.weighted.studies import Study
-from cellbasis.registry.builders.weighted.variation import Variation, measure_variation
+from cellbasis.registry.builders.weighted.summaries import FLOOR
 
-FLOOR = 10.0
-"""In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
-FEW_MARKERS = 5
+STUDY_COUNTS = "study_counts"
+"""A layer of genes × cell types: about how many studies lie behind each value. Only extending reads it."""
 
-
-def held_types(reference: Reference) -> set[str]:
-    return {name for data in reference.datasets.values() for name in data.samples["cell_type"].dropna().unique()}
-
-
-def with_mixtures(homes: Mapping[str, str], columns: Collection[str], reference: Reference) -> dict[str, str]:
-    """`homes`, and as themselves the samples that mix several columns: broad sorts, and unsorted blood."""
-    tree = reference.tree
-    return dict(homes) | {
-        name: name
-        for name in held_types(reference) - set(homes)
-        if name in BLOOD_MIXTURES or (tree.is_sorted(name) and any(_holds(name, column, tree) for column in columns))
-    }
-
-
-def _holds(broad: str, column: str, tree: CellTypeTree) -> bool:
-    # Sorts of B cells leave out plasma cells, which have lost CD20.
-    return tree.covers(broad, column) and (tree.covers("plasma cell", broad) or not tree.covers("plasma cell", column))
+LEAST_EVIDENCE = 0.3
+LEAST_MEASURED = 0.7
+"""A marker is measured in this share of the columns, or in columns that hold this share of a usual sample's RNA."""
+GAP_SD = 0.3
+"""Of a value that no study measured, as a share of the gene's highest value."""
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """
     Attributes:
-        values: Genes × columns, on the scale of the studies, with equal totals.
+        values: Genes × columns, in about transcripts per million.
+        evidence: Like `values`: about how many studies measured each. Where it is 0, the value is a prediction.
     """
 
     values: pd.DataFrame
+    evidence: pd.DataFrame
     panel: Panel
     consensus: Consensus
-    variation: Variation
     tree: CellTypeTree
 
     @classmethod
@@ -67,80 +54,105 @@ class Estimate:
         *,
         study_effects: bool = True,
         impurities: bool = True,
+        parent_vote: float = 1.0,
     ) -> Self:
         if len(genes) < len(columns):
             raise InputError(
                 f"The datasets share only {len(genes)} genes, too few for {len(columns)} cell types. "
                 "Check that their genes are named alike, or leave out those that hold few genes."
             )
-        panel = Panel.of(studies, genes)
-        holds = np.array(
-            [
-                [
-                    column == own if own in columns else own in BLOOD_MIXTURES or _holds(own, column, tree)
-                    for own in panel.cell_types
-                ]
-                for column in columns
-            ]
-        )
-        measured = np.array(panel.cell_types)[panel.weights.any(axis=0)]
-        if empty := [column for column in columns if column not in measured]:
-            raise InputError(
-                f"The samples of {listing(empty)} have no values for the genes that the datasets share. "
-                "Add another dataset, or leave the type out."
-            )
         with one_blas_thread("weighted builder"):  # the products are small, and threads would only wait on each other
-            consensus = fit_consensus(panel, holds, study_effects=study_effects, impurities=impurities)
-        values = pd.DataFrame(consensus.values, genes, list(columns))
-        values *= values.sum().mean() / values.sum()
-        return cls(values, panel, consensus, measure_variation(panel, consensus), tree)
+            panel = Panel.of(studies, genes, columns, tree)
+            sampled = np.array(panel.cell_types)[panel.weights.any(axis=1)]
+            if empty := [column for column in columns if column not in sampled]:
+                raise InputError(
+                    f"The samples of {listing(empty)} have no values for the genes that the datasets share. "
+                    "Add another dataset, or leave the type out."
+                )
+            consensus = fit_consensus(panel, study_effects=study_effects, impurities=impurities)
+            scaled = consensus.values * column_scales(panel, consensus, parent_vote)[:, None]
+            evidence = consensus.evidence.astype(float)
+            values = with_gaps_filled(scaled, evidence > 0)
+        tables = (pd.DataFrame(table.T, genes, list(columns)) for table in (values, evidence))
+        return cls(*tables, panel, consensus, tree)
 
-    def markers(self, count: int, values: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Up to `count` genes for each contrast, judged on `values` if they are given."""
-        rare = is_rare(self.values.columns)
-        judged = self.values if values is None else values
-        return choose_markers(judged, self.variation.of_consensus, self.consensus.evidence, rare, self.tree, count)
+    @cached_property
+    def usual_rna(self) -> np.ndarray:
+        """Each column's share of the RNA in a usual sample of blood."""
+        columns = list(self.values.columns)
+        rna = priors.usual_mixture(columns, self.tree) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
+        shares: np.ndarray = rna / rna.sum()
+        return shares
 
-    def type_cv(self) -> pd.DataFrame:
+    @cached_property
+    def _between_studies(self) -> np.ndarray:
+        return variation.between_studies(self.panel, self.consensus).T
+
+    @cached_property
+    def _uncertainty(self) -> np.ndarray:
+        """Genes × columns: the variance of the natural log of the consensus itself."""
+        variance: np.ndarray = self._between_studies / (self.evidence.to_numpy() + LEAST_EVIDENCE)
+        return variance
+
+    def markers(
+        self,
+        count: int,
+        values: pd.DataFrame | None = None,
+        *,
+        rare: np.ndarray | None = None,
+        ceiling: pd.Series | None = None,
+    ) -> pd.DataFrame:
+        """Up to `count` genes for each contrast, from among `values` and judged on them, if they are given."""
+        values = self.values if values is None else values
+        rare = priors.is_rare(list(values.columns), self.tree) if rare is None else rare
+        rows = self.values.index.get_indexer(values.index)
+        evidence = self.evidence.to_numpy()[rows]
+        known = np.maximum((evidence > 0).mean(axis=1), (evidence > 0) @ self.usual_rna) >= LEAST_MEASURED
+        variance = self._uncertainty[rows[known]]
+        return choose_markers(values[known], variance, evidence[known], rare, self.tree, count, ceiling)
+
+    def type_cv(self, genes: pd.Index) -> pd.DataFrame:
         """The SD of each value, as a multiple of that value plus 1."""
-        variance = self.variation.of_type + self.variation.of_consensus
-        return pd.DataFrame(np.sqrt(variance), self.values.index, self.values.columns)
+        rows = self.values.index.get_indexer(genes)
+        donors = variation.between_donors(self.panel, self.consensus, rows).T
+        variance = self._between_studies[rows] + donors + self._uncertainty[rows]
+        values = self.values.to_numpy()[rows]
+        of_gaps = (self.evidence.to_numpy()[rows] == 0) * GAP_SD * values.max(axis=1, keepdims=True) / (values + 1)
+        return pd.DataFrame(np.sqrt(variance + of_gaps**2), genes, self.values.columns)
 
-    def by_gene(self, markers: pd.DataFrame) -> pd.DataFrame:
+    def by_gene(self, genes: pd.Index, markers: pd.DataFrame) -> pd.DataFrame:
+        rows = self.values.index.get_indexer(genes)
+        sequencing, array = variation.between_platforms(self.panel, self.consensus, rows)
         return pd.DataFrame(
             {
-                "sequencing_sd": np.sqrt(self.variation.sequencing),
-                "array_sd": np.sqrt(self.variation.array),
+                "sequencing_sd": np.sqrt(sequencing, dtype=float),
+                "array_sd": np.sqrt(array, dtype=float),
                 "floor": FLOOR,
-                "discount": discounts(markers),
+                "discount": discounts(markers).reindex(genes, fill_value=1.0),
             },
-            self.values.index,
+            genes,
         )
 
-    def notes(self, markers: pd.DataFrame, columns: Sequence[str]) -> list[str]:
-        """What weakens these columns."""
-        notes = []
-        counts = markers["cell_type"].value_counts().reindex(columns, fill_value=0)
-        if len(few := counts.index[counts < FEW_MARKERS]):
-            notes.append(f"Fewer than {FEW_MARKERS} genes mark {listing(few)}. Expect poor estimates of them.")
-        every = self.values.columns
-        together = np.array([every.isin(study.profiles.columns) for study in self.panel.studies], dtype=int)
-        _, island = connected_components(together.T @ together)
-        if len(apart := every[(island != np.bincount(island).argmax()) & every.isin(columns)]):
-            notes.append(
-                f"No study compares {listing(apart)} with the other types, so their markers may be those of a "
-                "platform. Add a dataset that holds them beside another type."
-            )
-        return notes
+    def axes(self, genes: pd.Index) -> np.ndarray:
+        """Axes × genes: every pattern in which many genes were seen to move together."""
+        rows = self.values.index.get_indexer(genes)
+        platforms = variation.platform_axes(self.panel, self.consensus, rows)
+        return np.vstack([platforms, variation.state_axes(self.panel, self.consensus, rows, self.usual_rna)])
+
+
+def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:
+    leading = variation.leading_axes(axes, count)
+    return pd.DataFrame(leading.T, genes, [f"axis {place + 1}" for place in range(len(leading))])
 
 
 def scaled_tables(
-    values: pd.DataFrame, type_cv: pd.DataFrame, by_gene: pd.DataFrame, genes: pd.Index, factors: pd.Series
+    values: pd.DataFrame, type_cv: pd.DataFrame, by_gene: pd.DataFrame, factors: pd.Series
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """The matrix of `genes` and its layers by gene, per cell and not per transcript."""
-    rest = values.drop(genes)
-    return values.loc[genes] * factors, {
-        layers.TYPE_SD: ((values + 1) * type_cv).loc[genes] * factors,
-        layers.GENES: by_gene.loc[genes],
-        layers.OTHER_GENES: pd.DataFrame({"typical": rest.median(axis=1), "highest": rest.max(axis=1)}),
+    """The matrix of the genes in `type_cv`, and its layers by gene, per cell and not per transcript."""
+    chosen, rest = values.loc[type_cv.index], values.drop(type_cv.index)
+    others = {"typical": np.median(rest.to_numpy(), axis=1), "highest": rest.to_numpy().max(axis=1)}
+    return chosen * factors, {
+        layers.TYPE_SD: (chosen + 1) * type_cv * factors,
+        layers.GENES: by_gene,
+        layers.OTHER_GENES: pd.DataFrame(others, rest.index),
     }

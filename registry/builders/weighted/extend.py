@@ -1,7 +1,7 @@
-"""A weighted matrix updated with a lab's own sorted cells. The parent joins them as one more study."""
+"""Any matrix updated with new sorted cells. The parent joins them as one more study in the weighted model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
@@ -9,135 +9,220 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.reference import Reference
+from cellbasis.core.messages import Option
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors
-from cellbasis.registry.builders.weighted.estimate import Estimate, held_types, scaled_tables, with_mixtures
-from cellbasis.registry.builders.weighted.studies import Study, summarise
+from cellbasis.registry.builders.weighted.columns import Selection
+from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
+from cellbasis.registry.builders.weighted.influence import influence, weaknesses
+from cellbasis.registry.builders.weighted.markers import with_added
+from cellbasis.registry.builders.weighted.panel import common_genes
+from cellbasis.registry.builders.weighted.parameters import ExtendParameters, WeightedParameters
+from cellbasis.registry.builders.weighted.parent import Parent
+from cellbasis.registry.builders.weighted.summaries import Summaries
 
-LEAST_SHARED_MARKERS = 0.1
-
-
-@dataclass(frozen=True)
-class ExtendParameters:
-    """
-    Attributes:
-        prior_weight: How many studies the parent counts as. Each of the lab's datasets counts as one.
-        markers_per_type: The most genes taken for each new type.
-        mrna_factors: mRNA per cell of new types, relative to a resting T cell.
-    """
-
-    prior_weight: float = 4.0
-    markers_per_type: int = 100
-    mrna_factors: dict[str, float] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not 0.01 <= self.prior_weight <= 1e6:
-            raise InputError(f"prior_weight is a number of studies, from 0.01 to a million, not {self.prior_weight}.")
-        if self.markers_per_type < 1:
-            raise InputError("markers_per_type must be at least 1.")
+LEAST_SHARED_GENES = 0.1
+FIXED_SCALE = 1e4
+"""The parent's say in how its columns compare, if its mRNA factors rest on that."""
 
 
 def extend(
-    parent: Basis,
-    reference: Reference,
+    basis: Basis,
+    summaries: Summaries,
     cell_types: Sequence[str],
     parameters: ExtendParameters,
     *,
     gene_names: Mapping[str, str] = MappingProxyType({}),
 ) -> Basis:
-    """Move the parent's profiles towards the datasets', and add `cell_types` with markers of their own.
+    """A weighted matrix with all the parent's columns and genes, moved towards the datasets, and with their markers.
 
-    With none named, the types that overlap no column are added. `gene_names` gives the datasets' name for genes that
-    the parent calls otherwise. The child keeps the parent's.
+    `cell_types` are added as columns; with none named, those of any class that the parent lacks are. With no dataset,
+    the child has only the weighted method and mRNA factors. `gene_names` gives the datasets' name for genes that the
+    parent calls otherwise. The child keeps the parent's.
     """
-    if absent := {layers.TYPE_SD, layers.GENES, layers.OTHER_GENES} - set(parent.layers):
-        raise InputError(f"This matrix lacks the layers {listing(sorted(absent))}. Build it with --builder weighted.")
-    parent, tree = parent.renamed(gene_names), reference.tree
-    old = list(parent.values.columns)
-    homes = _homes(reference, old, cell_types)
-    new = [name for name in tree.types if name in homes.values() and name not in old]
-    columns = [*old, *new]
-    studies = summarise(reference, with_mixtures(homes, columns, reference))
-    _require_overlap(parent, studies)
-    inherited = pd.Series(parent.mrna_factors, dtype=float).reindex(old, fill_value=1.0)
-    own, notes = priors.mrna_factors(new, tree, parent.mrna_factors | parameters.mrna_factors)
-    factors = pd.concat([inherited, own])
-    known = _as_study(parent, inherited, parameters.prior_weight)
-    estimate = Estimate.of([known, *studies], known.profiles.index, columns, tree)
-    # Old columns keep their totals, so that their mRNA factors still hold.
-    totals = known.profiles.sum()
-    values = estimate.values * totals.reindex(columns, fill_value=totals.mean()) / estimate.values.sum()
-
-    # Outside its markers, the parent knows only how high its highest type goes. A new marker must beat that.
-    highest = parent.layers[layers.OTHER_GENES]["highest"].reindex(values.index, fill_value=0.0)
-    at_most = values.assign(**{name: np.maximum(values[name], highest) for name in old})
-    found = estimate.markers(parameters.markers_per_type, at_most)
-    found = found[found["cell_type"].isin(new)]
-    genes = values.index[values.index.isin(parent.values.index) | values.index.isin(found["gene"])]
-    type_cv = np.maximum(estimate.type_cv(), (at_most - values) / (values + 1) / 2)
-    type_cv.update(parent.layers[layers.TYPE_SD] / (parent.values + inherited))
-    by_gene = estimate.by_gene(found)
-    by_gene.update(parent.layers[layers.GENES].drop(found["gene"], errors="ignore"))
-    matrix, tables = scaled_tables(values, type_cv, by_gene, genes, factors)
-    tables[layers.OTHER_GENES]["highest"] = at_most.drop(genes).max(axis=1)
-    if layers.AXES in parent.layers:
-        tables[layers.AXES] = parent.layers[layers.AXES].reindex(genes, fill_value=0.0)
-    if layers.USUAL_SHARES in parent.layers:
-        tables[layers.USUAL_SHARES] = priors.usual_shares(columns, tree)
-    kept = None if parent.markers is None else parent.markers[~parent.markers["gene"].isin(found["gene"])]
-    measured = sorted({name for study in studies for name in study.profiles.columns} - set(new))
-    summary = (
-        f"The parent counts as {parameters.prior_weight:g} studies, beside {len(studies)} new. "
-        f"Updated with: {listing(measured, len(measured)) or 'no old type'}. Added: {listing(new, len(new)) or 'none'}."
-    )
-    child = replace(
-        parent,
-        values=matrix,
-        unit=parent.unit if all(study.on_arrays for study in studies) else "tpm",
-        cell_types={column: column for column in columns},
-        markers=pd.concat([kept, found], ignore_index=True),
-        mrna_factors=factors.to_dict(),
-        layers=parent.layers | tables,
-        notes=(summary, *notes, *estimate.notes(found, new)),
-    )
+    parent = Parent.of(_without_genes(basis.renamed(gene_names), parameters.ban_markers), summaries.tree)
+    _check_types(parent, summaries, cell_types)
+    selection = Selection.of(replace(summaries, tree=parent.tree), cell_types, parent.columns)
+    selection = _comparable(parent, selection, cell_types)
+    if selection.studies:
+        child = _updated(parent, selection, summaries, parameters)
+    else:
+        child = _under_weighted_method(parent, parameters)
+    notes = [*child.notes, *selection.notes]
+    if basis.protocol != "standard":
+        notes.append(f"The child gives shares that sum to 1, under the standard protocol and not {basis.protocol}.")
+    child = replace(child, method="weighted", protocol="standard", target=(), notes=tuple(notes))
     return child.renamed({today: former for former, today in gene_names.items()})
 
 
-def _homes(reference: Reference, old: list[str], named: Sequence[str]) -> dict[str, str]:
-    """The column of each sorted type. A subset of a column is added only by name, since the column then loses it."""
-    tree, present = reference.tree, held_types(reference)
-    if unknown := [name for name in old if name not in tree]:
+def _check_types(parent: Parent, summaries: Summaries, named: Sequence[str]) -> None:
+    tree = parent.tree
+    known = [column for column in parent.columns if column in tree]
+    if summaries.datasets and not known:
         raise InputError(
-            f"The matrix's types {listing(unknown)} are not known here. Add them with `cellbasis types add`."
+            "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
         )
-    homes = tree.partition(present, [*old, *named])
-    if broad := [name for name in named if any(tree.covers(name, column) for column in old)]:
+    if broad := [name for name in named if name in tree and any(tree.covers(name, column) for column in known)]:
         raise InputError(
             f"The matrix already has {listing(broad)}. Name only the cell types to add; the others are updated anyway."
         )
-    if missing := [name for name in named if name not in homes.values()]:
-        raise InputError(f"No dataset holds samples of {listing(missing)}. Add one, or leave the type out.")
-    if named:
-        return homes
-    outside = [name for name in present - set(homes) if not any(tree.covers(name, column) for column in old)]
-    return homes | tree.partition(outside)
 
 
-def _require_overlap(parent: Basis, studies: Sequence[Study]) -> None:
-    if not studies:
-        raise InputError("The datasets hold no sorted cells. Name a dataset of sorted cell types with --dataset.")
-    for study in studies:
-        shared = parent.values.index.isin(study.profiles.index)
-        if shared.mean() < LEAST_SHARED_MARKERS:
-            raise InputError(
-                f"{study.name} holds only {shared.sum():,} of the matrix's {len(shared):,} genes, too few to put it on "
-                "the same scale. Add it again with all of its genes, or leave it out."
-            )
+def _comparable(parent: Parent, selection: Selection, named: Sequence[str]) -> Selection:
+    """Less the studies that lack too many of the parent's genes to be put on its scale."""
+    genes = parent.basis.values.index
+    apart = [study for study in selection.studies if genes.isin(study.profiles.index).mean() < LEAST_SHARED_GENES]
+    if not apart:
+        return selection
+    cause = f"under {LEAST_SHARED_GENES:.0%} of the matrix's genes, too few to be put on its scale"
+    names = listing([study.name for study in apart])
+    studies = [study for study in selection.studies if study not in apart]
+    sampled = {name for study in studies for name in study.profiles.columns} | set(parent.columns)
+    if set(named) - sampled:
+        raise InputError(f"{names} has {cause}. Add it again with all of its genes, or leave its types out.")
+    columns = [column for column in selection.columns if column in sampled]
+    notes = [*selection.notes, f"Left out as having {cause}: {names}."]
+    return replace(selection, columns=columns, studies=studies, notes=notes)
 
 
-def _as_study(parent: Basis, factors: pd.Series, weight: float) -> Study:
-    typical = parent.layers[layers.OTHER_GENES]["typical"]
-    others = pd.DataFrame(dict.fromkeys(parent.values.columns, typical))
-    profiles = pd.concat([parent.values / factors, others]).sort_index()
-    return Study("parent", parent.unit == "intensity", profiles, profiles * np.nan, weight)
+def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basis:
+    basis = parent.basis
+    if absent := [gene for gene in parameters.add_markers if gene not in basis.values.index]:
+        raise InputError(f"The matrix has no values for {listing(absent)}. Extend it with a dataset that has them.")
+    factors, notes = parent.child_factors(parent.columns, parameters.mrna_factors)
+    change = (factors / parent.factors).set_axis(basis.values.columns)
+    tables = dict(basis.layers)
+    if layers.TYPE_SD in tables:
+        tables[layers.TYPE_SD] = tables[layers.TYPE_SD] * change
+    if not parent.is_weighted:
+        tables[layers.USUAL_SHARES] = _as_in_parent(priors.usual_shares(parent.columns, parent.tree), parent)
+    return replace(
+        basis,
+        values=basis.values * change,
+        mrna_factors=factors.set_axis(basis.values.columns).to_dict(),
+        layers=tables,
+        notes=("No dataset changed the parent's profiles.", *notes),
+    )
+
+
+def _updated(parent: Parent, selection: Selection, summaries: Summaries, parameters: ExtendParameters) -> Basis:
+    basis, columns, studies = parent.basis, selection.columns, selection.studies
+    new = columns[len(parent.columns) :]
+    factors, assumptions = parent.child_factors(columns, parameters.mrna_factors)
+    every_gene = common_genes(studies, parameters.add_markers).drop(parameters.ban_markers, errors="ignore")
+    estimate = Estimate.of(
+        [parent.as_study(parameters.prior_weight, studies), *studies],
+        every_gene.union(basis.values.index).rename("gene"),
+        columns,
+        parent.tree,
+        parent_vote=FIXED_SCALE if basis.mrna_factors else PARENT_SCALE_VOTE,
+    )
+    values, at_most = _within_what_the_parent_saw(estimate, parent)
+    found = with_added(estimate.markers(parameters.markers_per_type, at_most), parameters.add_markers, values)
+    gained = values.index[values.index.isin(found["gene"]) & ~values.index.isin(basis.values.index)]
+    genes = basis.values.index.append(gained)
+
+    type_cv = np.maximum(estimate.type_cv(genes), ((at_most - values) / (values + 1) / 2).loc[genes])
+    matrix, tables = scaled_tables(values, type_cv, estimate.by_gene(genes, found), factors)
+    tables[layers.OTHER_GENES]["highest"] = at_most.drop(genes).max(axis=1)
+    tables[STUDY_COUNTS] = estimate.evidence.loc[genes].round(2)
+    tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, WeightedParameters.platform_axes)
+    if layers.USUAL_SHARES in basis.layers or not parent.is_weighted:
+        tables[layers.USUAL_SHARES] = priors.usual_shares(columns, parent.tree)
+    if parent.is_weighted:
+        tables |= _inherited_variation(parent, estimate, tables, matrix, factors, found[found["cell_type"].isin(new)])
+
+    added = found[found["gene"].isin(gained) | found["cell_type"].isin(new)] if parent.is_weighted else found
+    in_parent = {name: column for column, name in parent.names.items()}
+    added = added.replace({"cell_type": in_parent, "closest_rival": in_parent})
+    markers = pd.concat([basis.markers, added], ignore_index=True).drop_duplicates(["gene", "cell_type"])
+    summary = (
+        f"The parent counts as up to {parameters.prior_weight:g} studies, beside {len(studies)} new. "
+        f"Gained {len(gained):,} markers. Added: {', '.join(new) or 'no cell type'}."
+    )
+    return replace(
+        basis,
+        values=_as_in_parent(matrix, parent),
+        unit="intensity" if all(study.on_arrays for study in estimate.panel.studies) else "tpm",
+        cell_types=basis.cell_types | {name: name for name in new},
+        markers=markers.reset_index(drop=True),
+        mrna_factors=factors.rename(in_parent).to_dict(),
+        layers=_still_true(basis.layers) | {name: _as_in_parent(table, parent) for name, table in tables.items()},
+        notes=(summary, *assumptions, *weaknesses(estimate, found, new)),
+        evidence={"influence": influence(estimate, genes, summaries.datasets)},
+    )
+
+
+PARENT_SCALE_VOTE = 0.3
+
+
+def _within_what_the_parent_saw(estimate: Estimate, parent: Parent) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The values, and how high each may be.
+
+    Of a gene that is not among its markers, a weighted parent knows the typical and the highest level. They stand in
+    for the types that it had measured and the new data has not, so a new marker must beat that highest level.
+    """
+    values = estimate.values
+    if not parent.is_weighted:
+        return values, values
+    seen = parent.basis.layers[layers.OTHER_GENES].reindex(values.index)
+    searched = (parent.study_counts > 0).mean().reindex(values.columns, fill_value=0) > 0.5
+    stands_in = (estimate.evidence == 0) & np.outer(seen["highest"].notna(), searched)
+    return values.mask(stands_in, seen["typical"], axis=0), values.mask(stands_in, seen["highest"], axis=0)
+
+
+def _inherited_variation(
+    parent: Parent,
+    estimate: Estimate,
+    tables: Mapping[str, pd.DataFrame],
+    matrix: pd.DataFrame,
+    factors: pd.Series,
+    of_new_types: pd.DataFrame,
+) -> dict[str, pd.DataFrame]:
+    """The layers of variation, each a mean of the parent's and the new data's, by the studies behind them."""
+    inherited, genes = parent.basis.layers, matrix.index
+    weights = pd.DataFrame(estimate.panel.weights[estimate.panel.of_parent].T, estimate.values.index, parent.columns)
+    shares = (weights / estimate.evidence).loc[genes, matrix.columns].fillna(0.0).clip(upper=1)
+    type_cv = inherited[layers.TYPE_SD].rename(columns=parent.names) / ((parent.profiles + 1) * parent.factors)
+    type_sd = _blend(type_cv * (matrix + factors), tables[layers.TYPE_SD], shares)
+
+    by_gene = inherited[layers.GENES].reindex(genes)
+    by_gene.loc[of_new_types["gene"], "discount"] = np.nan
+    by_gene = by_gene.combine_first(tables[layers.GENES])
+
+    old_axes = inherited.get(layers.AXES, pd.DataFrame()).reindex(genes, fill_value=0.0).to_numpy(float).T
+    old_studies, new_studies = weights.to_numpy().max(), len(estimate.panel.studies) - 1
+    new_share = new_studies / (old_studies + new_studies)
+    axes = np.vstack([old_axes, np.sqrt(new_share) * estimate.axes(genes)])
+    count = max(len(old_axes), WeightedParameters.platform_axes)
+    return {layers.TYPE_SD: type_sd, layers.GENES: by_gene, layers.AXES: axes_layer(axes, genes, count)}
+
+
+def _blend(old_sd: pd.DataFrame, new_sd: pd.DataFrame, old_share: pd.DataFrame) -> pd.DataFrame:
+    old_sd = old_sd.reindex_like(new_sd).fillna(new_sd)
+    return (old_share * old_sd**2 + (1 - old_share) * new_sd**2) ** 0.5
+
+
+def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
+    if not banned:
+        return basis
+    return replace(
+        basis,
+        values=basis.values.drop(banned, errors="ignore"),
+        markers=None if basis.markers is None else basis.markers[~basis.markers["gene"].isin(banned)],
+        layers={
+            name: layer.drop(banned, errors="ignore") if layer.index.name == "gene" else layer
+            for name, layer in basis.layers.items()
+        },
+    )
+
+
+def _still_true(inherited: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Tables by gene are made again. Those that describe the matrix as a whole, such as its intervals, are kept."""
+    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene"}
+
+
+def _as_in_parent(table: pd.DataFrame, parent: Parent) -> pd.DataFrame:
+    """With the parent's own names for its columns."""
+    names = {name: column for column, name in parent.names.items()}
+    return table.rename(columns=names, index=names if table.index.name == "cell_type" else {})

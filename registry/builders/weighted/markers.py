@@ -1,74 +1,108 @@
 """Which genes go into the matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import REMAINDER, CellTypeTree
+from cellbasis.core.errors import InputError, listing
 
+ADDED = "added by name"
 OFFSET = 3.0
 """Added before taking logs, so that a ratio between two low values does not make a marker."""
-LEAST_TYPES_MEASURED = 0.7
 USUAL_LOG2_FOLD = 2.0
 LEAST_LOG2_FOLD = 0.3
 ENOUGH_MARKERS = 20
 HIGHEST_LEVEL = 3000.0
 """Arrays saturate on higher genes, and a method that fits absolute error would see nothing else."""
 ERRATIC = r"(?:IG[HKL]|TR[ABDG])[VDJ][\dP]|MT-|MIR\d+[A-Z]?(?:-\d)?$|RNU\d|RN7S|SNOR[AD]\d|HB[ABDG]\d?$"
-"""Never markers: receptor segments follow clones, and the rest follow the library's preparation."""
+ERRATIC += r"|(?:XIST|TSIX|RPS4Y\d|DDX3Y|EIF1AY|KDM5D|UTY|USP9Y|ZFY|PRKY|TXLNGY|TMSB4Y|NLGN4Y)$|TTTY\d"
+"""Never markers: receptor segments follow clones, X and Y genes follow sex, and the rest follow the library."""
 
 
 def choose_markers(
-    values: pd.DataFrame, variance: np.ndarray, evidence: np.ndarray, rare: np.ndarray, tree: CellTypeTree, count: int
+    values: pd.DataFrame,
+    variance: np.ndarray,
+    evidence: np.ndarray,
+    rare: np.ndarray,
+    tree: CellTypeTree,
+    count: int,
+    ceiling: pd.Series | None = None,
 ) -> pd.DataFrame:
     """The best genes of each column, and of each branch of the tree above it, best first.
 
     A gene's margin is its log fold change over the closest rival, less a standard error on each side. Common types
     get a second list that ignores rare rivals, which add little to a sample: CD8A marks CD8 T cells, MAIT or not.
     A type with hardly a gene of its own gets those that part it from the common types of its lineage.
-    """
-    logs, error = np.log2(values.to_numpy() + OFFSET), np.sqrt(variance) / np.log(2)
-    known = (evidence > 0).mean(axis=1) >= LEAST_TYPES_MEASURED
-    usable = known & ~values.index.str.match(ERRATIC) & (values.to_numpy().max(axis=1) < HIGHEST_LEVEL)
-    lineages = np.array([tree.at_level(column, "lineage") for column in values.columns])
 
-    def contest(branch: str, own: np.ndarray, rivals: np.ndarray) -> pd.DataFrame:
-        margin = (logs - error)[:, own].mean(axis=1) - (logs + error)[:, rivals].max(axis=1)
-        studies = evidence[:, own].max(axis=1)
-        ranked = np.argsort(-margin, kind="stable")
-        best = ranked[(usable & (margin > 0) & (studies >= min(0.9, np.median(studies))))[ranked]][:count]
-        inner, outer = logs[best][:, own], logs[best][:, rivals]
-        return pd.DataFrame(
-            {
-                "gene": values.index[best],
-                "cell_type": values.columns[own][inner.argmax(axis=1)],
-                "marks": branch,
-                "closest_rival": values.columns[rivals][outer.argmax(axis=1)],
-                "log2_fold_change": inner.mean(axis=1) - outer.max(axis=1),
-                "log2_margin": margin[best],
-                "studies": studies[best],
-            }
-        )
+    Args:
+        values: Candidate genes × columns.
+        variance, evidence: Like `values`: of each natural log, and the number of studies behind it.
+        ceiling: By gene, a level that is one more rival in every contest.
+    """
+    logs, error = np.log2(values.to_numpy().T + OFFSET), np.sqrt(variance.T) / np.log(2)
+    low, high = logs - error, logs + error
+    usable = np.flatnonzero(
+        (ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (values.to_numpy().max(axis=1) < HIGHEST_LEVEL)
+    )
+    usable = usable[~values.index[usable].str.match(ERRATIC)]
+    logs, low, high, evidence = (table.take(usable, axis=1) for table in (logs, low, high, evidence.T))
+    genes, columns = values.index[usable], values.columns.to_numpy()
+    if ceiling is not None:  # a last column, which is in no branch and is not rare
+        bar = np.log2(ceiling.reindex(genes, fill_value=0.0).to_numpy() + OFFSET)
+        logs, low, high, evidence = (np.vstack([table, bar]) for table in (logs, low, high, evidence))
+        columns, rare = np.append(columns, REMAINDER), np.append(rare, False)
+    lineages = np.array([tree.at_level(column, "lineage") if column in tree else column for column in columns])
+
+    def contest(branch: str, own: np.ndarray, rivals: np.ndarray) -> dict[str, np.ndarray]:
+        margin = low[own].mean(axis=0) - high[rivals].max(axis=0)
+        studies = evidence[own].max(axis=0)
+        enough = (studies > 0) & (studies >= min(0.9, np.median(studies) if len(studies) else 0))
+        winners = np.flatnonzero(enough & (margin > 0))
+        best = winners[np.argsort(-margin[winners], kind="stable")[:count]]
+        inner, outer = logs[np.ix_(own, best)], logs[np.ix_(rivals, best)]
+        return {
+            "gene": best,
+            "cell_type": columns[own][inner.argmax(axis=0)],
+            "marks": np.full(len(best), branch),
+            "closest_rival": columns[rivals][outer.argmax(axis=0)],
+            "log2_fold_change": inner.mean(axis=0) - outer.max(axis=0),
+            "log2_margin": margin[best],
+            "studies": studies[best].astype(float),
+        }
 
     found = []
-    for branch, inside in _branches(list(values.columns), tree):
-        if inside.all():
+    for branch, inside in _branches(list(columns), tree):
+        if inside.all() or branch == REMAINDER:
             continue
         own = inside & ~rare if (inside & ~rare).any() else inside
         found.append(contest(branch, own, ~inside))
         kin = ~inside & ~rare & np.isin(lineages, lineages[inside])
-        if len(found[-1]) < min(ENOUGH_MARKERS, count) and kin.any() and (inside <= rare).all():
-            found.append(contest(branch, own, kin).head(2 * ENOUGH_MARKERS))
-        if (inside & ~rare).any() and (~inside & ~rare).any():
+        if len(found[-1]["gene"]) < min(ENOUGH_MARKERS, count) and kin.any() and (inside <= rare).all():
+            found.append({part: cells[: 2 * ENOUGH_MARKERS] for part, cells in contest(branch, own, kin).items()})
+        if (inside & ~rare).any() and (~inside & ~rare).any() and (~inside & rare).any():
             found.append(contest(branch, own, ~inside & ~rare))
-    markers = pd.concat(found).sort_values(["cell_type", "log2_margin", "gene"], ascending=[True, False, True])
+    markers = pd.DataFrame({part: np.concatenate([each[part] for each in found]) for part in found[0]})
+    markers["gene"] = genes[markers["gene"]]
+    markers = markers.sort_values(["cell_type", "log2_margin", "gene"], ascending=[True, False, True])
     return markers.drop_duplicates(["gene", "cell_type"]).reset_index(drop=True)
+
+
+def with_added(markers: pd.DataFrame, wanted: Sequence[str], values: pd.DataFrame) -> pd.DataFrame:
+    """`markers`, and a row for each gene of `wanted`, as a marker of the column in which it is highest."""
+    if absent := [gene for gene in wanted if gene not in values.index]:
+        raise InputError(f"No dataset has values for {listing(absent)}. Check the names of the markers to add.")
+    genes = sorted(set(wanted) - set(markers["gene"]))
+    if not genes:
+        return markers
+    highest = values.loc[genes].idxmax(axis=1).to_numpy()
+    return pd.concat([markers, pd.DataFrame({"gene": genes, "cell_type": highest, "marks": ADDED})], ignore_index=True)
 
 
 def discounts(markers: pd.DataFrame) -> pd.Series:
     """A factor on each marker's SDs. Weak markers come in modules that move together, so they count for less."""
-    fold = markers.groupby("gene")["log2_fold_change"].max().clip(lower=LEAST_LOG2_FOLD)
+    fold = markers.groupby("gene")["log2_fold_change"].max().fillna(USUAL_LOG2_FOLD).clip(lower=LEAST_LOG2_FOLD)
     return np.sqrt(USUAL_LOG2_FOLD / fold)
 
 
@@ -76,8 +110,9 @@ def _branches(columns: list[str], tree: CellTypeTree) -> Iterator[tuple[str, np.
     """Each column alone, then each set of columns that share an ancestor, under its narrowest name."""
     seen: set[tuple[str, ...]] = {(column,) for column in columns}
     yield from ((column, np.equal(columns, column)) for column in columns)
-    for ancestor in (step for column in columns for step in tree.path(column)):
-        below = tuple(column for column in columns if ancestor in tree.path(column))
+    paths = {column: tree.path(column) for column in columns if column in tree}
+    for ancestor in (step for path in paths.values() for step in path):
+        below = tuple(column for column, path in paths.items() if ancestor in path)
         if below not in seen:
             seen.add(below)
             yield ancestor, np.isin(columns, below)

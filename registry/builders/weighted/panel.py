@@ -1,5 +1,6 @@
 """The profiles of all studies, side by side and on one scale."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,76 +9,118 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.quantiles import map_to_target, mean_quantiles
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
+from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
+from cellbasis.registry.builders.weighted.priors import usual_mixture
 from cellbasis.registry.builders.weighted.studies import Study
 
-BLOOD_MIXTURES = ("whole blood", "PBMC")
 ARRAY_WEIGHT = 0.3
-ARRAY_FLOOR = 8.0
+SEQUENCING_FLOOR, ARRAY_FLOOR = 1.0, 8.0
 """Beside sequencing, arrays count for less and are blind to lower values: they compress fold changes."""
-TARGET_PROFILES = 12
 LEAST_COVERAGE = 0.4
+QUANTILES = 1 - np.geomspace(1, 1e-4, 60)
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Every study's profiles as the columns of one table.
+    """Every study's profiles as the rows of one table.
 
     Attributes:
         study: For each profile, its place in `studies`.
-        values: Genes × profiles, 0 where not measured.
+        positions: For each study, where it keeps each gene, or -1.
+        values: Profiles × genes, 0 where not measured.
         weights: Like `values`: how much each counts, 0 where not measured.
-        donor_variance: Like `values`, and NaN where there are no replicates.
-        floors: For each profile, the level below which its values say little.
+        floors: Profiles × 1: the level below which values say little.
+        labelled: Profiles × columns: the shares that each profile's label implies.
     """
 
     studies: Sequence[Study]
     cell_types: list[str]
     study: np.ndarray
+    positions: list[np.ndarray]
     values: np.ndarray
     weights: np.ndarray
-    donor_variance: np.ndarray
     floors: np.ndarray
+    labelled: np.ndarray
 
     @classmethod
-    def of(cls, studies: Sequence[Study], genes: pd.Index) -> Self:
-        place = np.repeat(np.arange(len(studies)), [study.profiles.shape[1] for study in studies])
-        values, variance = np.full((2, len(genes), len(place)), np.nan, np.float32)
-        for own, study in enumerate(studies):
-            rows = genes.get_indexer(study.profiles.index)
-            cells = np.ix_(rows[rows >= 0], place == own)
-            values[cells] = study.profiles.to_numpy()[rows >= 0]
-            variance[cells] = study.donor_variance.to_numpy()[rows >= 0]
-        on_arrays = np.array([study.on_arrays for study in studies])[place]
+    def of(cls, studies: Sequence[Study], genes: pd.Index, columns: Sequence[str], tree: CellTypeTree) -> Self:
+        study = np.repeat(np.arange(len(studies)), [each.profiles.shape[1] for each in studies])
+        indexes = {id(each.profiles.index): each.profiles.index for each in studies}
+        found = {key: index.get_indexer(genes) for key, index in indexes.items()}
+        positions = [found[id(each.profiles.index)] for each in studies]
+        values, weights = np.empty((2, len(study), len(genes)), np.float32)
+        for place, (each, kept) in enumerate(zip(studies, positions, strict=True)):
+            own = each.profiles.to_numpy().T.take(kept, axis=1)
+            measured = (kept >= 0) & ~np.isnan(own)
+            values[study == place] = np.where(measured, own, 0)
+            weights[study == place] = measured * each.weights.take(kept, axis=1, mode="clip")
+        cell_types = [name for each in studies for name in each.profiles.columns]
+        usual = usual_mixture(columns, tree)
+        shares = {name: usual * may_hold(name, columns, tree) for name in set(cell_types)}
+        labelled = np.array([shares[name] / shares[name].sum() for name in cell_types], np.float32)
+        on_arrays = np.array([each.on_arrays for each in studies])[study]
         lesser = on_arrays & ~on_arrays.all()
         if lesser.any():
-            _like_sequencing(values, lesser, place)
-        weights = np.array([study.weight for study in studies])[place] * np.where(lesser, ARRAY_WEIGHT, 1)
-        weights = ~np.isnan(values) * weights.astype(np.float32)
-        cell_types = [cell_type for study in studies for cell_type in study.profiles.columns]
-        floors = np.where(lesser, ARRAY_FLOOR, 1).astype(np.float32)
-        return cls(studies, cell_types, place, np.nan_to_num(values, copy=False), weights, variance, floors)
+            _like_sequencing(values, weights, labelled, lesser, study)
+            weights[lesser] *= ARRAY_WEIGHT
+        floors = np.where(lesser, ARRAY_FLOOR, SEQUENCING_FLOOR).astype(np.float32)[:, None]
+        return cls(studies, cell_types, study, positions, values, weights, floors, labelled)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The first profile of each study."""
+        return np.flatnonzero(np.diff(self.study, prepend=-1))
 
     @cached_property
     def mixtures(self) -> np.ndarray:
         """For each profile, whether it is unsorted blood."""
         return np.isin(self.cell_types, BLOOD_MIXTURES)
 
+    @cached_property
+    def of_parent(self) -> np.ndarray:
+        """For each profile, whether it is a column of the matrix that is being extended."""
+        from_parent: np.ndarray = np.array([study.summary is None for study in self.studies])[self.study]
+        return from_parent
 
-def common_genes(studies: Sequence[Study]) -> pd.Index:
-    """Genes that enough of the studies measured."""
-    counts = pd.concat(
-        [study.profiles.iloc[:, 0][study.profiles.notna().any(axis=1)] for study in studies]
-    ).index.value_counts()
-    return counts.index[counts >= LEAST_COVERAGE * len(studies)].sort_values().rename("gene")
+    @cached_property
+    def narrow(self) -> np.ndarray:
+        """For each profile, whether its study lacks so many genes that its totals mean little."""
+        sizes = np.array([len(study.profiles) for study in self.studies])
+        narrow: np.ndarray = (sizes < WHOLE_TRANSCRIPTOME)[self.study]
+        return narrow
 
 
-def _like_sequencing(values: np.ndarray, on_arrays: np.ndarray, study: np.ndarray) -> None:
-    """Give array profiles the distribution that sequencing has over the same genes, which removes their background."""
-    counts = np.where(on_arrays, 0, (~np.isnan(values)).sum(axis=0))
-    fullest = np.flatnonzero(counts >= 0.9 * counts.max())
-    model = values[:, fullest[:: max(1, len(fullest) // TARGET_PROFILES)]]
+def common_genes(studies: Sequence[Study], wanted: Sequence[str] = ()) -> pd.Index:
+    """Genes that enough of the studies list, and those of `wanted` that any does."""
+    indexes = {id(study.profiles.index): study.profiles.index for study in studies}
+    counts: Counter[str] = Counter()
+    for key, times in Counter(id(study.profiles.index) for study in studies).items():
+        counts.update(dict.fromkeys(indexes[key].tolist(), times))
+    common = {gene for gene, count in counts.items() if count >= LEAST_COVERAGE * len(studies)}
+    return pd.Index(sorted(common | (counts.keys() & wanted)), name="gene")
+
+
+def _like_sequencing(
+    values: np.ndarray, weights: np.ndarray, labelled: np.ndarray, on_arrays: np.ndarray, study: np.ndarray
+) -> None:
+    """Give each array study the distribution that sequencing has over the same genes and types.
+
+    That removes the arrays' background, and undoes their compression of high values.
+    """
+    votes = labelled.T * ~on_arrays
+    evidence = votes @ weights
+    sequenced = np.expm1(votes @ (weights * np.log1p(values)) / np.where(evidence > 0, evidence, np.nan))
+    typical = np.fmax.reduce(np.where(evidence == evidence.max(axis=0), sequenced, np.nan))
     for place in np.unique(study[on_arrays]):
-        own = values[:, study == place]
-        if (measured := ~np.isnan(own).all(axis=1)).any():
-            values[:, study == place] = map_to_target(own, mean_quantiles([model[measured]], int(measured.sum())))
+        rows = np.flatnonzero(study == place)
+        target = sequenced[labelled[rows].argmax(axis=1)]
+        if np.isnan(target[weights[rows] > 0]).all():
+            target = np.tile(typical, (len(rows), 1))
+        shared = (weights[rows] > 0) & ~np.isnan(target)
+        if shared.any():
+            levels = QUANTILES[(1 - QUANTILES) * shared.sum() >= min(5, shared.sum())]
+            own, wanted = np.quantile(values[rows][shared], levels), np.quantile(target[shared], levels)
+            beyond = np.maximum(values[rows] - own[-1], 0) * wanted[-1] / max(own[-1], 1e-9)
+            values[rows] = (np.interp(values[rows], own, wanted) + beyond) * (weights[rows] > 0)

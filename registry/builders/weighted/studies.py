@@ -1,80 +1,118 @@
-"""Each study reduced to one profile per cell type."""
+"""The summarised datasets as studies, each with one profile for each column, or mixture of columns, that it holds."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.messages import Option
+from cellbasis.registry.builders.weighted.priors import usual_mixture, usual_percent
+from cellbasis.registry.builders.weighted.summaries import FLOOR, Summaries, Summary
 
-GENES_IN_A_CELL = 20_000
-MEAN_LEVEL = 50.0
-"""Profiles are scaled so that the mean gene is at this level, which makes 1 about one transcript per million."""
+SUBSET_CV = 0.5
+"""How far a subset's share of its type varies between people."""
+COVERAGE_POWER = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     """
     Attributes:
+        name: The dataset's, with the study's if the dataset holds several.
         profiles: Genes × the study's own cell types, linear.
-        donor_variance: Of the natural log between replicates, like `profiles`. NaN where there are none.
-        weight: How many studies this one counts as.
+        weights: How many studies each profile counts as: profiles × 1, or profiles × genes.
+        summary: Where the profiles came from. None for a parent matrix.
+        pooling: Profiles × the summary's rows: the share of each row in each profile.
     """
 
+    dataset: str
     name: str
     on_arrays: bool
     profiles: pd.DataFrame
-    donor_variance: pd.DataFrame
-    weight: float = 1.0
+    weights: np.ndarray
+    summary: Summary | None = None
+    pooling: np.ndarray | None = None
+
+    def donor_variance(self, genes: np.ndarray) -> np.ndarray:
+        """Profiles × the genes at these positions: that of the natural log between replicates, or NaN."""
+        if self.summary is None or self.pooling is None:
+            return np.full((self.profiles.shape[1], len(genes)), np.nan, np.float32)
+        return _pooled(self.summary["donor_variance"].take(genes, axis=1).astype(np.float32), self.pooling)
+
+    def state_axes(self, genes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Ways in which a profile varies between people: its place, and axes × genes, in log(value + FLOOR)."""
+        if self.summary is None or self.pooling is None:
+            return
+        for place, shares in enumerate(self.pooling):
+            rows = np.flatnonzero(shares)
+            donors = self.summary["donor_axes"][rows[:, None], :, genes].astype(np.float32).swapaxes(1, 2)
+            yield place, DONOR_SCALE * np.concatenate(donors * shares[rows, None, None])
+            if len(rows) > 1:
+                subsets = self.summary["medians"][rows[:, None], genes]
+                whole = shares[rows] @ subsets
+                yield place, np.nan_to_num(SUBSET_CV * shares[rows, None] * (subsets - whole) / (whole + FLOOR))
 
 
-def summarise(reference: Reference, homes: Mapping[str, str]) -> list[Study]:
-    """Median profiles of the cell types in `homes`. Those with the same home are then averaged."""
+DONOR_SCALE = 1.0
+
+
+def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
+    """The profiles of the cell types in `homes`. Those with the same home are mixed in their usual shares."""
+
+    @cache  # datasets of one platform share their genes
+    def gene_index(text: bytes) -> pd.Index:
+        return pd.Index(text.decode().split("\n"))
+
     studies = []
-    for name, data in _by_study(reference):
-        types = data.samples["cell_type"]
-        if not (held := sorted(set(types.dropna()) & set(homes))):
+    for dataset, name, summary, rows in _by_study(summaries):
+        labels = summary["cell_types"]
+        rows = [row for row in rows if labels[row] in homes and (summary["medians"][row] > 0).any()]
+        if not rows:
             continue
-        if data.unit is None:
-            raise InputError(f"The unit of {name} is not known. Add the dataset again with --unit.")
-        linear = data.tpm()
-        values = linear.to_numpy()
-        summaries = [_summary(values[:, (types == own).to_numpy()]) for own in held]
-        profiles, variance = (
-            pd.DataFrame(np.array(part), [homes[own] for own in held], linear.index).groupby(level=0).mean().T
-            for part in zip(*summaries, strict=True)
-        )
-        profiles = profiles.loc[:, profiles.sum() > 0]
-        if len(profiles.columns):
-            studies.append(Study(name, data.unit == "intensity", profiles, variance[profiles.columns]))
+        unit = summary["unit"].item()
+        if not unit:
+            raise InputError(f"The unit of {name} is not known. Add the dataset again with ", Option("unit"), ".")
+        cell_types = sorted({homes[labels[row]] for row in rows})
+        pooling = np.zeros((len(cell_types), len(labels)), np.float32)
+        weights = np.ones((len(cell_types), 1), np.float32)
+        for place, home in enumerate(cell_types):
+            members = [row for row in rows if homes[labels[row]] == home]
+            pooling[place, members], weights[place] = _make_up(home, labels[members].tolist(), summaries.tree)
+        genes = gene_index(summary["genes"].tobytes())
+        profiles = pd.DataFrame(_pooled(summary["medians"], pooling).T, genes, cell_types, copy=False)
+        studies.append(Study(dataset, name, unit == "intensity", profiles, weights, summary, pooling))
     return studies
 
 
-def _by_study(reference: Reference) -> Iterator[tuple[str, Expression]]:
-    """A dataset whose sheet names several studies is taken apart."""
-    for name, data in sorted(reference.datasets.items()):
-        if "study" in data.samples and data.samples["study"].nunique() > 1:
-            for study, sheet in data.samples.groupby(data.samples["study"].fillna("")):
-                yield f"{name} ({study})", data.select(sheet.index)
-        else:
-            yield name, data
+def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarray, float]:
+    """The share of each label in the profile of `home`, and what that profile counts for.
+
+    Naive B cells alone say little of B cells, so a profile counts less the less of its type the labels cover.
+    """
+    percent = usual_mixture(labels, tree)
+    if home in labels:  # it holds its subsets already, in their true shares
+        return np.equal(labels, home).astype(float), 1.0
+    covered = np.fmin(percent.sum() / usual_percent(home, tree), 1.0)
+    return percent / percent.sum(), float(covered**COVERAGE_POWER)
 
 
-def _summary(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's median, and the variance of its log."""
-    values = np.maximum(replicates, 0, dtype=np.float32)
-    measured = ~np.isnan(values)
-    counts = measured.sum(axis=1)
-    totals = np.nansum(values[counts == counts.max()], axis=0)
-    values /= np.where(totals > 0, totals, np.nan) / (MEAN_LEVEL * min((counts == counts.max()).sum(), GENES_IN_A_CELL))
-    measured &= totals > 0
-    counts = measured.sum(axis=1)
-    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    median = (ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2
-    logs = np.log1p(values, where=measured, out=np.zeros_like(values))
-    deviations = (logs - (logs.sum(axis=1) / np.maximum(counts, 1))[:, None]) * measured
-    variance = (deviations**2).sum(axis=1) / np.where(counts > 1, counts - 1, np.nan)
-    return median, variance.astype(np.float32)
+def _pooled(rows: np.ndarray, pooling: np.ndarray) -> np.ndarray:
+    """Means of `rows`, weighted by each row of `pooling`, that pass over NaN."""
+    if (np.count_nonzero(pooling, axis=1) == 1).all():
+        return rows.take(pooling.argmax(axis=1), axis=0)
+    measured = ~np.isnan(rows)
+    totals = pooling @ measured.astype(np.float32)
+    means: np.ndarray = pooling @ np.where(measured, rows, 0) / np.where(totals > 0, totals, np.nan)
+    return means
+
+
+def _by_study(summaries: Summaries) -> Iterator[tuple[str, str, Summary, list[int]]]:
+    for name, summary in sorted(summaries.datasets.items()):
+        parts = np.unique(summary["studies"])
+        for part in parts:
+            rows = np.flatnonzero(summary["studies"] == part).tolist()
+            yield name, f"{name} ({part})" if len(parts) > 1 else name, summary, rows

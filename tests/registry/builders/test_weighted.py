@@ -12,7 +12,9 @@ from cellbasis.core.expression import Expression
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
-from cellbasis.registry.builders.weighted.extend import ExtendParameters, extend
+from cellbasis.registry.builders.weighted.extend import extend as extend_summarised
+from cellbasis.registry.builders.weighted.parameters import ExtendParameters
+from cellbasis.registry.builders.weighted.summaries import Summaries
 from simulated_sorted import GENES, PLANTED, TYPES, dataset, reference, shuffled, true_profiles
 
 TRUTH = true_profiles()
@@ -25,6 +27,10 @@ def built(cell_types=(), *, parameters=None, **datasets):
     return build(
         reference(**datasets), cell_types, WeightedParameters(**{"mrna_factors": EQUAL_MRNA} | (parameters or {}))
     )
+
+
+def extend(parent, lab, *arguments, **options):
+    return extend_summarised(parent, Summaries.of(lab), *arguments, **options)
 
 
 def mixing_error(basis, profiles=TRUTH, unit="tpm"):
@@ -140,7 +146,7 @@ def test_an_empty_sample_is_ignored():
 @pytest.mark.parametrize(
     ("data", "parameters", "cause"),
     [
-        (dataset(TRUTH[TYPES], unit=None), {}, "--unit"),
+        (dataset(TRUTH[TYPES], unit=None), {}, "unit of lab"),
         (dataset(TRUTH[TYPES].iloc[:4]), {}, "only 4 genes"),
         (dataset(true_profiles(0)[TYPES], noise=0), {}, "Check the labels"),
         (dataset(TRUTH[TYPES].assign(monocyte=0.0)), {}, "monocyte have no values"),

@@ -1,0 +1,140 @@
+"""The builder's first stage: each dataset reduced, by itself, to one profile per study and cell type.
+
+A summary depends on nothing but its dataset, so a store can keep it, and a rebuild reads only what is new.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
+from cellbasis.core.expression import Expression
+from cellbasis.core.reference import Reference
+
+SUMMARY_FORMAT = 1
+"""Goes up whenever `summarise` would give another result, so that kept summaries are made again."""
+
+GENES_IN_A_CELL = 20_000
+MEAN_LEVEL = 50.0
+"""Profiles are scaled so that the mean gene is at this level, which makes 1 about one transcript per million."""
+
+MOST_UNDESCRIBED = 100
+LEAST_CELLS, ENOUGH_CELLS = 20, 100
+DONOR_AXES, LEAST_DONORS = 2, 4
+FLOOR = 10.0
+"""In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
+
+Summary = dict[str, np.ndarray]
+"""Plain arrays. `unit` is empty if it is not known, and `genes` is UTF-8 with a name on each line. `studies`,
+`cell_types` and `replicates` describe the rows of `medians` and of `donor_variance`, which is that of the natural log
+between replicates. `donor_axes` holds for each row the main patterns in which replicates differ, as shifts of
+log(value + FLOOR) that are one SD long. NaN is what was not measured."""
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    """What the builder's second stage reads in place of a `Reference`."""
+
+    datasets: Mapping[str, Summary]
+    tree: CellTypeTree
+
+    @classmethod
+    def of(cls, reference: Reference) -> Self:
+        return cls({name: summarise(data) for name, data in reference.datasets.items()}, reference.tree)
+
+    @cached_property
+    def cell_types(self) -> set[str]:
+        """Every label that has samples, mixtures and cell lines included."""
+        return {name for summary in self.datasets.values() for name in summary["cell_types"].tolist()}
+
+
+def summarise(data: Expression) -> Summary:
+    """The median profile of each cell type. A `study` column in the sample sheet takes the dataset apart."""
+    linear = data.tpm() if data.unit else data.values
+    samples = linear.to_numpy().T
+    sheet = data.samples.reindex(columns=["study", "cell_type", "label", "n_cells"])
+    cells = pd.to_numeric(sheet["n_cells"], errors="coerce").to_numpy(float)
+    groups = _groups(sheet, single_cells=bool((cells > 0).all()))
+    medians = np.empty((len(groups), len(linear)), np.float32)
+    variances = np.empty(medians.shape, np.float16)
+    axes = np.zeros((len(groups), DONOR_AXES, len(linear)), np.float16)
+    for row, (_, members) in enumerate(groups):
+        replicates = _with_equal_totals(samples[members])
+        if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down
+            medians[row] = _mean(replicates, np.minimum(cells[members], ENOUGH_CELLS))
+            replicates = replicates[cells[members] >= LEAST_CELLS]
+        else:
+            medians[row] = _median(replicates)
+        variances[row] = _variance(replicates)
+        if len(replicates) >= LEAST_DONORS:
+            axes[row] = _donor_axes(replicates)
+    return {
+        "unit": np.array(data.unit or ""),
+        "genes": np.frombuffer("\n".join(map(str, linear.index.tolist())).encode(), np.uint8),
+        "studies": np.array([study for (study, _, _), _ in groups], str),
+        "cell_types": np.array([cell_type for (_, cell_type, _), _ in groups], str),
+        "replicates": np.array([len(members) for _, members in groups], int),
+        "medians": medians,
+        "donor_variance": variances,
+        "donor_axes": axes,
+    }
+
+
+def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, str, str], np.ndarray]]:
+    """The samples that are replicates of each other. Tissues, cell lines and tumours are each of their own kind."""
+    undescribed = sheet["cell_type"].isin(UNDESCRIBED)
+    kind = sheet["label"].fillna("") if single_cells else sheet.index.to_series()
+    keys = [sheet["study"].fillna(""), sheet["cell_type"], kind.astype(str).where(undescribed, "")]
+    groups = sorted(sheet.groupby(keys).indices.items())
+    examples = [group for group in groups if group[0][1] in UNDESCRIBED]
+    step = 1 + max(len(examples) - 1, 0) // MOST_UNDESCRIBED
+    return [group for group in groups if group[0][1] not in UNDESCRIBED] + examples[::step]
+
+
+def _with_equal_totals(replicates: np.ndarray) -> np.ndarray:
+    """Replicates × genes, scaled by their totals over the genes that most of them have. An empty one becomes NaN."""
+    values: np.ndarray = np.maximum(replicates, 0, dtype=np.float32, order="C")
+    counts = (~np.isnan(values)).sum(axis=0)
+    common = counts == counts.max()
+    totals = np.nansum(values * common, axis=1, keepdims=True, dtype=float)
+    wanted_total = MEAN_LEVEL * min(common.sum(), GENES_IN_A_CELL)
+    values *= (wanted_total / np.where(totals > 0, totals, np.nan)).astype(np.float32)
+    return values
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    counts = (~np.isnan(values)).sum(axis=0)
+    ordered, genes = np.sort(values, axis=0), np.arange(values.shape[1])
+    median: np.ndarray = (ordered[(counts - 1) // 2, genes] + ordered[counts // 2, genes]) / 2
+    return median
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    totals = weights @ ~np.isnan(values)
+    mean: np.ndarray = weights @ np.nan_to_num(values) / np.where(totals > 0, totals, np.nan)
+    return mean
+
+
+def _variance(values: np.ndarray) -> np.ndarray:
+    counts = (~np.isnan(values)).sum(axis=0)
+    variance: np.ndarray = (_centred(np.log1p(values)) ** 2).sum(axis=0) / np.where(counts > 1, counts - 1, np.nan)
+    return variance
+
+
+def _donor_axes(values: np.ndarray) -> np.ndarray:
+    deviations = _centred(np.log(values + FLOOR))
+    _, directions = np.linalg.eigh((deviations @ deviations.T).astype(float))
+    axes: np.ndarray = directions[:, -DONOR_AXES:].T.astype(np.float32) @ deviations
+    return axes / np.float32(np.sqrt(len(values) - 1))
+
+
+def _centred(logs: np.ndarray) -> np.ndarray:
+    """Less each gene's mean, and 0 where not measured."""
+    measured = ~np.isnan(logs)
+    logs = np.where(measured, logs, 0)
+    centred: np.ndarray = (logs - logs.sum(axis=0) / np.maximum(measured.sum(axis=0), 1).astype(np.float32)) * measured
+    return centred
