@@ -87,8 +87,8 @@ def summarise(data: Expression) -> Summary:
 def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, str, str], np.ndarray]]:
     """The samples that are replicates of each other. Tissues, cell lines and tumours are each of their own kind."""
     undescribed = sheet["cell_type"].isin(UNDESCRIBED)
-    kind = sheet["label"].fillna("") if single_cells else sheet.index.to_series()
-    keys = [sheet["study"].fillna(""), sheet["cell_type"], kind.astype(str).where(undescribed, "")]
+    kind = sheet["label"].astype(object).fillna("") if single_cells else sheet.index.to_series()
+    keys = [sheet["study"].astype(object).fillna(""), sheet["cell_type"], kind.astype(str).where(undescribed, "")]
     groups = sorted(sheet.groupby(keys).indices.items())
     examples = [group for group in groups if group[0][1] in UNDESCRIBED]
     step = 1 + max(len(examples) - 1, 0) // MOST_UNDESCRIBED

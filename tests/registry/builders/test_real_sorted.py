@@ -13,7 +13,9 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples, match_columns
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
-from cellbasis.registry.builders.immunostates.extend import ExtendParameters, extend
+from cellbasis.registry.builders.weighted.extend import extend
+from cellbasis.registry.builders.weighted.parameters import ExtendParameters
+from cellbasis.registry.builders.weighted.summaries import Summaries
 from support import DATA, needs_shared
 
 pytestmark = needs_shared
@@ -44,7 +46,7 @@ def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(dat
     rest = published.drop(columns="neutrophil")
     child = extend(
         Basis(rest, "intensity", match_columns(rest.columns, TREE)),
-        Reference({"linsley": datasets["linsley_gse60424"]}, TREE),
+        Summaries.of(Reference({"linsley": datasets["linsley_gse60424"]}, TREE)),
         [],
         ExtendParameters(),
         gene_names=GeneTable.builtin().current_names(rest.index),
