@@ -22,7 +22,7 @@ def unreliable_types(basis: Basis) -> dict[str, float]:
 def unchecked_types(basis: Basis) -> list[str]:
     """The cell types that no cohort measured, in a matrix whose other types were checked."""
     table = _agreement(basis)
-    return table.index[table["cohorts"] == 0].tolist()
+    return [str(name) for name in table.index[table["cohorts"] == 0]]
 
 
 def _agreement(basis: Basis) -> pd.DataFrame:

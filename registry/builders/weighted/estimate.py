@@ -101,13 +101,18 @@ class Estimate:
         *,
         rare: np.ndarray | None = None,
         ceiling: pd.Series | None = None,
+        despite_gaps: np.ndarray | bool = False,
     ) -> pd.DataFrame:
-        """Up to `count` genes for each contrast, from among `values` and judged on them, if they are given."""
+        """Up to `count` genes for each contrast, from among `values` and judged on them, if they are given.
+
+        Genes that too few columns have measured are passed over, except those in `despite_gaps`.
+        """
         values = self.values if values is None else values
         rare = priors.is_rare(list(values.columns), self.tree) if rare is None else rare
         rows = self.values.index.get_indexer(values.index)
         evidence = self.evidence.to_numpy()[rows]
         known = np.maximum((evidence > 0).mean(axis=1), (evidence > 0) @ self.usual_rna) >= LEAST_MEASURED
+        known |= despite_gaps
         variance = self._uncertainty[rows[known]]
         return choose_markers(values[known], variance, evidence[known], rare, self.tree, count, ceiling)
 

@@ -118,7 +118,10 @@ def _updated(parent: Parent, selection: Selection, summaries: Summaries, paramet
         parent_vote=FIXED_SCALE if basis.mrna_factors else PARENT_SCALE_VOTE,
     )
     values, at_most = _within_what_the_parent_saw(estimate, parent)
-    found = with_added(estimate.markers(parameters.markers_per_type, at_most), parameters.add_markers, values)
+    # A new type needs markers however few of the others were sorted beside it.
+    of_new_types = values.columns[values.to_numpy().argmax(axis=1)].isin(new)
+    found = estimate.markers(parameters.markers_per_type, at_most, despite_gaps=of_new_types)
+    found = with_added(found, parameters.add_markers, values)
     gained = values.index[values.index.isin(found["gene"]) & ~values.index.isin(basis.values.index)]
     genes = basis.values.index.append(gained)
 

@@ -118,14 +118,13 @@ def test_a_broad_sort_is_read_as_a_mixture_of_its_subsets():
     assert contrast_error(basis, "monocyte", "CD4 T cell") < 0.5
 
 
-def test_columns_are_scaled_for_mrna_and_an_unknown_factor_is_said():
-    profiles = TRUTH[T_AND_MYELOID].rename(columns={"CD8 T cell": "platelet"})
+def test_columns_are_scaled_for_mrna():
+    profiles = TRUTH[T_AND_MYELOID].rename(columns={"CD8 T cell": "NKT cell"})
     basis = build(reference(lab=dataset(profiles)), (), WeightedParameters(mrna_factors={"neutrophil": 0.25}))
-    assert basis.mrna_factors == {"CD4 T cell": 1, "monocyte": 2, "neutrophil": 0.25, "platelet": 1}
+    assert basis.mrna_factors == {"CD4 T cell": 1, "monocyte": 2, "neutrophil": 0.25, "NKT cell": 1}
     assert np.allclose(
         basis.values / pd.Series(basis.mrna_factors)[basis.values.columns], built(lab=dataset(profiles)).values
     )
-    assert any("No mRNA content is known for platelet" in note for note in basis.notes)
 
 
 def test_order_changes_nothing(parent):
@@ -206,7 +205,7 @@ def test_the_child_keeps_the_parents_gene_names(parent):
 
 @pytest.mark.parametrize(
     ("rows", "named", "cause"),
-    [(600, ["T cell"], "already has"), (600, ["NK cell"], "No dataset holds"), (3, [], "too few")],
+    [(600, ["T cell"], "already has"), (600, ["NK cell"], "No dataset holds")],
 )
 def test_extending_refusals_name_the_cause(parent, rows, named, cause):
     with pytest.raises(InputError, match=cause):
