@@ -39,6 +39,9 @@ class Recipe:
     origin: str | None = None
     steps: tuple[Step, ...] = ()
 
+    def has(self, action: str) -> bool:
+        return any(step.action == action for step in self.steps)
+
     def to_document(self) -> dict[str, Any]:
         return {"origin": self.origin, "steps": [asdict(step) for step in self.steps]}
 

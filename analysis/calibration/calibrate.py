@@ -1,21 +1,25 @@
-"""A child matrix scaled for mRNA per cell, with the evidence on whether that helped."""
+"""A child matrix fitted to cytometry or scaled for mRNA per cell, with the evidence on whether that helped."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
-from cellbasis.analysis.calibration.fitted import SETTINGS, FactorModel
+from cellbasis.analysis.calibration.fitted import CytometryModel
 from cellbasis.analysis.calibration.microarray import for_arrays
+from cellbasis.analysis.calibration.mrna_fit import SETTINGS
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.accuracy import keyed, pairs, score_pooled, score_types
 from cellbasis.analysis.evaluation.fingerprints import fingerprint, fitted_on, is_published_abis, was_fitted_on
-from cellbasis.analysis.evaluation.matching import main_types, match
+from cellbasis.analysis.evaluation.matching import broad_types, main_types, match
+from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.correction import Correction, uncorrected
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort, Measured
+from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 from cellbasis.core.results import Settings
@@ -23,6 +27,7 @@ from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 
 BEFORE, AFTER = "before", "after"
+SHOWN_GENES = 20
 
 
 def calibrate(
@@ -43,33 +48,39 @@ def calibrate(
         matched: RNA-seq of the same samples as an array cohort.
         gene_names: Today's symbol for each gene of the matrix that has been renamed.
     """
-    parent = start = replace(_as_chosen(basis, parameters).renamed(gene_names), fitted_on=fitted_on(basis))
+    parent = replace(_as_chosen(basis, parameters).renamed(gene_names), fitted_on=fitted_on(basis))
+    start = uncorrected(parent)
     measured = None if cohort is None else cohort.measured
     notes = []
     if parameters.microarray or matched is not None:
         if cohort is None:
-            raise InputError("The microarray variant needs the array samples. Name them with --cohort.")
+            raise InputError("The microarray variant needs the array samples. Name them with ", Option("cohort"), ".")
         start, note = for_arrays(start, cohort.expression, None if matched is None else matched.expression)
         notes.append(note)
     elif parameters.protocol is None and parameters.factor == "fitted" and _awaits_factors(start, cohort):
         start = replace(start, protocol="abis")
         notes.append("The child follows the abis protocol, and so gives absolute fractions.")
 
-    held_out = {}
+    held_out, correction = {}, None
     if parameters.factor == "fitted":
         if cohort is None or measured is None:
             raise InputError(
-                "Fitted factors need a cohort with measured proportions. Give --cohort (with --measured, if it is a "
-                "file), or choose another --factor."
+                "Fitted factors need a cohort with measured proportions. Give ",
+                Option("cohort"),
+                " (with ",
+                Option("measured"),
+                ", if it is a file), or choose another ",
+                Option("factor"),
+                ".",
             )
-        model = FactorModel.of(start, cohort.expression, measured, tree, parameters)
-        factors, sources = model.fit(model.estimated.index)[0], model.sources()
-        held_out = dict([model.held_out()])
-        notes += model.notes()
-        start = replace(start, fitted_on=tuple(sorted({*start.fitted_on, *fingerprint(cohort)})))
+        model = CytometryModel.of(start, cohort, tree, parameters)
+        fit, held_out = model.fit(model.donors.index), model.held_out()
+        factors, correction, sources = fit.factors, fit.correction, model.mrna.sources()
+        notes += model.notes(fit)
+        child = replace(model.child(fit), fitted_on=tuple(sorted({*start.fitted_on, *fingerprint(cohort)})))
     else:
         factors, sources = _from_sorted_cells(start, parameters, reference, tree, notes)
-    child = scaled(start, factors)
+        child = scaled(start, factors)
     if unknown := [column for column in factors.index if column not in sources]:
         notes.append(
             f"Nothing was measured for {listing(unknown, 8)}, so they keep their place beside the typical cell."
@@ -77,16 +88,19 @@ def calibrate(
 
     table = pd.DataFrame({"factor": factors, "mrna_factor": pd.Series(child.mrna_factors), "from": pd.Series(sources)})
     tables = {"factors": table.reindex(factors.index).rename_axis("cell_type").reset_index()}
+    if correction is not None:
+        tables["factors"]["subset_factor"] = correction.subset_factors[factors.index].to_numpy()
     made = (f"Scaled for mRNA per cell ({parameters.factor} factors).", *notes)
     if cohort is not None and measured is not None:
         matrices = {BEFORE: parent, AFTER: child}
-        stages = {stage: run(cohort.expression, own, SETTINGS).proportions for stage, own in matrices.items()}
+        stages = {stage: run(cohort.expression, matrix, SETTINGS).proportions for stage, matrix in matrices.items()}
         tables |= _accuracy(stages | held_out, child, measured, tree, parameters.relative)
-        notes += _verdict(tables["accuracy"].set_index("stage")["rmse"])
+        if correction is not None and len(correction.genes):
+            tables["genes"] = _leading_genes(correction)
         if was_fitted_on(basis, cohort):
             notes.append("The parent was itself fitted on these samples, so none of these figures is independent.")
     child = replace(child, notes=(*child.notes, *made)).renamed({new: old for old, new in gene_names.items()})
-    return child, Findings("calibration", tables, tuple(notes))
+    return child, Findings("calibration", tables, (headline(Findings("calibration", tables)), *notes))
 
 
 def _as_chosen(basis: Basis, parameters: CalibrationParameters) -> Basis:
@@ -111,12 +125,16 @@ def _from_sorted_cells(
     if is_published_abis(basis) and not basis.mrna_factors:
         raise InputError(
             "The published ABIS matrices are already scaled for mRNA per cell, by factors that they do not state, "
-            f"so {parameters.factor} factors would scale them twice. Use --factor fitted."
+            f"so {parameters.factor} factors would scale them twice. Use ",
+            Option("factor", "fitted"),
+            ".",
         )
     per_cell = parameters.yields
     if parameters.factor != "rna-yield":
         if reference is None:
-            raise InputError(f"{parameters.factor} factors are computed from sorted cells. Name them with --dataset.")
+            raise InputError(
+                f"{parameters.factor} factors are computed from sorted cells. Name them with ", Option("datasets"), "."
+            )
         inverse = sorted_factors.inverse_tmm if parameters.factor == "tmm" else sorted_factors.inverse_housekeeping
         per_cell = sorted_factors.abundance(reference, inverse)
     if sorted_factors.UNIT_CELL not in per_cell:
@@ -126,14 +144,26 @@ def _from_sorted_cells(
     return (wanted / carried).fillna(1.0), sources
 
 
+def _leading_genes(correction: Correction) -> pd.DataFrame:
+    """For each class, the genes whose `weight` is largest: its change in fraction for one SD more of the gene."""
+    weights = correction.genes[correction.members.columns].rename_axis(index="gene", columns="cell_type")
+    table = weights.unstack().rename("weight").sort_values(key=abs, ascending=False).reset_index()
+    return table.groupby("cell_type").head(SHOWN_GENES).sort_values("cell_type", kind="stable", ignore_index=True)
+
+
 def _accuracy(
     stages: dict[str, pd.DataFrame], basis: Basis, measured: Measured, tree: CellTypeTree, relative: bool | None
 ) -> dict[str, pd.DataFrame]:
+    """A correction works on broad classes, so those are what is pooled for a matrix that has one."""
+    scored_types = broad_types if Correction.of(basis) else main_types
     pooled, types, points = [], [], []
     for stage, proportions in stages.items():
         matched = match(proportions, basis.cell_types, measured, tree, relative)
-        if not (main := main_types(matched.columns, tree)):
-            raise InputError("No measured cell type matches the matrix's columns. Name them with --labels.")
+        main = scored_types(matched.columns, tree)
+        if not main:
+            raise InputError(
+                "No measured cell type matches the matrix's columns. Name them with ", Option("labels"), "."
+            )
         key = {"stage": stage}
         pooled.append(key | score_pooled(matched, main, 0))
         types.append(keyed(key, score_types(matched, main, 0)))
@@ -143,10 +173,3 @@ def _accuracy(
         "types": pd.concat(types, ignore_index=True),
         "points": pd.concat(points, ignore_index=True),
     }
-
-
-def _verdict(rmse: pd.Series) -> list[str]:
-    stage = rmse.index[-1]
-    if rmse[stage] < rmse[BEFORE]:
-        return []
-    return [f"Calibration did not help here: RMSE was {rmse[BEFORE]:.3f} before, and is {rmse[stage]:.3f} ({stage})."]

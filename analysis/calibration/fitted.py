@@ -1,174 +1,127 @@
-"""mRNA factors fitted to a cohort's measured proportions, and tested on samples that were left out."""
+"""Fitting a matrix to a cohort's measured proportions, and testing the fit on donors that were left out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.calibration.optimum import fit_fractions, fit_shares
+from cellbasis.analysis.calibration.learning import FEWEST_DONORS, Learner
+from cellbasis.analysis.calibration.mrna_fit import SETTINGS, MrnaFit
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
-from cellbasis.analysis.calibration.scaling import geometric_mean, relatives, scaled
-from cellbasis.analysis.evaluation.agreement import Floats, agreement
-from cellbasis.analysis.evaluation.matching import main_types, match
+from cellbasis.analysis.calibration.scaling import scaled
+from cellbasis.analysis.evaluation.agreement import agreement
+from cellbasis.analysis.evaluation.matching import match, measured_samples
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Expression, Measured
-from cellbasis.core.results import Settings
-from cellbasis.deconv.runner import run
+from cellbasis.core.correction import UNGATED, Correction, log_markers
+from cellbasis.core.donors import donor_column
+from cellbasis.core.errors import listing
+from cellbasis.core.expression import Cohort, Expression
+from cellbasis.deconv.settings import completed
 
-SETTINGS = Settings(permutations=0)
-FEWEST_SAMPLES = 3
 WEAK_R = 0.3
-SAME_ESTIMATE = 1e-3
-MOST_RERUNS = 8
-SMALLEST_GAIN = 0.02
 MOST_LEFT_OUT_SINGLY = 30
 FOLDS = 10
-"""Where every fold has to run the solver again, a larger cohort is left out in this many parts."""
 
 
 @dataclass(frozen=True, eq=False)
-class FactorModel:
-    """What a cohort says about a matrix's factors.
-
+class Fit:
+    """
     Attributes:
-        estimated: Measured samples × columns, from the matrix as it stands.
-        measured: The same samples × measured types that do not overlap.
-        groups: The columns that make up each of those types, and so share a factor.
-        borrowers: For each other column, the measured columns of its broad class.
-        absolute: Whether the estimates are fractions of all cells, rather than shares.
-        relative: Whether the measurements are shares of the measured types.
+        factors: What each column of the matrix is multiplied by.
+        estimates: Of every measured sample, under the factors and the correction.
     """
 
-    basis: Basis
-    expression: Expression
-    estimated: pd.DataFrame
-    measured: pd.DataFrame
-    groups: dict[str, list[str]]
-    borrowers: dict[str, list[str]]
-    absolute: bool
-    relative: bool
-    limit: float
+    factors: pd.Series
+    correction: Correction | None
+    estimates: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class CytometryModel:
+    """
+    Attributes:
+        donors: Each measured sample's donor. A sample with none is its own.
+        learner: None where only the paper's factors are wanted, or the protocol is not `standard`.
+        is_scaled: Whether the matrix is weighted and has mRNA factors already, so that its levels need only a nudge.
+    """
+
+    mrna: MrnaFit
+    donors: pd.Series
+    learner: Learner | None
+    is_scaled: bool
 
     @classmethod
-    def of(
-        cls, basis: Basis, expression: Expression, measured: Measured, tree: CellTypeTree, chosen: CalibrationParameters
-    ) -> Self:
-        result = run(expression, basis, SETTINGS)
-        matched = match(result.proportions.dropna(), basis.cell_types, measured, tree, chosen.relative)
-        enough = [name for name in matched.columns if matched.measured[name].count() >= FEWEST_SAMPLES]
-        groups = {name: matched.columns[name] for name in main_types(enough, tree)}
-        if len(groups) < (1 if result.absolute and not matched.relative else 2):
-            raise InputError(
-                f"Fitting factors takes two measured cell types that match the matrix's columns, in {FEWEST_SAMPLES} "
-                "samples or more. Check the sample names, and name the types in a label map, with --labels."
+    def of(cls, basis: Basis, cohort: Cohort, tree: CellTypeTree, chosen: CalibrationParameters) -> Self:
+        assert cohort.measured is not None
+        expression = measured_samples(cohort).expression
+        mrna = MrnaFit.of(basis, expression, cohort.measured, tree, chosen)
+        donors = _donors(expression)[mrna.estimated.index]
+        if chosen.levels_only or basis.protocol != "standard":
+            return cls(mrna, donors, None, False)
+        matched = match(mrna.estimated, basis.cell_types, cohort.measured, tree, chosen.relative)
+        logs = log_markers(expression, basis.values.index).loc[donors.index]
+        learner = Learner.of(matched, basis.values.columns, logs, donors, tree, chosen.limit)
+        if len(learner.classes) < 2:
+            return cls(mrna, donors, None, False)
+        is_scaled = basis.method == "weighted" and bool(basis.mrna_factors)
+        return cls(mrna, donors, learner if is_scaled else replace(learner, subsets={}), is_scaled)
+
+    def fit(self, samples: pd.Index) -> Fit:
+        """From the measurements of these samples alone."""
+        if self.learner and self.is_scaled:
+            factors = self.learner.class_factors(self.mrna.estimated, samples)
+            estimates = self.mrna.rerun(factors)
+        else:
+            factors, estimates = self.mrna.fit(samples)
+        if self.learner is None or not (self.learner.subsets or self.donors[samples].nunique() >= FEWEST_DONORS):
+            return Fit(factors, None, estimates)
+        correction = self.learner.correction(estimates, samples)
+        return Fit(factors, correction, correction.apply(estimates, self.learner.logs))
+
+    def child(self, fit: Fit) -> Basis:
+        basis = scaled(self.mrna.basis, fit.factors)
+        if fit.correction is None:
+            return basis
+        method = completed(SETTINGS, basis).method
+        return replace(basis, method=method, layers=basis.layers | fit.correction.layers())
+
+    def held_out(self) -> dict[str, pd.DataFrame]:
+        """Under the scheme's name, each sample's estimates from a fit to other donors. Empty with only one donor."""
+        samples, names = self.donors.index, sorted(self.donors.unique())
+        if len(names) < 2:
+            return {}
+        folds = len(names) if len(names) <= MOST_LEFT_OUT_SINGLY else FOLDS
+        parts = [self.donors.isin(names[fold::folds]).to_numpy() for fold in range(folds)]
+        estimates = pd.concat([self.fit(samples[~part]).estimates.loc[samples[part]] for part in parts])
+        scheme = "leave-one-out" if folds == len(names) else f"{folds}-fold"
+        return {scheme: estimates.fillna({UNGATED: 0.0}).loc[samples]}
+
+    def notes(self, fit: Fit) -> list[str]:
+        donors, correction = self.donors.nunique(), fit.correction
+        notes = [f"Fitted to {len(self.donors):,} samples of {donors:,} donor{'s' * (donors > 1)}."]
+        if donors == 1:
+            notes.append("With one donor, nobody can be left out to test the fit.")
+        if correction and len(correction.genes):
+            notes.append(f"Learnt how far to trust each of {len(correction.genes):,} markers on this platform.")
+        elif self.learner and donors < FEWEST_DONORS:
+            notes.append(f"Only levels were fitted: learning which genes to trust takes {FEWEST_DONORS} donors.")
+        elif self.learner:
+            notes.append("Only levels were fitted: weighing genes anew did not clearly help on left-out donors.")
+        if correction and correction.has_ungated:
+            ungated = 100 * fit.estimates[UNGATED].mean()
+            notes.append(
+                f"The gates put {ungated:.0f}% of cells in no type of the matrix. Results call them `{UNGATED}`."
             )
-        truth = matched.measured[list(groups)].dropna(how="all").sort_index()
-        known = {column: name for name, columns in groups.items() for column in columns}
-        return cls(
-            basis,
-            expression,
-            result.proportions.loc[truth.index],
-            truth,
-            groups,
-            relatives(basis, known, tree),
-            result.absolute,
-            matched.relative,
-            chosen.limit,
-        )
+        sums = pd.DataFrame({name: fit.estimates[columns].sum(axis=1) for name, columns in self.mrna.groups.items()})
+        r = {name: agreement(sums[[name]].to_numpy(), self.mrna.measured[[name]].to_numpy())["r"] for name in sums}
+        if weak := [name for name in r if r[name] < WEAK_R]:
+            notes.append(f"The factors of {listing(weak, 8)} are uncertain, since their r is below {WEAK_R}.")
+        return notes
 
-    def fit(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
-        """A factor for each column from the measurements of these samples, and every sample's estimates under them."""
-        if not self.divides:
-            return self._search(samples)
-        factors = self._step(self.estimated, samples)
-        return factors, self._divided(factors)
 
-    def held_out(self) -> tuple[str, pd.DataFrame]:
-        """The scheme's name, and each sample's estimates under factors that were fitted to other samples."""
-        samples = self.estimated.index
-        folds = len(samples) if self.divides or len(samples) <= MOST_LEFT_OUT_SINGLY else FOLDS
-        parts = [samples[fold::folds] for fold in range(folds)]
-        estimates = pd.concat([self.fit(samples.difference(part))[1].loc[part] for part in parts])
-        return "leave-one-out" if folds == len(samples) else f"{folds}-fold", estimates.loc[samples]
-
-    def sources(self) -> dict[str, str]:
-        """The measured types behind each column's factor."""
-        own = {column: name for name, columns in self.groups.items() for column in columns}
-        lent = {column: dict.fromkeys(own[lender] for lender in lenders) for column, lenders in self.borrowers.items()}
-        return own | {column: ", ".join(names) for column, names in lent.items() if names}
-
-    def notes(self) -> list[str]:
-        """Warn of types whose estimates follow their measurements too poorly for a factor to mean much."""
-        sides = zip(self.groups, self._sums(self.estimated).T, self.measured.to_numpy().T, strict=True)
-        weak = [name for name, x, y in sides if agreement(x[:, None], y[:, None])["r"] < WEAK_R]
-        return [f"The factors of {listing(weak, 8)} are uncertain, since their r is below {WEAK_R}."] if weak else []
-
-    @cached_property
-    def divides(self) -> bool:
-        """Whether scaling a column just divides its estimate, as the paper assumes. Under svr and qp it does not."""
-        probe = pd.Series(np.resize([0.4, 1.0, 2.5], self.estimated.shape[1]), self.estimated.columns)
-        return bool((self._rerun(probe) - self._divided(probe)).abs().max(axis=None) < SAME_ESTIMATE)
-
-    @cached_property
-    def _robust_estimates(self) -> pd.DataFrame:
-        """From a solver that does divide, whose factors make a good start."""
-        protocol = "abis" if self.absolute else "standard"
-        estimates = run(self.expression, self.basis, replace(SETTINGS, method="rlm", protocol=protocol)).proportions
-        return estimates.loc[self.estimated.index].fillna(self.estimated)
-
-    def _search(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
-        """Repeat the step through the solver itself, keeping only what lowers the RMSE and halving what does not."""
-        factors, estimates = pd.Series(1.0, self.estimated.columns), self.estimated
-        error, stride = self._error(estimates, samples), 1.0
-        for attempt in range(MOST_RERUNS):
-            trial = factors * self._step(estimates if attempt else self._robust_estimates, samples) ** stride
-            typical = float(trial.median())
-            trial = trial.clip(typical / self.limit, typical * self.limit)
-            rerun = self._rerun(trial)
-            gain = 1 - self._error(rerun, samples) / (error or 1.0)
-            if gain > 0 and error > 0:
-                factors, estimates, error = trial, rerun, error * (1 - gain)
-            if attempt and 0 < gain < SMALLEST_GAIN:
-                break
-            if attempt and gain <= 0:
-                stride /= 2
-        return factors, estimates
-
-    def _step(self, estimates: pd.DataFrame, samples: pd.Index) -> pd.Series:
-        """The paper's factors for these estimates. An unmeasured column follows its class, or the typical cell."""
-        estimates = estimates.loc[samples]
-        fit = fit_fractions if self.absolute and not self.relative else fit_shares
-        own, typical = fit(self._sums(estimates), self.measured.loc[samples].to_numpy(), self.limit)
-        factors = dict.fromkeys(estimates.columns, typical)
-        for factor, columns in zip(own, self.groups.values(), strict=True):
-            factors |= dict.fromkeys(columns, factor)
-        for column, lenders in self.borrowers.items():
-            if lenders:
-                factors[column] = geometric_mean([factors[lender] for lender in lenders])
-        found = pd.Series(factors)
-        if self.absolute and self.relative and (total := (estimates / found).sum(axis=1).mean()) > 0:
-            return found * total  # shares say nothing of the scale, so take the matrix to account for every cell
-        return found
-
-    def _sums(self, estimates: pd.DataFrame) -> Floats:
-        members = np.column_stack([estimates.columns.isin(columns) for columns in self.groups.values()])
-        sums: Floats = estimates.to_numpy() @ members
-        return sums
-
-    def _error(self, estimates: pd.DataFrame, samples: pd.Index) -> float:
-        sums, measured = self._sums(estimates.loc[samples]), self.measured.loc[samples].to_numpy()
-        if self.relative:
-            totals = np.where(np.isfinite(measured), sums, 0).sum(axis=1, keepdims=True)
-            sums = sums * np.nansum(measured, axis=1, keepdims=True) / np.where(totals > 0, totals, np.inf)
-        return float(agreement(sums, measured)["rmse"])
-
-    def _divided(self, factors: pd.Series) -> pd.DataFrame:
-        cells = self.estimated / factors
-        return cells if self.absolute else cells.div(cells.sum(axis=1), axis=0)
-
-    def _rerun(self, factors: pd.Series) -> pd.DataFrame:
-        return run(self.expression, scaled(self.basis, factors), SETTINGS).proportions.loc[self.estimated.index]
+def _donors(expression: Expression) -> pd.Series:
+    sheet = expression.samples
+    alone = pd.Series([f"sample {name}" for name in sheet.index], sheet.index)
+    column = donor_column(sheet.columns)
+    return alone if column is None else ("donor " + sheet[column].astype("str")).fillna(alone)

@@ -1,6 +1,5 @@
 """The search for which cell types to merge, since types with no signal of their own cannot be estimated apart."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -10,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.calibration.fitted import SETTINGS
+from cellbasis.analysis.calibration.mrna_fit import SETTINGS
 from cellbasis.analysis.calibration.parameters import DEFAULT_MIN_R
 from cellbasis.analysis.evaluation.agreement import Floats
 from cellbasis.analysis.evaluation.matching import main_types, makes_up, match
@@ -18,6 +17,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
+from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
@@ -57,7 +57,9 @@ class Search:
     @classmethod
     def of(cls, basis: Basis, cohort: Cohort, tree: CellTypeTree) -> Self:
         if cohort.measured is None:
-            raise InputError("The search needs a cohort with measured proportions. Give them with --measured.")
+            raise InputError(
+                "The search needs a cohort with measured proportions. Give them with ", Option("measured"), "."
+            )
         result = run(cohort.expression, basis, SETTINGS)
         matched = match(result.proportions.dropna(), basis.cell_types, cohort.measured, tree)
         names = main_types(matched.columns, tree)
@@ -65,7 +67,9 @@ class Search:
         if len(names) < 2 or len(measured) < FEWEST_SAMPLES:
             raise InputError(
                 f"The search needs two measured types that match the matrix, in {FEWEST_SAMPLES} samples or more; "
-                f"there are {len(names)} types in {len(measured)} samples. Check the names, or give --labels."
+                f"there are {len(names)} types in {len(measured)} samples. Check the names, or give ",
+                Option("labels"),
+                ".",
             )
         found = result.proportions.mean().clip(lower=1e-6)
         joined = {name: matched.columns[name] for name in names}
@@ -131,7 +135,7 @@ def search_merges(
     best few. The winner's groups then go through the same steps within each lineage. The genes stay as they are.
     """
     if not 0 <= min_r < 1:
-        raise InputError(f"--min-r must be at least 0 and below 1, not {min_r}.")
+        raise InputError(Option("min_r"), f" must be at least 0 and below 1, not {min_r}.")
     search = Search.of(basis, cohort, tree)
     names = list(search.basis.values.columns[: search.measured.shape[1]])
     unmerged: Partition = tuple((place,) for place in range(len(names)))
@@ -186,9 +190,9 @@ def search_merges(
     }
     note = f"These merges were chosen on the {len(search.samples)} samples that score them, so their r is flattered."
     wanted = [name_of(group) for group in sorted(best)]
-    how = "To build these types, give `basis build`: " + shlex.join(p for name in wanted for p in ("--cell-type", name))
-    if not all(name in tree for name in wanted):
-        how = "Some of these merges are no type of the tree. --named-only keeps to those that `basis build` can make."
+    how = Message("Some of these merges are no type of the tree. ", Option("named_only"), " keeps to those that are.")
+    if all(name in tree for name in wanted):
+        how = Message("To make this matrix, name these cell types to ", Verb("basis build"), ".")
     return Findings("merges", tables, (note, how))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
 
 MIN_R = 0.7
 FEWEST_SAMPLES = 4
@@ -41,11 +42,23 @@ def for_arrays(basis: Basis, arrays: Expression, matched: Expression | None) -> 
     common scale, which fitted factors then correct.
     """
     if arrays.unit != "intensity":
-        raise InputError("The microarray variant needs a cohort of array intensities. Check --cohort and --unit.")
+        raise InputError(
+            "The microarray variant needs a cohort of array intensities. Check ",
+            Option("cohort"),
+            " and ",
+            Option("unit"),
+            ".",
+        )
     if matched is not None and matched.unit == "intensity":
-        raise InputError("The --matched cohort must be RNA-seq, but its values are array intensities.")
+        raise InputError("The matched cohort must be RNA-seq, but its values are array intensities.")
     if basis.method == "weighted":
-        raise InputError("A weighted matrix already serves arrays. Calibrate it without --microarray and --matched.")
+        raise InputError(
+            "A weighted matrix already serves arrays. Calibrate it without ",
+            Option("microarray"),
+            " and ",
+            Option("matched"),
+            ".",
+        )
     values = arrays.by_gene("max").values.dropna(axis=1, how="all")
     genes = basis.values.index.intersection(values.dropna().index, sort=False)
     if len(genes) < len(basis.values) / 3:

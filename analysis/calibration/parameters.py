@@ -5,6 +5,7 @@ from math import inf
 from typing import Literal, get_args
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 
 Factor = Literal["fitted", "rna-yield", "tmm", "housekeeping"]
 
@@ -21,6 +22,7 @@ class CalibrationParameters:
         method, protocol: What to fit with, which becomes the child's default. None keeps the parent's.
         relative: Whether the measurements are shares of the measured types only. None: if they sum to 1.
         limit: A fitted factor stays within this multiple of the typical one, either way.
+        levels_only: Whether to fit only a factor for each type, and learn nothing about genes.
     """
 
     factor: Factor = "fitted"
@@ -30,13 +32,19 @@ class CalibrationParameters:
     protocol: str | None = None
     relative: bool | None = None
     limit: float = DEFAULT_LIMIT
+    levels_only: bool = False
 
     def __post_init__(self) -> None:
         if self.factor not in get_args(Factor):
             raise InputError(f"There is no factor {self.factor!r}. Choose from {listing(get_args(Factor))}.")
         if bool(self.yields) != (self.factor == "rna-yield"):
-            raise InputError("--factor rna-yield and --yields go together: a table of `cell_type` and RNA per cell.")
+            raise InputError(
+                Option("factor", "rna-yield"),
+                " and ",
+                Option("yields"),
+                " go together: a table of `cell_type` and RNA per cell.",
+            )
         if bad := [name for name, value in self.yields.items() if not 0 < value < inf]:
             raise InputError(f"RNA yields must be positive numbers, and those of {listing(bad)} are not.")
         if not 1 < self.limit < inf:
-            raise InputError(f"--limit must be a number above 1, not {self.limit}.")
+            raise InputError(Option("limit"), f" must be a number above 1, not {self.limit}.")

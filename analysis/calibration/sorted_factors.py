@@ -12,6 +12,7 @@ from cellbasis.analysis.stats.limma.tmm import tmm_factors
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.reference import Reference
 
 UNIT_CELL = "PBMC"
@@ -25,7 +26,9 @@ def inverse_housekeeping(tpm: pd.DataFrame) -> pd.Series:
     genes = housekeeping_genes(np.log2(tpm * inverse_tmm(tpm) + 1))
     if not len(genes):
         raise InputError(
-            "No gene is high and steady enough in these samples to serve as housekeeping. Use --factor tmm."
+            "No gene is high and steady enough in these samples to serve as housekeeping. Use ",
+            Option("factor", "tmm"),
+            ".",
         )
     return 1 / tpm.loc[genes].median()
 
@@ -53,7 +56,9 @@ def abundance(reference: Reference, per_sample: Callable[[pd.DataFrame], pd.Seri
     if rank < design.shape[1]:
         raise InputError(
             f"Some of the datasets {listing(medians)} share no cell type with the rest, so their factors cannot be "
-            "joined. Name one, or several that share types, with --dataset."
+            "joined. Name one, or several that share types, with ",
+            Option("datasets"),
+            ".",
         )
     return dict(zip(types.columns, np.exp(effects).tolist(), strict=False))
 
@@ -73,7 +78,9 @@ def by_column(basis: Basis, per_cell: Mapping[str, float], tree: CellTypeTree) -
     if len({tuple(found) for found in sources.values()}) < 2:
         raise InputError(
             f"The cell types given ({listing(per_cell)}) match fewer than two of the matrix's. "
-            "Name them in a label map, with --labels."
+            "Name them in a label map, with ",
+            Option("labels"),
+            ".",
         )
     sources |= {
         column: list(dict.fromkeys(name for lender in lenders for name in sources[lender]))

@@ -9,11 +9,12 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.agreement import agreement, mean_of_others, with_intervals
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
-from cellbasis.analysis.evaluation.grid import Cell, Grid, report, require_any
+from cellbasis.analysis.evaluation.grid import Grid, GridRun, report, require_any
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, shares
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 
@@ -76,7 +77,11 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
     """Score each cell of the grid. Within a cohort, pooled figures are over the same types for every matrix."""
     unmeasured = [name for name, cohort in grid.cohorts.items() if cohort.measured is None]
     if unmeasured and len(unmeasured) == len(grid.cohorts):
-        raise InputError(f"Accuracy needs measured proportions, and {listing(unmeasured)} has none. Give --measured.")
+        raise InputError(
+            f"Accuracy needs measured proportions, and {listing(unmeasured)} has none. Give them with ",
+            Option("measured"),
+            ".",
+        )
     notes = [f"Skipped {listing(unmeasured)}: no measured proportions."] if unmeasured else []
     grid = replace(grid, cohorts={name: cohort for name, cohort in grid.cohorts.items() if name not in unmeasured})
     cells, skipped = grid.run()
@@ -94,7 +99,9 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
         if kept:
             matches[cell] = replace(matched, columns=kept)
         else:
-            reason = "No measured cell type matches its columns. Name them in a label map, with --labels."
+            reason = Message(
+                "No measured cell type matches its columns. Name them in a label map, with ", Option("labels"), "."
+            )
             skipped.append(cell.key | {"reason": reason})
     require_any(list(matches), skipped)
 
@@ -132,7 +139,7 @@ def keyed(key: dict[str, str], table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**key)[[*key, *table.columns]]
 
 
-def _between_protocols(cells: list[Cell]) -> pd.DataFrame:
+def _between_protocols(cells: list[GridRun]) -> pd.DataFrame:
     """How alike the estimates are with and without rescaling, as in Vallania's Supplementary Figure 2."""
     rows = []
     for one, other in combinations(cells, 2):

@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import stats
 
 from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
-from cellbasis.analysis.evaluation.grid import Cell, Grid, report, require_any
+from cellbasis.analysis.evaluation.grid import Grid, GridRun, report, require_any
 from cellbasis.analysis.evaluation.matching import column_types, main_types, makes_up
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Findings
 
 SAME_MATRIX, SAME_METHOD, NEITHER = COMPARISONS = ("same matrix", "same method", "both differ")
@@ -23,7 +24,7 @@ def evaluate_concordance(grid: Grid) -> Findings:
     """
     cells, skipped = grid.run()
     types = {name: column_types(b.values.columns, b.cell_types, grid.tree) for name, b in grid.bases.items()}
-    reason = "None of its columns is a known cell type. Name them in a label map, with --labels."
+    reason = Message("None of its columns is a known cell type. Name them in a label map, with ", Option("labels"), ".")
     skipped += [cell.key | {"reason": reason} for cell in cells if not types[cell.basis]]
     cells = [cell for cell in cells if types[cell.basis]]
     require_any(cells, skipped)
@@ -40,7 +41,11 @@ def evaluate_concordance(grid: Grid) -> Findings:
     if not rows:
         raise InputError(
             "Concordance needs two matrices or two methods that run on one cohort and share cell types. "
-            "Repeat --basis or --method."
+            "Give more with ",
+            Option("bases"),
+            " or ",
+            Option("methods"),
+            ".",
         )
     pairs = pd.DataFrame(rows)
     return report("concordance", {"summary": _summary(pairs), "pairs": pairs}, skipped, list(dict.fromkeys(notes)))
@@ -56,12 +61,12 @@ def _shared_types(matrices: list[dict[str, str]], grid: Grid) -> list[str]:
     return main_types(modelled, tree)
 
 
-def _sums(cell: Cell, types: dict[str, str], shared: list[str], grid: Grid) -> np.ndarray:
+def _sums(cell: GridRun, types: dict[str, str], shared: list[str], grid: Grid) -> np.ndarray:
     inside = [[column for column, own in types.items() if grid.tree.covers(name, own)] for name in shared]
     return np.column_stack([cell.result.proportions[columns].sum(axis=1, skipna=False) for columns in inside])
 
 
-def _pair(one: Cell, other: Cell, x: np.ndarray, y: np.ndarray) -> dict[str, object]:
+def _pair(one: GridRun, other: GridRun, x: np.ndarray, y: np.ndarray) -> dict[str, object]:
     kind = SAME_MATRIX if one.basis == other.basis else SAME_METHOD if one.method == other.method else NEITHER
     # A type that one side never finds does not vary, and agrees with nothing.
     own = np.nan_to_num([agreement(x[:, [k]], y[:, [k]])["r"] for k in range(x.shape[1])])

@@ -1,4 +1,4 @@
-"""Run every matrix with every method and protocol on every cohort. A cell that cannot run is reported, not fatal."""
+"""Run every matrix with every method and protocol on every cohort. A run that fails is reported, not fatal."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort
+from cellbasis.core.messages import Message
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings
@@ -21,7 +22,7 @@ KEYS = [*SETUP, "cohort"]
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class GridRun:
     """One run of the grid."""
 
     basis: str
@@ -55,12 +56,12 @@ class Grid:
     progress: Progress = silent
     adapt: bool = False
 
-    def run(self, permutations: int = 0) -> tuple[list[Cell], list[dict[str, str]]]:
-        """The cells that ran, and the key and `reason` of each that did not."""
+    def run(self, permutations: int = 0) -> tuple[list[GridRun], list[dict[str, str]]]:
+        """The runs that finished, and the key and `reason` of each that did not."""
         if not self.cohorts or not self.bases:
-            raise InputError("An evaluation needs a matrix and a cohort. Name them with --basis and --cohort.")
+            raise InputError("An evaluation needs a matrix and a cohort. Name at least one of each.")
         methods, protocols = (dict.fromkeys(names) or (None,) for names in (self.methods, self.protocols))
-        # Settings are checked first, since a mistyped method is no fault of one cell.
+        # Settings are checked first, since a mistyped method is no fault of one run.
         setups = [
             (name, completed(Settings(method, protocol, permutations, self.seed), basis))
             for (name, basis), method, protocol in product(self.bases.items(), methods, protocols)
@@ -71,9 +72,9 @@ class Grid:
             settings = replace(settings, adapt=self.adapt and settings.method == "weighted")
             try:
                 result = run(self.cohorts[cohort].expression, self.bases[name], settings, threads=self.threads)
-                cells.append(Cell(**key, result=result))
+                cells.append(GridRun(**key, result=result))
             except InputError as error:
-                skipped.append(key | {"reason": str(error)})
+                skipped.append(key | {"reason": error.message})
             self.progress("Evaluating", done, len(setups) * len(self.cohorts))
         require_any(cells, skipped)
         return cells, skipped
@@ -82,10 +83,10 @@ class Grid:
 def require_any(cells: Sequence[object], skipped: list[dict[str, str]]) -> None:
     if not cells:
         first = skipped[0]
-        raise InputError(f"Nothing could be evaluated. {first['basis']} on {first['cohort']}: {first['reason']}")
+        raise InputError(f"Nothing could be evaluated. {first['basis']} on {first['cohort']}: ", first["reason"])
 
 
-def fits(cells: Sequence[Cell]) -> pd.DataFrame:
+def fits(cells: Sequence[GridRun]) -> pd.DataFrame:
     """A row for each cell and sample that was fitted, with `fit_r` and `fit_p`."""
     parts = [cell.result.fit[["fit_r", "fit_p"]].reset_index().assign(**cell.key) for cell in cells]
     return pd.concat(parts, ignore_index=True).dropna(subset="fit_r")[[*KEYS, "sample", "fit_r", "fit_p"]]
@@ -95,9 +96,20 @@ def report(kind: str, tables: dict[str, pd.DataFrame], skipped: list[dict[str, s
     """The findings, with a table and notes on the cells that did not run."""
     if not skipped:
         return Findings(kind, tables, tuple(notes))
-    table = pd.DataFrame(skipped)
+    methods: dict[tuple[str, str, str], dict[str, None]] = {}
+    for row in skipped:
+        methods.setdefault((row["basis"], row["cohort"], row["reason"]), {})[row["method"]] = None
     reasons = [
-        f"Skipped {basis} on {cohort} ({listing(rows['method'].unique(), 7)}): {reason}"
-        for (basis, cohort, reason), rows in table.groupby(["basis", "cohort", "reason"], sort=False)
+        Message(f"Skipped {basis} on {cohort} ({listing(names, 7)}). ", reason)
+        for (basis, cohort, reason), names in methods.items()
     ]
+    table = pd.DataFrame([row | {"reason": facts(row["reason"])} for row in skipped])
     return Findings(kind, tables | {"skipped": table}, (*notes, *reasons))
+
+
+def facts(text: str) -> str:
+    """The sentences before the first cure, which are what can be stored."""
+    if not (isinstance(text, Message) and text.cures):
+        return str.__str__(text)
+    lead = "".join(map(str, text.parts[: text.parts.index(text.cures[0])]))
+    return "".join(lead.rpartition(". ")[:2]).strip()

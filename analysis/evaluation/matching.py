@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Measured
+from cellbasis.core.correction import UNGATED
+from cellbasis.core.expression import Cohort, Measured
 
 MAIN_PARTS: dict[str, list[list[str]]] = {
     "blood cell": [["lymphocyte", "myeloid cell"]],
@@ -90,7 +91,24 @@ def match(
     if not (closed and all(any(tree.covers(top, name) for top in tops) for name in whole)):
         observed = shares(observed, tops)
     kept = [name for name in columns if [name] != tops]  # a type's share of itself is always 1
-    return Matched(shares(estimated, tops)[kept], observed[kept], {name: columns[name] for name in kept}, True)
+    total = estimated[tops].sum(axis=1, skipna=False)
+    if UNGATED in proportions and _leave_cells_out(observed, tops, tree):
+        total += proportions.loc[total.index, UNGATED]
+    return Matched(
+        estimated.div(total.where(total > 0), axis=0)[kept],
+        observed[kept],
+        {name: columns[name] for name in kept},
+        True,
+    )
+
+
+def measured_samples(cohort: Cohort) -> Cohort:
+    """The cohort without the samples that have no measurement."""
+    if cohort.measured is None:
+        return cohort
+    samples = cohort.expression.values.columns
+    is_measured = samples.isin(cohort.measured.values.dropna(how="all").index)
+    return cohort if is_measured.all() else Cohort(cohort.expression.select(samples[is_measured]), cohort.measured)
 
 
 def column_types(columns: Iterable[str], cell_types: Mapping[str, str], tree: CellTypeTree) -> dict[str, str]:
@@ -153,9 +171,22 @@ def main_types(names: Iterable[str], tree: CellTypeTree) -> list[str]:
     return [name for name in names if name in found]
 
 
+def broad_types(names: Iterable[str], tree: CellTypeTree) -> list[str]:
+    """Like `main_types`, but subsets give way to their broad class where it is among the names."""
+    names = list(names)
+    subsets = {name for name in names if tree.at_level(name, "broad") in set(names) - {name}}
+    return main_types([name for name in names if name not in subsets], tree)
+
+
 def shares(table: pd.DataFrame, of: list[str]) -> pd.DataFrame:
     total = table[of].sum(axis=1, skipna=False)
     return table.div(total.where(total > 0), axis=0)
+
+
+def _leave_cells_out(measured: pd.DataFrame, tops: list[str], tree: CellTypeTree) -> bool:
+    """Whether the widest gates hold cells that are in none of the broad classes measured within them."""
+    wide, broad = (measured[names].sum(axis=1, skipna=False) for names in (tops, broad_types(measured.columns, tree)))
+    return bool((wide - broad).mean() > SUM_TOLERANCE)
 
 
 def _sum_to_one(table: pd.DataFrame, tolerance: float = SUM_TOLERANCE) -> bool:

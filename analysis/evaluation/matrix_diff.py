@@ -9,14 +9,17 @@ SIDES = ("before", "after")
 
 
 def compare_matrices(before: Basis, after: Basis) -> dict[str, pd.DataFrame]:
-    """A `summary`, then the `cell_types`, the `genes` that came or went, and the `values` that changed."""
+    """A `summary`, then the `cell_types`, the `genes` that came or went, and the `values` that changed.
+
+    A type's median and largest change are over its changed values, and keep their sign.
+    """
     old, new = before.values, after.values
     genes, types = old.index.intersection(new.index), old.columns.intersection(new.columns)
     values = pd.DataFrame({"before": old.loc[genes, types].stack(), "after": new.loc[genes, types].stack()})
     values["log2_change"] = np.log2(values["after"].clip(lower=0) + 1) - np.log2(values["before"].clip(lower=0) + 1)
     values = values.rename_axis(["gene", "cell_type"]).reset_index()
     changed = values[values["before"] != values["after"]].sort_values("log2_change", key=abs, ascending=False)
-    size = values["log2_change"].abs().groupby(values["cell_type"])
+    changes = changed.groupby("cell_type")["log2_change"]
     cell_types = pd.concat(
         [
             _membership(old.columns, new.columns, "cell_type"),
@@ -24,8 +27,8 @@ def compare_matrices(before: Basis, after: Basis) -> dict[str, pd.DataFrame]:
         ],
         ignore_index=True,
     )
-    for statistic in ("median", "max"):
-        cell_types[f"{statistic}_log2_change"] = cell_types["cell_type"].map(size.agg(statistic)).astype(float)
+    for name, statistic in {"median_log2_change": changes.median(), "max_log2_change": changes.first()}.items():
+        cell_types[name] = cell_types["cell_type"].map(statistic.reindex(types, fill_value=0.0)).astype(float)
     summary = {
         side: {
             "genes": len(basis.values),

@@ -12,6 +12,7 @@ from cellbasis.analysis.evaluation.grid import Grid, fits, report
 from cellbasis.analysis.studies.downstream import sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings
 
 SHUFFLES = 999
@@ -40,7 +41,7 @@ def evaluate_platform_bias(grid: Grid) -> Findings:
             outside = own[own["platform"] != platform]
             against_rest.append({"basis": basis, "platform": platform} | _rank_sums(inside, outside))
     if not rows:
-        raise InputError(f"No matrix ran on two platforms. {skipped[0]['reason'] if skipped else ''}".strip())
+        raise InputError("No matrix ran on two platforms. ", *(row["reason"] for row in skipped[:1]))
     if any(row["shuffled"] == "samples" for row in rows):
         notes.append(
             "Too few cohorts share a platform for whole cohorts to be shuffled, so samples were. "
@@ -69,7 +70,9 @@ def _platforms(name: str, expression: Expression) -> pd.Series:
         platforms = sheet_column(expression.samples, "platform").fillna(platforms)
     if platforms.isna().any():
         raise InputError(
-            f"The platform of {name} is not known. Give it with --platform, or in a `platform` column of its sheet."
+            f"The platform of {name} is not known. Give it with ",
+            Option("platforms"),
+            ", or in a `platform` column of its sheet.",
         )
     return platforms
 

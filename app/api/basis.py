@@ -1,115 +1,85 @@
 """`store.basis`: matrices and their versions."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cellbasis.api.handle import Section
-from cellbasis.api.inputs import as_list, basis_names, read_matrix, stored_basis, tree_of
-from cellbasis.api.vocabulary import known_types
-from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import CellbasisError, InputError
-from cellbasis.core.options import Unit
-from cellbasis.core.recipe import Step
+from cellbasis.api.basis_making import BasisMaking
+from cellbasis.api.inputs import basis_names, stored_basis
+from cellbasis.api.maintenance import Change
+from cellbasis.core.basis import NamedBasis
+from cellbasis.core.errors import CellbasisError, ConflictError
+from cellbasis.core.messages import Message, Verb
+from cellbasis.core.options import BUILT_INS
 from cellbasis.core.records import Findings
-from cellbasis.ingest.options import Source
-from cellbasis.output.files import save_table
-from cellbasis.registry.builders import load_builder
+from cellbasis.registry.data import life_cycle
 from cellbasis.registry.store import lab
-from cellbasis.registry.store.names import checked_name
-from cellbasis.registry.versions import bases, building, descriptions, versions
-from cellbasis.registry.versions.lineage import Holdings
+from cellbasis.registry.versions import descriptions, staleness, versions
+from cellbasis.registry.versions.descriptions import VersionDescription
+from cellbasis.registry.versions.lineage import Inventory
 
-Names = str | Sequence[str]
+if TYPE_CHECKING:
+    from cellbasis.analysis.evaluation.versions import VersionComparison
+    from cellbasis.registry.versions.promotion import Promotion
+
 AUTO_REBUILD = "auto-rebuild"
 
 
-class Bases(Section):
-    def import_(
-        self,
-        source: Source,
-        name: str,
-        *,
-        unit: Unit | None = None,
-        protocol: str | None = None,
-        target: "Source | None" = None,
-        labels: Any = None,
-    ) -> dict[str, Any]:
-        """Store a matrix of genes × cell types as the next version of `name`."""
-        checked_name(name, "basis")
-        basis = read_matrix(source, tree_of(self.store), unit=unit, protocol=protocol, target=target, labels=labels)
-        return self._add(name, basis, "import")
+class Bases(BasisMaking):
+    """Basis matrices. A REF is `name` (the promoted version), `name@3`, `name@latest` or `name@alias`."""
 
-    def fetch(self, name: str) -> dict[str, Any]:
-        """Download `immunostates`, `abis-seq` or `abis-microarray`, and store it."""
-        from cellbasis.ingest.fetch.published import fetch_basis
+    _kind = "basis"
 
-        basis = fetch_basis(name, tree_of(self.store))
-        added = self._add(name, basis, "fetch")
-        return added | {"notes": [f"Licence: {basis.licence}", f"Cite: {basis.citation}", *added["notes"]]}
+    def rename(self, old: str, new: str) -> Change:
+        """Give a matrix another name. Its versions, aliases and runs follow.
 
-    def build(
-        self,
-        name: str,
-        builder: str = "immunostates",
-        *,
-        datasets: Names = (),
-        exclude: Names = (),
-        platforms: Names = (),
-        cell_types: Names = (),
-        parameters: Mapping[str, Any] | None = None,
-        batch: str | None = None,
-        genes_from: str | None = None,
-    ) -> dict[str, Any]:
-        """Build the next version of `name` from these datasets, or from all, later ones included.
+        Args:
+            old: Its name.
+            new: A name that is free, and not that of a built-in matrix.
 
-        `genes_from` keeps that version's genes and re-estimates only the values. `batch` is a sample-sheet column, or
-        `dataset`, to correct with ComBat first.
+        Returns:
+            What changed, with the matrices and runs that it touches.
+
+        Example:
+            >>> store.basis.rename("test2", "lab")
         """
-        load_builder(builder)
-        if genes_from and (builder != "immunostates" or cell_types):
-            raise InputError("--genes-from keeps a version's genes and cell types, and needs the immunostates builder.")
-        step = self._step("reestimate" if genes_from else builder, datasets, cell_types, parameters)
-        step = replace(step, exclude=sorted(as_list(exclude)), platforms=as_list(platforms), batch=batch)
-        return self._report(building.build(self.database, name, step, genes_from, self.store.progress))
-
-    def extend(
-        self, ref: str, datasets: Names = (), *, cell_types: Names = (), parameters: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        """Make a child of `ref` that also draws on these datasets. `cell_types` are new columns to add."""
-        step = self._step("extend", datasets, cell_types, parameters)
-        return self._report(building.derive(self.database, ref, step, self.store.progress))
-
-    def calibrate(
-        self,
-        ref: str,
-        cohort: str | None = None,
-        *,
-        datasets: Names = (),
-        matched: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
-    ) -> dict[str, Any]:
-        """Make a child of `ref` that is scaled for mRNA per cell. A new child's record holds the `findings`."""
-        step = replace(self._step("calibrate", datasets, (), parameters), cohort=cohort, matched=matched)
-        outcome = building.derive(self.database, ref, step, self.store.progress)
-        return self._report(outcome) | {"findings": outcome.findings}
-
-    def rebuild(self, name: str) -> dict[str, Any]:
-        """Run the latest version's recipe again if its inputs have changed. The bare name keeps its meaning."""
-        return self._report(building.rebuild(self.database, name, self.store.progress))
+        if new in BUILT_INS and new != old:
+            raise ConflictError(f"{new} is a built-in matrix, which only a promotion changes. Choose another name.")
+        change = super().rename(old, new)
+        if old in BUILT_INS and change.changed:
+            change.notes.append(f"{old} now means the matrix that this release ships.")
+        return change
 
     def status(self) -> pd.DataFrame:
-        """For each matrix: its promoted and latest versions, whether the latest is stale, and why."""
+        """Say which matrices are stale, and why.
+
+        Returns:
+            A row for each matrix in use: its `promoted` and `latest` numbers; whether the promoted version, which
+            runs use, is `stale`, and the `reasons`; the `next_step` (`rebuild`, `promote` or empty); the
+            `latest_reasons`; the `losses` that a rebuild would bring; and the `datasets` concerned.
+
+        Example:
+            >>> store.basis.status().query("stale")
+        """
         with self.database.read() as transaction:
-            return descriptions.status(transaction)
+            return staleness.status(transaction)
 
     def auto_rebuild(self, on: bool | None = None) -> bool:
-        """Whether stale matrices are rebuilt whenever a dataset changes. Give `on` to set it."""
+        """Have stale matrices rebuilt whenever data changes. Nothing is ever promoted unasked.
+
+        Args:
+            on: The new setting, or None to only read it.
+
+        Returns:
+            Whether it is on.
+
+        Example:
+            >>> store.basis.auto_rebuild(True)
+        """
         if on is not None and on != self.auto_rebuild():
             with self.database.write() as transaction:
                 lab.change_setting(transaction, AUTO_REBUILD, on)
@@ -117,85 +87,178 @@ class Bases(Section):
             return bool(lab.setting(transaction, AUTO_REBUILD))
 
     def follow_changes(self) -> Sequence[str]:
-        """Rebuild what is stale if the lab asked for that, and give notes. A failed rebuild undoes nothing else."""
-        stale = self.status().query("stale")["name"]
-        if len(stale) and not self.auto_rebuild():
-            return [f"{name} is stale. Update it with `cellbasis basis rebuild {name}`." for name in stale]
-        notes = []
-        for name in stale:
+        """Rebuild what is stale, if `auto_rebuild` is on. Every change to a dataset or cohort calls this.
+
+        Returns:
+            Notes on what was rebuilt, or on what to do. A failed rebuild undoes nothing else.
+
+        Example:
+            >>> store.basis.follow_changes()
+        """
+        status = self.status()
+        if not (status["next_step"].eq("rebuild").any() and self.auto_rebuild()):
+            return next_steps(status)
+        notes = next_steps(status[status["next_step"] == "promote"])
+        for name in status.loc[status["next_step"] == "rebuild", "name"]:
             try:
-                notes += self.rebuild(name)["notes"]
+                notes += self.rebuild(name).notes
             except CellbasisError as error:
-                notes.append(f"{name} stays stale, because its rebuild failed: {error}")
+                notes.append(Message(f"{name} stays stale, because its rebuild failed: ", error.message))
         return notes
 
+    def compare(self, ref: str, against: str | None = None) -> "VersionComparison":
+        """Score two versions on every stored cohort that has measured proportions. Nothing changes.
+
+        Args:
+            ref: The candidate.
+            against: Any other version. Default: the promoted one or, if that is `ref`, its parent.
+
+        Returns:
+            The accuracy by cohort. The first note is the verdict.
+
+        Example:
+            >>> store.basis.compare("immunostates@2").notes[0]
+        """
+        from cellbasis.registry.versions import promotion
+
+        return promotion.compare(self.database, ref, against, self.store.progress)
+
     def promote(
-        self, ref: str, reason: str = "", *, alias: str = versions.CURRENT, force: bool = False
-    ) -> dict[str, Any]:
-        """Point the bare name, or another alias, at a version. `force` overrides a refusal for lower accuracy."""
+        self, ref: str, reason: str = "", *, alias: str = versions.CURRENT, force: bool = False, dry_run: bool = False
+    ) -> "Promotion":
+        """Make the bare name mean a version, unless `compare` finds it less accurate.
+
+        Args:
+            ref: The version.
+            reason: Why, for the log.
+            alias: Another alias to move instead, such as `paper`. That is never refused.
+            force: Promote it even if it is less accurate.
+            dry_run: Only compare.
+
+        Returns:
+            What moved, and the accuracy by cohort. A refusal is a `RegressionError`, which has that table too.
+
+        Example:
+            >>> store.basis.promote("immunostates@2", "adds the Linsley sorts")
+        """
         from cellbasis.registry.versions.promotion import promote
 
-        done = promote(self.database, ref, alias, reason, force, self.store.progress)
-        pointer = done.version.name + ("" if alias == versions.CURRENT else f"@{alias}")
-        outcome = f"{pointer} {'now' if done.moved else 'already'} means {done.version.ref}."
-        return {
-            "name": done.version.name,
-            "version": done.version.number,
-            "alias": alias,
-            "changed": done.moved,
-            "comparison": done.comparison,
-            "notes": [*filter(None, [done.verdict]), outcome],
-        }
+        return promote(self.database, ref, alias, reason, force=force, dry_run=dry_run, progress=self.store.progress)
 
     def diff(self, before: str, after: str) -> Findings:
-        """Genes, cell types, values and condition number of two versions, and the datasets that differ between them."""
-        with self.database.read() as transaction:
-            sides = [descriptions.Entry.read(transaction, ref) for ref in (before, after)]
-            holdings = Holdings.read(transaction)
-        return descriptions.difference(sides[0], sides[1], holdings)
+        """Say how the contents of two versions differ.
 
-    def show(self, ref: str) -> dict[str, Any]:
-        """A version's recipe, inputs, credits and notes, with the evidence for each marker as `markers`."""
+        Args:
+            before: A version.
+            after: Another.
+
+        Returns:
+            The tables `summary`, `cell_types`, `genes`, `values` and `inputs`. Changes are in log2 of value + 1.
+
+        Example:
+            >>> store.basis.diff("lab@1", "lab@2").tables["genes"]
+        """
         with self.database.read() as transaction:
-            entry = descriptions.Entry.read(transaction, ref)
-        return entry.describe()
+            old, new = (descriptions.Entry.read(transaction, ref) for ref in (before, after))
+            now = Inventory.read(transaction)
+        return descriptions.difference(old, new, now)
+
+    def show(self, ref: str, *, accuracy: bool = True) -> VersionDescription:
+        """Describe a version.
+
+        Args:
+            ref: The version.
+            accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
+
+        Returns:
+            Its recipe, inputs, credits, markers, each dataset's influence, and where its gain came from.
+
+        Example:
+            >>> store.basis.show("lab").influence
+        """
+        with self.database.read() as transaction:
+            shown = descriptions.describe(transaction, ref)
+            start = descriptions.before_extending(transaction, shown.ref)
+        if not (accuracy and start):
+            return shown
+        gain = self.compare(shown.ref, start)
+        return replace(shown, accuracy=gain.comparison, notes=[*shown.notes, *gain.notes])
 
     def load(self, ref: str) -> NamedBasis:
-        """The matrix that `name`, `name@3` or `name@alias` means today."""
+        """Read a version's matrix.
+
+        Args:
+            ref: The version.
+
+        Returns:
+            The matrix as `basis`, with the `name` and `version` that `ref` means today.
+
+        Example:
+            >>> store.basis.load("lab").basis.values
+        """
         return stored_basis(ref, self.store)
 
     def export(self, ref: str, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """A version's values, genes × cell types, also written to `path` if given."""
-        values = self.load(ref).basis.values
-        if path is not None:
-            save_table(values, Path(path))
-        return values
+        """Write a version to a file.
+
+        Args:
+            ref: The version.
+            path: A `.zip` file gets the whole matrix, with its credits and lineage. Any other gets the values alone.
+
+        Returns:
+            The values, genes × cell types. `attrs["notes"]` says if a plain table loses accuracy.
+
+        Example:
+            >>> store.basis.export("lab", "lab.zip")
+        """
+        from cellbasis.api import basis_export
+
+        return basis_export.export(self.load(ref), None if path is None else Path(path), self.store)
 
     def names(self) -> Sequence[str]:
-        """The names that a REF can start with: those stored, the built-in one, and those that can be fetched."""
-        return basis_names(self.store)
+        """List the names that a REF can start with.
+
+        Returns:
+            The built-in matrices, those stored and in use, and those that can be fetched.
+
+        Example:
+            >>> "blood" in store.basis.names()
+        """
+        with self.database.read() as transaction:
+            retired = life_cycle.retired_bases(transaction)
+        return [name for name in basis_names(self.store) if name not in retired]
 
     def list(self, name: str | None = None) -> pd.DataFrame:
-        """Every stored version, or those of one name."""
+        """List the stored versions.
+
+        Args:
+            name: Only this matrix.
+
+        Returns:
+            A row for each version.
+
+        Example:
+            >>> store.basis.list("lab")
+        """
         with self.database.read() as transaction:
             return descriptions.listed(transaction, name)
 
-    def _step(self, action: str, datasets: Names, cell_types: Names, parameters: Mapping[str, Any] | None) -> Step:
-        wanted = known_types(as_list(cell_types), tree_of(self.store))
-        return Step(action, sorted(as_list(datasets)), cell_types=wanted, parameters=dict(parameters or {}))
+    def _follow_changes(self) -> Sequence[str]:
+        return ()  # retiring a matrix makes no other stale
 
-    def _add(self, name: str, basis: Basis, made_by: str) -> dict[str, Any]:
-        from cellbasis.analysis.evaluation.fingerprints import fitted_on
+    def _result(self, change: Change) -> Change:
+        return change
 
-        hashed = bases.HashedBasis.of(replace(basis, fitted_on=fitted_on(basis)))  # so that children inherit it
-        with self.database.write() as transaction:
-            outcome = building.Outcome(*versions.add_given(transaction, name, hashed, made_by))
-        return self._report(outcome)
 
-    def _report(self, outcome: building.Outcome) -> dict[str, Any]:
-        ref, name = outcome.version.ref, outcome.version.name
-        shown = self.show(ref)
-        notes = [*shown["notes"], f"Made {ref}."] if outcome.is_new else [f"{ref} is up to date; nothing changed."]
-        if not shown["promoted"]:
-            notes.append(f"The bare name {name} has not moved. To move it: cellbasis basis promote {shlex.quote(ref)}")
-        return {part: shown[part] for part in descriptions.SUMMARY} | {"changed": outcome.is_new, "notes": notes}
+def next_steps(status: pd.DataFrame) -> list[str]:
+    """What to do about each row of `Bases.status` that calls for something."""
+    notes: list[str] = []
+    for row in status.itertuples():
+        name, latest = str(row.name), f"{row.name}@{row.latest}"
+        if row.next_step == "promote":
+            stale = f"{name} still means the stale {name}@{row.promoted}, and {latest} is up to date. Switch with "
+            notes.append(Message(stale, Verb("basis promote", (latest,)), "."))
+        elif row.next_step == "rebuild":
+            stale = " ".join(filter(None, [f"{name if row.stale else latest} is stale.", str(row.losses)]))
+            notes.append(Message(stale, " Update it with ", Verb("basis rebuild", (name,)), "."))
+    return notes

@@ -1,15 +1,15 @@
-"""The matrices, cohorts and sorted cells that an evaluation or a calibration works on."""
+"""Loading the matrices, cohorts and sorted cells that an evaluation or a calibration works on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
-import numpy as np
-import pandas as pd
-
+from cellbasis.api.evaluate_options import GridKeywords, SortedKeywords
+from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import (
     BasisSource,
+    LabelSource,
     as_basis,
     as_cohort,
     is_stored_cohort,
@@ -21,149 +21,145 @@ from cellbasis.api.inputs import (
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
+from cellbasis.core.keywords import only
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.recipe import Step
 from cellbasis.core.reference import Reference
-from cellbasis.ingest.options import Source
+from cellbasis.deconv.preparation.binding import current_gene_names
+from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.sheets.labels import label_samples, match_columns
 
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
+CohortSource: TypeAlias = "Source | Cohort"
+CohortSources: TypeAlias = "CohortSource | Sequence[CohortSource] | Mapping[str, CohortSource]"
+BasisSources: TypeAlias = "BasisSource | Sequence[BasisSource] | Mapping[str, BasisSource] | None"
 
 
-def several(given: Any) -> list[Any]:
+def to_list(given: object) -> list[Any]:
     """None, one input or a list of them, as a list."""
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
 
 
-def one_each(given: Any, count: int, option: str, of: str) -> list[Any]:
-    """An option that is given once for all inputs, or once for each in their order."""
-    values = several(given) or [None]
-    if len(values) not in (1, count):
-        raise InputError(f"{option} is given {len(values)} times for {count} {of}. Give it once, or once for each.")
-    return values if len(values) == count else values * count
+def load_matrix(source: BasisSource, store: StoreHandle | None, labels: "LabelSource | None") -> NamedBasis:
+    """The label map also places columns that the tree did not know, and for a file it overrules the tree."""
+    named, tree = as_basis(source, store), tree_of(store)
+    known = named.basis.cell_types
+    mapped = match_columns(named.basis.values.columns, tree, label_map_of(labels, tree))
+    map_wins = named.version is None and labels is not None
+    return replace(named, basis=replace(named.basis, cell_types=known | mapped if map_wins else mapped | known))
 
 
-def named(sources: Any, names: Sequence[str]) -> list[str]:
-    """A mapping's keys, or else the usual names. Files that share one go by their paths, and tables are numbered."""
-    if isinstance(sources, Mapping):
-        return [str(name) for name in sources]
-    return [
-        name if names.count(name) == 1 else str(source) if isinstance(source, str | PathLike) else f"{name} {number}"
-        for number, (source, name) in enumerate(zip(several(sources), names, strict=True), start=1)
-    ]
+def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: "LabelSource | None") -> dict[str, Basis]:
+    loaded = [load_matrix(source, store, labels) for source in _inputs(sources)]
+    names = _unique_names(sources, [named.ref for named in loaded])
+    return {name: named.basis for name, named in zip(names, loaded, strict=True)}
 
 
-def load_matrix(source: BasisSource, store: "Store | None", labels: Any) -> NamedBasis:
-    """The label map also places columns that the tree did not know."""
-    found, tree = as_basis(source, store), tree_of(store)
-    mapped = match_columns(found.basis.values.columns, tree, label_map_of(labels, tree))
-    cell_types = found.basis.cell_types | mapped if found.version is None and labels is not None else None
-    return replace(found, basis=replace(found.basis, cell_types=cell_types or mapped | found.basis.cell_types))
-
-
-def load_matrices(sources: Any, store: "Store | None", labels: Any) -> dict[str, Basis]:
-    given = list(sources.values()) if isinstance(sources, Mapping) else several(sources)
-    loaded = [load_matrix(source, store, labels) for source in given]
-    return {name: own.basis for name, own in zip(named(sources, [own.ref for own in loaded]), loaded, strict=True)}
-
-
-def load_cohort(source: "Source | Cohort", store: "Store | None", read: dict[str, Any], **attached: Any) -> Cohort:
+def load_cohort(
+    source: CohortSource,
+    store: StoreHandle | None,
+    options: SortedKeywords,
+    measured: "Source | None" = None,
+    samples: "Source | None" = None,
+) -> Cohort:
     """Read options are for files, so that files and stored cohorts in other units can stand side by side."""
     if isinstance(source, Cohort):
         return source
-    return as_cohort(source, store, **attached, **({} if is_stored_cohort(source, store) else read))
+    read = {} if is_stored_cohort(source, store) else only(ReadKeywords, options)
+    return as_cohort(source, store, measured=measured, samples=samples, labels=options.get("labels"), **read)
 
 
-def load_cohorts(
-    sources: Any,
-    store: "Store | None",
-    *,
-    measured: Any,
-    samples: Any,
-    platforms: Any,
-    labels: Any,
-    read: dict[str, Any],
-) -> dict[str, Cohort]:
-    given = list(sources.values()) if isinstance(sources, Mapping) else several(sources)
-    options = {"--measured": measured, "--samples": samples, "--platform": platforms}
-    each = [one_each(values, len(given), option, "cohorts") for option, values in options.items()]
-    names = named(sources, [name_of(source) for source in given])
+def load_cohorts(sources: CohortSources, store: StoreHandle | None, options: GridKeywords) -> dict[str, Cohort]:
+    given = _inputs(sources)
+    names = _unique_names(sources, [name_of(source) for source in given])
+    attached = [_one_each(options, option, len(given), "cohorts") for option in ("measured", "samples", "platforms")]
     cohorts = {}
-    for name, source, truth, sheet, platform in zip(names, given, *each, strict=True):
-        cohort = load_cohort(source, store, read, measured=truth, samples=sheet, labels=labels)
+    for name, source, measured, sheet, platform in zip(names, given, *attached, strict=True):
+        cohort = load_cohort(source, store, options, measured, sheet)
         cohorts[name] = replace(cohort, expression=with_platform(cohort.expression, platform))
     return cohorts
 
 
-def load_reference(datasets: Any, sheets: Any, store: "Store | None", labels: Any, read: dict[str, Any]) -> Reference:
+def load_reference(store: StoreHandle | None, options: SortedKeywords, read: ReadKeywords | None = None) -> Reference:
     """Stored datasets by name (all of them by default), or files where each has a sample sheet."""
-    datasets, tree = several(datasets), tree_of(store)
-    if not several(sheets):
+    datasets, tree = to_list(options.get("datasets")), tree_of(store)
+    if not to_list(options.get("dataset_samples")):
         if store is None:
-            raise InputError("Sorted cells come from a store, or from --dataset FILE with --dataset-samples SHEET.")
-        return store.dataset.reference([str(name) for name in datasets])
-    names = named(datasets, [name_of(source) for source in datasets])
-    loaded = {}
-    for name, source, sheet in zip(
-        names, datasets, one_each(sheets, len(names), "--dataset-samples", "datasets"), strict=True
-    ):
-        expression = as_cohort(source, samples=sheet, **read).expression
-        loaded[name] = with_platform(label_samples(expression, tree, label_map_of(labels, tree)), None).by_gene()
+            raise InputError(
+                "There is no store to take sorted cells from. Give their files with ",
+                Option("datasets"),
+                " and their sheets with ",
+                Option("dataset_samples"),
+                ".",
+            )
+        from cellbasis.api.datasets import Datasets
+
+        return Datasets(store).reference([str(name) for name in datasets])
+    names = _unique_names(datasets, [name_of(source) for source in datasets])
+    sheets = _one_each(options, "dataset_samples", len(names), "datasets")
+    label_map, loaded = label_map_of(options.get("labels"), tree), {}
+    for name, source, sheet in zip(names, datasets, sheets, strict=True):
+        expression = as_cohort(source, samples=sheet, **(read or {})).expression
+        loaded[name] = with_platform(label_samples(expression, tree, label_map), None).by_gene()
     return Reference(loaded, tree)
 
 
-def gene_names(basis: Basis, cohorts: Sequence[Cohort], read: dict[str, Any]) -> dict[str, str]:
-    """Today's names for the matrix's genes, but for those that every cohort still has under the old one."""
+def gene_names(basis: Basis, cohorts: Sequence[Cohort], read: ReadKeywords) -> dict[str, str]:
     if read.get("exact_genes"):
         return {}
-    renamed = load_gene_table(read.get("gene_table")).current_names(basis.values.index)
-    indexes = [cohort.expression.values.index for cohort in cohorts]
-    return {old: new for old, new in renamed.items() if not (indexes and all(old in index for index in indexes))}
+    tables = [cohort.expression for cohort in cohorts]
+    return current_gene_names(basis, tables, load_gene_table(read.get("gene_table")))
 
 
-def built(reference: Reference, builder: str, parameters: Mapping[str, Any], cell_types: Sequence[str] = ()) -> Basis:
+def built(reference: Reference, builder: str, parameters: Mapping[str, object]) -> Basis:
     """A matrix for this evaluation only. Nothing is stored."""
     from cellbasis.registry.versions.steps import run_step
 
-    step = Step(builder, cell_types=list(cell_types), parameters=dict(parameters))
-    return run_step(step, None, reference.datasets, {}, reference.tree)[0]
+    return run_step(Step(builder, parameters=dict(parameters)), None, reference.datasets, {}, reference.tree)[0]
 
 
 def built_by_platform(
-    reference: Reference, builder: str, parameters: Mapping[str, Any]
+    reference: Reference, builder: str, parameters: Mapping[str, object]
 ) -> tuple[dict[str, Basis], list[str]]:
     """A matrix from each platform's datasets alone, with notes on the platforms that give none."""
     platforms: dict[str, list[str]] = {}
     for name, data in reference.datasets.items():
         platforms.setdefault(data.platform or f"{name} (platform not known)", []).append(name)
     if len(platforms) < 2:
-        raise InputError("--by-platform needs sorted datasets from two platforms or more. Add one with its --platform.")
-    matrices, notes = {}, []
+        raise InputError(Option("by_platform"), " needs sorted datasets from two platforms or more. Add another.")
+    matrices: dict[str, Basis] = {}
+    notes: list[str] = []
     for platform, names in platforms.items():
-        own = replace(reference, datasets={name: reference.datasets[name] for name in names})
+        alone = replace(reference, datasets={name: reference.datasets[name] for name in names})
         try:
-            matrices[f"{builder}, {platform}"] = built(own, builder, parameters)
+            matrices[f"{builder}, {platform}"] = built(alone, builder, parameters)
         except InputError as error:
-            notes.append(f"No matrix could be built from {platform} alone: {error}")
+            notes.append(Message(f"No matrix could be built from {platform} alone. ", error.message))
     return matrices, notes
 
 
-def trimmed(basis: Basis, per_type: int | None, noise_filter: bool) -> Basis:
-    """The matrix without its noisy genes, or with only each type's best markers, or both.
+def _inputs(sources: object) -> list[Any]:
+    return list(sources.values()) if isinstance(sources, Mapping) else to_list(sources)
 
-    Markers are in the builder's order where it left one. Otherwise a gene marks the type where it is highest, and
-    ranks by its ratio to the next.
-    """
-    from cellbasis.registry.builders.abis.ranking import noisy_genes
 
-    values, markers = basis.values, basis.markers
-    if markers is None or not set(values.index) <= set(markers["gene"]):
-        second, first = np.sort(values.to_numpy().clip(min=0) + 1, axis=1)[:, -2:].T
-        order = np.argsort(second / first, kind="stable")
-        markers = pd.DataFrame({"gene": values.index, "cell_type": values.idxmax(axis=1).to_numpy()}).iloc[order]
-    if noise_filter:
-        markers = markers[~markers["gene"].isin(noisy_genes(values))]
-    if per_type is not None:
-        markers = markers.groupby("cell_type").head(per_type)
-    return replace(basis, values=values.loc[markers["gene"].unique()], markers=markers)
+def _one_each(options: Mapping[str, object], option: str, count: int, of: str) -> list[Any]:
+    """An option that is given once for all inputs, or once for each in their order."""
+    values = to_list(options.get(option)) or [None]
+    if len(values) not in (1, count):
+        raise InputError(
+            Option(option), f" is given {len(values)} times for {count} {of}. Give it once, or once for each."
+        )
+    return values if len(values) == count else values * count
+
+
+def _unique_names(sources: object, names: Sequence[str]) -> list[str]:
+    """A mapping's keys, or else the usual names. Files that share one go by their paths, and tables are numbered."""
+    if isinstance(sources, Mapping):
+        return [str(name) for name in sources]
+    unique = []
+    for number, (source, name) in enumerate(zip(to_list(sources), names, strict=True), start=1):
+        longer = str(source) if isinstance(source, str | PathLike) else f"{name} {number}"
+        unique.append(name if names.count(name) == 1 else longer)
+    return unique

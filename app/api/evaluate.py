@@ -1,200 +1,258 @@
-"""The evidence for choosing a matrix. Each function runs a grid of matrices × methods × cohorts.
+"""The evidence for choosing a matrix. Each function runs a grid of matrices × methods × cohorts."""
 
-`cohorts` and `bases` are each one input, a list, or a mapping by name; an input is a stored name, a file or a table.
-Every function also takes these keywords:
-
-- `methods`, `protocols`: one or several. By default, each matrix's own.
-- `measured`, `samples`, `platforms`: one for all cohorts, or one for each in their order.
-- `labels`: a label map for measured types and for columns that the tree does not know.
-- `builder`: also build a matrix now, from `datasets` (files, if `dataset_samples` gives their sheets) with
-  `parameters`. `by_platform` adds one from each platform alone.
-- `target`: quantiles for matrices that have none. `adapt`: the weighted method adapts to each cohort.
-- `seed`, `threads`, `progress`, the read options for files, and `store`, in which the evaluation is then recorded.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, Unpack
 
-import pandas as pd
-
-from cellbasis.analysis.evaluation.grid import Grid
+from cellbasis.analysis.evaluation.grid import Grid, facts
+from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.api import candidates
-from cellbasis.api.candidates import several
+from cellbasis.api.basis_making import DEFAULT_BUILDER
+from cellbasis.api.candidates import BasisSources, CohortSources, to_list
+from cellbasis.api.evaluate_options import GridKeywords
+from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
 from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
+from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import DEFAULT_PERMUTATIONS
-from cellbasis.ingest.options import Source
 from cellbasis.ingest.reading.basis import read_target
-
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
 
 COMPARED_METHODS = ("lm", "nnls", "rlm", "svr")
 
 
+@spelt_out
 def accuracy(
-    cohorts: Any,
-    bases: Any = None,
+    cohorts: CohortSources,
+    bases: BasisSources = None,
     *,
     level: Level | None = None,
     relative: bool | None = None,
     sizes: int | Sequence[int] = (),
     noise_filter: bool = False,
-    **options: Any,
+    store: StoreHandle | None = None,
+    progress: Progress = silent,
+    **options: Unpack[GridKeywords],
 ) -> Findings:
-    """r, concordance, RMSE and bias against measured proportions: by type (`types`) and `pooled`, beside a baseline.
+    """Compare estimates with measured proportions, beside a baseline that ignores expression.
 
-    `sizes` cuts each matrix to so many markers per type, and `noise_filter` scores it with and without Monaco's
-    filters. Several `protocols` compare estimates with and without rescaling. `relative` says whether measurements
-    are shares of the measured types only, which by default they are if they sum to 1.
+    Args:
+        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
+        bases: Matrices, given likewise. Default: the built-in one.
+        level: Score no type finer than this.
+        relative: Whether measurements are shares of the measured types only. Default: if they sum to 1.
+        sizes: Cut each matrix to so many markers a type.
+        noise_filter: Score each matrix with and without Monaco's noisy genes.
+        store: Records the evaluation.
+        progress: Hears of long work.
+
+    Returns:
+        r, concordance, RMSE and bias, as fractions of 1: by type (`types`) and `pooled`, with the `points` behind
+        them. The first note says which matrix did better.
+
+    Example:
+        >>> cellbasis.evaluate.accuracy("counted", ["blood", "lab"], store=store).notes[0]
     """
     from cellbasis.analysis.evaluation.accuracy import evaluate_accuracy
+    from cellbasis.analysis.evaluation.sizes import evaluate_sizes
 
-    sizes = sorted(set(several(sizes)))
+    sizes = sorted(set(to_list(sizes)))
     if sizes and sizes[0] < 1:
-        raise InputError(f"--size is a number of markers per cell type, at least 1, not {sizes[0]}.")
+        raise InputError(Option("sizes"), f" is a number of markers per cell type, at least 1, not {sizes[0]}.")
     if sizes and options.get("builder") == "abis":  # so that it can grow past the size that the builder would choose
         options["parameters"] = {"markers_per_type": 3 * sizes[-1], **(options.get("parameters") or {})}
-    job = _Job.of(cohorts, bases, **options)
-    grid = job.grid
-    variants: dict[str, dict[str, object]] = {}
+    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
     if sizes or noise_filter:
-        matrices = {}
-        for (name, basis), size, filtered in product(grid.bases.items(), sizes or (None,), {False, noise_filter}):
-            label = name + (f", {size} per type" if size else "") + (", filtered" if filtered else "")
-            try:
-                matrices[label] = own = candidates.trimmed(basis, size, filtered)
-                variants[label] = {"matrix": name, "markers_per_type": size, "noise_filter": filtered}
-                variants[label] |= {"genes": len(own.values), "condition_number": own.condition_number}
-            except InputError as error:
-                job.notes.append(f"Skipped {label}: {error}")
-        if not matrices:
-            raise InputError(f"{job.notes[-1]} Give a larger --size.")
-        grid = replace(grid, bases=matrices)
-    findings = evaluate_accuracy(grid, level=level, relative=relative)
-    if variants:
-        pooled = findings.tables["pooled"]
-        traits = pd.DataFrame([variants[label] for label in pooled["basis"]])
-        findings = replace(findings, tables={"sizes": traits.join(pooled.drop(columns="basis"))} | findings.tables)
-    return job.finish(findings, level=level, relative=relative, sizes=sizes, noise_filter=noise_filter)
+        from cellbasis.registry.builders.abis.ranking import noisy_genes
+
+        noisy = noisy_genes if noise_filter else None
+        findings = evaluate_sizes(evaluation.grid, sizes, noisy, level=level, relative=relative)
+    else:
+        findings = evaluate_accuracy(evaluation.grid, level=level, relative=relative)
+    return evaluation.finish(findings, level=level, relative=relative, sizes=sizes, noise_filter=noise_filter)
 
 
-def platform_bias(cohorts: Any, bases: Any = None, **options: Any) -> Findings:
-    """For each matrix, how much its goodness of fit differs between platforms: the MAD, and its test."""
+@spelt_out
+def platform_bias(
+    cohorts: CohortSources,
+    bases: BasisSources = None,
+    *,
+    store: StoreHandle | None = None,
+    progress: Progress = silent,
+    **options: Unpack[GridKeywords],
+) -> Findings:
+    """Test whether a matrix fits some platforms better than others.
+
+    Args:
+        cohorts: Stored names, files or tables from two platforms or more: a list, or a mapping by name.
+        bases: One matrix, a list, or a mapping by name. Default: the built-in one.
+        store: Records the evaluation.
+        progress: Hears of long work.
+
+    Returns:
+        For each matrix, the median absolute deviation of its fit between platforms, and its test (`mad`).
+
+    Example:
+        >>> cellbasis.evaluate.platform_bias(["a.tsv", "b.tsv"], platforms=["GPL570", "GPL10558"]).table
+    """
     from cellbasis.analysis.evaluation.platform_bias import evaluate_platform_bias
 
-    job = _Job.of(cohorts, bases, **options)
-    return job.finish(evaluate_platform_bias(job.grid))
+    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
+    return evaluation.finish(evaluate_platform_bias(evaluation.grid))
 
 
+@spelt_out
 def disease_bias(
-    cohorts: Any,
-    bases: Any = None,
+    cohorts: CohortSources,
+    bases: BasisSources = None,
     *,
     tissue_column: str = "tissue",
     disease_column: str = "disease",
     blood: str | Sequence[str] = (),
     healthy: str | Sequence[str] = (),
     permutations: int = DEFAULT_PERMUTATIONS,
-    **options: Any,
+    store: StoreHandle | None = None,
+    progress: Progress = silent,
+    **options: Unpack[GridKeywords],
 ) -> Findings:
-    """How well the fit's p-value tells blood from solid tissue, in healthy and in diseased samples.
+    """Test whether a matrix tells blood from solid tissue as well in disease as in health.
 
-    `blood` and `healthy` are the values of the two sheet columns that mean so, if they are not the usual words.
+    Args:
+        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
+        bases: Matrices, given likewise. Default: the built-in one.
+        tissue_column: The sheets' column of tissues.
+        disease_column: The sheets' column of diseases.
+        blood: The tissues that are blood, if they are not the usual words.
+        healthy: The values that mean no disease, likewise.
+        permutations: How many shuffled samples each fit is tested against.
+        store: Records the evaluation.
+        progress: Hears of long work.
+
+    Returns:
+        The `auroc` with which the fit's p-value finds blood, for healthy and diseased samples apart.
+
+    Example:
+        >>> cellbasis.evaluate.disease_bias(["sepsis", "skin"], store=store).table
     """
-    from cellbasis.analysis.evaluation.disease_bias import Annotation, evaluate_disease_bias
+    from cellbasis.analysis.evaluation.disease_bias import SheetMeaning, evaluate_disease_bias
 
-    annotation = Annotation(tissue_column, disease_column, several(blood), several(healthy))
-    job = _Job.of(cohorts, bases, **options)
-    findings = evaluate_disease_bias(job.grid, annotation, permutations)
-    return job.finish(findings, permutations=permutations, **asdict(annotation))
+    meaning = SheetMeaning(tissue_column, disease_column, to_list(blood), to_list(healthy))
+    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
+    findings = evaluate_disease_bias(evaluation.grid, meaning, permutations)
+    return evaluation.finish(findings, permutations=permutations, **asdict(meaning))
 
 
-def concordance(cohorts: Any, bases: Any = None, **options: Any) -> Findings:
-    """How alike estimates are when they share a matrix, a method, or neither. Methods default to lm, nnls, rlm, svr."""
+@spelt_out
+def concordance(
+    cohorts: CohortSources,
+    bases: BasisSources = None,
+    *,
+    store: StoreHandle | None = None,
+    progress: Progress = silent,
+    **options: Unpack[GridKeywords],
+) -> Findings:
+    """Say which changes the estimates more, the matrix or the method. Methods default to lm, nnls, rlm and svr.
+
+    Args:
+        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
+        bases: Matrices, given likewise. Default: the built-in one.
+        store: Records the evaluation.
+        progress: Hears of long work.
+
+    Returns:
+        The r between estimates that share a matrix, a method or neither: a `summary`, and all `pairs`.
+
+    Example:
+        >>> cellbasis.evaluate.concordance("bulk.tsv", ["blood", "immunostates"]).notes[0]
+    """
     from cellbasis.analysis.evaluation.concordance import evaluate_concordance
 
     options["methods"] = options.get("methods") or COMPARED_METHODS
-    job = _Job.of(cohorts, bases, **options)
-    return job.finish(evaluate_concordance(job.grid))
+    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
+    return evaluation.finish(evaluate_concordance(evaluation.grid))
 
 
-def recorded(findings: Findings, settings: dict[str, Any], store: "Store | None") -> Findings:
-    """The findings, put on record if there is a store. Their main table's `attrs` then hold the `evaluation_id`."""
+def recorded(findings: Findings, settings: dict[str, Any], store: StoreHandle | None) -> Findings:
+    """The findings under their headline, on record if there is a store. Their table's `attrs` then hold the id."""
+    notes = tuple(dict.fromkeys([headline(findings), *findings.notes]))
     if store is None:
-        return replace(findings, notes=(*findings.notes, "The evaluation was not recorded: there is no store."))
-    findings.table.attrs["evaluation_id"] = number = store.evaluations.record(findings, settings)
-    return replace(findings, notes=(*findings.notes, f"Recorded as evaluation {number}."))
+        return replace(findings, notes=(*notes, "The evaluation was not recorded: there is no store."))
+    from cellbasis.api.evaluations import Evaluations
+
+    number = Evaluations(store).record(replace(findings, notes=tuple(filter(None, map(facts, notes)))), settings)
+    findings.table.attrs["evaluation_id"] = number
+    return replace(findings, notes=(*notes, f"Recorded as evaluation {number}."))
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Evaluation:
+    """A grid with its inputs loaded, and what the record needs to know of them."""
+
     grid: Grid
-    store: "Store | None"
+    store: StoreHandle | None
     matrix_hashes: dict[str, str]
+    datasets: list[str]
     notes: list[str]
 
-    @staticmethod
+    @classmethod
     def of(
-        cohorts: Any,
-        bases: Any,
-        *,
-        methods: str | Sequence[str] = (),
-        protocols: str | Sequence[str] = (),
-        measured: Any = None,
-        samples: Any = None,
-        platforms: Any = None,
-        labels: Any = None,
-        builder: str | None = None,
-        by_platform: bool = False,
-        datasets: Any = None,
-        dataset_samples: Any = None,
-        parameters: Mapping[str, Any] | None = None,
-        target: "Source | None" = None,
-        adapt: bool = False,
-        seed: int = 0,
-        threads: int | None = None,
-        store: "Store | None" = None,
-        progress: Progress = silent,
-        **read: Any,
-    ) -> "_Job":
-        if builder is None and (by_platform or several(datasets)):
-            builder = "immunostates"
-        matrices = candidates.load_matrices(bases if several(bases) or builder else BUILT_IN, store, labels)
+        cls,
+        cohorts: CohortSources,
+        bases: BasisSources,
+        store: StoreHandle | None,
+        progress: Progress,
+        options: GridKeywords,
+    ) -> Self:
+        builder = options.get("builder")
+        if builder is None and (options.get("by_platform") or to_list(options.get("datasets"))):
+            builder = DEFAULT_BUILDER
+        wanted = bases if to_list(bases) or builder else BUILT_IN
+        matrices = candidates.load_matrices(wanted, store, options.get("labels"))
+        target = options.get("target")
         if target is not None:
             quantiles = read_target(target)
-            matrices = {name: replace(own, target=own.target or quantiles) for name, own in matrices.items()}
-        attached = {"measured": measured, "samples": samples, "platforms": platforms}
-        loaded = candidates.load_cohorts(cohorts, store, labels=labels, read=read, **attached)
-        notes = [f"{name}: {note}" for name, cohort in loaded.items() for note in cohort.expression.notes]
+            matrices = {name: replace(basis, target=basis.target or quantiles) for name, basis in matrices.items()}
+        loaded = candidates.load_cohorts(cohorts, store, options)
+        notes = [f"{name}: {facts(note)}" for name, cohort in loaded.items() for note in cohort.expression.notes]
+        datasets = []
         if builder is not None:
-            reference = candidates.load_reference(datasets, dataset_samples, store, labels, {})
-            matrices[f"{builder}, all platforms"] = candidates.built(reference, builder, parameters or {})
-            if by_platform:
-                alone, failures = candidates.built_by_platform(reference, builder, parameters or {})
+            reference, parameters = candidates.load_reference(store, options), options.get("parameters") or {}
+            datasets = list(reference.datasets)
+            matrices[f"{builder}, all platforms"] = candidates.built(reference, builder, parameters)
+            if options.get("by_platform"):
+                alone, failures = candidates.built_by_platform(reference, builder, parameters)
                 matrices, notes = matrices | alone, notes + failures
-        hashes = {name: basis.content_hash for name, basis in matrices.items()}
-        everyone = list(loaded.values())
-        matrices = {name: own.renamed(candidates.gene_names(own, everyone, read)) for name, own in matrices.items()}
+        renamed = {
+            name: basis.renamed(candidates.gene_names(basis, list(loaded.values()), options))
+            for name, basis in matrices.items()
+        }
         grid = Grid(
-            matrices, loaded, several(methods), several(protocols), tree_of(store), seed, threads, progress, adapt
+            renamed,
+            loaded,
+            methods=to_list(options.get("methods")),
+            protocols=to_list(options.get("protocols")),
+            tree=tree_of(store),
+            seed=options.get("seed", 0),
+            threads=options.get("threads"),
+            progress=progress,
+            adapt=options.get("adapt", False),
         )
-        return _Job(grid, store, hashes, notes)
+        return cls(grid, store, {name: basis.content_hash for name, basis in matrices.items()}, datasets, notes)
 
-    def finish(self, findings: Findings, **own: Any) -> Findings:
+    def finish(self, findings: Findings, **chosen: object) -> Findings:
         grid = self.grid
+        cohorts = grid.cohorts if self.store else {}
         settings = {
             "bases": self.matrix_hashes,
-            "cohorts": {name: self.store and hash_matrix(own.expression.values) for name, own in grid.cohorts.items()},
+            "cohorts": {name: hash_matrix(cohort.expression.values) for name, cohort in cohorts.items()},
+            "datasets": self.datasets,
             "methods": grid.methods,
             "protocols": grid.protocols,
             "adapt": grid.adapt,
             "seed": grid.seed,
         }
-        return recorded(replace(findings, notes=(*self.notes, *findings.notes)), settings | own, self.store)
+        return recorded(replace(findings, notes=(*findings.notes, *self.notes)), settings | chosen, self.store)

@@ -1,7 +1,7 @@
 """Turning what callers pass (paths, tables and stored names) into core types."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -13,7 +13,8 @@ from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
-from cellbasis.core.options import BUILT_IN, PUBLISHED, Unit
+from cellbasis.core.messages import Option
+from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
@@ -21,6 +22,9 @@ from cellbasis.registry.versions.supplied import supplied
 
 BasisSource: TypeAlias = "Source | Basis"
 """A REF such as `name`, `name@3` or `name@alias`, a file, a DataFrame of genes × cell types, or a `Basis`."""
+
+LabelSource: TypeAlias = "Source | Mapping[str, str | None]"
+"""A label map: a file or table with the columns `label` and `cell_type`, or a mapping. `-` sets a label aside."""
 
 EXACT_GENES = "as typed"
 
@@ -43,7 +47,7 @@ def tree_of(store: StoreHandle | None) -> CellTypeTree:
         return lab.tree(transaction)
 
 
-def label_map_of(labels: Any, tree: CellTypeTree) -> dict[str, str | None] | None:
+def label_map_of(labels: "LabelSource | None", tree: CellTypeTree) -> dict[str, str | None] | None:
     from cellbasis.ingest.sheets.labels import read_label_map
 
     return None if labels is None else read_label_map(labels, tree)
@@ -56,11 +60,11 @@ def as_basis(source: BasisSource, store: StoreHandle | None = None) -> NamedBasi
         name, at, _ = source.partition("@")
         if _is_name(source, name, basis_names(store)):
             if store:
-                return stored_basis(source, store)
+                return _in_use(source, store)
             if not at and (basis := supplied(name, CellTypeTree.builtin())):
                 return NamedBasis(name, None, basis)
             raise NotFoundError(f"There is no basis file {source!r}, and no store to look that name up in.")
-    return NamedBasis(name_of(source), None, read_matrix(source, tree_of(store)))
+    return read_named_matrix(source, store)
 
 
 def basis_warnings(named: NamedBasis, store: StoreHandle | None) -> tuple[str, ...]:
@@ -76,11 +80,11 @@ def basis_warnings(named: NamedBasis, store: StoreHandle | None) -> tuple[str, .
 def basis_names(store: StoreHandle | None) -> list[str]:
     """The names that a REF can start with: the built-in ones, those stored, and those that can be fetched."""
     if store is None:
-        return [BUILT_IN, *PUBLISHED]
+        return [*BUILT_INS, *PUBLISHED]
     from cellbasis.registry.versions import versions
 
     with store.database.read() as transaction:
-        return as_list([BUILT_IN, *versions.names(transaction), *PUBLISHED])
+        return as_list([*BUILT_INS, *versions.names(transaction), *PUBLISHED])
 
 
 def stored_basis(ref: str, store: StoreHandle) -> NamedBasis:
@@ -90,6 +94,55 @@ def stored_basis(ref: str, store: StoreHandle) -> NamedBasis:
         return versions.load(transaction, ref)
 
 
+def _in_use(ref: str, store: StoreHandle) -> NamedBasis:
+    """A retired matrix's bare name means nothing, but its versions can still be named, as to repeat a paper."""
+    from cellbasis.registry.versions import versions
+
+    with store.database.read() as transaction:
+        versions.require_in_use(transaction, ref)
+        return versions.load(transaction, ref)
+
+
+def read_named_matrix(
+    source: Source,
+    store: StoreHandle | None,
+    *,
+    unit: Unit | None = None,
+    protocol: str | None = None,
+    target: "Source | None" = None,
+    labels: "LabelSource | None" = None,
+) -> NamedBasis:
+    """A matrix from a zip file or a table. A table that is a copy of a matrix known here gets that matrix's weights."""
+    from cellbasis.registry.versions import matrix_file, plain_tables
+
+    name, tree = name_of(source), tree_of(store)
+    is_described = protocol is not None or target is not None or labels is not None
+    if isinstance(source, str | os.PathLike) and matrix_file.is_matrix_file(Path(source)):
+        basis = matrix_file.read(Path(source))
+        if is_described or unit not in (None, basis.unit):
+            raise InputError(f"{name} states its own unit, protocol and cell types. Leave those options out.")
+        return NamedBasis(name, None, basis)
+    basis = read_matrix(source, tree, unit=unit, protocol=protocol, target=target, labels=labels)
+    original = None if is_described else _original_of(basis.values, tree, store)
+    if original is None or unit not in (None, original.basis.unit):
+        return NamedBasis(name, None, basis, tuple(plain_tables.bulk_warning(name, basis)))
+    note = f"{name} has the values of {original.ref}, so it was given that matrix's weights, method and credits."
+    return NamedBasis(name, None, original.basis, (note,))
+
+
+def _original_of(values: pd.DataFrame, tree: CellTypeTree, store: StoreHandle | None) -> NamedBasis | None:
+    from cellbasis.registry.versions import plain_tables
+
+    if store:
+        from cellbasis.registry.versions import versions
+
+        with store.database.read() as transaction:
+            stored = versions.shaped_like(transaction, values)
+        if original := plain_tables.original_among(stored, values):
+            return original
+    return plain_tables.built_in_original(values, tree)
+
+
 def read_matrix(
     source: Source,
     tree: CellTypeTree,
@@ -97,7 +150,7 @@ def read_matrix(
     unit: Unit | None = None,
     protocol: str | None = None,
     target: "Source | None" = None,
-    labels: Any = None,
+    labels: "LabelSource | None" = None,
 ) -> Basis:
     """A basis from a file or table, with its columns placed in the tree and a published matrix known for what it is."""
     from cellbasis.ingest.fetch.published import recognise
@@ -115,7 +168,7 @@ def as_cohort(
     *,
     samples: "Source | None" = None,
     measured: "Source | None" = None,
-    labels: Any = None,
+    labels: "LabelSource | None" = None,
     **read: Unpack[ReadKeywords],
 ) -> Cohort:
     """A stored cohort, or one read now. A sheet or measurements given here join either kind."""
@@ -123,7 +176,9 @@ def as_cohort(
     if store and is_stored_cohort(source, store):
         cohort = stored_cohort(str(source), store)
         if options.unit not in (None, cohort.expression.unit) and cohort.expression.unit is not None:
-            raise InputError(f"The cohort {source} is stored in {cohort.expression.unit}. Leave out --unit.")
+            raise InputError(
+                f"The cohort {source} is stored in {cohort.expression.unit}. Leave out ", Option("unit"), "."
+            )
         cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
     else:
         cohort = Cohort(read_expression(source, options))
@@ -164,7 +219,7 @@ def with_platform(expression: Expression, platform: str | None) -> Expression:
     return replace(expression, platform=platform or expression.platform or in_sheet or None)
 
 
-def gene_table_hash(read: dict[str, Any]) -> str:
+def gene_table_hash(read: Mapping[str, Any]) -> str:
     """What named the genes of a table that was read with these options."""
     return EXACT_GENES if read.get("exact_genes") else load_gene_table(read.get("gene_table")).content_hash
 

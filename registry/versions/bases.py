@@ -1,12 +1,14 @@
 """Basis matrices in the store, each distinct one once. Versions and runs point at them."""
 
 import json
+import threading
 from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
+from cachetools import LRUCache, cached
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_to_document
@@ -15,7 +17,6 @@ from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import bases
 
 REMEMBERED = 16
-_PARSED: dict[str, Basis] = {}
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class HashedBasis:
 
 
 def save(transaction: Transaction, hashed: HashedBasis) -> int:
-    if held := transaction.first(sa.select(bases.c.id).filter_by(document_hash=hashed.document_hash)):
-        return int(held["id"])
+    if stored := transaction.first(sa.select(bases.c.id).filter_by(document_hash=hashed.document_hash)):
+        return int(stored["id"])
     details = hashed.basis.to_document()
     values = details.pop("values")
     row = {
@@ -56,11 +57,22 @@ def save(transaction: Transaction, hashed: HashedBasis) -> int:
 def load(transaction: Transaction, number: int) -> Basis:
     """`read`, remembered by hash, since parsing a large matrix keeps others waiting for the store."""
     digest = transaction.scalars(sa.select(bases.c.document_hash).filter_by(id=number))[0]
-    basis = _PARSED.pop(digest, None) or read(transaction, number)
-    _PARSED[digest] = basis
-    for oldest in list(_PARSED)[:-REMEMBERED]:
-        _PARSED.pop(oldest, None)
-    return replace(basis)  # a copy, so that no caller can change the remembered values
+    return replace(_remembered(digest, transaction, number))  # a copy, so that no caller can change its values
+
+
+@cached(LRUCache(REMEMBERED), key=lambda digest, *_: digest, lock=threading.Lock())
+def _remembered(digest: str, transaction: Transaction, number: int) -> Basis:
+    return read(transaction, number)
+
+
+def columns(transaction: Transaction, number: int) -> list[str]:
+    return list(transaction.scalars(sa.select(bases.c.cell_types).filter_by(id=number))[0])
+
+
+def shaped_like(transaction: Transaction, values: pd.DataFrame) -> set[int]:
+    """The matrices that have these columns and as many genes."""
+    rows = transaction.rows(sa.select(bases.c.id, bases.c.cell_types).where(sa.func.len(bases.c.genes) == len(values)))
+    return {row["id"] for row in rows if set(row["cell_types"]) == set(values.columns)}
 
 
 def read(transaction: Transaction, number: int) -> Basis:

@@ -3,172 +3,219 @@
 from dataclasses import asdict, dataclass, replace
 
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import ConflictError, InputError, listing
+from cellbasis.core.correction import Correction, uncorrected
+from cellbasis.core.expression import Cohort
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.hashing import hash_document
+from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.progress import Progress
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.core.records import Findings
 from cellbasis.registry.data import cohorts, snapshots
+from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.names import checked_name
-from cellbasis.registry.versions import bases, steps, versions
-from cellbasis.registry.versions.lineage import Holdings
+from cellbasis.registry.versions import bases, lineage, losses, recipes, staleness, steps, versions
+from cellbasis.registry.versions.lineage import Inventory
+from cellbasis.registry.versions.staleness import Staleness
 from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion, Inputs
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The version asked for. `is_new` is False if the latest one already had this recipe and these inputs."""
+class Built:
+    """The version asked for.
+
+    Attributes:
+        is_new: False if the latest version already had this recipe and these inputs.
+        losses: What it lacks that the version before it had.
+    """
 
     version: BasisVersion
     is_new: bool
     findings: Findings | None = None
+    losses: tuple[str, ...] = ()
 
 
-def build(database: Database, name: str, step: Step, template: str | None, progress: Progress) -> Outcome:
+@dataclass(frozen=True)
+class _Plan:
+    """
+    Attributes:
+        start: The matrix that `first_step` works on.
+        replaces: The version that this one is to take the place of.
+        is_rebuild: Whether the recipe is that of `replaces`, which is then the parent.
+    """
+
+    name: str
+    recipe: Recipe
+    inputs: Inputs
+    now: Inventory
+    start: NamedBasis | None
+    first_step: int = 0
+    replaces: BasisVersion | None = None
+    is_rebuild: bool = False
+
+
+def build(database: Database, name: str, step: Step, template: str | None, force: bool, progress: Progress) -> Built:
     """A version from sorted cells alone, or with the genes of the version `template`."""
     checked_name(name, "basis")
     with database.read() as transaction:
-        holdings = Holdings.read(transaction)
+        versions.require_in_use(transaction, name)
+        now, earlier = Inventory.read(transaction), versions.history(transaction, name)
         origin = versions.load(transaction, template) if template else None
-    _refuse_retired(step, holdings)
+    recipes.require_in_use(step, now)
     recipe = Recipe(origin.ref if origin else None, (steps.with_defaults(step, origin.basis if origin else None),))
-    return _make(database, name, recipe, holdings.inputs(recipe), holdings, origin, 0, progress)
+    inputs = now.inputs(recipe)
+    if not force:
+        is_free = not earlier and name not in (*BUILT_INS, *PUBLISHED)
+        recipes.require_related(name, recipe, inputs, None if is_free else earlier)
+    return _make(
+        database, _Plan(name, recipe, inputs, now, origin, replaces=earlier[-1] if earlier else None), progress
+    )
 
 
-def derive(database: Database, ref: str, step: Step, progress: Progress) -> Outcome:
+def derive(database: Database, ref: str, step: Step, progress: Progress) -> Built:
     """A child of `ref` by one more step. The parent's matrix is used as it is, even if it is stale."""
     with database.read() as transaction:
-        holdings, parent = Holdings.read(transaction), versions.load(transaction, ref)
-        held = next((v for v in versions.history(transaction, parent.name) if v.number == parent.version), None)
-    _refuse_retired(step, holdings)
-    earlier, inputs = (held.recipe, held.inputs) if held and held.recipe.steps else (Recipe(parent.ref), [])
+        now, parent = Inventory.read(transaction), versions.load(transaction, ref)
+        versions.require_in_use(transaction, parent.name)
+        record = versions.find(transaction, parent.ref)
+    recipes.require_in_use(step, now)
+    earlier, inputs = (record.recipe, record.inputs) if record and record.recipe.steps else (Recipe(parent.ref), [])
     step = steps.with_defaults(step, parent.basis)
     if step.action == "extend":
-        step = _for_unused_datasets(step, parent.ref, earlier, inputs, holdings)
+        step = recipes.for_unused_datasets(step, parent.ref, earlier, inputs, now)
     recipe, first = Recipe(earlier.origin, (*earlier.steps, step)), len(earlier.steps)
-    inputs = inputs + [used for used in holdings.inputs(recipe) if used["step"] == first]
-    return _make(database, parent.name, recipe, inputs, holdings, parent, first, progress)
+    inputs = inputs + [used for used in now.inputs(recipe) if used["step"] == first]
+    return _make(database, _Plan(parent.name, recipe, inputs, now, parent, first), progress)
 
 
-def rebuild(database: Database, name: str, progress: Progress) -> Outcome:
-    """Run the latest version's recipe on today's data."""
-    if "@" in name:
-        raise InputError("A rebuild follows the latest version's recipe. Give the matrix's name alone.")
+def rebuild(database: Database, ref: str, progress: Progress) -> Built:
+    """Run a version's recipe on today's data and today's built-in matrix. A bare name means the latest version."""
     with database.read() as transaction:
-        holdings, latest = Holdings.read(transaction), versions.resolve(transaction, f"{name}@{versions.LATEST}")
-        origin = versions.load(transaction, latest.recipe.origin) if latest.recipe.origin else None
-    if not reasons_stale(latest, holdings):
-        return Outcome(latest, False)
-    if latest.made_by == "built-in":
-        shipped = bases.HashedBasis.of(built_in())
-        with database.write() as transaction:
-            return Outcome(*versions.add_given(transaction, name, shipped, "built-in"))
-    inputs = holdings.inputs(latest.recipe)
-    return _make(database, name, latest.recipe, inputs, holdings, origin, 0, progress, follows=latest.ref)
-
-
-def reasons_stale(version: BasisVersion, holdings: Holdings) -> list[str]:
-    """Decided from inputs, since a builder's floats vary with the machine."""
-    if version.made_by == "built-in" and version.content_hash != built_in().content_hash:
-        return ["this release ships another built-in matrix"]
-    changes = holdings.changes(version.inputs, holdings.inputs(version.recipe))
-    return [f"{change['kind']} {change['name']} was {change['change']}" for change in changes]
-
-
-def _make(
-    database: Database,
-    name: str,
-    recipe: Recipe,
-    inputs: Inputs,
-    holdings: Holdings,
-    start: NamedBasis | None,
-    first_step: int,
-    progress: Progress,
-    follows: str | None = None,
-) -> Outcome:
+        version = versions.resolve(transaction, ref if "@" in ref else f"{ref}@{versions.LATEST}")
+        versions.require_in_use(transaction, version.name)
+        now, promoted = Inventory.read(transaction), versions.resolve(transaction, version.name)
+        is_stale = bool(Staleness.of(transaction, version, now).reasons)
+        has_old_start, uses_old = (staleness.is_from_older_built_in(transaction, own) for own in (version, promoted))
+    built, recipe = Built(version, False), version.recipe
+    if has_old_start or uses_old:
+        shipped = _take_in_built_in(database, version.name)
+        built = shipped if shipped.is_new or not recipe.steps else built
+        recipe = replace(recipe, origin=shipped.version.ref) if has_old_start else recipe
+    if not (is_stale and recipe.steps):
+        return built
     with database.read() as transaction:
-        if same := _latest_if_same(transaction, name, recipe, inputs, holdings):
-            return Outcome(same, False)
-    basis, findings = start.basis if start else None, None
-    for number, step in list(enumerate(recipe.steps))[first_step:]:
-        basis, findings = _run(database, step, number, basis, inputs, holdings, follows is not None, progress)
-    assert basis is not None
-    vocabularies = {
-        "gene table": GeneTable.builtin().content_hash,
-        "cell-type tree": hash_document([asdict(node) for node in holdings.tree.types.values()]),
-    }
-    inputs = inputs + [
-        {"step": first_step, "kind": "vocabulary", "name": part, "content_hash": digest}
-        for part, digest in vocabularies.items()
-    ]
-    hashed, hashed_start = bases.HashedBasis.of(basis), bases.HashedBasis.of(start.basis) if start else None
+        origin = versions.load(transaction, recipe.origin) if recipe.origin else None
+    plan = _Plan(version.name, recipe, now.inputs(recipe), now, origin, replaces=version, is_rebuild=True)
+    return _make(database, plan, progress)
+
+
+def _take_in_built_in(database: Database, name: str) -> Built:
+    shipped = bases.HashedBasis.of(built_in(name))
     with database.write() as transaction:
-        if same := _latest_if_same(transaction, name, recipe, inputs, holdings):
-            return Outcome(same, False, findings)
-        if start and hashed_start:
-            versions.pinned(transaction, start.ref, hashed_start)
-        parent, made_by = follows or (start.ref if start else None), recipe.steps[-1].action
-        return Outcome(versions.append(transaction, name, hashed, made_by, recipe, inputs, parent), True, findings)
+        return Built(*versions.add_given(transaction, name, shipped, "built-in"))
+
+
+def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
+    with database.read() as transaction:
+        if same := _latest_if_same(transaction, plan):
+            return Built(same, False)
+    basis, findings = plan.start.basis if plan.start else None, None
+    for number in range(plan.first_step, len(plan.recipe.steps)):
+        basis, findings = _run(database, plan, number, basis, progress)
+    assert basis is not None
+    hashed = bases.HashedBasis.of(basis)
+    hashed_start = bases.HashedBasis.of(plan.start.basis) if plan.start else None
+    inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
+    source = plan.replaces if plan.is_rebuild else plan.start
+    parent = source.ref if source else None
+    with database.write() as transaction:
+        if same := _latest_if_same(transaction, plan):
+            return Built(same, False, findings)
+        lineage.require_unchanged(transaction, plan.inputs)
+        if plan.start and hashed_start:
+            versions.pinned(transaction, plan.start.ref, hashed_start)
+        version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)
+        return Built(version, True, findings, _losses(transaction, plan, version, basis))
 
 
 def _run(
-    database: Database,
-    step: Step,
-    number: int,
-    parent: Basis | None,
-    inputs: Inputs,
-    holdings: Holdings,
-    is_rebuild: bool,
-    progress: Progress,
+    database: Database, plan: _Plan, number: int, parent: Basis | None, progress: Progress
 ) -> tuple[Basis, Findings | None]:
-    used = [held for held in inputs if held["kind"] == "dataset"]
-    own = [held["name"] for held in used if held["step"] == number]
-    if parent and is_rebuild and step.action == "extend" and not own:
-        return parent, None  # its datasets have been retired
+    step = plan.recipe.steps[number]
+    if parent and plan.is_rebuild and _has_lost_its_inputs(plan, number):
+        return parent, None
+    notes = []
+    if parent and step.action != "calibrate" and Correction.of(parent):
+        parent = uncorrected(parent)
+        notes.append("What the parent had learnt from cytometry no longer holds, but for its mRNA factors.")
+    datasets = [used for used in plan.inputs if used["kind"] == "dataset"]
+    names = [used["name"] for used in datasets if used["step"] == number]
     # Earlier steps' datasets are read too, so that a sample which the parent already holds is not counted again.
-    wanted = [held for held in used if held["step"] == number or (step.action == "extend" and held["step"] < number)]
-    loaded, notes = snapshots.without_repeats(
-        snapshots.load(database, {held["name"]: held["revision"] for held in wanted}, progress)
+    wanted = [
+        used for used in datasets if used["step"] == number or (step.action == "extend" and used["step"] < number)
+    ]
+    loaded, repeats = snapshots.without_repeats(
+        snapshots.load(database, {used["name"]: used["revision"] for used in wanted}, progress)
     )
-    with database.read() as transaction:
-        bulk = {
-            held["name"]: cohorts.load(transaction, held["name"], held["revision"])
-            for held in inputs
-            if held["kind"] == "cohort" and held["step"] == number
-        }
     task = f"Running {step.action}"
     progress(task, 0, 1)
-    basis, findings = steps.run_step(step, parent, {n: loaded[n] for n in own if n in loaded}, bulk, holdings.tree)
+    selected = {name: loaded[name] for name in names if name in loaded}
+    basis, findings = steps.run_step(step, parent, selected, _cohorts(database, plan, number), plan.now.tree)
     progress(task, 1, 1)
-    return replace(basis, notes=(*basis.notes, *notes)), findings
+    return replace(basis, notes=(*basis.notes, *notes, *repeats)), findings
 
 
-def _latest_if_same(
-    transaction: Transaction, name: str, recipe: Recipe, inputs: Inputs, holdings: Holdings
-) -> BasisVersion | None:
-    latest = next(reversed(versions.history(transaction, name)), None)
-    return latest if latest and latest.recipe == recipe and not holdings.changes(latest.inputs, inputs) else None
+def _has_lost_its_inputs(plan: _Plan, number: int) -> bool:
+    """Whether what a step would add to its parent has all been retired, so that a rebuild passes over it."""
+    step = plan.recipe.steps[number]
+    read = {(used["kind"], used["name"]) for used in plan.inputs if used["step"] == number}
+    if step.action == "extend":
+        return not read and not recipes.changes_markers(step)
+    needs_cohorts = step.parameters.get("factor") == "fitted" or step.parameters.get("microarray")
+    return bool(needs_cohorts) and any(("cohort", name) not in read for name in (step.cohort, step.matched) if name)
 
 
-def _refuse_retired(step: Step, holdings: Holdings) -> None:
-    if retired := [name for name in step.datasets if name in holdings.datasets and holdings.datasets[name].retired]:
-        raise ConflictError(f"{listing(retired)} has been retired. Bring it back with `cellbasis dataset reinstate`.")
+def _cohorts(database: Database, plan: _Plan, number: int) -> dict[str, Cohort]:
+    """A step's cohorts, with the lab's own donor column under the usual header."""
+    loaded = {}
+    for used in plan.inputs:
+        if used["kind"] == "cohort" and used["step"] == number:
+            with database.read() as transaction:
+                cohort = cohorts.load(transaction, used["name"], used["revision"])
+                sheet = cohort.expression.samples
+                column = lab.donor_column(transaction, sheet.columns)
+            donors = sheet[[column]].set_axis(["donor"], axis=1) if column else sheet
+            loaded[used["name"]] = replace(cohort, expression=replace(cohort.expression, samples=donors))
+    return loaded
 
 
-def _for_unused_datasets(step: Step, ref: str, earlier: Recipe, inputs: Inputs, holdings: Holdings) -> Step:
-    """Refuse datasets that the parent holds. If an earlier step takes every later dataset, name today's instead."""
-    pooled = {number for number, done in enumerate(earlier.steps) if done.action != "calibrate"}
-    used = {held["name"] for held in inputs if held["kind"] == "dataset" and held["step"] in pooled}
-    if again := sorted(used.intersection(step.datasets)):
-        raise ConflictError(
-            f"{ref} already holds {listing(again)}. Extend it with other datasets, or an earlier version."
-        )
-    if step.datasets or all(earlier.steps[number].datasets for number in pooled):
-        return step
-    unused = [held["name"] for held in holdings.inputs(Recipe(steps=(step,))) if held["name"] not in used]
-    if not unused:
-        raise ConflictError(f"{ref} already holds every dataset. Add another with `cellbasis dataset add`.")
-    return replace(step, datasets=unused)
+def _vocabularies(plan: _Plan) -> Inputs:
+    hashes = {
+        "gene table": GeneTable.builtin().content_hash,
+        "cell-type tree": hash_document([asdict(node) for node in plan.now.tree.types.values()]),
+    }
+    return [
+        {"step": plan.first_step, "kind": "vocabulary", "name": name, "content_hash": digest}
+        for name, digest in hashes.items()
+    ]
+
+
+def _losses(transaction: Transaction, plan: _Plan, version: BasisVersion, basis: Basis) -> tuple[str, ...]:
+    before = plan.replaces
+    if before is None:
+        return ()
+    columns = bases.columns(transaction, before.basis_id)
+    return (
+        *losses.of_columns(before.ref, columns, version.ref, basis.values.columns),
+        *losses.of_samples(transaction, before, version.ref, plan.inputs, plan.now),
+        *losses.of_calibration(before, version.ref, plan.inputs),
+    )
+
+
+def _latest_if_same(transaction: Transaction, plan: _Plan) -> BasisVersion | None:
+    for latest in versions.history(transaction, plan.name)[-1:]:
+        if latest.recipe == plan.recipe and not plan.now.changes(latest.inputs, plan.inputs):
+            return latest
+    return None

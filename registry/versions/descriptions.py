@@ -1,52 +1,88 @@
-"""Describing versions to people: the list, one in full, what is stale, and how two differ."""
+"""Describing versions to people: the list, one in full, and how two differ."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from datetime import datetime
+from typing import Self
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.basis import NamedBasis
+from cellbasis.core.basis import BasisDescription, NamedBasis
+from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.records import Findings
+from cellbasis.registry.data import life_cycle
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.versions import versions
-from cellbasis.registry.versions.building import reasons_stale
-from cellbasis.registry.versions.lineage import Holdings
+from cellbasis.registry.versions import staleness, versions
+from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.versions import BasisVersion
 
-SUMMARY = ("name", "version", "ref", "promoted", "parent", "made_by", "n_genes", "n_cell_types", "content_hash")
+LINEAGE = ["version", "made_by", "parent", "datasets", "cohorts", "software", "created_at", "created_by"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VersionDescription(BasisDescription):
+    """A `BasisDescription`, and what the store knows of the version.
+
+    Attributes:
+        promoted: Whether the bare name means this version.
+        made_by: A builder, `extend`, `calibrate`, `reestimate`, `import`, `fetch` or `built-in`; `supplied` for a
+            matrix that nothing has used yet.
+        recipe: Its `origin` and `steps`, with every parameter.
+        inputs: The datasets, cohorts and vocabularies that it read, with their hashes.
+        warnings: What a run with it would say of it, such as that it is stale. The notes begin with these.
+        accuracy: For an extended version, its accuracy by cohort beside that of the matrix it started from, as in
+            `VersionComparison`. The notes say how much of the gain is the method's and how much the data's.
+    """
+
+    promoted: bool
+    aliases: list[str]
+    parent: str | None
+    made_by: str
+    software: str | None
+    created_at: datetime | None
+    created_by: str | None
+    recipe: Document | None
+    inputs: pd.DataFrame
+    warnings: list[str]
+    accuracy: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A matrix with its record. A supplied matrix that no run has used yet, or a file, has no record."""
+    """A matrix with its record. A supplied matrix that no run has used yet has no record."""
 
     named: NamedBasis
-    record: BasisVersion | None = None
-    aliases: tuple[str, ...] = ()
+    record: BasisVersion | None
 
     @classmethod
     def read(cls, transaction: Transaction, ref: str) -> Self:
         named = versions.load(transaction, ref)
-        pointers = versions.aliases_of(transaction, named.name)
-        record = versions.resolve(transaction, named.ref) if pointers else None
-        return cls(named, record, tuple(alias for alias, number in pointers.items() if number == named.version))
+        return cls(named, versions.find(transaction, named.ref))
 
-    def describe(self) -> dict[str, Any]:
-        record = self.record
-        inputs = pd.DataFrame(record.inputs if record else [])
-        return self.named.describe() | {
-            "promoted": record is None or versions.CURRENT in self.aliases,
-            "aliases": list(self.aliases),
-            "parent": record and record.parent,
-            "made_by": record.made_by if record else "supplied",
-            "software": record and record.software,
-            "created_at": record and record.created_at,
-            "created_by": record and record.created_by,
-            "recipe": record and record.recipe.to_document(),
-            "inputs": inputs.astype({"revision": "Int64"}) if "revision" in inputs else inputs,
-        }
+
+def describe(transaction: Transaction, ref: str) -> VersionDescription:
+    entry = Entry.read(transaction, ref)
+    named, record = entry.named, entry.record
+    aliases = [
+        alias for alias, number in versions.aliases_of(transaction, named.name).items() if number == named.version
+    ]
+    inputs = pd.DataFrame(record.inputs if record else [])
+    matrix, warnings = named.describe(), list(staleness.warnings(transaction, named.ref))
+    return VersionDescription(
+        **matrix | {"notes": [*warnings, *matrix.notes]},
+        promoted=record is None or versions.CURRENT in aliases,
+        aliases=aliases,
+        parent=record.parent if record else None,
+        made_by=record.made_by if record else "supplied",
+        software=record.software if record else None,
+        created_at=record.created_at if record else None,
+        created_by=record.created_by if record else None,
+        recipe=record.recipe.to_document() if record else None,
+        inputs=inputs.astype({"revision": "Int64"}) if "revision" in inputs else inputs,
+        warnings=warnings,
+        accuracy=pd.DataFrame(),
+    )
 
 
 def listed(transaction: Transaction, name: str | None) -> pd.DataFrame:
@@ -57,41 +93,83 @@ def listed(transaction: Transaction, name: str | None) -> pd.DataFrame:
         ) AS aliases
         FROM basis_versions v ORDER BY name, version"""
     every = transaction.frame(sa.text(query))
+    every["retired"] = every["name"].isin(life_cycle.retired_bases(transaction))
     return every if name is None else every[every["name"] == name].reset_index(drop=True)
 
 
-def status(transaction: Transaction) -> pd.DataFrame:
-    holdings = Holdings.read(transaction)
-    rows = []
-    for name, latest in {version.name: version for version in versions.history(transaction)}.items():
-        reasons = reasons_stale(latest, holdings)
-        promoted = versions.aliases_of(transaction, name)[versions.CURRENT]
-        rows.append((name, promoted, latest.number, bool(reasons), "; ".join(reasons)))
-    return pd.DataFrame(rows, columns=["name", "promoted", "latest", "stale", "reasons"]).astype({"stale": bool})
+def ancestors(transaction: Transaction, ref: str) -> list[BasisVersion]:
+    """The version and those that led to it, oldest first."""
+    found: list[BasisVersion] = []
+    version = versions.find(transaction, ref)
+    while version:
+        found.insert(0, version)
+        version = versions.resolve(transaction, version.parent) if version.parent else None
+    return found
 
 
-def difference(before: Entry, after: Entry, holdings: Holdings) -> Findings:
+def before_extending(transaction: Transaction, ref: str) -> str | None:
+    """The nearest ancestor of an extended version that had not been extended yet."""
+    chain = ancestors(transaction, ref)
+    plain = [version for version in chain if not version.recipe.has("extend")]
+    return plain[-1].ref if plain and chain[-1].recipe.has("extend") else None
+
+
+def lineage_table(chain: list[BasisVersion]) -> pd.DataFrame:
+    def read(version: BasisVersion, kind: str) -> str:
+        return ", ".join(dict.fromkeys(used["name"] for used in version.inputs if used["kind"] == kind))
+
+    rows = [
+        (
+            version.ref,
+            version.made_by,
+            version.parent or "",
+            read(version, "dataset"),
+            read(version, "cohort"),
+            version.software,
+            f"{version.created_at:%Y-%m-%d}",
+            version.created_by,
+        )
+        for version in chain
+    ]
+    return pd.DataFrame(rows, columns=LINEAGE)
+
+
+def difference(before: Entry, after: Entry, now: Inventory) -> Findings:
     from cellbasis.analysis.evaluation.matrix_diff import compare_matrices
 
     tables = compare_matrices(before.named.basis, after.named.basis)
     refs = pd.DataFrame([{"property": "version", "before": before.named.ref, "after": after.named.ref}], dtype=object)
     tables["summary"] = pd.concat([refs, tables["summary"]], ignore_index=True)
     old, new = (side.record.inputs if side.record else [] for side in (before, after))
-    inputs = pd.DataFrame(holdings.changes(old, new), columns=["kind", "name", "change"])
-    held = {name: holdings.datasets[name].type_counts for name in inputs.loc[inputs["kind"] == "dataset", "name"]}
-    inputs["cell_types"] = [", ".join(held.get(name, ())) for name in inputs["name"]]
-    columns, tree = before.named.basis.cell_types | after.named.basis.cell_types, holdings.tree
+    inputs = pd.DataFrame(now.changes(old, new), columns=["kind", "name", "change"])
+    types = {name: now.datasets[name].type_counts for name in inputs.loc[inputs["kind"] == "dataset", "name"]}
+    inputs["cell_types"] = [", ".join(types.get(name, ())) for name in inputs["name"]]
+    columns, tree = before.named.basis.cell_types | after.named.basis.cell_types, now.tree
 
     def responsible(column: str) -> str:
-        own = columns.get(column)
-        names = [n for n in held if own and any(tree.covers(own, t) or tree.covers(t, own) for t in held[n])]
-        return listing(names, 10)
+        cell_type = columns.get(column, "")
+        if cell_type not in tree:
+            return ""
+        related = {name for name in tree.types if tree.covers(cell_type, name) or tree.covers(name, cell_type)}
+        return listing([name for name in types if related.intersection(types[name])], 10)
 
     tables["cell_types"]["datasets"] = tables["cell_types"]["cell_type"].map(responsible)
-    steps = [[step.action for step in side.record.recipe.steps] if side.record else [] for side in (before, after)]
-    notes = []
+    notes = [_difference_in_words(before.named.ref, after.named.ref, tables)]
     if before.record and after.record and before.record.recipe != after.record.recipe:
-        notes.append(
-            "The recipes differ: " + ", then ".join(" + ".join(actions) or "as given" for actions in steps) + "."
+        first, second = (
+            " + ".join(step.action for step in record.recipe.steps) or "as given"
+            for record in (before.record, after.record)
         )
+        notes.append(f"The recipes differ: {first}, then {second}.")
     return Findings("diff", tables | {"inputs": inputs}, tuple(notes))
+
+
+def _difference_in_words(before: str, after: str, tables: dict[str, pd.DataFrame]) -> str:
+    counts = [
+        f"{count:,} {noun}{'s' * (count != 1)} {change}"
+        for table, noun in (("cell_types", "cell type"), ("genes", "gene"))
+        for change, count in tables[table]["change"].value_counts().drop("same", errors="ignore").items()
+    ]
+    return (
+        f"From {before} to {after}: {', '.join(counts)}." if counts else f"{before} and {after} have the same values."
+    )

@@ -1,130 +1,123 @@
-"""Moving an alias, once the new version has been scored against the old on every cohort with measured proportions."""
+"""Moving an alias. The bare name moves only once the new version has been compared with the old."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from cellbasis.analysis.evaluation.accuracy import score
-from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
-from cellbasis.analysis.evaluation.matching import main_types
-from cellbasis.core.basis import Basis
-from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import ConflictError, InputError, listing
+from cellbasis.analysis.evaluation.matching import measured_samples
+from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
+from cellbasis.core.basis import NamedBasis
+from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
+from cellbasis.core.messages import Cure, Option
 from cellbasis.core.progress import Progress
-from cellbasis.core.results import Settings
-from cellbasis.deconv.preparation.binding import bind
-from cellbasis.deconv.runner import run
+from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database
-from cellbasis.registry.versions import bases, versions
-from cellbasis.registry.versions.versions import BasisVersion
-
-R_TOLERANCE = 0.005
-RMSE_TOLERANCE = 0.001
-COLUMNS = ["cohort", "r_before", "r_after", "rmse_before", "rmse_after", "lost_types", "counted", "note"]
+from cellbasis.registry.versions import losses, versions
+from cellbasis.registry.versions.versions import CURRENT
 
 
 class RegressionError(ConflictError):
     """The candidate is less accurate than the version that it would replace. `comparison` has a row per cohort."""
 
-    def __init__(self, message: str, comparison: pd.DataFrame) -> None:
-        super().__init__(message)
+    def __init__(self, *parts: str | Cure, comparison: pd.DataFrame) -> None:
+        super().__init__(*parts)
         self.comparison = comparison
 
 
-@dataclass(frozen=True)
-class Promotion:
-    version: BasisVersion
-    replaced: BasisVersion
-    moved: bool
+@dataclass(frozen=True, eq=False, repr=False)
+class Promotion(Record):
+    """
+    Attributes:
+        changed: Whether the alias moved.
+        comparison: Both versions' accuracy by cohort, as in `VersionComparison`. Empty for any alias but `current`.
+    """
+
+    name: str
+    version: int
+    alias: str
+    changed: bool
     comparison: pd.DataFrame
-    verdict: str
+    notes: list[str]
 
 
-def promote(database: Database, ref: str, alias: str, reason: str, force: bool, progress: Progress) -> Promotion:
+def compare(database: Database, ref: str, against: str | None, progress: Progress) -> VersionComparison:
+    """`against` defaults to the promoted version or, for the promoted one itself, to the one that it came from."""
+    with database.read() as transaction:
+        after = versions.load(transaction, ref)
+        before = versions.load(transaction, against or after.name)
+        record, tree = versions.find(transaction, after.ref), lab.tree(transaction)
+        if against is None and before.ref == after.ref:
+            if record is None or record.parent is None:
+                raise ConflictError(
+                    f"{after.ref} is the promoted version and has no parent. Name another with ", Option("against"), "."
+                )
+            before = versions.load(transaction, record.parent)
+    was_extended = record is not None and record.recipe.has("extend")
+    has_new_method = was_extended and before.basis.method != after.basis.method
+    method_only = replace(before.basis, method="weighted") if has_new_method else None
+    found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only)
+    if was_extended and not has_new_method and found.is_tested:
+        found.notes.append("Both use the same method, so the change is all from the data.")
+    elif has_new_method and not found.is_tested:
+        found.notes.append(
+            f"{after.ref} has both new data and the {after.basis.method} method. How much each gains is not known "
+            "until a cohort with measured proportions is stored."
+        )
+    found.notes.extend(_lost_columns(before, after))
+    return found
+
+
+def promote(
+    database: Database, ref: str, alias: str, reason: str, *, force: bool, dry_run: bool, progress: Progress
+) -> Promotion:
     """Only the alias behind the bare name is guarded: any other is a bookmark, which no run follows unasked."""
     versions.checked_alias(alias)
     with database.read() as transaction:
         candidate = versions.resolve(transaction, ref)
-        pointers = versions.aliases_of(transaction, candidate.name)
-        current = versions.resolve(transaction, candidate.name)
-        pair = bases.load(transaction, current.basis_id), bases.load(transaction, candidate.basis_id)
-        measured = [name for name, held in cohorts.summaries(transaction).items() if held["measured"]]
-        tree = lab.tree(transaction)
-    comparison, verdict = pd.DataFrame(columns=COLUMNS), ""
-    if pointers.get(alias) == candidate.number:
-        return Promotion(candidate, current, False, comparison, verdict)
-    if alias == versions.CURRENT:
-        rows = []
-        for done, name in enumerate(measured):
-            progress("Comparing accuracy", done, len(measured))
-            with database.read() as transaction:
-                cohort = cohorts.load(transaction, name)
-            rows.append({"cohort": name} | _compare(pair, cohort, tree))
-        comparison = pd.DataFrame(rows, columns=COLUMNS)
-        verdict, is_regression = _judge(comparison)
-        if is_regression and not force:
-            raise RegressionError(
-                f"{candidate.ref} is less accurate than {current.ref}: {verdict} Promote it anyway with --force.",
-                comparison,
-            )
-        verdict = f"Regression overridden: {verdict}" if is_regression else verdict[0].upper() + verdict[1:]
+        previous = versions.aliases_of(transaction, candidate.name).get(alias)
+    pointer = candidate.name if alias == CURRENT else f"{candidate.name}@{alias}"
+    table = pd.DataFrame()
+    notes: list[str] = []
+
+    def outcome(changed: bool, last: str) -> Promotion:
+        return Promotion(candidate.name, candidate.number, alias, changed, table, [*notes, last])
+
+    if previous == candidate.number:
+        return outcome(False, f"{pointer} already means {candidate.ref}.")
+    if alias == CURRENT:
+        found = compare(database, candidate.ref, f"{candidate.name}@{previous}", progress)
+        table, notes = found.comparison, found.notes
+        if found.is_worse and not (force or dry_run):
+            raise RegressionError(notes[0], " Promote it anyway with ", Option("force"), ".", comparison=table)
+        if found.is_worse and not dry_run:
+            notes[0] = f"Regression overridden. {notes[0]}"
+    if dry_run:
+        return outcome(False, "Nothing was promoted.")
+    moved = f"Named {alias}." if previous is None else f"{alias} moved from version {previous}."
     with database.write() as transaction:
-        if versions.aliases_of(transaction, candidate.name).get(alias) != pointers.get(alias):
+        if versions.aliases_of(transaction, candidate.name).get(alias) != previous:
             raise ConflictError(f"Somebody else has just moved {candidate.name}@{alias}. Look at it, then try again.")
-        moved = f"{alias} moved from version {pointers[alias]}." if alias in pointers else f"Named {alias}."
-        versions.move_alias(
-            transaction, candidate, alias, " ".join(filter(None, [moved, verdict, reason and f"Reason: {reason}"]))
-        )
-    return Promotion(candidate, current, True, comparison, verdict)
+        details = [moved, *notes, *([f"Reason: {reason}"] if reason else [])]
+        versions.move_alias(transaction, candidate, alias, " ".join(details))
+    return outcome(True, f"{pointer} now means {candidate.ref}.")
 
 
-def _compare(pair: tuple[Basis, Basis], cohort: Cohort, tree: CellTypeTree) -> dict[str, Any]:
-    """Mean r and RMSE over the measured types that both versions estimate."""
-    assert cohort.measured is not None
-    scores: list[pd.DataFrame] = []
-    for basis in pair:
-        try:
-            result = run(cohort.expression, basis, bind(Settings(permutations=0), basis, cohort.expression, tree))
-        except InputError as error:
-            if not scores:
-                return {"counted": False, "note": f"the current version cannot run on it: {error}"}
-            return {"counted": True, "lost_types": "every type", "note": f"the candidate cannot run on it: {error}"}
-        scores.append(score(result.proportions, basis.cell_types, cohort.measured, tree).set_index("cell_type"))
-    before, after = scores
-    shared = main_types(before.index.intersection(after.index), tree)
-    row: dict[str, Any] = {"lost_types": listing(before.index.difference(after.index)), "counted": not before.empty}
-    for side, table in (("before", before.loc[shared]), ("after", after.loc[shared])):
-        row |= {f"r_{side}": table["r"].fillna(0).mean(), f"rmse_{side}": (table["rmse"] ** 2).mean() ** 0.5}
-    if before.empty:
-        return row | {"note": "none of its measured types is estimated"}
-    fitted = [side for side, basis in zip(("current", "candidate"), pair, strict=True) if was_fitted_on(basis, cohort)]
-    is_worse = row["lost_types"] or _is_worse(row)
-    # A gain on the cohort that the candidate was fitted to is no evidence, and must not hide a loss elsewhere.
-    counted = bool(is_worse) or fitted != ["candidate"]
-    return row | {"counted": counted, "note": f"fitted on it: {listing(fitted)}" if fitted else ""}
+def _lost_columns(before: NamedBasis, after: NamedBasis) -> list[str]:
+    return losses.of_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
 
 
-def _is_worse(scores: Mapping[str, Any]) -> bool:
-    """A higher RMSE, or a lower r that RMSE does not make up for. Calibration often trades a little r for much RMSE."""
-    before, after = ((1 - scores[f"r_{side}"]) * scores[f"rmse_{side}"] for side in ("before", "after"))
-    lower_r = scores["r_after"] < scores["r_before"] - R_TOLERANCE and after > before
-    return bool(lower_r or scores["rmse_after"] > scores["rmse_before"] + RMSE_TOLERANCE)
-
-
-def _judge(comparison: pd.DataFrame) -> tuple[str, bool]:
-    counted = comparison[comparison["counted"].astype(bool)]
-    if counted.empty:
-        return "accuracy was not compared, since no stored cohort with measured proportions can test it.", False
-    if len(lost := counted[counted["lost_types"] != ""]):
-        return f"on {lost['cohort'].iloc[0]} it no longer estimates {lost['lost_types'].iloc[0]}.", True
-    mean = counted[["r_before", "r_after", "rmse_before", "rmse_after"]].mean()
-    verdict = (
-        f"on {listing(counted['cohort'])}, mean r goes from {mean['r_before']:.3f} to {mean['r_after']:.3f} "
-        f"and RMSE from {100 * mean['rmse_before']:.2f} to {100 * mean['rmse_after']:.2f} points."
-    )
-    return verdict, _is_worse(mean)
+def _measured_cohorts(database: Database, progress: Progress) -> Iterator[tuple[str, Cohort]]:
+    """The measured samples of each cohort in use, read one cohort at a time."""
+    with database.read() as transaction:
+        summaries = cohorts.summaries(transaction)
+    names = [name for name, cohort in summaries.items() if cohort.measured and not cohort.retired]
+    for done, name in enumerate(names):
+        progress("Comparing accuracy", done, len(names))
+        with database.read() as transaction:
+            cohort = cohorts.load(transaction, name)
+        yield name, measured_samples(cohort)
+    progress("Comparing accuracy", len(names), len(names))

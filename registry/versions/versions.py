@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
-from cellbasis.core.options import BUILT_IN
+from cellbasis.core.messages import Verb
+from cellbasis.core.options import BUILT_INS
 from cellbasis.core.recipe import Recipe
+from cellbasis.registry.data import life_cycle
 from cellbasis.registry.store import lab, schema
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.names import checked_name, unknown
@@ -95,11 +98,29 @@ def load(transaction: Transaction, ref: str) -> NamedBasis:
     return NamedBasis(name, version.number, bases.load(transaction, version.basis_id))
 
 
+def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBasis]:
+    """The versions with these columns and as many genes, newest first, but for tables that were stored as given."""
+    shaped = bases.shaped_like(transaction, values)
+    found = []
+    for version in sorted(history(transaction), key=lambda version: version.created_at, reverse=True):
+        if version.basis_id in shaped:
+            basis = bases.load(transaction, version.basis_id)
+            if version.recipe.steps or basis.layers:
+                found.append(NamedBasis(version.name, version.number, basis))
+    return found
+
+
+def require_in_use(transaction: Transaction, name: str) -> None:
+    if name in life_cycle.retired_bases(transaction):
+        reinstate = Verb("basis reinstate", (name,))
+        raise ConflictError(f"The matrix {name} has been retired. Bring it back with ", reinstate, ".")
+
+
 def pinned(transaction: Transaction, ref: str, hashed: bases.HashedBasis) -> BasisVersion:
     """The version that `load` gave, taken into the store now if it was a supplied one."""
     name = ref.partition("@")[0]
     if name not in names(transaction):
-        return append(transaction, name, hashed, "built-in" if name == BUILT_IN else "fetch", Recipe(), [])
+        return append(transaction, name, hashed, "built-in" if name in BUILT_INS else "fetch", Recipe(), [])
     version = resolve(transaction, ref)
     if version.content_hash != hashed.content_hash:
         raise ConflictError(f"Somebody else has just stored another matrix as {ref}. Try again.")
@@ -117,8 +138,8 @@ def append(
 ) -> BasisVersion:
     """Add the next version. Only the first is promoted."""
     checked_name(name, "basis")
-    if name == BUILT_IN and made_by != "built-in" and name not in names(transaction):
-        pinned(transaction, name, bases.HashedBasis.of(built_in()))  # the default basis changes only by promotion
+    if name in BUILT_INS and made_by != "built-in" and name not in names(transaction):
+        pinned(transaction, name, bases.HashedBasis.of(built_in(name)))  # the default basis changes only by promotion
     number = transaction.next_number(version_records.c.number, version_records.c.name == name)
     transaction.insert(
         version_records,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis import evaluate
+from cellbasis.analysis.evaluation.sizes import trimmed
 from cellbasis.api import candidates
 from cellbasis.api.calibrate import calibrate, merges
 from cellbasis.core.basis import Basis
@@ -34,9 +35,8 @@ UNTESTED = (
 
 def claims(data: Data) -> Iterator[Claim]:
     home = data.folder / "sorted/means_monaco_hpa"
-    reference = candidates.load_reference(
-        home / "expression.tsv.gz", home / "samples.tsv", None, None, {"unit": "tpm", "log": "none"}
-    )
+    files = {"datasets": home / "expression.tsv.gz", "dataset_samples": home / "samples.tsv"}
+    reference = candidates.load_reference(None, files, {"unit": "tpm", "log": "none"})
     abis = data.matrix("abis_seq", "tpm", "abis")
     yield from on_s13(data, abis)
     yield from elsewhere(data, abis)
@@ -48,7 +48,7 @@ def claims(data: Data) -> Iterator[Claim]:
     merged = pd.DataFrame({name: tpm[own] @ weights[own] / weights[own].sum() for name, own in members.items()})
     genes = abis.renamed(candidates.gene_names(abis, [], {})).values.index.intersection(tpm.index)
     yield from normalisation(data, merged, genes, home)
-    finest = candidates.trimmed(from_means(tpm), 10, False)
+    finest = trimmed(from_means(tpm), 10, None)
     yield from merging(data, replace(finest, values=tpm.loc[genes.union(finest.values.index)], markers=None))
     yield from sorted_cells(tpm)
 

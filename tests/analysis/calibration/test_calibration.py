@@ -144,8 +144,8 @@ def test_what_a_calibration_lacks_is_named():
         ({"cohort": Cohort(cohort.expression)}, "measured proportions"),
         ({"cohort": cohort}, "3 samples or more"),
         ({"cohort": cohort, "microarray": True}, "array intensities"),
-        ({"factor": "tmm"}, "--dataset"),
-        ({"factor": "rna-yield"}, "--yields"),
+        ({"factor": "tmm"}, "datasets"),
+        ({"factor": "rna-yield"}, "yields"),
         ({"factor": "rna-yield", "yields": {"B cell": 0.0}}, "positive"),
     ]:
         with pytest.raises(InputError, match=message):

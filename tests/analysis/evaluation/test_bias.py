@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from cellbasis.analysis.evaluation.concordance import evaluate_concordance
-from cellbasis.analysis.evaluation.disease_bias import Annotation, evaluate_disease_bias
+from cellbasis.analysis.evaluation.disease_bias import SheetMeaning, evaluate_disease_bias
 from cellbasis.analysis.evaluation.grid import Grid
 from cellbasis.analysis.evaluation.platform_bias import evaluate_platform_bias, fisher_rule
 from cellbasis.core.errors import InputError
@@ -70,11 +70,11 @@ def test_disease_bias_shows_where_diseased_blood_no_longer_fits():
         "d": described("colon", "cancer", 4, True),
     }
     grid = Grid({"m": BASIS}, cohorts, ["nnls"])
-    table = evaluate_disease_bias(grid, Annotation(), 99).table.set_index("state")
+    table = evaluate_disease_bias(grid, SheetMeaning(), 99).table.set_index("state")
     assert table[["n_blood", "n_solid"]].eq(15).all(axis=None)
     assert table.loc["healthy", "auroc"] > 0.95 and 0.25 < table.loc["diseased", "auroc"] < 0.75
-    with pytest.raises(InputError, match="--blood"):
-        evaluate_disease_bias(grid, Annotation(blood=["marrow"]), 99)
+    with pytest.raises(InputError, match="`blood`"):
+        evaluate_disease_bias(grid, SheetMeaning(blood=["marrow"]), 99)
 
 
 def test_concordance_tells_the_matrix_from_the_method():

@@ -8,8 +8,9 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.api.candidates import trimmed
+from cellbasis.analysis.evaluation.sizes import trimmed
 from cellbasis.api.inputs import read_matrix
+from cellbasis.registry.builders.abis.ranking import noisy_genes
 
 TPM = ("--unit", "tpm", "--log", "none")
 
@@ -32,7 +33,7 @@ def files():
 
 def test_an_evaluation_is_recorded_and_can_be_shown_again(lab, cli):
     first = cli("evaluate", "accuracy", "--cohort", "bulk", "--basis", "lab", "--method", "lm", "--method", "nnls")
-    assert "Recorded as evaluation 1." in first.err and "with no expression" in first.err
+    assert "Recorded as evaluation 1." in first.err and first.err.startswith("lab@1 with ")
     assert table(first).query("main")["r"].min() > 0.95 and set(table(first)["basis"]) == {"lab@1"}
     assert cli("evaluate", "show", 1, "--plot", "a.svg").out == first.out
     assert {path.name for path in Path().glob("a*.svg")} == {"a.svg", "a-types.svg", "a-points.svg"}
@@ -52,7 +53,11 @@ def test_sizes_and_noise_filters_vary_the_matrix(lab, cli):
     assert built["genes"].tolist() == [2 * len(simulated.TYPES), 4 * len(simulated.TYPES)]
     assert sizes.query("matrix == 'matrix.tsv'")["noise_filter"].tolist() == [False, True] * 2
     basis = read_matrix("matrix.tsv", lab.types.tree())
-    assert trimmed(basis, None, False).values.max(axis=None) > 5000 >= trimmed(basis, None, True).values.max(axis=None)
+    assert (
+        trimmed(basis, None, None).values.max(axis=None)
+        > 5000
+        >= trimmed(basis, None, noisy_genes).values.max(axis=None)
+    )
 
 
 def test_one_platform_is_set_against_all(empty_store):
@@ -89,7 +94,7 @@ def test_calibration_makes_the_next_version_and_leaves_the_name_alone(lab, files
     made = cli("basis", "calibrate", "skewed", "--cohort", "bulk", "--method", "nnls", "--plot", "f.svg")
     factors = table(made)["factor"]
     assert factors[0] / factors[1] == pytest.approx(0.5, rel=0.05)
-    assert "Leave-one-out:" in made.err and "cellbasis basis promote skewed@2" in made.err
+    assert "left-out donors" in made.err and "cellbasis basis promote skewed@2" in made.err
     assert lab.basis.load("skewed").version == 1
     again = json.loads(cli("basis", "calibrate", "skewed", "--cohort", "bulk", "--method", "nnls", "--json").out)
     assert (again["version"], again["changed"]) == (2, False)
@@ -112,7 +117,7 @@ def test_calibration_and_the_merge_search_work_on_files(files, cli):
     estimates = cellbasis.deconvolve("bulk.tsv", "child.tsv", method="nnls", unit="tpm", log="none")
     assert (estimates[files.columns] - files).abs().max(axis=None) < 0.03
     merges = cli("basis", "merges", *inputs, "--plot", "m.svg")
-    assert set(table(merges)["cell_type"]) == set(simulated.TYPES) and "--cell-type" in merges.err
+    assert set(table(merges)["cell_type"]) == set(simulated.TYPES) and "best estimated apart" in merges.err
 
 
 def test_groups_are_compared_and_expression_corrected_from_a_run_or_its_table(lab, files, cli):

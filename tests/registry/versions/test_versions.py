@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 
 import simulated
+from cellbasis.analysis.evaluation.versions import is_worse
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError
-from cellbasis.registry.versions import building, promotion, steps
+from cellbasis.registry.versions import building, staleness, steps
 from cellbasis.registry.versions.promotion import RegressionError
 
 
 def reasons(store, name="lab"):
-    return store.basis.status().set_index("name").loc[name, "reasons"]
+    return store.basis.status().set_index("name").loc[name, "latest_reasons"]
 
 
 def scrambled(seed):
@@ -138,11 +139,11 @@ def test_promotion_refuses_a_regression_unless_forced(lab):
 
 
 @pytest.mark.parametrize(
-    ("r", "rmse", "is_worse"),
+    ("r", "rmse", "worse"),
     [(0.75, 0.1, False), (0.73, 0.05, False), (0.6, 0.09, True), (0.9, 0.11, True), (0.747, 0.1005, False)],
 )
-def test_a_little_r_may_be_traded_for_a_much_lower_rmse(r, rmse, is_worse):
-    assert promotion._is_worse({"r_before": 0.75, "rmse_before": 0.1, "r_after": r, "rmse_after": rmse}) == is_worse
+def test_a_little_r_may_be_traded_for_a_much_lower_rmse(r, rmse, worse):
+    assert is_worse({"r_before": 0.75, "rmse_before": 0.1, "r_after": r, "rmse_after": rmse}) == worse
 
 
 def test_losing_a_measured_type_is_a_regression(lab):
@@ -175,7 +176,8 @@ def test_a_new_release_never_changes_what_blood_means(empty_store, monkeypatch):
     mixture = shipped.values.mean(axis=1).to_frame("even")
     assert empty_store.basis.list().empty
     empty_store.deconvolve(mixture, unit="tpm", log="none", permutations=0)
-    monkeypatch.setattr(building, "built_in", lambda: replace(shipped, values=shipped.values * 2))
+    for module in (building, staleness):
+        monkeypatch.setattr(module, "built_in", lambda name: replace(shipped, values=shipped.values * 2))
     assert "this release ships another" in reasons(empty_store, "blood")
     assert empty_store.basis.rebuild("blood")["ref"] == "blood@2"
     assert empty_store.basis.load("blood").basis.content_hash == shipped.content_hash

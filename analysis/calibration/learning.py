@@ -1,0 +1,163 @@
+"""Learning from a cohort's cytometry, each part only as far as the number of donors supports."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.analysis.evaluation.agreement import Floats
+from cellbasis.analysis.evaluation.matching import Matched, broad_types, main_types
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.correction import CENTRE, SPREAD, Correction, deviations
+
+STANDARD_ERRORS = 4.0
+"""A difference in level of this many standard errors is corrected by half. Less caution costs small cohorts r."""
+FEWEST_DONORS = 15
+"""For learning about genes. With fewer, even choosing how little to learn fits noise."""
+PENALTIES = np.geomspace(0.1, 100, 10)
+LEAST_UNGATED = 0.02
+TRUSTED_DISTANCE = 1.5
+"""Times that of the calibration cohort's own outlying samples."""
+
+
+def cautious_factors(estimated: pd.DataFrame, measured: pd.DataFrame, donors: pd.Series, limit: float) -> pd.Series:
+    """For samples × types, how many times too high each type's share is, drawn towards 1 where donors disagree.
+
+    The log factor is w d, for d = log(mean estimate / mean measurement) and w = Σ m²d² / Σ m²(d² + 16 se²), where m is
+    the type's mean share and se the standard error of d between donors. The types together keep their total.
+    """
+    sides = [side.div(side.sum(axis=1, skipna=False), axis=0) for side in (estimated, measured)]
+    complete = np.isfinite(sides[0] + sides[1]).all(axis=1)
+    x, y = (side[complete] + 1e-9 for side in sides)
+    if len(x) < 2:
+        return pd.Series(1.0, estimated.columns)
+    difference = np.log(x.mean() / y.mean()).clip(-np.log(limit), np.log(limit))
+    variance = (x / x.mean() - y / y.mean()).var() / donors[x.index].nunique()
+    signal, noise = ((y.mean() ** 2 * part).sum() for part in (difference**2, STANDARD_ERRORS**2 * variance))
+    factors = np.exp(difference * signal / (signal + noise + 1e-300))
+    return factors * (x.mean() / factors).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """A cohort's measurements, as the classes and subsets that a matrix can estimate.
+
+    Attributes:
+        classes: The broad measured types, which do not overlap.
+        subsets: For a class, the finer measured types that make it up.
+        logs: Samples × the markers that every sample has.
+    """
+
+    matched: Matched
+    classes: list[str]
+    subsets: dict[str, list[str]]
+    columns: pd.Index
+    logs: pd.DataFrame
+    donors: pd.Series
+    limit: float
+
+    @classmethod
+    def of(
+        cls,
+        matched: Matched,
+        columns: pd.Index,
+        logs: pd.DataFrame,
+        donors: pd.Series,
+        tree: CellTypeTree,
+        limit: float,
+    ) -> Self:
+        """Types that over half of the samples lack are left out."""
+        known = [name for name in matched.columns if matched.measured[name].notna().mean() >= 0.5]
+        finest = main_types(known, tree)
+        classes = broad_types(known, tree)
+        subsets = {name: [subset for subset in finest if tree.covers(name, subset)] for name in classes}
+        split = {name: parts for name, parts in subsets.items() if len(parts) > 1}
+        return cls(matched, classes, split, columns, logs.dropna(axis=1), donors, limit)
+
+    def class_factors(self, shares: pd.DataFrame, samples: pd.Index) -> pd.Series:
+        """A factor for each column, shared within a class. Unmeasured columns get 1."""
+        return self._factors(shares, self.classes, samples)
+
+    def correction(self, shares: pd.DataFrame, samples: pd.Index) -> Correction:
+        """What is left to learn from these samples, given the `shares` that the scaled matrix estimates."""
+        members = self._members(self.classes)
+        subset_factors = pd.Series(1.0, self.columns)
+        for parts in self.subsets.values():
+            subset_factors *= self._factors(shares, parts, samples)
+        plain = Correction(members, subset_factors, pd.Series(1.0, self.classes), pd.DataFrame())
+        measured = self.matched.measured.loc[samples, self.classes].dropna()
+        if self.donors[measured.index].nunique() < FEWEST_DONORS:
+            return plain
+        totals = shares.loc[measured.index] @ members
+        if self.matched.relative:  # shares of the measured types must leave room for the unmeasured columns
+            measured = measured.mul((totals.sum(axis=1) / measured.sum(axis=1)).clip(upper=1), axis=0)
+        scales = (measured.mean() / (totals.mean() + 1e-9)).clip(1 / self.limit, self.limit)
+        ungated = totals.sum(axis=1).mean() - measured.sum(axis=1).mean()
+        scaled = replace(plain, scales=scales, has_ungated=bool(ungated > LEAST_UNGATED))
+        return self._with_genes(scaled, measured - totals * scales)
+
+    def _with_genes(self, correction: Correction, errors: pd.DataFrame) -> Correction:
+        logs = self.logs.loc[errors.index]
+        sd = logs.sub(logs.mean(axis=1), axis=0).std()
+        centre, spread = logs.mean(), np.sqrt(sd**2 + sd.median() ** 2 / 4) + 1e-6  # no gene is quite constant
+        z = deviations(logs, centre, spread)
+        ridge = _Ridge(z.to_numpy(), errors.to_numpy(), pd.factorize(self.donors[errors.index])[0])
+        penalty = ridge.best_penalty()
+        if penalty is None:
+            return correction
+        weights = pd.DataFrame(ridge.weights(penalty), logs.columns, errors.columns)
+        genes = pd.concat([pd.DataFrame({CENTRE: centre, SPREAD: spread}), weights], axis=1)
+        return replace(correction, genes=genes, farthest=TRUSTED_DISTANCE * float((z**2).mean(axis=1).quantile(0.95)))
+
+    def _factors(self, shares: pd.DataFrame, types: list[str], samples: pd.Index) -> pd.Series:
+        members, measured = self._members(types), self.matched.measured.loc[samples, types]
+        factors = cautious_factors(shares.loc[samples] @ members, measured, self.donors, self.limit)
+        return np.exp(members @ np.log(factors))
+
+    def _members(self, types: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {name: self.columns.isin(self.matched.columns[name]) for name in types}, self.columns, dtype=float
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Ridge:
+    """Ridge regression of samples × classes on samples × genes, both centred, solved in the space of the samples."""
+
+    z: Floats
+    errors: Floats
+    donors: np.ndarray
+
+    def best_penalty(self) -> float | None:
+        """The one that best predicts left-out donors, or None unless it beats no genes by two standard errors."""
+        losses = np.array([self._left_out_losses(penalty) for penalty in PENALTIES])
+        best = int(losses.sum(axis=1).argmin())
+        gains = self._left_out_losses(np.inf) - losses[best]
+        is_clear = gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains))
+        return float(PENALTIES[best]) if is_clear else None
+
+    def weights(self, penalty: float) -> Floats:
+        values, vectors, unit = self._spectrum
+        weights: Floats = self.z.T @ (vectors / (values + penalty) @ (vectors.T @ self.errors)) / unit
+        return weights
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats, float]:
+        """Of the samples' inner products, in units of their mean square so that penalties mean the same everywhere."""
+        products = self.z @ self.z.T
+        unit = float(np.trace(products)) / len(products) + 1e-300
+        values, vectors = np.linalg.eigh(products / unit)
+        return values.clip(min=0), vectors, unit
+
+    def _left_out_losses(self, penalty: float) -> Floats:
+        """Each donor's squared error under a fit to the others, which the hat matrix gives with no refitting."""
+        values, vectors, _ = self._spectrum
+        hat = (vectors * (values / (values + penalty))) @ vectors.T + 1 / len(values)
+        residuals, losses = self.errors - hat @ self.errors, []
+        for donor in range(self.donors.max() + 1):
+            rows = np.flatnonzero(self.donors == donor)
+            left_out = np.linalg.solve(np.eye(len(rows)) - hat[np.ix_(rows, rows)], residuals[rows])
+            losses.append(np.square(left_out).mean())
+        return np.array(losses)

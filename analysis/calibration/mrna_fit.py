@@ -1,0 +1,162 @@
+"""Monaco's mRNA factors, fitted to a cohort's measured proportions under any method."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.analysis.calibration.optimum import fit_fractions, fit_shares
+from cellbasis.analysis.calibration.parameters import CalibrationParameters
+from cellbasis.analysis.calibration.scaling import geometric_mean, relatives, scaled
+from cellbasis.analysis.evaluation.agreement import Floats, agreement
+from cellbasis.analysis.evaluation.matching import main_types, match
+from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.errors import InputError
+from cellbasis.core.expression import Expression, Measured
+from cellbasis.core.messages import Option
+from cellbasis.core.results import Settings
+from cellbasis.deconv.runner import run
+
+SETTINGS = Settings(permutations=0)
+FEWEST_SAMPLES = 3
+SAME_ESTIMATE = 1e-3
+MOST_RERUNS = 8
+SMALLEST_GAIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class MrnaFit:
+    """What a cohort says about a matrix's factors.
+
+    Attributes:
+        estimated: Measured samples × columns, from the matrix as it stands.
+        measured: The same samples × measured types that do not overlap.
+        groups: The columns that make up each of those types, and so share a factor.
+        borrowers: For each other column, the measured columns of its broad class.
+        absolute: Whether the estimates are fractions of all cells, rather than shares.
+        relative: Whether the measurements are shares of the measured types.
+    """
+
+    basis: Basis
+    expression: Expression
+    estimated: pd.DataFrame
+    measured: pd.DataFrame
+    groups: dict[str, list[str]]
+    borrowers: dict[str, list[str]]
+    absolute: bool
+    relative: bool
+    limit: float
+
+    @classmethod
+    def of(
+        cls, basis: Basis, expression: Expression, measured: Measured, tree: CellTypeTree, chosen: CalibrationParameters
+    ) -> Self:
+        result = run(expression, basis, SETTINGS)
+        matched = match(result.proportions.dropna(), basis.cell_types, measured, tree, chosen.relative)
+        enough = [name for name in matched.columns if matched.measured[name].count() >= FEWEST_SAMPLES]
+        groups = {name: matched.columns[name] for name in main_types(enough, tree)}
+        if len(groups) < (1 if result.absolute and not matched.relative else 2):
+            raise InputError(
+                f"Fitting factors takes two measured cell types that match the matrix's columns, in {FEWEST_SAMPLES} "
+                "samples or more. Check the sample names, and name the types in a label map, with ",
+                Option("labels"),
+                ".",
+            )
+        truth = matched.measured[list(groups)].dropna(how="all").sort_index()
+        known = {column: name for name, columns in groups.items() for column in columns}
+        return cls(
+            basis,
+            expression,
+            result.proportions.loc[truth.index],
+            truth,
+            groups,
+            relatives(basis, known, tree),
+            result.absolute,
+            matched.relative,
+            chosen.limit,
+        )
+
+    def fit(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
+        """A factor for each column from the measurements of these samples, and every sample's estimates under them."""
+        if not self.divides:
+            return self._search(samples)
+        factors = self._step(self.estimated, samples)
+        return factors, self._divided(factors)
+
+    def sources(self) -> dict[str, str]:
+        """The measured types behind each column's factor."""
+        measured = {column: name for name, columns in self.groups.items() for column in columns}
+        lent = {
+            column: dict.fromkeys(measured[lender] for lender in lenders) for column, lenders in self.borrowers.items()
+        }
+        return measured | {column: ", ".join(names) for column, names in lent.items() if names}
+
+    @cached_property
+    def divides(self) -> bool:
+        """Whether scaling a column just divides its estimate, as the paper assumes. Under svr and qp it does not."""
+        probe = pd.Series(np.resize([0.4, 1.0, 2.5], self.estimated.shape[1]), self.estimated.columns)
+        return bool((self.rerun(probe) - self._divided(probe)).abs().max(axis=None) < SAME_ESTIMATE)
+
+    @cached_property
+    def _robust_estimates(self) -> pd.DataFrame:
+        """From a solver that does divide, whose factors make a good start."""
+        protocol = "abis" if self.absolute else "standard"
+        estimates = run(self.expression, self.basis, replace(SETTINGS, method="rlm", protocol=protocol)).proportions
+        return estimates.loc[self.estimated.index].fillna(self.estimated)
+
+    def _search(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
+        """Repeat the step through the solver itself, keeping only what lowers the RMSE and halving what does not."""
+        factors, estimates = pd.Series(1.0, self.estimated.columns), self.estimated
+        error, stride = self._error(estimates, samples), 1.0
+        for attempt in range(MOST_RERUNS):
+            trial = factors * self._step(estimates if attempt else self._robust_estimates, samples) ** stride
+            typical = float(trial.median())
+            trial = trial.clip(typical / self.limit, typical * self.limit)
+            rerun = self.rerun(trial)
+            gain = 1 - self._error(rerun, samples) / (error or 1.0)
+            if gain > 0 and error > 0:
+                factors, estimates, error = trial, rerun, error * (1 - gain)
+            if attempt and 0 < gain < SMALLEST_GAIN:
+                break
+            if attempt and gain <= 0:
+                stride /= 2
+        return factors, estimates
+
+    def _step(self, estimates: pd.DataFrame, samples: pd.Index) -> pd.Series:
+        """The paper's factors for these estimates. An unmeasured column follows its class, or the typical cell."""
+        estimates = estimates.loc[samples]
+        fit = fit_fractions if self.absolute and not self.relative else fit_shares
+        fitted, typical = fit(self._sums(estimates), self.measured.loc[samples].to_numpy(), self.limit)
+        factors = dict.fromkeys(estimates.columns, typical)
+        for factor, columns in zip(fitted, self.groups.values(), strict=True):
+            factors |= dict.fromkeys(columns, factor)
+        for column, lenders in self.borrowers.items():
+            if lenders:
+                factors[column] = geometric_mean([factors[lender] for lender in lenders])
+        found = pd.Series(factors)
+        total = (estimates / found).sum(axis=1).mean()
+        if self.absolute and self.relative and total > 0:
+            return found * total  # shares say nothing of the scale, so take the matrix to account for every cell
+        return found
+
+    def _sums(self, estimates: pd.DataFrame) -> Floats:
+        members = np.column_stack([estimates.columns.isin(columns) for columns in self.groups.values()])
+        sums: Floats = estimates.to_numpy() @ members
+        return sums
+
+    def _error(self, estimates: pd.DataFrame, samples: pd.Index) -> float:
+        sums, measured = self._sums(estimates.loc[samples]), self.measured.loc[samples].to_numpy()
+        if self.relative:
+            totals = np.where(np.isfinite(measured), sums, 0).sum(axis=1, keepdims=True)
+            sums = sums * np.nansum(measured, axis=1, keepdims=True) / np.where(totals > 0, totals, np.inf)
+        return float(agreement(sums, measured)["rmse"])
+
+    def _divided(self, factors: pd.Series) -> pd.DataFrame:
+        cells = self.estimated / factors
+        return cells if self.absolute else cells.div(cells.sum(axis=1), axis=0)
+
+    def rerun(self, factors: pd.Series) -> pd.DataFrame:
+        return run(self.expression, scaled(self.basis, factors), SETTINGS).proportions.loc[self.estimated.index]

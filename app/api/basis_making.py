@@ -1,0 +1,300 @@
+"""The verbs of `store.basis` that make a version."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from cellbasis.api.inputs import LabelSource, as_list, read_named_matrix, stored_basis, tree_of
+from cellbasis.api.maintenance import Change, Maintained
+from cellbasis.api.vocabulary import known_types
+from cellbasis.core.basis import Basis
+from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.options import Unit
+from cellbasis.core.recipe import Step
+from cellbasis.core.records import Findings, Record
+from cellbasis.ingest.options import Source
+from cellbasis.registry.builders import BUILDERS, load_builder
+from cellbasis.registry.store.names import checked_name
+from cellbasis.registry.versions import bases, building, versions
+
+DEFAULT_BUILDER = "immunostates"
+Names: TypeAlias = str | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NewVersion(Record):
+    """The version that a verb made.
+
+    Attributes:
+        ref: `name@version`.
+        promoted: Whether the bare name means it. Only a first version is promoted when made.
+        parent: The version that it came from.
+        made_by: A builder, `extend`, `calibrate`, `reestimate`, `import`, `fetch` or `built-in`.
+        changed: False if the store had this version already.
+        notes: Any loss first, then what was assumed or left out, then what to do next.
+    """
+
+    name: str
+    version: int
+    ref: str
+    promoted: bool
+    parent: str | None
+    made_by: str
+    n_genes: int
+    n_cell_types: int
+    content_hash: str
+    changed: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibratedVersion(NewVersion):
+    """A `NewVersion` from a calibration.
+
+    Attributes:
+        basis: The calibrated matrix.
+        findings: Its `factors`, and its `accuracy` before, after and on left-out donors. None if nothing changed.
+    """
+
+    basis: Basis
+    findings: Findings | None
+
+
+class BasisMaking(Maintained[Change]):
+    def import_(
+        self,
+        source: Source,
+        name: str,
+        *,
+        unit: Unit | None = None,
+        protocol: str | None = None,
+        target: "Source | None" = None,
+        labels: "LabelSource | None" = None,
+    ) -> NewVersion:
+        """Store a matrix as the next version of a name.
+
+        Args:
+            source: A table of genes × cell types, or a zip file from `export`.
+            name: What the store calls it.
+            unit: What a table's values are.
+            protocol: A table's default protocol.
+            target: Target quantiles for arrays under the abis protocol.
+            labels: A label map, for columns that the tree does not know.
+
+        Returns:
+            The version.
+
+        Example:
+            >>> store.basis.import_("LM22.txt", "lm22", unit="intensity")
+        """
+        checked_name(name, "basis")
+        named = read_named_matrix(source, self.store, unit=unit, protocol=protocol, target=target, labels=labels)
+        return self._add(name, named.basis, "import", named.notes)
+
+    def fetch(self, name: str) -> NewVersion:
+        """Download a published matrix, and store it.
+
+        Args:
+            name: `immunostates`, `abis-seq` or `abis-microarray`.
+
+        Returns:
+            The version. Its notes give the licence and the citation.
+
+        Example:
+            >>> store.basis.fetch("immunostates")
+        """
+        from cellbasis.ingest.fetch.published import fetch_basis
+
+        basis = fetch_basis(name, tree_of(self.store))
+        return self._add(name, basis, "fetch", [f"Licence: {basis.licence}", f"Cite: {basis.citation}"])
+
+    def build(
+        self,
+        name: str,
+        builder: str | None = None,
+        *,
+        datasets: Names = (),
+        exclude: Names = (),
+        platforms: Names = (),
+        cell_types: Names = (),
+        add_markers: Names = (),
+        ban_markers: Names = (),
+        parameters: Mapping[str, object] | None = None,
+        batch: str | None = None,
+        genes_from: str | None = None,
+        force: bool = False,
+    ) -> NewVersion:
+        """Build a matrix from sorted datasets.
+
+        Args:
+            name: A new name, or one whose next version this is.
+            builder: `weighted`, `immunostates` or `abis`. Default: the one that built this name, or else `weighted`.
+            datasets: Default: every dataset with sorted samples, later ones included.
+            exclude: Datasets to leave out.
+            platforms: Take only datasets of these platforms.
+            cell_types: The columns to make. Default: as fine as the labels allow.
+            add_markers: Genes to keep as markers, whatever their rank.
+            ban_markers: Genes never to use.
+            parameters: The builder's settings, by name.
+            batch: A sample-sheet column, or `dataset`, to correct with ComBat first.
+            genes_from: A version whose genes are kept, so that only the values are estimated again.
+            force: Build under a name in use even with another builder or wholly other datasets.
+
+        Returns:
+            The version.
+
+        Example:
+            >>> store.basis.build("lab", exclude="pilot", ban_markers=["XIST"])
+        """
+        if genes_from and (builder not in (None, "immunostates") or cell_types):
+            raise InputError(
+                Option("genes_from"), " keeps a version's genes and cell types, and needs the immunostates builder."
+            )
+        action = "reestimate" if genes_from else load_builder(builder or self._builder_of(name)).name
+        settings = {**(parameters or {}), **_marker_parameters(action, add_markers, ban_markers)}
+        step = replace(self._step(action, datasets, exclude, cell_types, settings), platforms=as_list(platforms))
+        step = replace(step, batch=batch)
+        return self._made(building.build(self.database, name, step, genes_from, force, self.store.progress))
+
+    def extend(
+        self,
+        ref: str,
+        datasets: Names = (),
+        *,
+        exclude: Names = (),
+        cell_types: Names = (),
+        add_markers: Names = (),
+        ban_markers: Names = (),
+        parameters: Mapping[str, object] | None = None,
+    ) -> NewVersion:
+        """Update a matrix with sorted datasets. The child keeps its parent's columns and genes.
+
+        Args:
+            ref: The parent: `name`, `name@3` or `name@alias`.
+            datasets: Default: every dataset that the parent does not hold.
+            exclude: Datasets to leave out.
+            cell_types: New columns to add.
+            add_markers: Genes to add as markers, whatever their rank.
+            ban_markers: Genes to drop, the parent's too.
+            parameters: Settings by name, such as `prior_weight`.
+
+        Returns:
+            The version. If cohorts with measured proportions are stored, its notes say how its accuracy compares.
+
+        Example:
+            >>> store.basis.extend("immunostates", "linsley")
+        """
+        from cellbasis.registry.versions import promotion
+
+        settings = {**(parameters or {}), **_marker_parameters("extend", add_markers, ban_markers)}
+        step = self._step("extend", datasets, exclude, cell_types, settings)
+        built = building.derive(self.database, ref, step, self.store.progress)
+        if not built.is_new:
+            return self._made(built)
+        accuracy = promotion.compare(self.database, built.version.ref, built.version.parent, self.store.progress)
+        return self._made(built, last=accuracy.notes)
+
+    def calibrate(
+        self,
+        ref: str,
+        cohort: str | None = None,
+        *,
+        datasets: Names = (),
+        matched: str | None = None,
+        parameters: Mapping[str, object] | None = None,
+    ) -> CalibratedVersion:
+        """Fit a matrix to a stored cohort's measured proportions, or scale it for mRNA per cell.
+
+        Args:
+            ref: The parent: `name`, `name@3` or `name@alias`.
+            cohort: A stored cohort with measured proportions.
+            datasets: Sorted cells, for the `tmm` and `housekeeping` factors.
+            matched: Stored RNA-seq of the same samples as an array cohort.
+            parameters: The other keywords of `cellbasis.calibrate`, such as `factor` and `method`.
+
+        Returns:
+            The version, with its matrix and findings.
+
+        Example:
+            >>> store.basis.calibrate("blood", "counted").findings.tables["accuracy"]
+        """
+        step = replace(self._step("calibrate", datasets, (), (), parameters or {}), cohort=cohort, matched=matched)
+        built = building.derive(self.database, ref, step, self.store.progress)
+        made = self._made(built, first=built.findings.notes if built.findings else ())
+        return CalibratedVersion(**made, basis=stored_basis(made.ref, self.store).basis, findings=built.findings)
+
+    def rebuild(self, name: str) -> NewVersion:
+        """Run a stale matrix's recipe again on today's data. The bare name keeps its meaning until you promote.
+
+        Args:
+            name: A name, for its latest version's recipe, or `name@3` for that version's.
+
+        Returns:
+            The new version, or the old one if it is up to date. The notes begin with any column or samples lost.
+
+        Example:
+            >>> store.basis.rebuild("lab").ref
+        """
+        return self._made(building.rebuild(self.database, name, self.store.progress))
+
+    def _builder_of(self, name: str) -> str:
+        with self.database.read() as transaction:
+            starts = [step.action for version in versions.history(transaction, name) for step in version.recipe.steps]
+        return next((action for action in reversed(starts) if action in BUILDERS), DEFAULT_BUILDER)
+
+    def _step(
+        self, action: str, datasets: Names, exclude: Names, cell_types: Names, parameters: Mapping[str, object]
+    ) -> Step:
+        named, excluded = sorted(as_list(datasets)), sorted(as_list(exclude))
+        wanted = known_types(as_list(cell_types), tree_of(self.store))
+        return Step(action, named, excluded, cell_types=wanted, parameters=dict(parameters))
+
+    def _add(self, name: str, basis: Basis, made_by: str, notes: Sequence[str]) -> NewVersion:
+        from cellbasis.analysis.evaluation.fingerprints import fitted_on
+
+        hashed = bases.HashedBasis.of(replace(basis, fitted_on=fitted_on(basis)))  # so that children inherit it
+        with self.database.write() as transaction:
+            versions.require_in_use(transaction, name)
+            built = building.Built(*versions.add_given(transaction, name, hashed, made_by))
+        return self._made(built, first=notes)
+
+    def _made(self, built: building.Built, first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
+        version = built.version
+        with self.database.read() as transaction:
+            basis, promoted = bases.load(transaction, version.basis_id), versions.resolve(transaction, version.name)
+        notes = [*built.losses, *first]
+        if built.is_new:
+            notes += [*basis.notes, f"Made {version.ref}.", *last]
+        else:
+            notes.append(f"{version.ref} is up to date; nothing changed.")
+        if promoted.number != version.number:
+            compare, promote = (Verb(f"basis {verb}", (version.ref,)) for verb in ("compare", "promote"))
+            unmoved = f"{version.name} still means {promoted.ref}. "
+            notes.append(Message(unmoved, "See both scored with ", compare, ", and switch with ", promote, "."))
+        return NewVersion(
+            name=version.name,
+            version=version.number,
+            ref=version.ref,
+            promoted=promoted.number == version.number,
+            parent=version.parent,
+            made_by=version.made_by,
+            n_genes=len(basis.values),
+            n_cell_types=len(basis.values.columns),
+            content_hash=version.content_hash,
+            changed=built.is_new,
+            notes=as_list(notes),
+        )
+
+
+def _marker_parameters(action: str, add: Names, ban: Names) -> dict[str, list[str]]:
+    """The genes under today's symbols. An identifier that names no known gene stays as typed."""
+    from cellbasis.core.genes import GeneTable
+
+    given = {name: as_list(genes) for name, genes in {"add_markers": add, "ban_markers": ban}.items() if genes}
+    if given and action not in ("weighted", "extend"):
+        raise InputError("Only the weighted builder adds or bans markers. Give ", Option("builder", "weighted"), ".")
+    return {
+        name: sorted({symbol or gene for gene, symbol in zip(genes, GeneTable.builtin().resolve(genes), strict=True)})
+        for name, genes in given.items()
+    }

@@ -1,0 +1,69 @@
+"""Checks on a step before it becomes part of a matrix's recipe."""
+
+from dataclasses import replace
+
+from cellbasis.core.errors import ConflictError, listing
+from cellbasis.core.messages import Option, Verb
+from cellbasis.core.recipe import Recipe, Step
+from cellbasis.registry.versions.lineage import Inventory
+from cellbasis.registry.versions.versions import BasisVersion, Inputs
+
+
+def changes_markers(step: Step) -> bool:
+    return bool(step.parameters.get("add_markers") or step.parameters.get("ban_markers"))
+
+
+def require_in_use(step: Step, now: Inventory) -> None:
+    """Refuse a step that names a retired dataset or cohort."""
+    for name in step.datasets:
+        if name in now.datasets and now.datasets[name].retired:
+            raise ConflictError(
+                f"{name} has been retired. Bring it back with ", Verb("dataset reinstate", (name,)), "."
+            )
+    for name in filter(None, (step.cohort, step.matched)):
+        if name in now.cohorts and now.cohorts[name].retired:
+            raise ConflictError(f"{name} has been retired. Bring it back with ", Verb("cohort reinstate", (name,)), ".")
+
+
+def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[BasisVersion] | None) -> None:
+    """A name stands for one matrix, so a new recipe must share its start and a dataset with an earlier version.
+
+    `earlier` is None for a name that is free, and empty for a supplied matrix that the store has not taken in.
+    """
+    if earlier is None or (recipe.origin or "").partition("@")[0] == name:
+        return
+    builder = recipe.steps[0].action
+    alike = [version for version in earlier if version.recipe.steps and version.recipe.steps[0].action == builder]
+    if any(version.recipe.steps[0].datasets == recipe.steps[0].datasets for version in alike):
+        return
+    if any(_datasets(version.inputs) & _datasets(inputs) for version in alike):
+        return
+    difference = "was built from other datasets" if alike else f"was not made by the {builder} builder"
+    raise ConflictError(
+        f"{name} {difference}, so this would be another matrix under its name. Choose a new name, or add data to it "
+        "with ",
+        Verb("basis extend", (name,)),
+        ". To make this its next version anyway, give ",
+        Option("force"),
+        ".",
+    )
+
+
+def for_unused_datasets(step: Step, ref: str, earlier: Recipe, inputs: Inputs, now: Inventory) -> Step:
+    """Refuse datasets that the parent holds. If an earlier step takes every later dataset, name today's instead."""
+    pooled = {number for number, done in enumerate(earlier.steps) if done.action != "calibrate"}
+    used = _datasets([read for read in inputs if read["step"] in pooled])
+    if again := sorted(used.intersection(step.datasets)):
+        raise ConflictError(
+            f"{ref} already holds {listing(again)}. Extend it with other datasets, or an earlier version."
+        )
+    if step.datasets:
+        return step
+    unused = sorted(_datasets(now.inputs(Recipe(steps=(step,)))) - used)
+    if used and not unused and not changes_markers(step):
+        raise ConflictError(f"{ref} already holds every dataset. Add another with ", Verb("dataset add"), ".")
+    return step if all(earlier.steps[number].datasets for number in pooled) else replace(step, datasets=unused)
+
+
+def _datasets(inputs: Inputs) -> set[str]:
+    return {used["name"] for used in inputs if used["kind"] == "dataset"}
