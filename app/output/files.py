@@ -47,7 +47,8 @@ def save_bytes(content: bytes, path: Path) -> None:
 
 def save_files(contents: Mapping[Path, bytes]) -> None:
     """Write files that belong together. None is replaced until all are written."""
-    check_destinations(contents)
+    for path in contents:
+        check_destination(path)
     with ExitStack() as drafts:
         for path, content in contents.items():
             drafts.enter_context(replacing(path)).write_bytes(content)

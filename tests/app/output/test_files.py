@@ -43,6 +43,11 @@ def test_a_replaced_file_keeps_its_permissions_and_a_new_one_gets_the_usual():
     assert Path("new.tsv").stat().st_mode == Path("usual").stat().st_mode
 
 
+def test_a_figure_is_saved_with_those_that_go_beside_it():
+    save_files({Path("run.svg"): b"main", Path("run-types.svg"): b"types"})
+    assert names() == ["run-types.svg", "run.svg"]
+
+
 def test_links_are_followed():
     Path("kept").mkdir()
     Path("link.tsv").symlink_to("kept/r.tsv")
