@@ -6,6 +6,7 @@ MAX_BYTES = 8 * 2**30
 """Of a file, once decompressed."""
 MAX_WHOLE_BYTES = 2**30
 """Of a workbook or R data file once decompressed, since their readers hold all of it in memory."""
+MAX_JSON_BYTES = 256 * 2**20
 MAX_EXPANSION = 250
 """Times its compressed size that a file past `EXPANSION_FREE_BYTES` may grow. Real tables stay below 50."""
 EXPANSION_FREE_BYTES = 128 * 2**20

@@ -26,9 +26,11 @@ class ExpressionFormat:
 
     Attributes:
         endings: For a tool that writes a file per sample, how it ends their names. A folder of them can be read.
+        omits_genes: Whether that tool leaves out genes with no reads, so that its files differ in length.
     """
 
     name: str
     recognises: Callable[[File], bool]
     read: Callable[[File, ReadOptions], Matrix]
     endings: tuple[str, ...] = ()
+    omits_genes: bool = False

@@ -1,5 +1,7 @@
 """Apache Parquet."""
 
+import io
+
 import pandas as pd
 
 from cellbasis.ingest import limits
@@ -10,7 +12,8 @@ from cellbasis.ingest.text.files import File, damage_reported
 def read(file: File) -> pd.DataFrame:
     import pyarrow.parquet
 
-    with damage_reported(file.name, "Parquet"), pyarrow.parquet.ParquetFile(file.path) as parquet:
+    source = io.BytesIO(file.content()) if file.is_compressed else file.path
+    with damage_reported(file.name, "Parquet"), pyarrow.parquet.ParquetFile(source) as parquet:
         about = parquet.metadata
         limits.require_shape(file.name, about.num_rows, about.num_columns)
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))

@@ -43,6 +43,15 @@ def read(file: File) -> Records:
     return Records(file.name, (line for line in enumerate(texts, 1) if line[1].strip()), len(cells), notes=notes)
 
 
+def as_text(file: File, records: Records) -> File:
+    """The sheet as a file of tab-separated text, with the same line numbers, for formats that a spreadsheet saved."""
+    lines = [""] * records.most
+    for number, text in records.rows:
+        cells = ('"' + cell.replace('"', '""') + '"' for cell in text.split("\t"))
+        lines[number - 1] = "\t".join(cells) if '"' in text else text
+    return File(file.path, "\n".join(lines).encode())
+
+
 def _require_small_workbook(name: str, content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()

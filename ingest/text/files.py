@@ -6,9 +6,9 @@ import io
 import lzma
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,11 +16,17 @@ from typing import IO, Any
 
 import charset_normalizer
 import numpy as np
+import pyarrow as pa
 
 from cellbasis.core.errors import CellbasisError, InputError
 from cellbasis.ingest import limits
 
-COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**18
@@ -54,7 +60,13 @@ class _Survey:
 
 @dataclass(frozen=True)
 class File:
+    """
+    Attributes:
+        stand_in: Bytes to read in place of the file's own.
+    """
+
     path: Path
+    stand_in: bytes | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -88,8 +100,8 @@ class File:
             return ()
         return (f"{self.name} is not Unicode, so it was read as Windows-1252. If names look wrong, save it as UTF-8.",)
 
-    def content(self) -> bytes:
-        return b"".join(self._blocks(limits.MAX_WHOLE_BYTES))
+    def content(self, limit: int | None = None) -> bytes:
+        return b"".join(self._blocks(limit or limits.MAX_WHOLE_BYTES))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line's number and text, without its ending."""
@@ -141,6 +153,9 @@ class File:
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
+        if self.stand_in is not None:
+            yield io.BytesIO(self.stand_in)
+            return
         try:
             if not self.path.is_file():
                 problem = "is not a file" if self.path.exists() else "does not exist"
@@ -148,7 +163,7 @@ class File:
             with self.path.open("rb") as raw:
                 magic = raw.peek(8)
                 codec = next((codec for start, codec in COMPRESSIONS.items() if magic.startswith(start)), None)
-                with raw if codec is None else codec.open(raw) as stream:
+                with raw if codec is None else codec(raw) as stream:
                     yield stream
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             if isinstance(error, OSError) and error.strerror:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
 from cellbasis.ingest.formats.format import ExpressionFormat
 from cellbasis.ingest.options import ReadOptions
@@ -38,10 +39,10 @@ class Quantifier:
         names = [plain_name(name) for name in grid.names]
         column = self.measures.get("counts" if unit == "umi" else unit)
         if column is None or plain_name(column) not in names:
-            raise InputError(f"{file.name} holds {listing(self.measures)}, not {unit}. Leave out --unit.")
+            raise InputError(f"{file.name} holds {listing(self.measures)}, not {unit}. Leave out ", Option("unit"), ".")
         matrix = matrix_from_grid(records, grid, [names.index(plain_name(column))])
         labels = [label for label in matrix.labels if plain_name(label[0]) in map(plain_name, self.ids)]
-        notes = (f"Read the column {column}.",)
+        notes = (*file.notes, f"Read the column {column}.")
         return replace(matrix, labels=labels or matrix.labels, columns=[""], unit=unit, genes_in_rows=True, notes=notes)
 
     def format(self, name: str, *endings: str) -> ExpressionFormat:
@@ -55,7 +56,6 @@ SALMON = Quantifier(("Name",), {"tpm": "TPM", "counts": "NumReads"}).format(
 RSEM = Quantifier(("gene_id", "transcript_id"), {"tpm": "TPM", "counts": "expected_count", "fpkm": "FPKM"}).format(
     "RSEM", "genes.results", "isoforms.results"
 )
-STRINGTIE = Quantifier(("Gene ID", "Gene Name"), {"tpm": "TPM", "fpkm": "FPKM"}).format("StringTie", "gene_abund.tab")
 GDC = Quantifier(("gene_id",), {"tpm": "tpm_unstranded", "counts": "unstranded", "fpkm": "fpkm_unstranded"}).format(
     "GDC gene counts", "rna_seq.augmented_star_gene_counts.tsv"
 )

@@ -1,0 +1,1 @@
+"""What read counters and quantifiers write, and folders of it."""

@@ -1,0 +1,189 @@
+"""Which files of a folder are a quantifier's samples, what each is called, and what was left out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cellbasis.core.errors import InputError, listing
+from cellbasis.ingest import limits
+from cellbasis.ingest.formats import workbook
+from cellbasis.ingest.formats.format import ExpressionFormat
+from cellbasis.ingest.formats.quantifiers import htseq
+from cellbasis.ingest.text.files import File, source_name
+
+COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$")
+RESAVED = re.compile(r"\.(xlsx?|ods|csv)$", re.IGNORECASE)
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
+TABLE_SUFFIXES = (*WORKBOOK_SUFFIXES, ".csv", ".tsv", ".txt", ".tab", ".parquet", ".rds", ".numbers")
+
+
+@dataclass(frozen=True)
+class SampleFiles:
+    tool: ExpressionFormat
+    paths: dict[str, Path]
+    notes: tuple[str, ...]
+
+
+def sample_name(file_name: str, endings: Sequence[str]) -> str:
+    """What a file's name holds besides the tool's own ending. Empty for a name like quant.sf."""
+    ending = _ending(file_name, endings)
+    if ending is None:
+        return Path(COMPRESSION.sub("", file_name)).stem
+    return _unpacked(file_name).removesuffix(ending[1]).rstrip("._-")
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, but for hidden ones and a spreadsheet's lock files."""
+    entries = list(islice(folder.rglob("*"), limits.MAX_FOLDER_ENTRIES + 1))
+    limits.require_within(source_name(folder), len(entries), limits.MAX_FOLDER_ENTRIES, "files")
+    # glob does not follow links to folders, which is how pipelines often gather their samples.
+    entries += [path for link in entries if link.is_symlink() and link.is_dir() for path in link.glob("*")]
+    return sorted(
+        path
+        for path in entries
+        if (path.is_file() or (path.is_symlink() and not path.exists()))
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    )
+
+
+def opened(path: Path) -> File:
+    """A sample's file as text, even if it was saved again as a workbook."""
+    file = File(path)
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES and workbook.FORMAT.recognises(file)
+    return workbook.as_text(file, workbook.read(file)) if is_workbook else file
+
+
+def find_samples(folder: Path, formats: Sequence[ExpressionFormat]) -> SampleFiles:
+    paths = folder_files(folder)
+    tools = {path: tool for path in paths if (tool := tool_of(path, formats))}
+    tool = _the_tool(source_name(folder), tools, formats)
+    # Where a tool wrote both genes and transcripts for a sample, its first ending is the one to read.
+    best: dict[tuple[Path, str], Path] = {}
+    outputs = [path for path, found in tools.items() if found is tool]
+    for path in sorted(outputs, key=lambda path: (_rank(path, tool), _unpacked(path.name) != path.name)):
+        best.setdefault((path.parent, sample_name(path.name, tool.endings)), path)
+    chosen = sorted(best.values())
+    others = sorted(set(paths) - set(outputs))
+    _require_every_sample(folder, tool, best, others)
+
+    notes = []
+    twins = [p for p in outputs if p not in chosen and _rank(p, tool) == _rank(_chosen_for(p, best, tool), tool)]
+    if twins:
+        notes.append(f"Left out second files of the same samples: {_listed(twins, folder)}.")
+    if strangers := _strangers(folder, others, best):
+        notes.append(f"Left out files that are not {tool.name} output: {_listed(strangers, folder)}.")
+    return SampleFiles(tool, dict(zip(_names(folder, chosen, tool), chosen, strict=True)), tuple(notes))
+
+
+def tool_of(path: Path, formats: Sequence[ExpressionFormat]) -> ExpressionFormat | None:
+    try:
+        file = opened(path)
+        return next((format for format in formats if format.recognises(file)), None)
+    except InputError:  # it is refused or listed with the other files that are no output
+        return None
+
+
+def _the_tool(name: str, tools: dict[Path, ExpressionFormat], formats: Sequence[ExpressionFormat]) -> ExpressionFormat:
+    found = {tool.name: tool for tool in tools.values()}
+    if len(found) == 2:  # any list of names and numbers passes for htseq-count's
+        named = [path for path, tool in tools.items() if tool is htseq.FORMAT and _ending(path.name, tool.endings)]
+        found = found if named else {key: tool for key, tool in found.items() if tool is not htseq.FORMAT}
+    if len(found) != 1:
+        content = f"output of several tools ({listing(found)})" if found else "no quantifier output"
+        known = listing((format.name for format in formats), len(formats))
+        raise InputError(f"The folder {name} holds {content}. Give a file, or a folder of output from one of {known}.")
+    return found.popitem()[1]
+
+
+def _require_every_sample(
+    folder: Path, tool: ExpressionFormat, best: dict[tuple[Path, str], Path], others: list[Path]
+) -> None:
+    """Refuse a file that is named like the samples' but cannot be read, and a sample's folder that has none."""
+    ranks = {_rank(path, tool) for path in best.values()}
+    suffixes = {path.suffix for path in best.values()}
+    for path in others:
+        if _chosen_for(path, best, tool) != path:
+            continue
+        if _rank(path, tool) < len(tool.endings):
+            is_sample = _rank(path, tool) <= max(ranks)
+        else:
+            is_sample = path.suffix in suffixes and (not path.exists() or not path.stat().st_size)
+        if is_sample:
+            raise InputError(f"{path.relative_to(folder)} is empty or is not {tool.name} output. Replace or remove it.")
+    homes = {parent for parent, _ in best} - {folder}
+    if len(homes) < len(best):
+        return
+    names_in: dict[Path, set[str]] = {}
+    for path in others:
+        names_in.setdefault(path.parent, set()).add(path.name)
+    companions = set.intersection(*(names_in.get(home, set()) for home in homes))
+    depths = {len(home.parts) for home in homes}
+    for place, names in names_in.items():
+        if place not in homes and len(place.parts) in depths and names & companions:
+            raise InputError(
+                f"{place.relative_to(folder)} looks like a sample's folder, but holds no {tool.name} output. Run that "
+                "sample again, or remove its folder."
+            )
+
+
+def _strangers(folder: Path, others: list[Path], best: dict[tuple[Path, str], Path]) -> list[Path]:
+    """The files that might have been samples: not logs and the like that lie in a sample's folder or bear its name."""
+    parents = [parent for parent, _ in best]
+    homes = set(parents) - {folder} if len(set(parents)) == len(parents) else set()
+    prefixes = tuple(f"{name}{mark}" for _, name in best if name for mark in "._")
+
+    def is_companion(path: Path) -> bool:
+        named_alike = any(part.startswith(prefixes) for part in path.relative_to(folder).parts)
+        could_be_table = path.suffix.lower() in TABLE_SUFFIXES and not path.name.endswith("SJ.out.tab")
+        return not homes.isdisjoint(path.parents) or (named_alike and not could_be_table)
+
+    strangers = [path for path in others if not is_companion(path)]
+    return sorted(strangers, key=lambda path: path.suffix.lower() not in TABLE_SUFFIXES)
+
+
+def _names(folder: Path, paths: list[Path], tool: ExpressionFormat) -> list[str]:
+    """The first way of naming that tells all the samples apart: by file, by folder, by top folder, or by all."""
+    by_file = [sample_name(path.name, tool.endings) for path in paths]
+    places = [path.parent.relative_to(folder).parts for path in paths]
+    by_folder = [place[-1] if place else folder.resolve().name for place in places]
+    by_top_folder = ["".join(place[:1]) for place in places]
+    for names in (by_file, by_folder, by_top_folder):
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [
+        "/".join(filter(None, (*place, name))) or path.name
+        for place, name, path in zip(places, by_file, paths, strict=True)
+    ]
+
+
+def _chosen_for(path: Path, best: dict[tuple[Path, str], Path], tool: ExpressionFormat) -> Path:
+    """The file that is read for this one's sample, or itself if there is none."""
+    return best.get((path.parent, sample_name(path.name, tool.endings)), path)
+
+
+def _unpacked(file_name: str) -> str:
+    return RESAVED.sub("", COMPRESSION.sub("", file_name))
+
+
+def _ending(file_name: str, endings: Sequence[str]) -> tuple[int, str] | None:
+    """Which of the tool's endings a name has, and as what: a spreadsheet saves abundance.tsv as abundance.xlsx."""
+    name = _unpacked(file_name)
+    is_resaved = RESAVED.search(file_name)
+    for at, ending in enumerate(endings):
+        if name.endswith(ending):
+            return at, ending
+        shortened = ending.rpartition(".")[0]
+        if is_resaved and shortened and name.endswith(shortened):
+            return at, shortened
+    return None
+
+
+def _rank(path: Path, tool: ExpressionFormat) -> int:
+    ending = _ending(path.name, tool.endings)
+    return len(tool.endings) if ending is None else ending[0]
+
+
+def _listed(paths: list[Path], folder: Path) -> str:
+    return listing((path.relative_to(folder) for path in paths), 10)

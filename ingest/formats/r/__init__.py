@@ -1,0 +1,1 @@
+"""R's .rds and .RData files: matrices, data frames and Bioconductor's containers."""

@@ -1,0 +1,133 @@
+"""R's values, converted only when they are asked for, so that whatever else a file holds cannot get in the way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from rdata.parser import CharFlags, RObject
+
+from cellbasis.ingest import limits
+from cellbasis.ingest.text.frames import cell_text
+
+
+@dataclass(frozen=True, eq=False)
+class RValue:
+    """`value["name"]` is R's `$` or `@`. What is absent is NULL, which is false."""
+
+    node: RObject | None = None
+
+    def __post_init__(self) -> None:
+        if self.node is not None and self.node.referenced_object is not None:
+            object.__setattr__(self, "node", self.node.referenced_object)
+
+    def __bool__(self) -> bool:
+        return self.kind not in ("NIL", "NILVALUE", "SYM")  # an empty slot holds a symbol
+
+    def __getitem__(self, name: str) -> "RValue":
+        found = self.members.get(name)
+        return self.attribute(name) if found is None else found
+
+    @property
+    def kind(self) -> str:
+        return "NIL" if self.node is None else str(self.node.info.type.name)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.attribute("class").texts() if self._attributes else []
+
+    def attribute(self, name: str) -> "RValue":
+        return self._attributes.get(name, RValue())
+
+    @cached_property
+    def items(self) -> list["RValue"]:
+        """Of a list."""
+        whole = self._expanded
+        return [RValue(node) for node in whole._content] if whole.kind == "VEC" else []
+
+    @cached_property
+    def members(self) -> dict[str, "RValue"]:
+        """Of a list, a workspace or an environment, by name. Those that have none are numbered."""
+        if self.kind == "LIST":
+            return dict(self._pairs())
+        if self.kind == "ENV":
+            chains = [RValue(self._content.frame), *RValue(self._content.hash_table).items]
+            return {name: value._forced for chain in chains for name, value in chain._pairs()}
+        names = dict(enumerate(self.attribute("names").texts())) if self.items else {}
+        return {names.get(at) or str(at + 1): item for at, item in enumerate(self.items)}
+
+    def numbers(self) -> NDArray[np.float64] | None:
+        """Of a numeric vector or matrix, column after column, with NaN for NA."""
+        whole = self._expanded
+        if "factor" in self.classes:
+            return None
+        if whole._compact_class.startswith("compact_"):
+            length, start, step = RValue(whole._content[1])._content
+            limits.require_within("An R vector", int(length), limits.MAX_ROWS, "rows")
+            return np.asarray(start + step * np.arange(int(length)), dtype=float)
+        return whole._floats() if whole.kind in ("INT", "REAL") else None
+
+    def texts(self) -> list[str]:
+        """Of any vector, as R would print it, with empty text for NA."""
+        whole = self._expanded
+        if whole.kind == "STR":
+            return [cell_text(_decoded(node)) for node in whole._content]
+        if whole.kind == "LGL":
+            return [{0: "FALSE", 1: "TRUE"}.get(flag, "") for flag in whole._floats().tolist()]
+        if "factor" in self.classes:
+            levels = dict(enumerate(self.attribute("levels").texts(), 1))
+            return [levels.get(code, "") for code in whole._floats().tolist()]
+        numbers = self.numbers()
+        if numbers is None:
+            return []
+        if {"Date", "POSIXct"} & set(self.classes):
+            times = pd.to_datetime(numbers, unit="D" if "Date" in self.classes else "s", errors="coerce")
+            return [cell_text(time) for time in times]
+        return [cell_text(number) for number in numbers.tolist()]
+
+    @property
+    def _content(self) -> Any:
+        assert self.node is not None
+        return self.node.value
+
+    def _floats(self) -> NDArray[np.float64]:
+        with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN, which would warn wherever it went
+            return np.asarray(np.ma.filled(self._content * 1.0, np.nan))
+
+    @cached_property
+    def _attributes(self) -> dict[str, "RValue"]:
+        if self.node is None:
+            return {}
+        return dict(RValue(self._content[2] if self.kind == "ALTREP" else self.node.attributes)._pairs())
+
+    def _pairs(self) -> Iterator[tuple[str, "RValue"]]:
+        link = self
+        while link.node is not None and link.kind == "LIST":
+            tag = RValue(link.node.tag)
+            first, rest = link._content
+            yield (_decoded(tag._content) if tag.kind == "SYM" else ""), RValue(first)
+            link = RValue(rest)
+
+    @property
+    def _forced(self) -> "RValue":
+        """A promise's value, if R had computed it."""
+        return RValue(self._content[0]) if self.kind == "PROM" else self
+
+    @property
+    def _compact_class(self) -> str:
+        return _decoded(RValue(self._content[0].value[0])._content) if self.kind == "ALTREP" else ""
+
+    @property
+    def _expanded(self) -> "RValue":
+        """The vector inside a wrapper, or the numbers that R had yet to turn into text."""
+        if self._compact_class.startswith(("wrap_", "deferred_string")):
+            return RValue(self._content[1].value[0])._expanded
+        return self
+
+
+def _decoded(node: RObject) -> str:
+    encoding = "cp1252" if node.info.gp & CharFlags.LATIN1 else "utf-8"
+    return bytes(node.value or b"").decode(encoding, errors="replace")
