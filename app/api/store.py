@@ -1,5 +1,6 @@
 """The one handle on a lab's store."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,12 +14,13 @@ from cellbasis.api.cohorts import Cohorts
 from cellbasis.api.datasets import Datasets
 from cellbasis.api.evaluations import Evaluations
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource
+from cellbasis.api.inputs import BasisSource, as_list
 from cellbasis.api.options import RunKeywords
 from cellbasis.api.reports import Reports
 from cellbasis.api.runs import Runs
 from cellbasis.api.tokens import Tokens
 from cellbasis.api.types import Types
+from cellbasis.api.upkeep import Erasure, Imported
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
@@ -27,6 +29,8 @@ from cellbasis.ingest.options import Source
 from cellbasis.registry.store import lab, log, user_sql, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
+
+BEYOND_REACH = "Backups, exported files and your own copies of the data are beyond its reach: delete those yourself."
 
 
 class Store(StoreHandle):
@@ -139,18 +143,99 @@ class Store(StoreHandle):
         with self.database.read() as transaction:
             return lab.preferred_donor_column(transaction)
 
+    def erase(
+        self,
+        *,
+        samples: str | Sequence[str] = (),
+        donors: str | Sequence[str] = (),
+        within: str | Sequence[str] = (),
+        reason: str = "",
+        yes: bool = False,
+    ) -> Erasure:
+        """Forget samples or donors for good: their values, sheet rows, measurements, estimates and names.
+
+        Backups and exported files are beyond its reach. Matrices keep their values, and become stale.
+
+        Args:
+            samples: Samples, by name.
+            donors: Donors, as the sample sheets name them.
+            within: The datasets, cohorts or runs to erase from. Needed where several hold the name.
+            reason: Why, for the log.
+            yes: Do it. Without this, it only shows what it would touch.
+
+        Returns:
+            Every record that is touched.
+
+        Example:
+            >>> store.erase(donors="D017", within="vaccine").touched
+        """
+        from cellbasis.registry.data.erasure import erasing
+        from cellbasis.registry.data.erasure.targets import Request
+
+        request = Request(as_list(samples), as_list(donors), as_list(within))
+        if not yes:
+            reach = erasing.preview(self.database, request)
+            return Erasure(False, reach.touched, [*reach.notes, BEYOND_REACH, "Nothing has been erased yet."])
+        reach = erasing.erase(self.database, request, reason, self.progress)
+        return Erasure(True, reach.touched, ["Erased.", *reach.notes, BEYOND_REACH, *self.basis.follow_changes()])
+
+    def import_(self, path: str | PathLike[str], *, prefix: str = "") -> Imported:
+        """Bring in a colleague's datasets, cohorts, matrices, runs and evaluations, with their lineage.
+
+        What this store has already is skipped. If a name means different things in the two, nothing is imported, and
+        an `ImportConflictError` names each conflict.
+
+        Args:
+            path: Their store, of this or an earlier release. It is only read.
+            prefix: Put before each of their names that conflicts, so that both can stay.
+
+        Returns:
+            What came in.
+
+        Example:
+            >>> store.import_("from_ann.duckdb", prefix="ann-")
+        """
+        from cellbasis.registry.data.importing.copying import import_store
+
+        imported, notes = import_store(self.database, Path(path), prefix, self.progress)
+        if imported.empty:
+            return Imported(False, imported, [f"The store has everything in {Path(path).name}; nothing changed."])
+        done = f"Imported {len(imported):,} records from {Path(path).name}."
+        return Imported(True, imported, [*notes, done, *self.basis.follow_changes()])
+
     def verify(self) -> list[str]:
-        """Read every block and check every reference and hash. Gives the problems found."""
+        """Check that the store is whole, and that no record or log entry has been edited or deleted by other means.
+
+        Returns:
+            The problems found, in words. Empty if there are none.
+
+        Example:
+            >>> assert not store.verify()
+        """
         return verification.verify(self.database, self.progress)
 
     def backup(self, path: str | PathLike[str]) -> None:
-        """Copy the store to a new file, which is itself a store."""
+        """Copy the store safely, even while others use it.
+
+        Args:
+            path: A new file, which will itself be a store.
+
+        Example:
+            >>> store.backup("monday.duckdb")
+        """
         from cellbasis.registry.store import store_file
 
         store_file.backup(self.database, Path(path))
 
     def upgrade(self) -> tuple[str, str]:
-        """Bring a store from an older release up to date. Gives the schema revisions before and after."""
+        """Bring a store from an older release up to date.
+
+        Returns:
+            Its format before and after.
+
+        Example:
+            >>> Store("lab.duckdb").upgrade()
+        """
         from cellbasis.registry.store import store_file
 
         return store_file.upgrade(self.database)

@@ -7,7 +7,7 @@ import typer
 
 from cellbasis.cli import options
 from cellbasis.cli.context import store_path, the_store
-from cellbasis.cli.output import check_outputs, say, show_record, show_table
+from cellbasis.cli.output import check_outputs, say, show_outcome, show_record, show_table
 from cellbasis.core.options import SQL_SECONDS
 
 
@@ -74,4 +74,40 @@ def upgrade() -> None:
     say("The store is up to date." if before == after else f"Upgraded the store from schema {before} to {after}.")
 
 
-COMMANDS = (init, sql, log, donor_column, verify, backup, upgrade)
+def erase(
+    samples: Annotated[list[str] | None, typer.Option("--sample", help="A sample; repeatable.")] = None,
+    donors: Annotated[list[str] | None, typer.Option("--donor", help="A donor in the sheets; repeatable.")] = None,
+    within: Annotated[
+        list[str] | None, typer.Option("--in", help="A dataset, cohort or run to erase from; repeatable.")
+    ] = None,
+    reason: options.Reason = "",
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. This cannot be undone.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Forget a donor or some samples, for good.
+
+    Without --yes it only shows what it would touch, and exits 2.
+    """
+    erasure = the_store().erase(samples=samples or (), donors=donors or (), within=within or (), reason=reason, yes=yes)
+    if not as_json:
+        show_table(erasure.touched)
+    show_outcome(erasure, as_json)
+    if not erasure.done:
+        say("To erase, give the same command with --yes.")
+        raise typer.Exit(2)
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="STORE", help="Their store, which is only read.")],
+    prefix: Annotated[str, typer.Option(help="Put this before each of their names that conflicts with yours.")] = "",
+    as_json: options.Json = False,
+) -> None:
+    """Bring in everything from a colleague's store."""
+    done = the_store().import_(file, prefix=prefix)
+    if done.changed and not as_json:
+        show_table(done.imported)
+    show_outcome(done, as_json)
+
+
+import_.__name__ = "import"  # the command takes its function's name, and Python reserves this one
+COMMANDS = (init, sql, log, donor_column, verify, backup, upgrade, import_, erase)

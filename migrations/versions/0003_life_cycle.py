@@ -207,7 +207,7 @@ def _sheet(samples: list[Row], cell_types: dict[str, str]) -> Row:
 def _move_cohorts() -> None:
     taken = len(_read("SELECT id FROM sample_sets"))
     set_rows: dict[str, Row] = {}
-    revision_rows = []
+    revision_rows: list[Row] = []
     for old in _read("FROM cohort_records ORDER BY revision, created_at", ("sheet", "measured", "notes")):
         first = {"id": taken + len(set_rows) + 1, "kind": "cohort", "retired": False}
         cohort = set_rows.setdefault(old["name"], first | _parts(old, "name", "created_at", "created_by"))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
@@ -117,8 +116,3 @@ def _best_holder(transaction: Transaction, hashes: list[str], name: str) -> str 
         .order_by(sample_sets.c.name != name, ~revisions.IS_LATEST, sample_sets.c.retired, sample_sets.c.id)
     )
     return next(iter(transaction.scalars(query)), None)
-
-
-def latest(transaction: Transaction, name: str) -> dict[str, Any] | None:
-    found = revisions.find(transaction, "cohort", name)
-    return found.stored | found.columns() if found else None

@@ -13,6 +13,8 @@ from cellbasis.registry.store.schema import double_rows, matrices, single_rows
 
 PANEL_GENES = 80
 FEWEST_GENES = 20
+FEWEST_SAMPLES = 3
+SAME_DEVIATIONS = 0.99
 SAME_WITHIN = 0.005
 """Root mean square of the log ratios. Rounding well-expressed genes stays below it, and a second library far above."""
 
@@ -59,3 +61,19 @@ def _centred_logs(values: pd.DataFrame) -> np.ndarray:
     amounts = np.nan_to_num(values.to_numpy(float)).clip(0)
     logs = np.log(amounts / (amounts.mean(axis=0) + 1e-300) + 1e-6)
     return np.asarray(logs - logs.mean(axis=0))
+
+
+def requantified(first: pd.DataFrame, second: pd.DataFrame) -> list[str]:
+    """The samples that both tables name and that stand out from the rest alike, as in counts and TPM of one cohort."""
+    samples = first.columns.intersection(second.columns)
+    if len(samples) < FEWEST_SAMPLES:
+        return []
+    tables = [table[samples].groupby(level=0).mean() for table in (first, second)]
+    both = pd.concat(tables, axis=1, join="inner")
+    expressed = both[both.min(axis=1, skipna=False) > 0]
+    if len(expressed) < FEWEST_GENES:
+        return []
+    logs = [_centred_logs(table.loc[expressed.index]) for table in tables]
+    one, other = (table - table.mean(axis=1, keepdims=True) for table in logs)
+    scale = np.sqrt((one**2).sum(axis=0) * (other**2).sum(axis=0))
+    return list(samples[(one * other).sum(axis=0) > SAME_DEVIATIONS * scale])

@@ -20,15 +20,15 @@ def entries(transaction: Transaction, subject: str | None = None, search: str | 
     """Oldest first. A subject includes its earlier names and its versions. Every word of `search` must occur."""
     query = sa.select(*events.c[SHOWN]).order_by(events.c.id)
     if subject is not None:
-        query = query.where(events.c.id.in_(_about(transaction, subject)))
+        query = query.where(events.c.id.in_(about(transaction, subject)))
     text = sa.func.lower(sa.func.concat_ws(" ", *events.c["created_by", "action", "subject", "details"]))
     for word in (search or "").lower().split():
         query = query.where(sa.func.contains(text, word))
     return transaction.frame(query)
 
 
-def _about(transaction: Transaction, subject: str) -> list[int]:
-    """Walks back in time. Before a rename, entries of that kind are under the old name."""
+def about(transaction: Transaction, subject: str) -> list[int]:
+    """The ids of a subject's entries. Before a rename, those of its kind are under the old name."""
     name, _, version = subject.partition("@")
     earlier_names: dict[str, str] = {}
     found = []
@@ -79,14 +79,12 @@ def chain_fault(transaction: Transaction) -> str | None:
 
 
 def reword(transaction: Transaction, changes: Mapping[int, Mapping[str, Any]]) -> None:
-    """Change the text of some entries, by id, and chain the log again. One that was broken stays broken."""
-    was_whole = chain_fault(transaction) is None
-    rows = [entry | dict(changes.get(entry["id"], {})) for entry in transaction.rows(events.select().order_by("id"))]
-    if was_whole:
-        seal = None
-        for entry in rows:
-            entry["previous_seal"] = seal
-            seal = entry["seal"] = seal_of(entry)
-        transaction.connection.execute(log_head.update().values(entry_seal=seal))
+    """Change the text of some entries, by id, and chain the log again."""
+    rows, seal = [], None
+    for entry in transaction.rows(sa.select(events).order_by(events.c.id)):
+        entry |= {**changes.get(entry["id"], {}), "previous_seal": seal}
+        seal = seal_of(entry)
+        rows.append(entry | {"seal": seal})
+    transaction.connection.execute(log_head.update().values(entry_seal=seal))
     transaction.connection.execute(events.delete())
     transaction.append(events, pa.Table.from_pylist(rows))

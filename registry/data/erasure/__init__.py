@@ -1,0 +1,1 @@
+"""Forgetting samples or a donor: finding them, and taking them out of every record."""

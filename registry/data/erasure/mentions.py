@@ -1,0 +1,94 @@
+"""Taking erased names out of text and tables, without harm to others who happen to share them."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cellbasis.core.documents import Document
+from cellbasis.core.donors import donor_column
+
+ERASED = "[erased]"
+SHORTEST_DISTINCTIVE = 4
+SCOPE_COLUMNS = ("cohort", "dataset", "run_id", "run")
+VOCABULARY_COLUMNS = ("gene", "cell_type", "basis", "method", "protocol")
+
+
+@dataclass(frozen=True, eq=False)
+class Mentions:
+    """
+    Attributes:
+        names: Every erased sample, donor and accession.
+        distinctive: Those that can mean nothing else anywhere in the store. The others are only looked for in records
+            that are `related` to the erasure.
+        by_scope: The names erased from each dataset, cohort and run that a table's row may say it is about.
+        survivors: Names that stay. One that contains an erased name is left whole.
+    """
+
+    names: Collection[str]
+    distinctive: Collection[str]
+    by_scope: Mapping[object, Collection[str]]
+    survivors: Collection[str]
+    donor_header: str | None
+
+    def text(self, text: str, related: bool) -> str:
+        pattern = self._related if related else self._anywhere
+        return pattern.sub(lambda found: found["survivor"] or ERASED, text)
+
+    def notes(self, notes: Iterable[str], related: bool) -> list[str]:
+        return [self.text(note, related) for note in notes]
+
+    def occur_in(self, value: Any) -> bool:
+        """Whether any text, however deep in a JSON value, could be about an erased sample."""
+        if isinstance(value, dict):
+            return self.occur_in([*value, *value.values()])
+        if isinstance(value, list):
+            return any(map(self.occur_in, value))
+        return isinstance(value, str) and (value in self.names or self.text(value, True) != value)
+
+    def table(self, table: Document, related: bool) -> Document:
+        """Without the rows and columns that are about an erased sample or donor."""
+        header = [table["index_name"], *table["columns"]]
+        about = ("sample", donor_column(map(str, header), self.donor_header) or "sample")
+        identities = [place for place, column in enumerate(header) if column in about]
+        scopes = [place for place, column in enumerate(header) if column in SCOPE_COLUMNS]
+        kept = [place for place, column in enumerate(header) if not place or column not in self.distinctive]
+        rows = []
+        for index, cells in zip(table["index"], table["data"], strict=True):
+            row = [index, *cells]
+            erased = self._erased_in([row[place] for place in scopes]) if related else ()
+            if not any(row[place] in erased or row[place] in self.distinctive for place in identities):
+                rows.append([self._cell(header[place], row[place]) for place in kept])
+        return table | {
+            "index": [row[0] for row in rows],
+            "columns": [header[place] for place in kept[1:]],
+            "floats": [table["floats"][place - 1] for place in kept[1:]],
+            "data": [row[1:] for row in rows],
+        }
+
+    def _erased_in(self, scopes: list[object]) -> Collection[str]:
+        return next((self.by_scope[scope] for scope in scopes if scope in self.by_scope), self.names)
+
+    def _cell(self, column: object, cell: Any) -> Any:
+        return self.text(cell, False) if isinstance(cell, str) and column not in VOCABULARY_COLUMNS else cell
+
+    @cached_property
+    def _anywhere(self) -> re.Pattern[str]:
+        return self._pattern(self.distinctive)
+
+    @cached_property
+    def _related(self) -> re.Pattern[str]:
+        return self._pattern(self.names)
+
+    def _pattern(self, names: Collection[str]) -> re.Pattern[str]:
+        longer = [other for other in self.survivors if any(name in other and name != other for name in names)]
+        survivors = "|".join(map(re.escape, sorted(longer, key=len, reverse=True))) or "(?!)"
+        erased = "|".join(map(self._spellings, sorted(names, key=len, reverse=True))) or "(?!)"
+        return re.compile(rf"(?<![^\W_])(?:(?P<survivor>{survivors})|{erased})(?![^\W_])")
+
+    def _spellings(self, name: str) -> str:
+        """Notes quote a sheet's spelling, as R's `X17.002` for `17-002`. A short number is a name only in quotes."""
+        if name in self.distinctive:
+            return "(?i:x?" + r"[\W_]".join(map(re.escape, re.split(r"[\W_]", name))) + ")"
+        return f"(?<='){name}(?=')" if name.isdecimal() else re.escape(name)

@@ -1,0 +1,1 @@
+"""Bringing in what a colleague's store holds."""
