@@ -9,18 +9,22 @@ from typing import Unpack
 
 import pandas as pd
 
+from cellbasis.api.deconvolution import estimate_expression
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_list, basis_warnings, tree_of
+from cellbasis.api.options import RunKeywords
 from cellbasis.api.run_filters import RunFilterKeywords, moment, values_by_column
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings, Record
 from cellbasis.core.results import Deconvolution
-from cellbasis.ingest.options import Source
+from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.relabel import joined_sheet
+from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.registry.runs import queries, runs, tracing
@@ -195,6 +199,39 @@ class Runs(Section):
             >>> store.runs.replay(1).reproduced
         """
         return recompute(self._whole(run), self.store.progress)
+
+    @spelt_out
+    def repeat(self, run: int, basis: "BasisSource | None" = None, **options: Unpack[RunKeywords]) -> Deconvolution:
+        """Record a new run of an old one's input and sample sheet, with other options.
+
+        Options that are left out take their defaults, not the old run's. The input has been read already, so read
+        options do not apply.
+
+        Args:
+            run: The old run's id.
+            basis: The matrix. Default: the promoted version of the old run's.
+
+        Returns:
+            The new run, as `estimate` gives it.
+
+        Example:
+            >>> store.runs.repeat(1, "tissue", level="broad")
+        """
+        if given := [name for name in ReadKeywords.__annotations__ if options.get(name)]:
+            raise InputError(f"The input of run {run} has been read already. Leave out ", Option(given[0]), ".")
+        then = self._whole(run)
+        expression = replace(then.expression, samples=self.samples(run))
+        if (sheet := options.get("samples")) is not None:
+            expression = attach_samples(expression, sheet)
+        if basis is not None:
+            named = as_basis(basis, self.store)
+        elif then.record["version"] is None:
+            named = NamedBasis(then.record["basis"], None, then.basis)
+        else:
+            named = as_basis(Stored(then.record["basis"]), self.store)
+        options["exact_genes"] = then.settings.exact_genes
+        options["name"] = name = options.get("name") or then.record["cohort"]
+        return estimate_expression(expression, named, self.store, self.store.progress, options, input_name=name)
 
     def which(self, table: Source) -> pd.DataFrame:
         """Find the runs behind a table of estimates, even if it was rounded, reordered, summed or cut down.

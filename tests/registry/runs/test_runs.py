@@ -3,7 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cellbasis
 import simulated
+from cellbasis.core.errors import InputError
 
 READ = {"unit": "tpm", "log": "none"}
 
@@ -43,6 +45,23 @@ def test_replay_names_the_fixes_since_an_old_release(lab):
     assert report.largest_shift == pytest.approx(0.03)
     assert "by up to 3 points" in report.notes[0]
     assert report.fixes and all(fix in report.notes[1] for fix in report.fixes)
+
+
+def test_a_run_is_repeated_with_other_options(lab):
+    again = lab.runs.repeat(1, method="lm", level="lineage")
+    direct = lab.estimate("bulk", "lab", method="lm", level="lineage")
+    pd.testing.assert_frame_equal(again.proportions, direct.proportions)
+    assert lab.runs.list()["cohort"].tolist() == ["bulk"] * 3
+    with pytest.raises(InputError, match="read already"):
+        lab.runs.repeat(1, unit="counts")
+
+
+def test_figures_are_drawn_from_any_result(lab):
+    table = lab.deconvolve("bulk", "lab", method="nnls")
+    assert cellbasis.figures(table).keys() == cellbasis.figures(lab.runs.result(2)).keys() != set()
+    assert cellbasis.figures(lab.runs.estimates(cell_type="T cell"))
+    with pytest.raises(InputError, match="cannot be drawn"):
+        cellbasis.figures(lab.runs.list())
 
 
 def test_impact_says_which_conclusions_change(lab):
