@@ -50,7 +50,7 @@ def backup(database: Database, path: Path) -> None:
     if target.path in {Path(f"{database.path}.{suffix}") for suffix in ("wal", "lock", "queue")}:
         raise ConflictError(f"The store itself uses the name {path.name}. Choose another.")
     _require_no_log(target)
-    with _draft_of(target, like=database.path) as draft, database.locked():
+    with _draft_of(target, like=database.path) as draft, database.locked(shared=True):
         with database.connect(read_only=True) as transaction:
             database.revision(transaction)
         _copy_contents(database, draft)
