@@ -1,4 +1,4 @@
-"""Quality control of sorted datasets: wrong labels, impure sorts, empty samples and samples held twice."""
+"""Quality control of sorted datasets: wrong labels, impure sorts, empty samples and samples stored twice."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -20,7 +20,7 @@ def check(reference: Reference, names: Sequence[str] = ()) -> Findings:
     """A row for each finding in the datasets `names`, or in all. The others are only searched for repeats."""
     datasets = reference.datasets
     names = list(names or datasets)
-    rows = [(name, *found) for name in names for found in _doubtful(datasets[name].by_gene(), reference.tree)]
+    rows = [(name, *found) for name in names for found in _suspected(datasets[name].by_gene(), reference.tree)]
     rows += _repeated(reference, names)
     table = pd.DataFrame(
         [(name, sample, datasets[name].samples.at[sample, "cell_type"], *rest) for name, sample, *rest in rows],
@@ -35,12 +35,12 @@ def check(reference: Reference, names: Sequence[str] = ()) -> Findings:
     if summary["repeat"].any():
         notes.append("A build counts a repeated sample once.")
     if table["finding"].ne("repeat").any():
-        notes.append("Doubtful samples stay in builds until `cellbasis dataset relabel` changes or sets them aside.")
+        notes.append("These samples stay in builds until they are relabelled or set aside.")
     return Findings("qc", {"findings": table, "summary": summary}, tuple(notes))
 
 
-def _doubtful(data: Expression, tree: CellTypeTree) -> Iterator[tuple[str, str, str, str]]:
-    """Each sorted sample's strongest doubt, if it has any."""
+def _suspected(data: Expression, tree: CellTypeTree) -> Iterator[tuple[str, str, str, str]]:
+    """Each sorted sample's strongest suspicion, if it has any."""
     types = data.samples["cell_type"].dropna()
     varies = data.values.max() > data.values.min().clip(lower=0)
     for sample in types.index[~varies[types.index]]:
@@ -49,15 +49,20 @@ def _doubtful(data: Expression, tree: CellTypeTree) -> Iterator[tuple[str, str, 
     if types.empty:
         return
     values = data.values[types.index].dropna(how="all").clip(lower=0)
-    # The last doubt stands: a wrong label before an impurity, and the dataset's own types before textbook markers.
-    doubts = [
-        doubt
+    # The last suspicion stands: a wrong label before an impurity, and the dataset's own types before textbook markers.
+    suspicions = [
+        suspicion
         for test in (by_markers, by_other_types)
-        for doubt in sorted(test(values, types, tree), key=attrgetter("strength"))
+        for suspicion in sorted(test(values, types, tree), key=attrgetter("strength"))
     ]
-    strongest = {doubt.sample: doubt for doubt in sorted(doubts, key=attrgetter("replaced"))}
-    for doubt in (strongest[sample] for sample in types.index if sample in strongest):
-        yield doubt.sample, "other_type" if doubt.replaced else "impure", doubt.resembles, doubt.evidence
+    strongest = {suspicion.sample: suspicion for suspicion in sorted(suspicions, key=attrgetter("replaced"))}
+    for suspicion in (strongest[sample] for sample in types.index if sample in strongest):
+        yield (
+            suspicion.sample,
+            "other_type" if suspicion.replaced else "impure",
+            suspicion.resembles,
+            suspicion.evidence,
+        )
 
 
 def _repeated(reference: Reference, names: Sequence[str]) -> Iterator[tuple[str, str, str, str, str]]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cellbasis.analysis.qc.likeness import known_mean, known_median
 from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 
 IMPURE = 0.15
 """The share of another type's signal from which a sort is impure."""
@@ -21,7 +22,6 @@ FOLD_FOR_PURITY = 3.0
 TURNING_POINT = 0.6
 """How far from its own type towards another a sample must lie to be taken for the other."""
 TYPICAL_RANK = 2000
-GENOME_WIDE = 8000
 DETECTED = 0.5
 """Markers below this multiple of the `TYPICAL_RANK`th highest gene may be an array's background."""
 PROGENITOR = "hematopoietic progenitor"
@@ -29,11 +29,11 @@ PROGENITOR = "hematopoietic progenitor"
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Suspicion:
     """A reason to think that a sample is of another type (`replaced`), or holds some of it.
 
     Attributes:
-        strength: Ranks the doubts of one kind that one test has about a sample.
+        strength: Ranks the suspicions of one kind that one test has about a sample.
     """
 
     sample: str
@@ -76,7 +76,7 @@ NOT_IN_CD4_CELLS = {"CD8 T cell": ("CD8A", "CD8B"), "regulatory T cell": ("FOXP3
 """Pairs of genes that stay far below the T-cell markers in CD4 T cells, unless the cells are of this type."""
 
 
-def by_other_types(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+def by_other_types(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Suspicion]:
     """Place each sample between the medians of its own type and another, on the genes that best tell them apart.
 
     On a log scale that says which type it is. On the linear scale, where mixing is additive, the other type's genes
@@ -87,32 +87,34 @@ def by_other_types(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -
     members = {name: np.flatnonzero(types == name) for name in types.unique()}
     centres = {name: known_median(logs[:, rows]) for name, rows in members.items()}
     spreads = {name: known_median(np.abs(logs[:, rows] - centres[name])) for name, rows in members.items()}
-    for own, other in permutations(members, 2):
-        rows = members[own]
-        if len(rows) < FEWEST_SAMPLES or tree.covers(own, other) or tree.covers(other, own):
+    for label, other in permutations(members, 2):
+        rows = members[label]
+        if len(rows) < FEWEST_SAMPLES or tree.covers(label, other) or tree.covers(other, label):
             continue
-        if tree.covers(PROGENITOR, own) and tree.covers(PROGENITOR, other):
+        if tree.covers(PROGENITOR, label) and tree.covers(PROGENITOR, other):
             continue
-        step = centres[other] - centres[own]
-        margin = np.nan_to_num(np.abs(step) - 2 * (spreads[own] + spreads[other]))[:, 0]
+        step = centres[other] - centres[label]
+        margin = np.nan_to_num(np.abs(step) - 2 * (spreads[label] + spreads[other]))[:, 0]
         gained, lost = (_best(np.where(sign * step[:, 0] > 0, margin, 0), FOLD_FOR_IDENTITY) for sign in (1, -1))
         if not len(gained) or not len(lost):
             continue
-        gain, loss = (known_median(((logs[g][:, rows] - centres[own][g]) / step[g]).T)[:, 0] for g in (gained, lost))
+        gain, loss = (known_median(((logs[g][:, rows] - centres[label][g]) / step[g]).T)[:, 0] for g in (gained, lost))
         for row, up, down in zip(rows, gain, loss, strict=True):
-            if (position := (up + down) / 2) > TURNING_POINT and min(up, down) > 0.5:
-                evidence = f"{position:.0%} of the way from this dataset's {own} samples to its {other} samples"
+            position = (up + down) / 2
+            if position > TURNING_POINT and min(up, down) > 0.5:
+                evidence = f"{position:.0%} of the way from this dataset's {label} samples to its {other} samples"
                 distance = known_mean(np.abs(logs[:, row] - centres[other][:, 0]), axis=0)[0]
-                yield Doubt(values.columns[row], other, True, -distance, evidence)
+                yield Suspicion(values.columns[row], other, True, -distance, evidence)
         # Subsets of one type share cells by nature: some central memory cells are Th17.
-        apart = tree.at_level(own, "broad") != tree.at_level(other, "broad")
-        if apart and len(genes := gained[margin[gained] > FOLD_FOR_PURITY]) >= FEWEST_CONTRAST_GENES:
-            low, high = (known_median(linear[genes][:, members[name]]) for name in (own, other))
+        apart = tree.at_level(label, "broad") != tree.at_level(other, "broad")
+        genes = gained[margin[gained] > FOLD_FOR_PURITY]
+        if apart and len(genes) >= FEWEST_CONTRAST_GENES:
+            low, high = (known_median(linear[genes][:, members[name]]) for name in (label, other))
             shares = pd.DataFrame((linear[genes][:, rows] - low) / (high - low), columns=values.columns[rows])
             # Only the true contaminant raises nearly all of its genes, so the lower quartile picks it out.
             for sample, (least, share) in shares.quantile([0.25, 0.5]).items():
                 if share > IMPURE and least > IMPURE / 2:
-                    yield Doubt(
+                    yield Suspicion(
                         sample, other, False, least, f"{other} genes at {share:.0%} of their level in that type"
                     )
 
@@ -123,7 +125,7 @@ def _best(margins: np.ndarray, least: float) -> np.ndarray:
     return best if len(best) >= FEWEST_CONTRAST_GENES else best[:0]
 
 
-def by_markers(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+def by_markers(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> Iterator[Suspicion]:
     """Look for the markers of other lineages. This needs no other sample, so it also finds a fault that all share."""
     ranks = values.quantile([0.25, 1 - min(0.2, TYPICAL_RANK / len(values))])
     background, typical = ranks.iloc[0], ranks.iloc[1]
@@ -135,17 +137,17 @@ def by_markers(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> It
     shares = medians / [_pure_level(name, medians[name], types, tree, len(values)) for name in LINEAGES]
     for sample, label in types.items():
         share = shares.loc[sample].dropna()
-        own = [name for name in share.index if tree.covers(name, label)]
-        lacks_own = bool(own) and share[own[0]] < IMPURE
-        for name, found in share.drop(own).items():
+        expected = [name for name in share.index if tree.covers(name, label)]
+        lacks_expected = bool(expected) and share[expected[0]] < IMPURE
+        for name, found in share.drop(expected).items():
             if tree.covers(label, name) or medians.at[sample, name] < DETECTED:
                 continue
             natural = any(tree.covers(broad, label) for broad in (PROGENITOR, *LINEAGES[name].shared_with))
-            replaced = lacks_own and found > TURNING_POINT / 2
+            replaced = lacks_expected and found > TURNING_POINT / 2
             if replaced or (found > IMPURE and not natural):
-                lacking = f", and {own[0]} markers at {max(share[own[0]], 0):.0%}" if replaced else ""
+                lacking = f", and {expected[0]} markers at {max(share[expected[0]], 0):.0%}" if replaced else ""
                 evidence = f"{name} markers at {found:.0%} of their level in pure cells{lacking}"
-                yield Doubt(sample, name, replaced, found, evidence)
+                yield Suspicion(sample, name, replaced, found, evidence)
         if tree.covers("CD4 T cell", label) and share.get("T cell", 0) > TURNING_POINT / 2:
             yield from _in_cd4_cells(sample, label, levels[sample] / medians.at[sample, "T cell"], tree)
 
@@ -158,16 +160,16 @@ def _median(levels: pd.DataFrame, markers: tuple[str, ...]) -> pd.Series:
 def _pure_level(name: str, medians: pd.Series, types: pd.Series, tree: CellTypeTree, genes: int) -> float:
     """A lineage's markers in this dataset's cells of that lineage or, if they lack them, in pure cells generally."""
     usual = LINEAGES[name].pure
-    held = medians[[tree.covers(name, label) for label in types]].dropna()
-    if len(held) and held.median() > usual / 8:
-        return float(held.median())
-    return usual if genes >= GENOME_WIDE else np.nan
+    observed = medians[[tree.covers(name, label) for label in types]].dropna()
+    if len(observed) and observed.median() > usual / 8:
+        return float(observed.median())
+    return usual if genes >= WHOLE_TRANSCRIPTOME else np.nan
 
 
-def _in_cd4_cells(sample: str, label: str, ratios: pd.Series, tree: CellTypeTree) -> Iterator[Doubt]:
+def _in_cd4_cells(sample: str, label: str, ratios: pd.Series, tree: CellTypeTree) -> Iterator[Suspicion]:
     for name, genes in NOT_IN_CD4_CELLS.items():
         ratio = ratios.reindex(genes).min(skipna=False)
         if ratio > TURNING_POINT and not tree.covers(name, label):
             evidence = f"{' and '.join(genes)} at {ratio:.1f} times the level of T cell markers, or more"
             beside_cd4 = name == "CD8 T cell" and ratios.get("CD4", 0) > IMPURE
-            yield Doubt(sample, name, not beside_cd4, ratio, evidence)
+            yield Suspicion(sample, name, not beside_cd4, ratio, evidence)

@@ -1,4 +1,4 @@
-"""Samples that are held twice: under one accession, with the same values, or as one library quantified again.
+"""Samples that are stored twice: under one accession, with the same values, or as one library quantified again.
 
 Builds drop what this finds, so every rule errs towards keeping a sample.
 """
@@ -62,7 +62,8 @@ def find_repeats(datasets: Mapping[str, Expression]) -> pd.DataFrame:
 
     Samples that were set aside neither repeat nor are repeated.
     """
-    datasets = {name: kept for name, data in datasets.items() if len((kept := _in_use(data)).samples)}
+    in_use = {name: _in_use(data) for name, data in datasets.items()}
+    datasets = {name: data for name, data in in_use.items() if len(data.samples)}
     order = {
         sample: place
         for place, sample in enumerate((name, sample) for name, data in datasets.items() for sample in data.values)
@@ -101,7 +102,8 @@ def _by_accession(datasets: Mapping[str, Expression]) -> Iterator[Repeat]:
             described = data.samples.loc[found.index].filter(["cell_type", "label", "donor"]).assign(accession=found)
             shared = described.drop_duplicates()["accession"]
             for sample, accession in found[~found.isin(shared[shared.duplicated()])].items():
-                if (original := seen.setdefault(accession, (name, sample))) != (name, sample):
+                original = seen.setdefault(accession, (name, sample))
+                if original != (name, sample):
                     yield (name, sample), original, f"same accession ({accession})"
 
 
@@ -112,14 +114,18 @@ def _by_values(datasets: Mapping[str, Expression]) -> Iterator[Repeat]:
     logs = {name: log_profiles(data.values, panel) for name, data in datasets.items()}
     # A little of the mean stays in, or samples that all equal it would have no sketch.
     centre = 0.98 * known_mean(np.vstack([_mean_profile(rows) for rows in logs.values()]), axis=0)
-    held = [kept for name, data in datasets.items() if (kept := _profiles(name, data, logs[name], centre))]
-    if not held:
+    every = (_profiles(name, data, logs[name], centre) for name, data in datasets.items())
+    profiled = [data for data in every if data]
+    if not profiled:
         return
-    owners = [(data, position) for data in held for position in range(len(data.logs))]
-    overall, individual = np.vstack([data.overall for data in held]), np.vstack([data.individual for data in held])
-    alone = np.concatenate([data.replicates for data in held]) < 2
+    owners = [(data, position) for data in profiled for position in range(len(data.logs))]
+    overall, individual = (
+        np.vstack([data.overall for data in profiled]),
+        np.vstack([data.individual for data in profiled]),
+    )
+    alone = np.concatenate([data.replicates for data in profiled]) < 2
     earlier = 0
-    for data in held:
+    for data in profiled:
         for copy, original in data.copies.items():
             yield data.sample(copy), data.sample(original), "same values"
         candidates: dict[_Profiles, list[tuple[int, int]]] = defaultdict(list)
@@ -146,7 +152,8 @@ def _mean_profile(logs: np.ndarray) -> np.ndarray:
 def _profiles(name: str, data: Expression, logs: np.ndarray, centre: np.ndarray) -> _Profiles | None:
     """None for a noise-free simulation, whose replicates are equal without being repeats."""
     types = _types(data).to_numpy()
-    groups = [group for kind in dict.fromkeys(types) if len(group := np.flatnonzero(types == kind)) > 1]
+    by_type = (np.flatnonzero(types == kind) for kind in dict.fromkeys(types))
+    groups = [group for group in by_type if len(group) > 1]
     residuals = np.zeros_like(logs)
     for group in groups:
         residuals[group] = logs[group] - known_mean(logs[group], axis=0)

@@ -11,7 +11,7 @@ from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.maintenance import Change
 from cellbasis.api.sample_sets import SampleSets
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Cohort
+from cellbasis.core.expression import Cohort, Measured
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.ingest.options import ReadKeywords, Source
@@ -225,8 +225,9 @@ class Cohorts(SampleSets[CohortChange]):
         if measured is None:
             return revision, ()
         tree, samples = tree_of(self.store), revision.sheet.index
-        earlier = revision.measured.cell_types if revision.measured else {}
-        given = read_measured(measured, samples, tree, {**earlier, **(label_map_of(labels, tree) or {})})
+        earlier = revision.measured or Measured(pd.DataFrame(), {})
+        label_map = {**earlier.cell_types, **(label_map_of(labels, tree) or {})}
+        given = read_measured(measured, samples, tree, label_map, measured_before=earlier.values.index)
         merged = merged_measurements(revision.measured, given, samples)
         return dataclasses.replace(revision, measured=merged), given.notes
 

@@ -216,7 +216,7 @@ class SampleSets(Maintained[Result]):
             stored = changing.add(self.database, draft.after, draft.values)
         if stored.affected is None:
             note = f"The store holds this already as {stored.name}; nothing changed."
-            return self._result(dataclasses.replace(self._change(stored.name, None), notes=[note]))
+            return self._result(dataclasses.replace(self._change(stored.name, None), notes=[note, *stored.notes]))
         if export and export.details and not draft.before:
             with self.database.write() as transaction:
                 life_cycle.edit(transaction, self._kind, name, export.details, "")

@@ -36,8 +36,13 @@ BEYOND_REACH = "Backups, exported files and your own copies of the data are beyo
 class Store(StoreHandle):
     """A store's file, with the verbs of the command line. It holds nothing open, so threads and processes can share it.
 
-    `path` defaults to `CELLBASIS_STORE`, then `./cellbasis.duckdb`. `actor` is who the log names, by default the
-    user of this process. `progress` hears of long work.
+    Args:
+        path: Default: `CELLBASIS_STORE`, then `./cellbasis.duckdb`.
+        actor: Who the log names. Default: the user of this process.
+        progress: Hears of long work.
+
+    Example:
+        >>> Store("lab.duckdb").dataset.list()
     """
 
     dataset: Datasets
@@ -69,14 +74,28 @@ class Store(StoreHandle):
     def init(
         cls, path: str | PathLike[str] | None = None, *, actor: str | None = None, progress: Progress = silent
     ) -> Self:
-        """Make a store, unless there is one already, and open it."""
+        """Make a store, unless there is one already, and open it.
+
+        Args:
+            path: Default: `CELLBASIS_STORE`, then `./cellbasis.duckdb`.
+            actor: Who the log names. Default: the user of this process.
+            progress: Hears of long work.
+
+        Returns:
+            The store.
+
+        Example:
+            >>> store = Store.init("lab.duckdb")
+        """
         from cellbasis.registry.store import store_file
 
-        store_file.create(Database(named_store(path) or DEFAULT_STORE))
+        database = Database(named_store(path) or DEFAULT_STORE)
+        store_file.create(replace(database, actor=actor) if actor else database)
         return cls(path, actor=actor, progress=progress)
 
     @property
     def path(self) -> Path:
+        """The store's file."""
         return self.database.path
 
     @spelt_out
@@ -88,7 +107,19 @@ class Store(StoreHandle):
         progress: Progress | None = None,
         **options: Unpack[RunKeywords],
     ) -> pd.DataFrame:
-        """`cellbasis.deconvolve`, on record. The table's `attrs["run_id"]` is the run."""
+        """Estimate the cell proportions of bulk samples, and record the run.
+
+        Args:
+            data: A file, a table of genes × samples, or a stored cohort's name.
+            basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+            progress: Hears of long work. Default: the store's.
+
+        Returns:
+            A row per sample, as from `cellbasis.deconvolve`. `attrs["run_id"]` is the run.
+
+        Example:
+            >>> store.deconvolve("vaccine", level="broad")
+        """
         return self.estimate(data, basis, progress=progress, **options).table()
 
     @spelt_out
@@ -100,11 +131,34 @@ class Store(StoreHandle):
         progress: Progress | None = None,
         **options: Unpack[RunKeywords],
     ) -> Deconvolution:
-        """`cellbasis.estimate`, on record."""
+        """The whole result of `deconvolve`, with intervals, coefficients and marker coverage.
+
+        Args:
+            data: A file, a table of genes × samples, or a stored cohort's name.
+            basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+            progress: Hears of long work. Default: the store's.
+
+        Returns:
+            The estimates. `provenance["run_id"]` is the run.
+
+        Example:
+            >>> store.estimate("vaccine").intervals
+        """
         return deconvolution.estimate(data, basis, store=self, progress=progress or self.progress, **options)
 
     def sql(self, statement: str, *, timeout: float = SQL_SECONDS) -> pd.DataFrame:
-        """The result of one query. It cannot write, or touch any other file."""
+        """Query the store's views. A query cannot write, or touch any other file.
+
+        Args:
+            statement: One `SELECT`.
+            timeout: Seconds before it is stopped.
+
+        Returns:
+            Its rows.
+
+        Example:
+            >>> store.sql("SELECT cohort, count(DISTINCT donor) FROM cohort_samples GROUP BY ALL")
+        """
         return user_sql.query(self.database, statement, timeout)
 
     def log(self, subject: str | None = None, *, search: str | None = None) -> pd.DataFrame:

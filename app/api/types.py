@@ -15,23 +15,54 @@ from cellbasis.registry.store import lab
 
 class Types(Section):
     def tree(self) -> CellTypeTree:
-        """The built-in tree with the lab's additions."""
+        """The built-in tree with the lab's additions.
+
+        Returns:
+            Every type by name, parents before children.
+
+        Example:
+            >>> store.types.tree().path("naive B cell")
+        """
         with self.database.read() as transaction:
             return lab.tree(transaction)
 
-    def add(self, name: str, parent: str, synonyms: Sequence[str] = ()) -> None:
-        """Add a cell type of the lab's own below an existing one."""
+    def add(self, name: str, parent: str, synonyms: Sequence[str] = ()) -> bool:
+        """Add a cell type of the lab's own.
+
+        Args:
+            name: The new type.
+            parent: The type that it is a subset of.
+            synonyms: Other labels for it.
+
+        Returns:
+            False if the built-in tree has it below that parent already.
+
+        Example:
+            >>> store.types.add("Tr1 cell", "CD4 T cell", ["type 1 regulatory"])
+        """
         tree = self.tree()
         (parent,) = known_types([parent], tree)
         name, synonyms = name.strip(), [text.strip() for text in as_list(synonyms)]
-        for text in (name, *synonyms):
+        meanings = {text: match_label(text, tree) for text in (name, *synonyms)}
+        built_in = meanings[name] if meanings[name] in CellTypeTree.builtin() else None
+        if built_in and parent in tree.path(built_in)[1:] and set(meanings.values()) == {built_in}:
+            return False
+        for text, known in meanings.items():
             if not (text.isprintable() and any(map(str.isalnum, text))) or text == "sample" or text.startswith("fit_"):
                 raise InputError(f"{text!r} cannot name a cell type. Choose another name.")
-            if (known := match_label(text, tree)) not in (None, parent):
+            if known not in (None, parent):
                 raise ConflictError(f"{text!r} already means {known}. Choose another name, or make that its parent.")
         with self.database.write() as transaction:
             lab.add_type(transaction, name, parent, synonyms)
+        return True
 
     def list(self) -> pd.DataFrame:
-        """Every cell type, with its parent and what it rolls up to."""
+        """Every cell type.
+
+        Returns:
+            A row for each, with its parent and what it rolls up to.
+
+        Example:
+            >>> store.types.list()
+        """
         return tree_table(self.tree())

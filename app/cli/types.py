@@ -27,5 +27,5 @@ def add(
     synonym: Annotated[list[str] | None, typer.Option(help="Another label for it; repeatable.")] = None,
 ) -> None:
     """Add a cell type of the lab's own."""
-    the_store().types.add(name, parent, synonym or ())
-    say(f"Added the cell type {name}.")
+    is_new = the_store().types.add(name, parent, synonym or ())
+    say(f"Added the cell type {name}." if is_new else f"The tree has {name} already; nothing changed.")

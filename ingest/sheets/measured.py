@@ -21,7 +21,14 @@ PARENT_GATE = re.compile(r"(?:%|percent\w*|freq\w*\.?|fraction)\s*(?:of|in)\s+([
 NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s*%?"
 
 
-def read_measured(source: Source, samples: pd.Index, tree: CellTypeTree, label_map: LabelMap | None = None) -> Measured:
+def read_measured(
+    source: Source,
+    samples: pd.Index,
+    tree: CellTypeTree,
+    label_map: LabelMap | None = None,
+    *,
+    measured_before: Collection[str] = (),
+) -> Measured:
     """Fractions of 1 for those of `samples` that were measured, from percentages or fractions.
 
     Samples may be in rows or in columns, or the table may be long: `sample`, `cell_type` and one column of values.
@@ -50,8 +57,9 @@ def read_measured(source: Source, samples: pd.Index, tree: CellTypeTree, label_m
             ".",
         )
     fractions = _as_fractions(values[list(types)], name)
-    notes = join.notes(name)
-    if len(absent := samples.difference(fractions.dropna(how="all").index, sort=False)):
+    notes = list(dict.fromkeys([*table.attrs.get("notes", ()), *join.notes(name)]))
+    absent = samples.difference([*fractions.dropna(how="all").index, *measured_before], sort=False)
+    if len(absent):
         notes.append(f"{name} has no measurements for {listing(absent)}.")
     if not fractions.equals(values[list(types)]):
         notes.append(f"Read the values in {name} as percentages.")
@@ -85,10 +93,11 @@ def _from_long(join: Join, name: str) -> pd.DataFrame:
 
 
 def _is_share_of_gate(label: str, tree: CellTypeTree) -> bool:
-    gate = found[1].strip() if (found := PARENT_GATE.search(label)) else ""
-    # In "% of B cells" alone, the type is what was counted.
-    counted = found and label[: found.start()].strip()
-    return bool(counted and ("parent" in gate.lower() or ((name := match_label(gate, tree)) and tree.is_sorted(name))))
+    found = PARENT_GATE.search(label)
+    if not found or not label[: found.start()].strip():  # in "% of B cells" alone, the type is what was counted
+        return False
+    gate = match_label(found[1].strip(), tree)
+    return "parent" in found[1].lower() or (gate is not None and tree.is_sorted(gate))
 
 
 def _numbers(cells: pd.DataFrame, name: str) -> pd.DataFrame:

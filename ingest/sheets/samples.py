@@ -45,7 +45,7 @@ class Join:
         return [given for given in self.table[self.key].unique() if given and given not in self.names]
 
     def notes(self, name: str) -> list[str]:
-        notes = []
+        notes = list(self.table.attrs.get("notes", ()))
         if self.key not in ("sample", ""):
             notes.append(f"Sample names were taken from the column {self.key!r} of {name}.")
         if respelt := [f"{given} as {sample}" for given, sample in self.names.items() if given != sample]:

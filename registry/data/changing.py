@@ -7,14 +7,14 @@ import sqlalchemy as sa
 
 from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.ingest.sheets.merging import by_cell_type
 from cellbasis.registry.data import cohorts, datasets, differences, expression_values, life_cycle, revisions
 from cellbasis.registry.data.copies import stored_copies
 from cellbasis.registry.data.dependants import Dependants
 from cellbasis.registry.data.expression_values import HashedExpression
 from cellbasis.registry.data.revisions import Revision
-from cellbasis.registry.store import lab
+from cellbasis.registry.store import lab, log
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.schema import matrices, sample_sets
 
@@ -46,7 +46,7 @@ def add(database: Database, revision: Revision, values: HashedExpression) -> Sto
     kind, name = revision.kind, revision.name
     with database.write() as transaction:
         if kind == "dataset" and (twin := _twin(transaction, revision)):
-            return Stored(twin, None)
+            return Stored(twin, None, _about_twin(datasets.record(transaction, twin), revision))
         if name in revisions.names(transaction, kind):
             raise name_is_taken(revision)
         notes = _already_stored(transaction, revision, values)
@@ -73,6 +73,8 @@ def revise(
     with database.write() as transaction:
         if values and verb == "append":
             notes += _already_stored(transaction, after, values)
+        if values and log.has_erasure(transaction, kind, name) and not after.sheet.index.isin(before.sheet.index).all():
+            notes.append(f"Samples were once erased from {name}. Check that this file has not brought them back.")
         change = CHANGE_BY_VERB[verb] if values else _sheet_change(transaction, before, after)
         matrix_id = expression_values.save(transaction, values) if values else None
         number = revisions.commit(transaction, after, change, matrix_id)
@@ -121,6 +123,16 @@ def _twin(transaction: Transaction, revision: Revision) -> str | None:
             ".",
         )
     return twin
+
+
+def _about_twin(twin: datasets.DatasetRecord, offered: Revision) -> tuple[str, ...]:
+    notes = []
+    if twin.retired:
+        notes.append(Message("It is retired. Bring it back with ", Verb("dataset reinstate", (twin.name,)), "."))
+    if offered.platform not in (None, twin.platform):
+        edit = Verb("dataset edit", (twin.name,), (Option("platform", offered.platform),))
+        notes.append(Message(f"Its platform is {twin.platform or 'not given'}. Change that with ", edit, "."))
+    return tuple(notes)
 
 
 def _already_stored(transaction: Transaction, revision: Revision, values: HashedExpression) -> tuple[str, ...]:

@@ -46,6 +46,10 @@ def about(transaction: Transaction, subject: str) -> list[int]:
     return found
 
 
+def has_erasure(transaction: Transaction, kind: str, name: str) -> bool:
+    return bool(entries(transaction, name)["action"].eq(f"{kind} erase").any())
+
+
 def recorded(transaction: Transaction) -> set[tuple[str, str]]:
     """What the log says that the store holds: the kind, with a name, a version or a number."""
     found: set[tuple[str, str]] = set()

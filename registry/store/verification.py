@@ -1,5 +1,6 @@
 """Proof that a store is whole: each block reads, every reference holds, and every hash and seal matches."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ SUBJECTS = {
     "aliases": "alias {name}@{alias}",
     "sample_sets": "{kind} {name}",
 }
-CHECKS_PER_LOCK = 20
+SECONDS_PER_LOCK = 1.0
 
 
 def verify(database: Database, progress: Progress = silent) -> list[str]:
@@ -57,12 +58,13 @@ def _run_checks(database: Database, checks: dict[str, Check], progress: Progress
     while pending:
         try:
             with database.read() as transaction:
-                for subject in pending[:CHECKS_PER_LOCK]:
-                    if problem := checks[subject](transaction):
-                        problems.append(f"{subject}: {problem}")
+                give_way = time.monotonic() + SECONDS_PER_LOCK
+                while pending and time.monotonic() < give_way:
+                    if problem := checks[pending[0]](transaction):
+                        problems.append(f"{pending[0]}: {problem}")
                     del pending[0]
         except (CellbasisError, ValueError, LookupError, TypeError) as error:  # damaged rows can break any reader
-            problems.append(f"{pending.pop(0)}: cannot be read ({error})")
+            problems.append(f"{pending.pop(0) if pending else 'the store'}: cannot be read ({error})")
         progress("Verifying", len(checks) - len(pending), len(checks))
     return problems
 

@@ -54,7 +54,7 @@ class Place:
         """Where each sample's present values are. An older table may have been a wrong file."""
         newest = {sample: table for table, in_table in self.tables.items() for sample in in_table}
         by_table = defaultdict(list)
-        for sample in samples:
+        for sample in sorted(samples):
             by_table[newest[sample]].append(sample)
         return by_table
 

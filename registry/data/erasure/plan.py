@@ -44,8 +44,13 @@ class Plan:
     def cautions(self) -> list[str]:
         """What stays, though the user may expect it to go."""
         notes = []
-        if spared := [place.title for place in self.places if place in self.targets.spared - set(self.targets.samples)]:
-            notes.append(f"The same values are also in {listing(spared, 20)}, and stay there.")
+        for places, sentence in (
+            (self.targets.spared, "The same values are also in {}, and stay there."),
+            (self.targets.namesakes - self.targets.spared, "The name is also in {}, and stays there."),
+        ):
+            titles = [place.title for place in self.places if place in places and place not in self.targets.samples]
+            if titles:
+                notes.append(sentence.format(listing(titles, 20)))
         donors = {donor for donors in self.targets.donors.values() for donor in donors}
         bare = Mentions(donors, (), {}, (), None)
         for place in self.targets.samples:

@@ -38,12 +38,14 @@ class Targets:
         donors: The donors asked for, as each place spells them.
         loose_names: Names that no place has any more, but that the log, an evaluation or a job still holds.
         spared: Places outside `within` that have the very same values.
+        namesakes: Places outside `within` that have one of the names.
     """
 
     samples: dict[Place, Tables] = field(default_factory=dict)
     donors: dict[Place, set[str]] = field(default_factory=dict)
     loose_names: set[str] = field(default_factory=set)
     spared: set[Place] = field(default_factory=set)
+    namesakes: set[Place] = field(default_factory=set)
 
     def add(self, place: Place, tables: Tables) -> None:
         found = self.samples.setdefault(place, {})
@@ -94,11 +96,15 @@ def _follow(
         raise _not_found(what, name, request, list(holders))
     pending, chosen = allowed if request.within else allowed[:1], set()
     others = set(holders) - set(pending)
+    searched = []
     while pending:
         source = pending.pop()
         chosen.add(source)
         samples = holders.get(source, set())
         targets.add(source, {table: samples.intersection(names) for table, names in source.tables.items()})
+        if source.newest_tables(samples) in searched:  # many runs share one table
+            continue
+        searched.append(source.newest_tables(samples))
         for place, tables in _copies(transaction, places, source, samples, holders).items():
             if place is source or place.kind == "run" or (request.within and request.allows(place)):
                 targets.add(place, tables)
@@ -115,6 +121,7 @@ def _follow(
             Option("within"),
             ", once for each.",
         )
+    targets.namesakes |= others - chosen
     return chosen
 
 

@@ -93,7 +93,7 @@ def _conflicts(ours: Transaction, theirs: Transaction, here: History) -> Iterato
     fetched = theirs.scalars(sa.select(version_records.c.name).filter_by(number=1, made_by="fetch"))
     for (kind, name), stages in histories(theirs).items():
         known_as = name_by_origin.get((kind, stages[0].origin))
-        if known_as and _difference(kind, here[kind, known_as], stages) and _has_erasure(ours, kind, known_as):
+        if known_as and _difference(kind, here[kind, known_as], stages) and log.has_erasure(ours, kind, known_as):
             yield kind, name, ERASED_HERE
         elif (kind, name) in here:
             if why := _difference(kind, here[kind, name], stages):
@@ -113,10 +113,6 @@ def _difference(kind: Kind, ours: list[Stage], theirs: list[Stage]) -> str | Non
     if kind != "basis" and len(theirs) > len(ours) and ours[0].origin != theirs[0].origin:
         return "they have changed it since they added it"
     return None
-
-
-def _has_erasure(ours: Transaction, kind: Kind, name: str) -> bool:
-    return bool(log.entries(ours, name)["action"].eq(f"{kind} erase").any())
 
 
 def _type_conflicts(ours: Transaction, theirs: Transaction) -> Iterator[tuple[str, str, str]]:

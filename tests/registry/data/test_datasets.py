@@ -67,7 +67,8 @@ def test_relabelling_keeps_the_label_and_the_old_revision(lab):
 def test_a_lab_can_add_a_type_and_build_with_it(empty_store):
     empty_store.types.add("helper innate cell X", "lymphocyte", ["gate 7"])
     with pytest.raises(ConflictError, match="already means"):
-        empty_store.types.add("B cells", "lymphocyte")
+        empty_store.types.add("B cells", "monocyte")
+    assert not empty_store.types.add("B cells", "lymphocyte")
     simulated.add_sorted(empty_store, "a", 1, types=["B cell", "monocyte", "gate 7"])
     empty_store.basis.build("m")
     assert sorted(empty_store.basis.export("m").columns) == ["B cell", "helper innate cell X", "monocyte"]
