@@ -117,9 +117,6 @@ class Inventory:
         )
 
 
-Holdings = Inventory
-
-
 def missing_inputs(transaction: Transaction, inputs: list[Input]) -> list[str]:
     """The datasets and cohorts that the store does not hold as they were read."""
     stored = {(row["kind"], row["name"], row["revision"]): row for row in _revision_rows(transaction)}
