@@ -2,24 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import column_types, makes_up
-from cellbasis.analysis.evaluation.matrix_diff import SIDES
+from cellbasis.analysis.studies import wording
+from cellbasis.analysis.studies.compare import compare_proportions
+from cellbasis.analysis.studies.design import Design
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Message
 from cellbasis.core.progress import Progress
-from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 
-SIGNIFICANCE = 0.05
+SIDES = ("before", "after")
+HOLDS, NEW, ENDED, REVERSED = "holds", "newly significant", "no longer significant", "reversed"
+NOTHING, MISSING = "no difference", "not in both"
+KEYS = ("gene", "cell_type", "term", "time", "group", "reference")
+NUMBERS = ("difference", "effect_size", "log2_fold_change", "q")
+"""A finding's direction is the sign of the first of these that its table has."""
 
 
 def rerun(
@@ -38,39 +48,49 @@ def rerun(
     return run(expression, new, bind(settings, new, expression, tree), progress=progress)
 
 
-def contrast(
-    results: tuple[Deconvolution, Deconvolution],
-    cell_types: tuple[Mapping[str, str], Mapping[str, str]],
-    tree: CellTypeTree,
-    samples: pd.DataFrame,
-    group: str | None,
-) -> Findings:
-    """`shifts` per cell type, `conclusions` if there is a `group`, and every pair of estimates in `samples`."""
-    before, after = comparable(results[0].proportions, results[1].proportions, cell_types, tree)
-    tables = {"shifts": shifts(before, after)}
-    notes = [f"{side.capitalize()}: {_describe(result)}." for side, result in zip(SIDES, results, strict=True)]
-    if results[0].settings.gene_factors and not results[1].settings.gene_factors:
-        notes.append("The platform factors that the run reused belong to its own matrix, so only it has them.")
-    if group:
-        from cellbasis.analysis.studies.downstream import compare_groups
-
-        tests = [
-            compare_groups(side.dropna(axis=1, how="all"), samples.loc[side.index], group) for side in (before, after)
-        ]
-        tables["conclusions"] = both = conclusions(*tests)
-        changed = both.loc[both["changed"], ["cell_type", "conclusion"]].itertuples(index=False)
-        said = ", ".join(f"{name} ({what})" for name, what in changed)
-        notes.append(
-            f"At q < {SIGNIFICANCE}, " + (f"these conclusions change: {said}." if said else "no conclusion changes.")
-        )
-    pairs = pd.DataFrame({"before": before.stack(), "after": after.stack()}).rename_axis(["sample", "cell_type"])
-    return Findings("impact", tables | {"samples": pairs.reset_index()}, tuple(notes))
+def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
+    """`shifts` per cell type, `conclusions` if there is a design, and every pair of estimates in `samples`."""
+    tables = comparable(before.proportions, after.proportions, (before.cell_types, after.cell_types), tree)
+    moved = shifts(*tables)
+    pairs = pd.DataFrame({side: table.stack() for side, table in zip(SIDES, tables, strict=True)})
+    pairs = pairs.rename_axis(["sample", "cell_type"]).reset_index()
+    if design is None:
+        return Analysis("impact", {"shifts": moved, "samples": pairs}, (_shift_sentence(moved), *before.notes), "shifts")
+    old, new = (_tested(side, table, design) for side, table in zip((before, after), tables, strict=True))
+    both = conclusions(old.table, new.table)
+    notes = [verdict(both), _shift_sentence(moved), *old.notes[1:]]
+    notes += [Message("After: ", note) for note in new.notes[1:] if note not in old.notes]
+    return Analysis("impact", {"shifts": moved, "conclusions": both, "samples": pairs}, tuple(notes), old.question)
 
 
-def _describe(result: Deconvolution) -> str:
-    made, settings = result.provenance, result.settings
-    recorded = f"run {made['run_id']}, " if "run_id" in made else ""
-    return f"{recorded}{result.basis_ref} with {settings.method} under the {settings.protocol} protocol"
+def _tested(estimates: Estimates, matched: pd.DataFrame, design: Design) -> Analysis:
+    """The matrix's own types get the q that a comparison gives them: sums made to match the other's do not count."""
+    matched = matched.dropna(axis=1, how="all")
+    columns = estimates.proportions.loc[matched.index].dropna(axis=1, how="all")
+    renamed = {
+        column: twin for column in columns.columns.difference(matched.columns) for twin in matched
+        if estimates.cell_types.get(column) and matched[twin].equals(columns[column])
+    }  # fmt: skip
+    found = compare_proportions(replace(estimates, proportions=columns), design)
+    table = found.table.replace({"cell_type": renamed})
+    if sums := [name for name in matched if name not in {*columns, *renamed.values()}]:
+        wider = compare_proportions(replace(estimates, proportions=columns.join(matched[sums])), design).table
+        table = pd.concat([table, wider[wider["cell_type"].isin(sums)]], ignore_index=True)
+    return replace(found, tables={"differences": table})
+
+
+def _shift_sentence(moved: pd.DataFrame) -> str:
+    shared = moved.dropna(subset="mean_shift")
+    if shared.empty:
+        return "The two have no cell type in common."
+    if shared["largest_shift"].max() < 5e-5:
+        return "No estimate moves."
+    most = shared.loc[shared["mean_shift"].abs().idxmax()]
+    order = shared["r"].dropna()
+    agreement = f"; the typical type's estimates correlate at r = {order.median():.2f}" if len(order) else ""
+    return (
+        f"{most['cell_type']} moves most, from {most['before']:.1%} to {most['after']:.1%} on average{agreement}."
+    )
 
 
 def comparable(
@@ -87,21 +107,21 @@ def comparable(
     if samples.empty:
         raise InputError("These runs have no sample in common, so they cannot be compared.")
     tables = before.loc[samples], after.loc[samples]
-    types = [column_types(table.columns, own, tree) for table, own in zip(tables, cell_types, strict=True)]
+    types = [column_types(table.columns, present, tree) for table, present in zip(tables, cell_types, strict=True)]
     named = types[0] | types[1]
     columns = [*before.columns, *(c for c in after if c not in before and named.get(c) not in types[0].values())]
 
-    def side(table: pd.DataFrame, own: dict[str, str], column: str) -> pd.Series:
+    def side(table: pd.DataFrame, present: dict[str, str], column: str) -> pd.Series:
         if column in table:
             return table[column]
         name = named.get(column)
-        parts = [part for part in own if name and tree.covers(name, own[part])]
-        if name and makes_up(name, {own[part] for part in parts}, tree):
+        parts = [part for part in present if name and tree.covers(name, present[part])]
+        if name and makes_up(name, {present[part] for part in parts}, tree):
             return table[parts].sum(axis=1, skipna=False)
         return pd.Series(np.nan, samples)
 
     old, new = (
-        pd.DataFrame({c: side(table, own, c) for c in columns}) for table, own in zip(tables, types, strict=True)
+        pd.DataFrame({c: side(table, present, c) for c in columns}) for table, present in zip(tables, types, strict=True)
     )
     return old, new
 
@@ -125,19 +145,50 @@ def shifts(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
 
 
 def conclusions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    """Two results of `compare_groups` side by side, and what became of each finding at q < 0.05."""
-    if before["group"].nunique() > 1:
-        raise InputError(f"The column holds {before['group'].nunique() + 1} groups. Give one that holds two.")
-    keys, numbers = ["cell_type", "group", "reference"], ["difference", "effect_size", "q"]
-    both = before[keys + numbers].merge(
-        after[keys + numbers], "outer", on=keys, suffixes=[f"_{side}" for side in SIDES]
-    )
-    old, new = (np.sign(both[f"difference_{side}"]).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side in SIDES)
+    """Two tables of tests side by side, and what became of each finding at q < 0.05."""
+    keys, numbers = ([name for name in names if name in before] for names in (KEYS, NUMBERS))
+    sides = [table[keys + numbers].assign(tested=True) for table in (before, after)]
+    both = sides[0].merge(sides[1], "outer", on=keys, suffixes=[f"_{side}" for side in SIDES])
+    sizes = [both[f"{numbers[0]}_{side}"] for side in SIDES]
+    old, new = (np.sign(size).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side, size in zip(SIDES, sizes, strict=True))
+    missing = both.pop("tested_before").isna() | both.pop("tested_after").isna()
     both["conclusion"] = np.select(
-        [(old == 0) & (new == 0), old == new, old == 0, new == 0],
-        ["no difference", "holds", "gained", "lost"],
-        "reversed",
+        [missing, (old == 0) & (new == 0), old == new, old == 0, new == 0], [MISSING, NOTHING, HOLDS, NEW, ENDED], REVERSED
     )
-    both.loc[both[[f"difference_{side}" for side in SIDES]].isna().any(axis=1), "conclusion"] = "not in both"
-    both["changed"] = (old != new) & both["difference_before"].notna()
+    both["changed"] = (old != new) & ~(missing & (old == 0))
+    found = (old != 0) | (new != 0)
+    rows = zip(both[found].to_dict("records"), old[found], new[found], strict=True)
+    both["finding"] = pd.Series([_finding(*row) for row in rows], both.index[found], dtype="str")
+    both["finding"] = both["finding"].fillna("")
     return both
+
+
+def _finding(row: dict[str, Any], old: float, new: float) -> str:
+    was, now = wording.direction(row, old), wording.direction(row, new)
+    return {
+        HOLDS: f"still {was}",
+        NEW: f"now significantly {now}",
+        ENDED: f"no longer significantly {was}",
+        REVERSED: f"was {was}, and is now {now}",
+        MISSING: f"was {was}, and is not estimated now" if old else f"{now}, and was not estimated before",
+    }[row["conclusion"]]
+
+
+def verdict(both: pd.DataFrame) -> str:
+    """Which findings stand and which do not, with their directions."""
+    standing, changed = both[both["conclusion"] == HOLDS], both[both["changed"]]
+    new = changed["conclusion"] == NEW
+    if standing.empty and changed.empty:
+        return f"No conclusion changes: before and after, nothing that both estimate differs at q < {SIGNIFICANCE}."
+    earlier = len(standing) + (~new).sum()
+    lead = f"{len(standing):,} of {wording.counted(earlier, 'finding')} {'stands' if len(standing) == 1 else 'stand'}"
+    lead = (lead if earlier else "Nothing was significant before") + f" at q < {SIGNIFICANCE}"
+    clauses = []
+    for finding, rows in pd.concat([standing, changed[~new], changed[new]]).groupby("finding", sort=False):
+        names = rows["gene" if "gene" in rows else "cell_type"].unique()
+        if len(names) == 1:
+            clauses.append(f"{names[0]} {finding if finding.startswith('was') else 'is ' + finding}")
+        else:
+            plural = finding.replace("was ", "were ", 1).replace(", and is ", ", and are ", 1)
+            clauses.append(f"{wording.and_list(names)} {plural if finding.startswith('was') else 'are ' + plural}")
+    return f"{lead}: {'; '.join(clauses)}."

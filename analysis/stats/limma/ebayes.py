@@ -19,14 +19,18 @@ class Moderated:
 
 
 def moderated_tests(fit: Fit, contrasts: np.ndarray) -> Moderated:
-    """t = β / (u s̃) on d₀ + d degrees of freedom, where s̃² = (d₀ s₀² + d s²) / (d₀ + d)."""
-    prior_df, prior = variance_prior(fit.variance, fit.df)
-    variance = prior + (fit.variance - prior) * fit.df / (prior_df + fit.df)
-    df = np.minimum(fit.df + prior_df, fit.df.sum())
+    """t = β / (u s̃) on d₀ + d degrees of freedom."""
+    variance, df = moderated_variances(fit.variance, fit.df)
     change, error = fit.contrasts(contrasts)
     t = change / error / np.sqrt(variance)[:, None]
     p = 2 * stdtr(df[:, None], -np.abs(t))
     return Moderated(change, t, p, false_discovery_rates(p))
+
+
+def moderated_variances(variance: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """s̃² = (d₀ s₀² + d s²) / (d₀ + d) for each gene, and its degrees of freedom."""
+    prior_df, prior = variance_prior(variance, df) if len(variance) > 1 else (0.0, 0.0)
+    return prior + (variance - prior) * df / (prior_df + df), np.minimum(df + prior_df, df.sum())
 
 
 def variance_prior(variance: np.ndarray, df: np.ndarray) -> tuple[float, float]:
@@ -41,10 +45,14 @@ def variance_prior(variance: np.ndarray, df: np.ndarray) -> tuple[float, float]:
 
 
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's q for each column of p-values."""
-    from scipy.stats import false_discovery_control
-
-    return np.asarray(false_discovery_control(p, axis=0))
+    """Benjamini and Hochberg's q for each column of p-values. A missing p is no test, and has no q."""
+    # scipy.stats has this too, but refuses gaps and takes a second to import.
+    order = np.argsort(p, axis=0)
+    ranks = np.indices(p.shape)[0] + 1
+    rates = np.take_along_axis(p, order, axis=0) * np.isfinite(p).sum(axis=0) / ranks
+    q = np.empty_like(rates)
+    np.put_along_axis(q, order, np.fmin.accumulate(rates[::-1], axis=0)[::-1], axis=0)
+    return q
 
 
 def _inverse_trigamma(value: float) -> float:

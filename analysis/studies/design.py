@@ -1,0 +1,190 @@
+"""A study's design: which samples count, who gave them, and what the sheet says of each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.sheet import as_numbers, column_name, covariate, find_label, in_order, sheet_column
+from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Message, Option
+
+MOST_NUMBERED_GROUPS = 12
+INDEPENDENT = "sample"
+"""As the subject: every sample is its own."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """The question, in the sheet's column names. Plain data, so that an analysis can be done again."""
+
+    group: str
+    covariates: tuple[str, ...] = ()
+    subject: str | None = None
+    time: str | None = None
+    reference: str | None = None
+    continuous: bool = False
+    categorical: tuple[str, ...] = ()
+    log_ratio: bool = False
+    keep_flagged: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The samples that answer a design.
+
+    Attributes:
+        design: With the subject that was found, and the sheet's own spelling of each column.
+        group, time: Floats, or categories with the reference first.
+        subject: Who gave each sample. Without repeated measures, the sample's own name.
+        left_out: The reason for each sample that is not here.
+    """
+
+    design: Design
+    group: pd.Series
+    time: pd.Series | None
+    subject: pd.Series
+    covariates: tuple[pd.Series, ...]
+    left_out: pd.Series
+    notes: tuple[str, ...]
+
+    @property
+    def samples(self) -> pd.Index:
+        return self.group.index
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`samples`, in the order of their groups and times, and `left_out`."""
+        columns = {"subject": self.subject if self.design.subject else None, "group": self.group, "time": self.time}
+        samples = pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+        samples = samples.sort_values([name for name in ("group", "time") if name in samples], kind="stable")
+        samples = samples.astype(dict.fromkeys(samples.select_dtypes("category"), "str"))
+        return {
+            "samples": samples.rename_axis("sample").reset_index(),
+            "left_out": self.left_out.rename("reason").rename_axis("sample").reset_index(),
+        }
+
+
+def select_study(estimates: Estimates, design: Design) -> Study:
+    sheet = estimates.sheet.reindex(estimates.proportions.index)
+    design = _resolved(design, sheet, estimates.donor_column)
+    names_only = {*design.categorical, estimates.donor_column}
+    covariates = [covariate(sheet, name, name in names_only) for name in design.covariates]
+    factors = [sheet_column(sheet, name) for name in (design.group, design.time) if name]
+
+    left_out, notes = estimates.exclusions(design.keep_flagged)
+    for column in (*factors, *covariates):
+        left_out = left_out.combine_first(pd.Series(f"no {column.name}", column.index[column.isna()], dtype="str"))
+    samples = sheet.index.difference(left_out.index, sort=False)
+    left_out = left_out.reindex(sheet.index.difference(samples, sort=False))
+    notes = [*left_out_notes(left_out), *notes]
+
+    subject = samples.to_series()
+    if design.subject:
+        named = sheet_column(sheet, design.subject)[samples]
+        if named.dropna().is_unique:
+            design = replace(design, subject=None)
+        else:
+            subject = named.fillna("unknown " + subject)
+            notes.append(
+                f"The {len(samples):,} samples are repeated measures of {subject.nunique():,} subjects "
+                f"({design.subject}), in a mixed model."
+            )
+            if named.isna().any():
+                notes.append(f"With no {design.subject}, each its own subject: {listing(samples[named.isna()])}.")
+    try:
+        as_groups = design.group in names_only or design.reference is not None
+        group = _factor(factors[0][samples], subject, design.continuous, as_groups, design.reference)
+        _require_replicates(group, subject, "subjects" if design.subject else "samples")
+        time = _factor(factors[1][samples], subject, False, design.time in names_only) if design.time else None
+    except InputError as error:
+        raise with_exclusions(error, left_out) from None
+    numeric = [column for column in (group, time) if column is not None and column.dtype == float]
+    notes += [f"{column.name} was read as {_kind(column[samples])}." for column in (*numeric, *covariates)]
+    kept = tuple(column[samples] for column in covariates)
+    return Study(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
+
+
+def left_out_notes(left_out: pd.Series) -> list[str]:
+    return [f"Left out, {why}: {listing(names, 20)}." for why, names in left_out.groupby(left_out).groups.items()]
+
+
+def with_exclusions(error: InputError, left_out: pd.Series) -> InputError:
+    """Too few samples may be the doing of their flags, which the user must then hear of."""
+    flagged = left_out[left_out.str.startswith("flagged")]
+    if flagged.empty:
+        return error
+    cure = Message(" Those that have estimates can be kept with ", Option("keep_flagged"), ".")
+    return InputError(error.message, " ", " ".join(left_out_notes(flagged)), cure)
+
+
+def _resolved(design: Design, sheet: pd.DataFrame, donors: str | None) -> Design:
+    """Donors who gave several samples are subjects unless the design gives their column another part."""
+
+    def spelt(name: str) -> str:
+        return column_name(sheet, name) or str(sheet_column(sheet, name).name)
+
+    group, time = spelt(design.group), design.time and spelt(design.time)
+    categorical = tuple(map(spelt, design.categorical))
+    adjusters = [*map(spelt, design.covariates), *(name for name in categorical if name != group)]
+    covariates = [name for name in dict.fromkeys(adjusters) if name != time]
+    if design.subject is not None:
+        subject = None if design.subject.casefold() == INDEPENDENT else spelt(design.subject)
+    elif donors in (None, group, time):
+        subject = None
+    elif donors in covariates:
+        groups_of_donors = sheet_column(sheet, group).groupby(sheet_column(sheet, str(donors))).nunique()
+        subject = donors if (groups_of_donors <= 1).all() else None
+    else:
+        subject = donors
+    parts = [name for name in (group, time, subject) if name]
+    if len(set(parts)) < len(parts):
+        raise InputError("The group, the time and the subject must be different columns. Name each column once.")
+    if design.continuous and (design.reference is not None or group in categorical):
+        raise InputError("A continuous outcome has no groups and no reference. Leave out ", Option("continuous"), ".")
+    kept = tuple(name for name in covariates if name != subject)
+    return replace(design, group=group, time=time, subject=subject, covariates=kept, categorical=categorical)
+
+
+def _factor(
+    text: pd.Series, subject: pd.Series, continuous: bool, as_groups: bool, reference: str | None = None
+) -> pd.Series:
+    """Numbers are groups, as days are, unless they are too many or too thinly spread for that."""
+    name, numbers = text.name, as_numbers(text)
+    if text.nunique() < 2:
+        found = listing(text.unique()) or "empty"
+        raise InputError(f"Comparing takes two groups, but the usable samples' {name} is {found}.")
+    givers = subject.groupby(text).nunique()
+    scattered = len(givers) > MOST_NUMBERED_GROUPS or (len(givers) > 2 and givers.min() == 1)
+    if continuous or (scattered and not as_groups and numbers.notna().mean() > 0.5):
+        if numbers.isna().any():
+            strays = listing(map(repr, text[numbers.isna()].unique()))
+            raise InputError(f"The column {name!r} should hold numbers, but has {strays}. Empty or mend those cells.")
+        if numbers.nunique() > 1:
+            return numbers
+    if numbers.notna().all():
+        text = text.groupby(numbers).transform("first")  # 7 and 7.0 are one group
+    levels = in_order(text)
+    first = levels[0] if reference is None else find_label(reference, levels)
+    if first is None:
+        raise InputError(f"There is no group {reference!r} in {name!r}. Choose from {listing(levels, 12)}.")
+    return text.astype(pd.CategoricalDtype([first, *(level for level in levels if level != first)]))
+
+
+def _require_replicates(group: pd.Series, subject: pd.Series, units: str) -> None:
+    if group.dtype == float:
+        if subject.nunique() < 3:
+            raise InputError(f"A trend with {group.name} needs at least three {units}. Add more.")
+        return
+    sizes = subject.groupby(group, observed=True).nunique()
+    if len(sizes) < 2:
+        raise InputError(f"Comparing takes two groups, but the usable samples' {group.name} is {sizes.index[0]}.")
+    if np.any(sizes < 2):
+        raise InputError(
+            f"Each group of {group.name!r} needs at least two {units}, but {listing(sizes.index[sizes < 2])} have one. "
+            "Name a column of groups, or empty those cells."
+        )
+
+
+def _kind(column: pd.Series) -> str:
+    return "a number" if column.dtype == float else f"{column.nunique()} categories"

@@ -1,0 +1,90 @@
+"""The proportions that an analysis starts from, and what their flags mean for it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import pandas as pd
+
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.options import Level
+
+HARMLESS_FLAGS = ("platform", "missing_values")
+"""The estimates stand, and can be compared with those of the cohort's other samples."""
+FOREIGN_FLAGS = ("solid_tissue", "not_blood")
+"""The sample is not what the matrix describes, however many others are like it."""
+TYPE_FLAGS = {
+    "few_markers": "most of its markers are missing",
+    "inseparable": "it cannot be told from other types on these genes",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """
+    Attributes:
+        proportions: Samples × cell types.
+        sheet: What is known of those samples today.
+        flags: Each sample's `fit_flags`, where they are known.
+        cell_types: Each column's name in the tree, where it has one.
+        cautions: Why a column's estimates should not be trusted, for those where that is known.
+        donor_column: The sheet's column of donors, if it has one.
+        notes: What every analysis of these estimates should say.
+    """
+
+    proportions: pd.DataFrame
+    sheet: pd.DataFrame
+    flags: pd.Series | None = None
+    cell_types: dict[str, str] = field(default_factory=dict)
+    cautions: dict[str, str] = field(default_factory=dict)
+    donor_column: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def at_level(self, level: Level, tree: CellTypeTree) -> Self:
+        """Summed up the tree. A sum keeps a caution only if most of it comes from types that have one."""
+        groups = tree.groups(self.proportions.columns, self.cell_types, level)
+        summed = self.proportions.T.groupby(groups, sort=False).sum(min_count=1).T
+        means, cautions, doubtful = self.proportions.mean(), {}, self.type_cautions()
+        for name in summed:
+            parts = [column for column in doubtful if groups[column] == name]
+            if parts and 2 * means[parts].sum() >= summed[name].mean():
+                cautions[name] = doubtful[means[parts].idxmax()]
+        return replace(self, proportions=summed, cell_types={name: name for name in summed}, cautions=cautions)
+
+    def type_cautions(self) -> dict[str, str]:
+        """`cautions`, and those that follow from a flag that most samples have for one type."""
+        raised = self._raised()
+        flagged = {}
+        for flag in raised.columns[raised.mean() > 0.5]:
+            kind, _, cell_type = flag.partition(":")
+            if kind in TYPE_FLAGS and cell_type in self.proportions:
+                flagged[cell_type] = TYPE_FLAGS[kind]
+        return flagged | self.cautions
+
+    def exclusions(self, keep_flagged: bool = False) -> tuple[pd.Series, list[str]]:
+        """The reason for leaving out each sample that must be, and notes on the flags that leave none out.
+
+        A flag on one cell type says nothing against the sample. A flag that most samples share describes the cohort
+        or its platform, unless it says that they are another tissue than the rest.
+        """
+        raised = self._raised()
+        estimated = self.proportions.dropna(axis=1, how="all").notna().all(axis=1) & self.proportions.notna().any(axis=1)
+        kinds = [flag for flag in raised if ":" not in flag and flag not in HARMLESS_FLAGS]
+        excluding, notes = [], []
+        for kind in kinds:
+            count, total = raised.loc[estimated, kind].sum(), estimated.sum()
+            widespread = count == total if kind in FOREIGN_FLAGS else 2 * count > total
+            if count and (keep_flagged or widespread):
+                notes.append(f"Kept although flagged as {kind}: {count:,} of {total:,} samples.")
+            else:
+                excluding.append(kind)
+        reasons = {}
+        for sample, row in raised.loc[raised[excluding].any(axis=1) | ~estimated, kinds].iterrows():
+            flags = ", ".join(row.index[row])
+            reasons[sample] = f"flagged as {flags}" if flags else "no estimate"
+        return pd.Series(reasons, dtype="str"), notes
+
+    def _raised(self) -> pd.DataFrame:
+        """Samples × flags."""
+        if self.flags is None:
+            return pd.DataFrame(index=self.proportions.index)
+        return self.flags.reindex(self.proportions.index).fillna("").astype(str).str.get_dummies(";").astype(bool)

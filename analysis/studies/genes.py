@@ -1,0 +1,110 @@
+"""What the analyses of genes share: expression to test, proportions as covariates, and moderated tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates, moderated_variances
+from cellbasis.analysis.stats.mixed import fit_contrasts, is_estimable
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.errors import InputError
+from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
+from cellbasis.core.options import Level
+
+SPARE_SAMPLES = 3
+"""Residual degrees of freedom below which next to nothing of the data is left."""
+SAMPLES_PER_TYPE = 3
+COARSER: tuple[Level, ...] = ("broad", "lineage")
+
+
+@dataclass(frozen=True, eq=False)
+class GeneTests:
+    """Contrasts × genes, and NaN where a gene could not be tested."""
+
+    estimate: np.ndarray
+    error: np.ndarray
+    df: np.ndarray
+    p: np.ndarray
+    q: np.ndarray
+
+
+def linear_values(expression: Expression, samples: pd.Index) -> pd.DataFrame:
+    """A row for each gene; RNA-seq as TPM."""
+    expression = expression.select(samples).by_gene()
+    linear = expression.values if expression.unit is None else expression.tpm()
+    return linear.astype(float).clip(lower=0)
+
+
+def log2_values(linear: pd.DataFrame, unit: str | None) -> pd.DataFrame:
+    """log2(x + 1), except for intensities that are all above zero."""
+    return np.log2(linear + (0.0 if unit == "intensity" and linear.min(axis=None) > 0 else 1.0))
+
+
+def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[str]]:
+    """The types as they are, or summed up the tree until there are a few samples for each."""
+    given, notes = estimates, []
+    if not set(given.proportions) <= set(given.cell_types):
+        return given, notes
+    for level in COARSER:
+        if SAMPLES_PER_TYPE * mixing(estimates.proportions.dropna()).shape[1] <= samples:
+            break
+        estimates = given.at_level(level, tree)
+        types = len(given.proportions.columns)
+        notes = [f"{samples:,} samples are few for {types} cell types, so these were summed to the {level} level."]
+    return (estimates, notes) if estimates.proportions.shape[1] < given.proportions.shape[1] else (given, [])
+
+
+def mixing(proportions: pd.DataFrame) -> np.ndarray:
+    """Samples × the independent directions in which their proportions differ."""
+    cells = proportions.to_numpy(dtype=float)
+    if not len(cells):
+        return cells
+    # Shares that sum to 1 hold one direction fewer than they have columns, and rounding must not bring it back.
+    directions, sizes, _ = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)
+    return np.asarray(directions[:, sizes > 1e-4 * np.sqrt(len(cells))])
+
+
+def require_spare_samples(samples: int, terms: int, cell_types: int) -> None:
+    if samples < terms + SPARE_SAMPLES:
+        raise InputError(
+            f"Correcting for {cell_types} cell types takes more samples than {samples}, or nothing of the data is "
+            "left. Use fewer types, as with ",
+            Option("level", "lineage"),
+            ", or a larger cohort.",
+        )
+
+
+def by_gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
+    """Each set of samples that some genes were measured in, and those genes' rows."""
+    patterns: dict[bytes, list[int]] = {}
+    for row, present in enumerate(np.isfinite(values)):
+        patterns.setdefault(present.tobytes(), []).append(row)
+    return ((np.frombuffer(pattern, dtype=bool), rows) for pattern, rows in patterns.items())
+
+
+def moderated_gene_tests(
+    design: np.ndarray, values: np.ndarray, contrasts: np.ndarray, subjects: np.ndarray | None
+) -> GeneTests:
+    """limma's moderated t for genes × samples, each gene on the samples that have it.
+
+    With subjects, each gene has its own mixed model, and what is moderated is the variance of each contrast.
+    """
+    estimate, variance, unscaled, df = np.full((4, contrasts.shape[1], len(values)), np.nan)
+    for present, rows in by_gaps(values):
+        known = design[present]
+        if present.sum() < 2 or len(known) <= np.linalg.matrix_rank(known) or not is_estimable(known, contrasts).all():
+            continue
+        fit = fit_contrasts(known, values[rows][:, present].T, contrasts, None if subjects is None else subjects[present])
+        unscaled[:, rows] = ((contrasts.T @ np.linalg.pinv(known, rcond=1e-9)) ** 2).sum(axis=1, keepdims=True)
+        estimate[:, rows], variance[:, rows], df[:, rows] = fit.estimate, fit.error**2 / unscaled[:, rows], fit.df
+    for place, tested in enumerate(np.isfinite(variance)):
+        if tested.any():
+            variance[place, tested], df[place, tested] = moderated_variances(variance[place, tested], df[place, tested])
+    error = np.sqrt(variance * unscaled)
+    p = 2 * stdtr(df, -np.abs(estimate) / error)
+    return GeneTests(estimate, error, df, p, false_discovery_rates(p.T).T)

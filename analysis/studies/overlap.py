@@ -1,0 +1,59 @@
+"""Whether two inputs hold the same samples. Names alone do not tell: every lab has an S1."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from cellbasis.analysis.qc.repeats import find_repeats
+from cellbasis.analysis.studies.genes import linear_values, log2_values
+from cellbasis.core.expression import Expression
+
+SAME_PROFILE = 0.999
+VARIABLE_GENES = 2000
+MOST_COMPARED = 200
+LUCK = 0.002
+
+
+def repeated_samples(inputs: Mapping[str, Expression]) -> dict[tuple[str, str], tuple[str, str]]:
+    """The original of each (input, sample) that repeats an earlier one, by accession or by values."""
+    originals: dict[tuple[str, str], tuple[str, str]] = {}
+    first: dict[bytes, tuple[str, str]] = {}
+    for name, expression in inputs.items():
+        for sample, values in expression.values.items():
+            original = first.setdefault(pd.util.hash_pandas_object(values).sum().tobytes(), (name, sample))
+            if original != (name, sample):
+                originals[name, sample] = original
+    unlabelled = {
+        name: replace(data, samples=data.samples.drop(columns=["cell_type", "label"], errors="ignore"))
+        for name, data in inputs.items()
+    }
+    for name, sample, *original, _ in find_repeats(unlabelled).itertuples(index=False):
+        originals.setdefault((name, sample), (original[0], original[1]))
+    return originals
+
+
+def namesakes_agree(one: Expression, other: Expression) -> bool:
+    """Whether most samples that share a name are the same sample, perhaps in other units or on another platform.
+
+    Either their values agree, or each is more like its namesake than like any other sample, more often than luck allows.
+    """
+    samples = one.values.columns.intersection(other.values.columns)[:MOST_COMPARED]
+    logs = [log2_values(linear_values(side, samples), None).dropna() for side in (one, other)]
+    left, right = (side.to_numpy() for side in logs[0].align(logs[1], join="inner", axis=0))
+    if len(left) < 3:
+        return False
+    if np.mean(np.diag(_correlations(left, right)) > SAME_PROFILE) >= 0.5:
+        return True
+    variable = np.argsort(-left.std(axis=1) * right.std(axis=1))[:VARIABLE_GENES]
+    departures = [side[variable] - side[variable].mean(axis=1, keepdims=True) for side in (left, right)]
+    matches = int((_correlations(*departures).argmax(axis=1) == np.arange(len(samples))).sum())
+    return bool(2 * matches > len(samples) and bdtrc(matches - 1, len(samples), 1 / len(samples)) < LUCK)
+
+
+def _correlations(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    centred = [side - side.mean(axis=0) for side in (left, right)]
+    units = [side / np.linalg.norm(side, axis=0).clip(1e-12) for side in centred]
+    return np.asarray(units[0].T @ units[1])
