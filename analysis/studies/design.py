@@ -29,6 +29,10 @@ class Design:
     log_ratio: bool = False
     keep_flagged: bool = False
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.group, self.subject, self.time, *self.covariates, *self.categorical) if name]
+
 
 @dataclass(frozen=True, eq=False)
 class Study:

@@ -39,13 +39,18 @@ class Estimates:
     donor_column: str | None = None
     notes: tuple[str, ...] = ()
 
+    def with_sheet(self, other: pd.DataFrame) -> Self:
+        """With its sheet's gaps filled from another."""
+        return replace(self, sheet=self.sheet.combine_first(other).astype("str"))
+
     def at_level(self, level: Level, tree: CellTypeTree) -> Self:
         """Summed up the tree. A sum keeps a caution only if most of it comes from types that have one."""
         groups = tree.groups(self.proportions.columns, self.cell_types, level)
         summed = self.proportions.T.groupby(groups, sort=False).sum(min_count=1).T
-        means, cautions, doubtful = self.proportions.mean(), {}, self.type_cautions()
+        means, doubtful = self.proportions.mean(), self.type_cautions()
+        cautions = {name: why for name, why in self.cautions.items() if name not in self.proportions}
         for name in summed:
-            parts = [column for column in doubtful if groups[column] == name]
+            parts = [column for column in doubtful if groups.get(column) == name]
             if parts and 2 * means[parts].sum() >= summed[name].mean():
                 cautions[name] = doubtful[means[parts].idxmax()]
         return replace(self, proportions=summed, cell_types={name: name for name in summed}, cautions=cautions)

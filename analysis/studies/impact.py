@@ -48,6 +48,18 @@ def rerun(
     return run(expression, new, bind(settings, new, expression, tree), progress=progress)
 
 
+def run_notes(before: Deconvolution, after: Deconvolution) -> list[str]:
+    """What made each side, and the notes and flags of the second."""
+    notes = []
+    for side, result in zip(SIDES, (before, after), strict=True):
+        run_id, settings = result.provenance.get("run_id"), result.settings
+        made = f"{result.basis_ref} with {settings.method} under the {settings.protocol} protocol"
+        notes.append(f"{side.capitalize()}: {f'run {run_id}, ' if run_id else ''}{made}.")
+    if before.settings.gene_factors and not after.settings.gene_factors:
+        notes.append("The platform factors that the run reused belong to its own matrix, so only it has them.")
+    return [*notes, *(Message("After: ", note) for note in after.notes)]
+
+
 def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
     """`shifts` per cell type, `conclusions` if there is a design, and every pair of estimates in `samples`."""
     tables = comparable(before.proportions, after.proportions, (before.cell_types, after.cell_types), tree)

@@ -1,102 +1,217 @@
-"""Comparing proportions between groups, and correcting expression for them."""
+"""Comparing proportions between groups, and testing or correcting genes given the proportions."""
 
 from collections.abc import Sequence
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import asdict, replace
+from typing import Any, Unpack
 
 import pandas as pd
 
-from cellbasis.analysis.studies.downstream import compare_groups, correct_expression
-from cellbasis.api.inputs import as_cohort, as_list, label_map_of, tree_of
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.options import Level
-from cellbasis.ingest.options import Source
-from cellbasis.ingest.sheets.labels import match_columns
-from cellbasis.ingest.sheets.relabel import joined_sheet
-from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.text_table import read_text_table, to_numbers
+from cellbasis.analysis.studies.compare import compare_proportions
+from cellbasis.analysis.studies.design import Design
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
+from cellbasis.api.design_options import CorrectionKeywords, DesignKeywords, DifferentialKeywords
+from cellbasis.api.handle import StoreHandle
+from cellbasis.api.inputs import as_cohort, as_list, is_stored_cohort, tree_of
+from cellbasis.api.study_inputs import (
+    EstimateSource,
+    RecordedRun,
+    added_cells,
+    design_of,
+    load_estimates,
+    prepared,
+    recorded,
+    run_input,
+)
+from cellbasis.core.errors import InputError
+from cellbasis.core.expression import Expression
+from cellbasis.core.keywords import only, spelt_out
+from cellbasis.ingest.options import ReadKeywords, Source
 
-if TYPE_CHECKING:
-    from cellbasis.api.store import Store
-
-Estimates: TypeAlias = "int | Source"
-"""A recorded run's id, or a table as `deconvolve` gives it."""
+RECORDED_GENES = 1000
+"""A record keeps every significant row of a test of genes, and at least this many."""
 
 
+@spelt_out
 def compare(
-    estimates: Estimates,
+    estimates: EstimateSource,
     group: str,
     covariates: str | Sequence[str] = (),
     *,
-    samples: "Source | None" = None,
-    reference: str | None = None,
-    categorical: str | Sequence[str] = (),
-    level: Level | None = None,
-    labels: Any = None,
-    store: "Store | None" = None,
+    store: StoreHandle | None = None,
+    record: bool = True,
+    **options: Unpack[DesignKeywords],
 ) -> pd.DataFrame:
-    """Each cell type's difference between the groups of a sample-sheet column, with effect size, p and q.
+    """Test each cell type's proportion between groups, over time, or against a continuous outcome.
 
-    A run brings its own sheet, which `samples` adds to. Covariates that look like numbers are taken as such, unless
-    they are named in `categorical`.
+    Args:
+        estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
+        group: The sheet's column of groups, or of a number such as age.
+        covariates: Columns to adjust for.
+        store: Holds the run, and records the analysis of it.
+        record: Whether to record it.
+
+    Returns:
+        A row for each cell type and contrast, with `difference`, `effect_size`, `p` and `q`. Its `attrs` hold the
+        `notes`, the first of which is the answer, the `methods` paragraph and the `analysis_id`.
+
+    Example:
+        >>> cellbasis.compare(1, "responder", time="day", subject="donor", store=store)
     """
-    proportions, sheet = _load(estimates, level, labels, store)
-    sheet = sheet if samples is None else joined_sheet(sheet, samples)
-    return compare_groups(
-        proportions, sheet, group, as_list(covariates), reference=reference, categorical=as_list(categorical)
-    )
-
-
-def correct(
-    data: Source,
-    estimates: Estimates,
-    *,
-    keep: str | Sequence[str] = (),
-    samples: "Source | None" = None,
-    level: Level | None = None,
-    labels: Any = None,
-    store: "Store | None" = None,
-    **read: Any,
-) -> pd.DataFrame:
-    """Expression on a log2 scale, genes × samples, with the effect of cell proportions regressed out.
-
-    The effects of the sample-sheet columns in `keep` stay in the data.
-    """
-    proportions, _ = _load(estimates, level, labels, store)
-    expression = as_cohort(data, store, samples=samples, **read).expression
-    table = correct_expression(expression, proportions, as_list(keep))
-    table.attrs["notes"] = [*expression.notes, *table.attrs["notes"]]
+    found = comparison(estimates, group, covariates, store=store, record=record, **options)
+    table = found.table.copy()
+    table.attrs = {
+        "kind": found.kind,
+        "notes": list(found.notes),
+        "methods": found.methods,
+        "analysis_id": found.analysis_id,
+    }
     return table
 
 
-def _load(
-    estimates: Estimates, level: Level | None, labels: Any, store: "Store | None"
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Samples × cell types, and what is known of those samples."""
-    tree, cell_types = tree_of(store), {}
-    if isinstance(estimates, Integral | int):
-        if store is None:
-            raise InputError(f"Run {estimates} would be in a store, and there is none. Name it with --store.")
-        result, sheet = store.runs.result(int(estimates)), store.runs.samples(int(estimates))
-        proportions, made = result.proportions, result.provenance
-        if level and made["version"]:
-            cell_types = store.basis.load(f"{made['basis']}@{made['version']}").basis.cell_types
+@spelt_out
+def comparison(
+    estimates: EstimateSource,
+    group: str,
+    covariates: str | Sequence[str] = (),
+    *,
+    store: StoreHandle | None = None,
+    record: bool = True,
+    **options: Unpack[DesignKeywords],
+) -> Analysis:
+    """The whole result of `compare`, from which `figures` draws box plots, paired lines and time courses.
+
+    Args:
+        estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
+        group: The sheet's column of groups, or of a number such as age.
+        covariates: Columns to adjust for.
+        store: Holds the run, and records the analysis of it.
+        record: Whether to record it.
+
+    Returns:
+        The tables `differences`, `samples`, `proportions` and `left_out`, and with a time `by_time`.
+
+    Example:
+        >>> cellbasis.figures(cellbasis.comparison(1, "disease", store=store))["groups"].savefig("groups.pdf")
+    """
+    design = design_of(group, covariates, options)
+    loaded, run = load_estimates(estimates, store)
+    used = prepared(loaded, store, options)
+    found = compare_proportions(used, design)
+    if run is None or store is None:
+        return found
+    found = replace(found, estimation=run.estimation)
+    if not record:
+        return found
+    settings = _settings(run, design, options.get("level"))
+    return recorded(found, settings, store, {"sheet": added_cells(used, run.sheet, design.columns)})
+
+
+@spelt_out
+def differential(
+    data: Source,
+    estimates: EstimateSource,
+    group: str,
+    covariates: str | Sequence[str] = (),
+    *,
+    by_cell_type: bool = False,
+    store: StoreHandle | None = None,
+    record: bool = True,
+    **options: Unpack[DifferentialKeywords],
+) -> Analysis:
+    """Test genes between groups with the cell proportions in the same model, or within each cell type.
+
+    Args:
+        data: A file, a table of genes × samples, or a stored cohort's name.
+        estimates: The proportions of those samples: a run's id, or a table from `deconvolve`.
+        group: The sheet's column of groups, or of a number such as age.
+        covariates: Columns to adjust for.
+        by_cell_type: Estimate each broad type's expression in each group, and test within types.
+        store: Holds the run, and records the analysis of it.
+        record: Whether to record it.
+
+    Returns:
+        The table `genes`, with `gene`, `log2_fold_change`, `p` and `q`. By cell type it also has `cell_type`, and
+        the table `cell_types` says where the cohort is too small to tell.
+
+    Example:
+        >>> cellbasis.differential("sepsis", 1, "disease", store=store).table.head()
+    """
+    from cellbasis.analysis.studies.differential import differential_expression
+
+    design, level = design_of(group, covariates, options), options.get("level")
+    expression = as_cohort(data, store, **only(ReadKeywords, options)).expression
+    loaded, run = _estimates_of(expression, estimates, store)
+    used = prepared(loaded, store, {**options, "level": None})
+    found = differential_expression(expression, used, design, tree_of(store), level, by_cell_type)
+    found = replace(found, notes=(*found.notes, *expression.notes))
+    if run is None or store is None:
+        return found
+    found = replace(found, estimation=run.estimation)
+    if not record:
+        return found
+    settings = _settings(run, design, level) | {"by_cell_type": by_cell_type}
+    if is_stored_cohort(data, store):
+        settings["cohorts"] = [str(data)]
     else:
-        proportions = _read_proportions(estimates)
-        sheet = pd.DataFrame(index=proportions.index)
-    if level:
-        cell_types = match_columns(proportions.columns, tree, label_map_of(labels, tree)) | cell_types
-        groups = tree.groups(proportions.columns, cell_types, level)
-        proportions = proportions.T.groupby(groups, sort=False).sum(min_count=1).T
-    return proportions, sheet
+        settings["genes_of_run"] = expression.values.shape == run_input(run.number, store).values.shape
+    genes = found.table[(found.table["q"] < SIGNIFICANCE) | (found.table.index < RECORDED_GENES)]
+    return recorded(found, settings, store, {"genes": genes, "sheet": added_cells(used, loaded.sheet, design.columns)})
 
 
-def _read_proportions(source: Source) -> pd.DataFrame:
-    name, table = source_name(source), read_text_table(source, expected=("sample",))
-    key = "sample" if "sample" in table else table.columns[0]
-    if len(repeated := table[key][table[key].duplicated()]):
-        raise InputError(f"{name} has two rows for {listing(repeated)}. Keep one for each sample.")
-    values = to_numbers(table[[own for own in table if own != key and not own.startswith("fit_")]], name)
-    if values.isna().all(axis=None):
-        raise InputError(f"{name} holds no proportions. Give a table that `cellbasis deconvolve` wrote.")
-    return values.set_axis(pd.Index(table[key], name="sample"))
+@spelt_out
+def correct(
+    data: Source,
+    estimates: EstimateSource,
+    *,
+    keep: str | Sequence[str] = (),
+    store: StoreHandle | None = None,
+    **options: Unpack[CorrectionKeywords],
+) -> pd.DataFrame:
+    """Take the effect of cell proportions out of expression. To test genes, `differential` has more power.
+
+    Args:
+        data: A file, a table of genes × samples, or a stored cohort's name.
+        estimates: The proportions of those samples: a run's id, or a table from `deconvolve`.
+        keep: Columns of the sheet whose effects stay in. The scatter is then widened, so that tests stay honest.
+        store: Holds the run or the cohort.
+
+    Returns:
+        Genes × samples on a log2 scale, as if every sample had the mean proportions. Its `attrs` hold the notes.
+
+    Example:
+        >>> cellbasis.correct("sepsis", 1, keep="disease", store=store)
+    """
+    from cellbasis.analysis.studies.correct import correct_expression
+    from cellbasis.analysis.studies.genes import affordable_level
+
+    expression = as_cohort(data, store, **only(ReadKeywords, options)).expression
+    used = prepared(_estimates_of(expression, estimates, store)[0], store, options)
+    summed: list[str] = []
+    if keep and not options.get("level"):
+        samples = used.proportions.dropna(how="all").index.intersection(expression.values.columns)
+        used, summed = affordable_level(used, len(samples), tree_of(store))
+    table = correct_expression(expression, used, as_list(keep), options.get("keep_flagged", False))
+    table.attrs["notes"] += [*summed, *expression.notes]
+    return table
+
+
+def _estimates_of(
+    expression: Expression, source: EstimateSource, store: StoreHandle | None
+) -> tuple[Estimates, RecordedRun | None]:
+    """With the expression's own sheet filled in. A run of other samples that only share their names is refused."""
+    from cellbasis.analysis.studies.overlap import namesakes_agree
+
+    estimates, run = load_estimates(source, store)
+    shared = estimates.proportions.index.intersection(expression.values.columns)
+    if run and store and len(shared) and not namesakes_agree(run_input(run.number, store), expression):
+        raise InputError(
+            f"Run {run.number} was made from other samples, which only share their names with these. "
+            "Give a run of this expression, or the run's exported table if the samples are the same."
+        )
+    return estimates.with_sheet(expression.samples), run
+
+
+def _settings(run: RecordedRun, design: Design, level: str | None) -> dict[str, Any]:
+    made = {"basis": run.result.basis_ref, "basis_hash": run.basis.content_hash}
+    return {"runs": [run.number], **made, "level": level, "design": asdict(design)}

@@ -1,5 +1,6 @@
 """A run's methods paragraph, ready for a manuscript."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cellbasis.core.basis import Basis
@@ -19,19 +20,34 @@ PROTOCOLS = {
     "vallania": " after quantile normalisation of the cohort, following Vallania et al. 2018",
     "abis": ", following Monaco et al. 2019",
 }
+FIRST_BLOOD_STUDIES = (
+    "cellbasis, built from the sorted cells of Abbas et al. 2005, Novershtern et al. 2011, Mabbott et al. 2013, "
+    "the FANTOM Consortium 2014, Linsley et al. 2014, Hoek et al. 2015, Ranzani et al. 2015, Corces et al. 2016, "
+    "Zheng et al. 2017, Schmiedel et al. 2018, Choi et al. 2019, Monaco et al. 2019, Dill-McFarland et al. 2022 and "
+    "the BLUEPRINT consortium (Nadel et al. 2021)"
+)
+CITATIONS = {"cellbasis, built from the sorted-cell studies that NOTICE.md lists": FIRST_BLOOD_STUDIES}
+"""Stores hold release 0.1.0's `blood` for good, and its own citation names no study."""
 
 
-def methods_paragraph(record: dict[str, Any], result: Deconvolution, basis: Basis) -> str:
-    """`record` is the run's row of the `runs` view."""
-    settings, (genes, types) = result.settings, basis.values.shape
-    version = f"version {record['version']}, " if record["version"] else ""
+def methods_paragraph(
+    record: Mapping[str, Any], result: Deconvolution, basis: Basis, analyses: Sequence[str] = ()
+) -> str:
+    """`record` is the run's row of the `runs` view, and `analyses` say what has been done with its estimates."""
+    return " ".join([estimation_paragraph(result, basis, record["software"]), *analyses])
+
+
+def estimation_paragraph(result: Deconvolution, basis: Basis, software: str, samples: int | None = None) -> str:
+    """`samples` counts them all, where other cohorts were estimated in the same way."""
+    settings, made, (genes, types) = result.settings, result.provenance, basis.values.shape
+    version = f"version {made['version']}, " if made["version"] else ""
+    method, protocol = str(settings.method), str(settings.protocol)
     sentences = [
-        f"Cell proportions in {record['n_samples']:,} samples were estimated with {record['software']}, "
-        f"using the basis matrix {record['basis']} ({version}{genes:,} genes × {types} cell types, "
-        f"SHA-256 {record['basis_hash'][:12]}).",
-        basis.citation and f"The matrix is from {basis.citation.rstrip('.')}.",
-        f"Samples were fitted by {SOLVERS.get(record['method'], record['method'])} under the {record['protocol']} "
-        f"protocol{PROTOCOLS[record['protocol']]}.",
+        f"Cell proportions in {samples or len(result.fit):,} samples were estimated with {software}, "
+        f"using the basis matrix {made['basis']} ({version}{genes:,} genes × {types} cell types, "
+        f"SHA-256 {made['basis_hash'][:12]}).",
+        basis.citation and f"The matrix is from {CITATIONS.get(basis.citation, basis.citation).rstrip('.')}.",
+        f"Samples were fitted by {SOLVERS.get(method, method)} under the {protocol} protocol{PROTOCOLS[protocol]}.",
         result.gene_factors and settings.adapt and "Per-gene platform factors were learnt from the cohort.",
         settings.gene_factors and "Per-gene platform factors from an earlier cohort were applied.",
         "Estimates are absolute fractions, which need not sum to one."

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import NotFoundError
+from cellbasis.core.messages import Verb
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import evaluation_records
@@ -25,13 +26,13 @@ def record(transaction: Transaction, findings: Findings, settings: dict[str, Any
 
 
 def listed(transaction: Transaction) -> pd.DataFrame:
-    columns = [column for column in evaluation_records.c if column.name != "findings"]
+    columns = [column for column in evaluation_records.c if column.name not in ("findings", "seal")]
     return transaction.frame(sa.select(*columns).order_by(evaluation_records.c.id))
 
 
 def load(transaction: Transaction, number: int) -> Findings:
-    held = transaction.first(sa.select(evaluation_records).filter_by(id=number)) if 0 < number < 2**31 else None
-    if held is None:
-        raise NotFoundError(f"There is no evaluation {number}. See `cellbasis evaluate list`.")
-    tables = {name: table_from_document(table) for name, table in held["findings"]["tables"].items()}
-    return Findings(held["kind"], tables, tuple(held["findings"]["notes"]))
+    row = transaction.first(sa.select(evaluation_records).filter_by(id=number)) if 0 < number < 2**31 else None
+    if row is None:
+        raise NotFoundError(f"There is no evaluation {number}. See ", Verb("evaluate list"), ".")
+    tables = {name: table_from_document(table) for name, table in row["findings"]["tables"].items()}
+    return Findings(row["kind"], tables, tuple(row["findings"]["notes"]))

@@ -1,0 +1,55 @@
+"""A study's design, said once for Python, the command line and the web app. This module imports nothing heavy."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
+from cellbasis.core.keywords import Meaning
+from cellbasis.core.options import Level
+from cellbasis.ingest.options import ReadKeywords, Source
+
+
+class EstimateKeywords(TypedDict, total=False):
+    """Which estimates an analysis uses."""
+
+    samples: Annotated["Source | None", Meaning("A sample sheet, to add to the run's.", "Sample sheet", is_file=True)]
+    level: Annotated[Level | None, Meaning("Sum cell types up to this level of the tree.", "Level of detail")]
+    labels: Annotated[
+        "Source | dict[str, str | None] | None",
+        Meaning("The cell type of each column of a table: label and cell_type.", "Label map", is_file=True),
+    ]
+    keep_flagged: Annotated[bool, Meaning("Use flagged samples too.", "Keep flagged samples", False)]
+
+
+class ModelKeywords(EstimateKeywords, total=False):
+    subject: Annotated[
+        str | None,
+        Meaning(
+            "The column of people who gave several samples. Default: the donor column. "
+            "Give 'sample' if all samples are independent.",
+            "Subject",
+        ),
+    ]
+    time: Annotated[str | None, Meaning("The column of visits, to test whether groups change differently.", "Time")]
+    reference: Annotated[
+        str | None, Meaning("The group to compare with. Default: a control or baseline, else the first.", "Reference")
+    ]
+    continuous: Annotated[
+        bool, Meaning("Test a trend with the group column's numbers, however few they are.", "Continuous", False)
+    ]
+    categorical: Annotated[
+        Sequence[str], Meaning("A column whose numbers are names, as a batch's are.", "Numbers as names", ())
+    ]
+
+
+class DesignKeywords(ModelKeywords, total=False):
+    log_ratio: Annotated[
+        bool, Meaning("Test each type's ratio to the typical type, since shares sum to 1.", "Log ratios", False)
+    ]
+
+
+class CorrectionKeywords(EstimateKeywords, ReadKeywords, total=False):
+    pass
+
+
+class DifferentialKeywords(ModelKeywords, ReadKeywords, total=False):
+    pass

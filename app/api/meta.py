@@ -1,0 +1,187 @@
+"""Pooling one contrast over runs or cohorts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+
+import pandas as pd
+
+from cellbasis.analysis.studies.impact import rerun
+from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
+from cellbasis.analysis.studies.overlap import repeated_samples
+from cellbasis.analysis.studies.result import Analysis
+from cellbasis.analysis.studies.wording import and_list
+from cellbasis.api.handle import StoreHandle
+from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, as_list, tree_of
+from cellbasis.api.study_inputs import RecordedRun, added_cells, estimates_of, load_run, prepared, recorded, run_input
+from cellbasis.core.basis import NamedBasis
+from cellbasis.core.errors import InputError
+from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
+from cellbasis.core.options import BUILT_IN, Level
+from cellbasis.core.results import Deconvolution, Settings
+from cellbasis.ingest.options import Source
+from cellbasis.registry.store.software import software
+from cellbasis.report.methods import estimation_paragraph
+
+Names = str | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    """A run, or a stored cohort that has yet to be estimated."""
+
+    given: int | str
+    name: str
+    expression: Expression
+    sheet: pd.DataFrame
+    run: RecordedRun | None = None
+
+
+def meta(
+    runs: Sequence[int | str],
+    group: Names,
+    covariates: Names = (),
+    *,
+    store: StoreHandle,
+    reference: Names | None = None,
+    case: Names = (),
+    subject: Names = (),
+    categorical: Names = (),
+    basis: "BasisSource | None" = None,
+    samples: "Source | Sequence[Source | None] | None" = None,
+    level: Level | None = None,
+    log_ratio: bool = False,
+    keep_flagged: bool = False,
+    record: bool = True,
+) -> Analysis:
+    """Pool the difference between two groups over cohorts, with one matrix and each sample once.
+
+    Where sheets name a column or a group differently, give every name. `"hoek=day"` holds for that cohort alone.
+
+    Args:
+        runs: Run ids, or stored cohorts' names.
+        group: The sheets' column of groups.
+        covariates: Columns to adjust for in each cohort.
+        store: Holds the runs, and records the analysis.
+        reference: The group to compare with. Default: a control or baseline, else the first that all cohorts have.
+        case: The group to compare. Default: the only other one that all cohorts have.
+        subject: The column of people who gave several samples. Default: each sheet's donor column.
+        categorical: Covariates whose numbers are names.
+        basis: The matrix for all. Default: the runs' own if they share one, else what the newest run's name means today.
+        samples: A sheet to add to all the runs' own, or one for each.
+        level: Sum cell types up to this level of the tree.
+        log_ratio: Pool each type's ratio to the typical type.
+        keep_flagged: Use flagged samples too.
+        record: Whether to record the analysis.
+
+    Returns:
+        `pooled`, with `cell_type`, `effect_size`, `p`, `q` and heterogeneity; `cohorts`; and `leave_one_out`.
+
+    Example:
+        >>> cellbasis.meta([1, 2, 3], ["day", "visit"], reference="0", case="7", store=store).answer
+    """
+    members = _members([runs] if isinstance(runs, str | int) else list(runs), store)
+    sheets = list(samples) if isinstance(samples, list | tuple) else [samples]
+    if len(sheets) not in (1, len(members)):
+        raise InputError("Give one sheet for all the cohorts, or one for each, with ", Option("samples"), ".")
+    given = {"group": group, "reference": () if reference is None else reference, "case": case, "subject": subject}
+    given |= {"covariates": covariates, "categorical": categorical}
+    names = {option: _scoped(texts, members) for option, texts in given.items()}
+    design = MetaDesign(**names, log_ratio=log_ratio, keep_flagged=keep_flagged)
+
+    named = _common_basis(members, store) if basis is None else as_basis(basis, store)
+    results, redone = _results(members, named, store)
+    cohorts = {}
+    for member, result, sheet in zip(members, results, sheets * (len(members) // len(sheets)), strict=True):
+        estimates = estimates_of(result, named.basis, member.sheet, member.run.notes if member.run else ())
+        cohorts[member.name] = prepared(estimates, store, {"samples": sheet, "level": level})
+    inputs = {member.name: member.expression for member in members}
+    found = meta_analysis(cohorts, design, repeated_samples(inputs))
+    anew = f"; estimated for this analysis: {and_list(redone, 12)}" if redone else ""
+    found = replace(
+        found,
+        notes=(*found.notes, f"Every cohort's proportions are from {named.ref}{anew}."),
+        estimation=estimation_paragraph(results[0], named.basis, software(), sum(len(r.fit) for r in results)),
+    )
+    if not record:
+        return found
+    settings = {
+        "runs": [member.given for member in members if member.run],
+        "cohorts": [member.given for member in members if not member.run],
+        "basis": named.ref,
+        "basis_hash": named.basis.content_hash,
+        "cell_types": cohorts[members[0].name].cell_types,
+        "level": level,
+        "design": asdict(design),
+    }
+    columns = [text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)]
+    added = [added_cells(cohorts[m.name], m.sheet, columns).assign(cohort=m.name) for m in members]
+    return recorded(found, settings, store, {"sheet": pd.concat(added, ignore_index=True)})
+
+
+def member_names(runs: Sequence[int | str], store: StoreHandle) -> list[str]:
+    """What the tables of a meta-analysis call each of its runs and cohorts."""
+    return [member.name for member in _members(list(runs), store)]
+
+
+def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
+    if len(runs) < 2 or len(set(runs)) < len(runs):
+        raise InputError("Pooling takes two or more different runs or cohorts. Name each once.")
+    members = []
+    for given in runs:
+        if isinstance(given, Integral | int):
+            run = load_run(int(given), store)
+            members.append(_Member(run.number, run.result.provenance["cohort"], run_input(run.number, store), run.sheet, run))
+        else:
+            expression = as_cohort(Stored(given), store).expression
+            members.append(_Member(given, given, expression, expression.samples))
+    uses = Counter(member.name for member in members)
+    return [replace(m, name=f"{m.name} (run {m.given})") if m.run and uses[m.name] > 1 else m for m in members]
+
+
+def _scoped(texts: Names, members: Sequence[_Member]) -> tuple[str, ...]:
+    """`2=day` is for run 2, which the analysis knows by its name."""
+    names = {str(member.given): member.name for member in members}
+    parts = [str(text).partition("=") for text in as_list([texts] if isinstance(texts, int) else texts)]
+    return tuple(names.get(scope, scope) + sign + value if sign else scope for scope, sign, value in parts)
+
+
+def _common_basis(members: Sequence[_Member], store: StoreHandle) -> NamedBasis:
+    runs = sorted((member.run for member in members if member.run), key=lambda run: -run.number)
+    if not runs:
+        return as_basis(Stored(BUILT_IN), store)
+    made = runs[0].result.provenance
+    if made["version"] and any(run.basis.content_hash != made["basis_hash"] for run in runs):
+        return as_basis(Stored(made["basis"]), store)
+    return NamedBasis(made["basis"], made["version"], runs[0].basis)
+
+
+def _results(members: Sequence[_Member], named: NamedBasis, store: StoreHandle) -> tuple[list[Deconvolution], list[str]]:
+    """Every member under one matrix, method, protocol and level, and the names of those that had to be estimated."""
+
+    def choices(run: RecordedRun) -> tuple[str | None, str | None, Level | None]:
+        return run.result.settings.method, run.result.settings.protocol, run.result.settings.level
+
+    runs = [member.run for member in members if member.run]
+    fitting = [run for run in runs if run.basis.content_hash == named.basis.content_hash]
+    model = max(fitting or runs, key=lambda run: run.number, default=None)
+    method, protocol, level = choices(model) if model else (None, None, None)
+    level = level if all(run.result.settings.level == level for run in runs) else None
+    results, redone = [], []
+    for member in members:
+        if member.run and member.run in fitting and choices(member.run) == (method, protocol, level):
+            results.append(member.run.result)
+            continue
+        own = member.run.result.settings if member.run else Settings()
+        settings = Settings(method, protocol, level=level, exact_genes=own.exact_genes)
+        old = model.basis if model else named.basis
+        try:
+            result = rerun(member.expression, old, settings, named.basis, tree_of(store), store.progress)
+        except InputError as error:
+            raise InputError(f"{member.name} cannot be estimated with {named.ref}: ", error.message) from None
+        provenance = {"basis": named.name, "version": named.version, "basis_hash": named.basis.content_hash}
+        results.append(replace(result, provenance=provenance))
+        redone.append(member.name)
+    return results, redone
