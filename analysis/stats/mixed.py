@@ -149,7 +149,9 @@ def _strata(table: np.ndarray, subjects: np.ndarray) -> list[tuple[int, int, np.
     """λ, dimension and rows: of the deviations within subjects, then of the means of subjects with λ samples each."""
     _, codes, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
     means = np.add.reduceat(table[np.argsort(codes, kind="stable")], np.cumsum(sizes) - sizes) / sizes[:, None]
-    strata = [(int(size), int((sizes == size).sum()), means[sizes == size] * np.sqrt(size)) for size in np.unique(sizes)]
+    strata = [
+        (int(size), int((sizes == size).sum()), means[sizes == size] * np.sqrt(size)) for size in np.unique(sizes)
+    ]
     return strata if len(sizes) == len(table) else [(0, len(table) - len(sizes), table - means[codes]), *strata]
 
 

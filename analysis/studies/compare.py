@@ -54,7 +54,9 @@ def log_ratios(shares: pd.DataFrame) -> pd.DataFrame:
     shares = shares.clip(lower=0)
     logs = np.log(shares.loc[:, shares.median() >= COMMON_SHARE] + PSEUDO_SHARE)
     if logs.shape[1] < 2:
-        raise InputError("Log ratios need two cell types with a share of 1% or more. Leave out ", Option("log_ratio"), ".")
+        raise InputError(
+            "Log ratios need two cell types with a share of 1% or more. Leave out ", Option("log_ratio"), "."
+        )
     yardstick = np.exp((logs - logs.mean()).median(axis=1))
     return np.log2(shares.div(yardstick, axis=0) + PSEUDO_SHARE)
 

@@ -119,7 +119,9 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Analysis
         f"against {before['gene'].nunique():,} without."
     )
     methods = [
-        wording.model_sentence(study, "Each gene's log2 expression", [f"the proportions of {cells.shape[1]} cell types"]),
+        wording.model_sentence(
+            study, "Each gene's log2 expression", [f"the proportions of {cells.shape[1]} cell types"]
+        ),
         MODERATION,
         f"{wording.FDR} across genes.",
     ]
@@ -163,9 +165,13 @@ def _within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: Study) -> An
             summary.append(row)
     if not parts:
         raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
-    types = pd.DataFrame(summary).reindex(columns=[*described, "mean_proportion", "genes_found", "detectable_fold", "caution"])
+    types = pd.DataFrame(summary).reindex(
+        columns=[*described, "mean_proportion", "genes_found", "detectable_fold", "caution"]
+    )
     methods = [
-        wording.model_sentence(study, "Each gene's linear expression", [f"the proportions of {shares.shape[1]} cell types"]),
+        wording.model_sentence(
+            study, "Each gene's linear expression", [f"the proportions of {shares.shape[1]} cell types"]
+        ),
         "Each type had its own expression in each group (Shen-Orr et al. 2010; Li et al. 2019).",
         MODERATION,
         f"{wording.FDR} across genes, within each type.",

@@ -72,7 +72,9 @@ class Estimates:
         or its platform, unless it says that they are another tissue than the rest.
         """
         raised = self._raised()
-        estimated = self.proportions.dropna(axis=1, how="all").notna().all(axis=1) & self.proportions.notna().any(axis=1)
+        estimated = self.proportions.dropna(axis=1, how="all").notna().all(axis=1) & self.proportions.notna().any(
+            axis=1
+        )
         kinds = [flag for flag in raised if ":" not in flag and flag not in HARMLESS_FLAGS]
         excluding, notes = [], []
         for kind in kinds:

@@ -99,7 +99,9 @@ def moderated_gene_tests(
         known = design[present]
         if present.sum() < 2 or len(known) <= np.linalg.matrix_rank(known) or not is_estimable(known, contrasts).all():
             continue
-        fit = fit_contrasts(known, values[rows][:, present].T, contrasts, None if subjects is None else subjects[present])
+        fit = fit_contrasts(
+            known, values[rows][:, present].T, contrasts, None if subjects is None else subjects[present]
+        )
         unscaled[:, rows] = ((contrasts.T @ np.linalg.pinv(known, rcond=1e-9)) ** 2).sum(axis=1, keepdims=True)
         estimate[:, rows], variance[:, rows], df[:, rows] = fit.estimate, fit.error**2 / unscaled[:, rows], fit.df
     for place, tested in enumerate(np.isfinite(variance)):

@@ -67,7 +67,9 @@ def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, d
     pairs = pd.DataFrame({side: table.stack() for side, table in zip(SIDES, tables, strict=True)})
     pairs = pairs.rename_axis(["sample", "cell_type"]).reset_index()
     if design is None:
-        return Analysis("impact", {"shifts": moved, "samples": pairs}, (_shift_sentence(moved), *before.notes), "shifts")
+        return Analysis(
+            "impact", {"shifts": moved, "samples": pairs}, (_shift_sentence(moved), *before.notes), "shifts"
+        )
     old, new = (_tested(side, table, design) for side, table in zip((before, after), tables, strict=True))
     both = conclusions(old.table, new.table)
     notes = [verdict(both), _shift_sentence(moved), *old.notes[1:]]
@@ -100,9 +102,7 @@ def _shift_sentence(moved: pd.DataFrame) -> str:
     most = shared.loc[shared["mean_shift"].abs().idxmax()]
     order = shared["r"].dropna()
     agreement = f"; the typical type's estimates correlate at r = {order.median():.2f}" if len(order) else ""
-    return (
-        f"{most['cell_type']} moves most, from {most['before']:.1%} to {most['after']:.1%} on average{agreement}."
-    )
+    return f"{most['cell_type']} moves most, from {most['before']:.1%} to {most['after']:.1%} on average{agreement}."
 
 
 def comparable(
@@ -133,7 +133,8 @@ def comparable(
         return pd.Series(np.nan, samples)
 
     old, new = (
-        pd.DataFrame({c: side(table, present, c) for c in columns}) for table, present in zip(tables, types, strict=True)
+        pd.DataFrame({c: side(table, present, c) for c in columns})
+        for table, present in zip(tables, types, strict=True)
     )
     return old, new
 
@@ -162,10 +163,14 @@ def conclusions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     sides = [table[keys + numbers].assign(tested=True) for table in (before, after)]
     both = sides[0].merge(sides[1], "outer", on=keys, suffixes=[f"_{side}" for side in SIDES])
     sizes = [both[f"{numbers[0]}_{side}"] for side in SIDES]
-    old, new = (np.sign(size).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side, size in zip(SIDES, sizes, strict=True))
+    old, new = (
+        np.sign(size).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side, size in zip(SIDES, sizes, strict=True)
+    )
     missing = both.pop("tested_before").isna() | both.pop("tested_after").isna()
     both["conclusion"] = np.select(
-        [missing, (old == 0) & (new == 0), old == new, old == 0, new == 0], [MISSING, NOTHING, HOLDS, NEW, ENDED], REVERSED
+        [missing, (old == 0) & (new == 0), old == new, old == 0, new == 0],
+        [MISSING, NOTHING, HOLDS, NEW, ENDED],
+        REVERSED,
     )
     both["changed"] = (old != new) & ~(missing & (old == 0))
     found = (old != 0) | (new != 0)

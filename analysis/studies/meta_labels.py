@@ -11,7 +11,9 @@ from cellbasis.core.messages import Option
 
 def choices_for(cohort: str, given: Sequence[str], cohorts: Collection[str]) -> list[str]:
     """Those of `given` that apply to a cohort. `NAME=value` is for that cohort alone, and overrides the others."""
-    scoped = [(name, value) for name, sign, value in (text.partition("=") for text in given) if sign and name in cohorts]
+    scoped = [
+        (name, value) for name, sign, value in (text.partition("=") for text in given) if sign and name in cohorts
+    ]
     general = [text for text in given if "=" not in text or text.partition("=")[0] not in cohorts]
     return [value for name, value in scoped if name == cohort] or general
 

@@ -77,7 +77,9 @@ def build_model(study: Study, adjusters: np.ndarray | None = None) -> Model:
         weights = np.zeros(matrix.shape[1])
         weights[: crossed.shape[1]] = np.kron(group.weights, time.weights)
         sides = _sides(study, groups, times, group, time, term)
-        contrasts.append(Contrast(term, group.label, group.reference, when, weights, group.per_unit * time.per_unit, sides))
+        contrasts.append(
+            Contrast(term, group.label, group.reference, when, weights, group.per_unit * time.per_unit, sides)
+        )
     estimable = is_estimable(matrix, np.column_stack([contrast.weights for contrast in contrasts]))
     lost = [contrast for contrast in compress(contrasts, ~estimable) if contrast.term in MAIN_TERMS]
     kept = tuple(compress(contrasts, estimable))

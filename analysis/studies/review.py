@@ -8,7 +8,18 @@ import pandas as pd
 from cellbasis.analysis.studies import impact, wording
 from cellbasis.analysis.studies.result import Analysis
 
-FINDING = ["analysis_id", "runs", "question", "cell_type", "time", "conclusion", "finding", "q_before", "q_after", "changed"]
+FINDING = [
+    "analysis_id",
+    "runs",
+    "question",
+    "cell_type",
+    "time",
+    "conclusion",
+    "finding",
+    "q_before",
+    "q_after",
+    "changed",
+]
 ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "standing", "changed", "answer"]
 
 
@@ -55,7 +66,9 @@ def review(redone: Sequence[Redone]) -> Analysis:
         rows.append(row)
         if both is None or row["changed"]:
             matrices = f"{one.before} to {one.after}" if one.after else one.before
-            notes.append(" ".join([f"Analysis {then.analysis_id} ({then.question}; {matrices}): {row['answer']}", *one.notes]))
+            notes.append(
+                " ".join([f"Analysis {then.analysis_id} ({then.question}; {matrices}): {row['answer']}", *one.notes])
+            )
     analyses = pd.DataFrame(rows, columns=ANALYSIS).astype({"standing": "Int64", "changed": "Int64"})
     tables = {"findings": _stacked(found["findings"], FINDING), "analyses": analyses}
     if found["genes"]:

@@ -57,7 +57,11 @@ class ImpactVerbs(Section):
             found = review.Reviewer(self.store, named).review()
             listed = ", ".join(found.tables["analyses"]["runs"]).split(", ")
             settings = {"runs": sorted({int(number) for number in listed if number}), "basis": named and named.ref}
-            return study_inputs.recorded(found, settings, self.store) if record and len(found.tables["analyses"]) else found
+            return (
+                study_inputs.recorded(found, settings, self.store)
+                if record and len(found.tables["analyses"])
+                else found
+            )
 
         then = study_inputs.load_run(run, self.store)
         if named is None and then.result.provenance["version"] is None:

@@ -116,7 +116,9 @@ def meta(
         "level": level,
         "design": asdict(design),
     }
-    columns = [text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)]
+    columns = [
+        text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)
+    ]
     added = [added_cells(cohorts[m.name], m.sheet, columns).assign(cohort=m.name) for m in members]
     return recorded(found, settings, store, {"sheet": pd.concat(added, ignore_index=True)})
 
@@ -133,7 +135,9 @@ def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
     for given in runs:
         if isinstance(given, Integral | int):
             run = load_run(int(given), store)
-            members.append(_Member(run.number, run.result.provenance["cohort"], run_input(run.number, store), run.sheet, run))
+            members.append(
+                _Member(run.number, run.result.provenance["cohort"], run_input(run.number, store), run.sheet, run)
+            )
         else:
             expression = as_cohort(Stored(given), store).expression
             members.append(_Member(given, given, expression, expression.samples))
@@ -158,7 +162,9 @@ def _common_basis(members: Sequence[_Member], store: StoreHandle) -> NamedBasis:
     return NamedBasis(made["basis"], made["version"], runs[0].basis)
 
 
-def _results(members: Sequence[_Member], named: NamedBasis, store: StoreHandle) -> tuple[list[Deconvolution], list[str]]:
+def _results(
+    members: Sequence[_Member], named: NamedBasis, store: StoreHandle
+) -> tuple[list[Deconvolution], list[str]]:
     """Every member under one matrix, method, protocol and level, and the names of those that had to be estimated."""
 
     def choices(run: RecordedRun) -> tuple[str | None, str | None, Level | None]:

@@ -70,7 +70,9 @@ class Reviewer:
             self.reruns[key] = run.result if same else under(run, named, self.store)
         return self.reruns[key]
 
-    def _comparison(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _comparison(
+        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         run, design = load_run(settings["runs"][0], self.store), settings["design"]
         options = {"samples": _given_sheet(then.tables["sheet"]), "level": settings["level"]}
         before, after = (
@@ -82,12 +84,23 @@ class Reviewer:
         )
         return against_record(then.table, found.tables["conclusions"]), run.notes
 
-    def _meta(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _meta(
+        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         inputs, added = [*settings["runs"], *settings["cohorts"]], then.tables["sheet"]
-        sheets = [_given_sheet(added[added["cohort"] == name].drop(columns="cohort")) for name in member_names(inputs, self.store)]
+        sheets = [
+            _given_sheet(added[added["cohort"] == name].drop(columns="cohort"))
+            for name in member_names(inputs, self.store)
+        ]
         basis = Stored(named.ref) if named.version else named.basis
         now = meta(
-            inputs, **settings["design"], store=self.store, basis=basis, samples=sheets, level=settings["level"], record=False
+            inputs,
+            **settings["design"],
+            store=self.store,
+            basis=basis,
+            samples=sheets,
+            level=settings["level"],
+            record=False,
         )
         before = then.table.replace({"cell_type": settings["cell_types"]})
         after = now.table.replace({"cell_type": named.basis.cell_types})
@@ -96,7 +109,9 @@ class Reviewer:
         notes = tuple(note for run in settings["runs"] for note in load_run(run, self.store).notes)
         return impact.conclusions(before.drop(columns="difference"), after), notes
 
-    def _differential(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _differential(
+        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
         run, design = load_run(settings["runs"][0], self.store), settings["design"]
         if settings.get("cohorts"):
             expression = as_cohort(Stored(settings["cohorts"][0]), self.store).expression

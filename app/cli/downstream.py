@@ -124,7 +124,9 @@ def differential(
     check_outputs(output, plot, methods, inputs=(data, estimates, *given.values()))
     check_table(table, "genes", "samples", "left_out", *["cell_types"] * by_cell_type)
     source, store = _run_or_file(estimates), optional_store()
-    found = downstream.differential(data, source, group, covariates or (), by_cell_type=by_cell_type, store=store, **given)
+    found = downstream.differential(
+        data, source, group, covariates or (), by_cell_type=by_cell_type, store=store, **given
+    )
     show_analysis(found, table, as_json, output, plot, methods)
 
 

@@ -19,7 +19,11 @@ MOST_CONTRASTS = 12
 
 def contrast_name(row: pd.Series) -> str:
     continuous = pd.isna(row["reference"])
-    name = f"per unit of {label(row['group'], 24)}" if continuous else f"{label(row['group'], 20)} against {label(row['reference'], 20)}"
+    name = (
+        f"per unit of {label(row['group'], 24)}"
+        if continuous
+        else f"{label(row['group'], 20)} against {label(row['reference'], 20)}"
+    )
     return f"{name}\nchange, {label(row['time'], 30)}" if row.get("term") == INTERACTION else name
 
 
@@ -49,7 +53,15 @@ def _by_type(table: pd.DataFrame, effect: str, meaning: str) -> Figure:
         significant = (rows["q"] < SIGNIFICANCE).to_numpy()
         axes.axvline(0, color=MUTED, linewidth=0.8)
         axes.hlines(places, rows["low"], rows["high"], colors=list(shades), linewidth=2.2)
-        axes.scatter(rows[effect], places, 34, list(np.where(significant, shades, "white")), edgecolors=INK, linewidths=0.7, zorder=3)
+        axes.scatter(
+            rows[effect],
+            places,
+            34,
+            list(np.where(significant, shades, "white")),
+            edgecolors=INK,
+            linewidths=0.7,
+            zorder=3,
+        )
         name_rows(axes, labels)
         axes.tick_params(labelleft=_is_first_in_row(axes))
         axes.xaxis.set_major_locator(MaxNLocator(5))
@@ -65,17 +77,32 @@ def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
     figure, panels = panel_grid(len(pooled), 2.1, 0.75 + 0.19 * (len(cohorts) + 1), 1.5)
     for axes, total in zip(panels, pooled.itertuples(), strict=True):
         rows = effects[effects["cell_type"] == total.cell_type].dropna(subset="effect_size")
-        places, margins, last = cohorts.get_indexer(rows["cohort"]), ndtri(0.975) * np.sqrt(rows["variance"]), len(cohorts)
+        places, margins, last = (
+            cohorts.get_indexer(rows["cohort"]),
+            ndtri(0.975) * np.sqrt(rows["variance"]),
+            len(cohorts),
+        )
         colour = colours[total.cell_type]
         axes.axvline(0, color=MUTED, linewidth=0.8)
         axes.hlines(places, rows["effect_size"] - margins, rows["effect_size"] + margins, color=INK, linewidth=0.9)
-        axes.scatter(rows["effect_size"], places, 8 + 90 * rows["weight"], colour, marker="s", edgecolors=INK, linewidths=0.5, zorder=3)
+        axes.scatter(
+            rows["effect_size"],
+            places,
+            8 + 90 * rows["weight"],
+            colour,
+            marker="s",
+            edgecolors=INK,
+            linewidths=0.5,
+            zorder=3,
+        )
         corners = [total.low, total.effect_size, total.high, total.effect_size], last + np.array([0, -0.35, 0, 0.35])
         axes.fill(*corners, facecolor=colour, edgecolor=INK, linewidth=0.7, zorder=3)
         name_rows(axes, [*(label(name, 24).replace("\\$", "$") for name in cohorts), "Pooled"])
         axes.tick_params(labelleft=_is_first_in_row(axes), labelsize=8)
         axes.xaxis.set_major_locator(MaxNLocator(4))
-        type_title(axes, total.cell_type, total.caution, f"{q_text(total.q)}, I² = {total.i2:.0%}", total.q < SIGNIFICANCE)
+        type_title(
+            axes, total.cell_type, total.caution, f"{q_text(total.q)}, I² = {total.i2:.0%}", total.q < SIGNIFICANCE
+        )
     caution = f"\n{CAUTION}" * int((pooled["caution"] != "").any())
     figure.supxlabel(f"Hedges' g, {contrast_name(pooled.iloc[0])}, with 95% interval{caution}", fontsize=9, color=INK)
     return figure

@@ -82,7 +82,9 @@ def _subject_lines(axes: Axes, points: pd.DataFrame, x: np.ndarray, colour: str)
         paths = points.assign(x=x).sort_values("x").groupby("subject")[["x", "share"]]
         lines = [path.to_numpy() for _, path in paths]
         many = len(x) > MANY_POINTS
-        axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.6, alpha=0.2 if many else 0.5, rasterized=many))
+        axes.add_collection(
+            LineCollection(lines, colors=colour, linewidths=0.6, alpha=0.2 if many else 0.5, rasterized=many)
+        )
 
 
 def _name_ticks(axes: Axes, names: list[str]) -> None:
@@ -144,7 +146,22 @@ def _time_course(axes: Axes, points: pd.DataFrame, colour: str) -> None:
 
 def _group_legend(figure: Figure, groups: np.ndarray) -> None:
     handles = [
-        Line2D([], [], color=INK, linestyle=dashes, marker=marker, markerfacecolor="white" if place else MUTED, label=label(group))
+        Line2D(
+            [],
+            [],
+            color=INK,
+            linestyle=dashes,
+            marker=marker,
+            markerfacecolor="white" if place else MUTED,
+            label=label(group),
+        )
         for place, (group, (marker, dashes)) in enumerate(zip(groups, cycle(LOOKS), strict=False))
     ]
-    figure.legend(handles=handles, loc="outside upper center", ncols=min(len(groups), 3), frameon=False, handlelength=3.5, fontsize=9)
+    figure.legend(
+        handles=handles,
+        loc="outside upper center",
+        ncols=min(len(groups), 3),
+        frameon=False,
+        handlelength=3.5,
+        fontsize=9,
+    )

@@ -1,0 +1,90 @@
+"""The expected values are from tests/r/studies.R."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from cellbasis.analysis.stats.pooling import pool_effects
+from cellbasis.analysis.studies.compare import compare_proportions
+from cellbasis.analysis.studies.design import Design
+from cellbasis.analysis.studies.differential import differential_expression
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.expression import Expression
+from support import ROOT
+
+TYPES = ["B cell", "T cell", "NK cell", "monocyte"]
+
+
+def from_r(name, index=None):
+    return pd.read_csv(ROOT / "tests" / "r" / "studies" / f"{name}.tsv", sep="\t", index_col=index)
+
+
+def estimates(table):
+    return Estimates(table[TYPES], table.drop(columns=TYPES).astype(str))
+
+
+def test_group_by_time_with_missed_visits_matches_lme4():
+    visits = from_r("visits", "sample").query("attended")
+    table = compare_proportions(estimates(visits), Design("arm", ("age",), "donor", "day")).table
+    expected = from_r("lme4", ["cell_type", "contrast"])
+    table = table.set_index(["cell_type", table["time"].fillna("average")]).loc[expected.index]
+    assert_allclose(table["difference"], expected["difference"], rtol=1e-5)
+    assert_allclose(
+        (table["high"] - table["difference"]) / stats.t.ppf(0.975, table["df"]), expected["error"], rtol=1e-5
+    )
+    assert_allclose(table["df"], expected["kenward_roger"], rtol=1e-4)
+    assert_allclose(table["effect_size"], expected["difference"] / expected["sd"], rtol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("design", "term"),
+    [
+        (Design("arm", ("day", "age"), "donor"), "armvaccine"),
+        (Design("day", ("arm", "age"), "donor"), "dayd7"),
+        (Design("age", ("arm", "day"), "donor"), "age"),
+    ],
+)
+def test_balanced_designs_match_nlme(design, term):
+    table = compare_proportions(estimates(from_r("visits", "sample")), design).table.drop_duplicates("cell_type")
+    expected = from_r("nlme", "term").loc[term]
+    for column in ("difference", "df", "p"):
+        assert_allclose(table[column], expected[column], rtol=1e-4)
+
+
+def test_pooling_matches_metafor():
+    expected = from_r("metafor", "cell_type")
+    for name, effects in from_r("metafor_cohorts").groupby("cell_type"):
+        pooled = pool_effects(effects["g"].to_numpy(), effects["variance"].to_numpy())
+        assert_allclose([getattr(pooled, part) for part in expected], expected.loc[name], rtol=1e-6, atol=1e-10)
+        assert_allclose(pooled.weights, effects["weight"], rtol=1e-6)
+
+
+def test_a_whole_meta_analysis_matches_metafor():
+    """metafor takes Hedges' correction from the gamma function, where we use his approximation."""
+    cohorts = {name: estimates(table) for name, table in from_r("cohorts").groupby("cohort")}
+    tables = meta_analysis(cohorts, MetaDesign(("group",)), {}).tables
+    expected = from_r("metafor", "cell_type")
+    assert_allclose(tables["pooled"].set_index("cell_type")[expected.columns], expected, atol=5e-4)
+    expected = from_r("metafor_cohorts", ["cell_type", "cohort"])
+    each, without = (
+        tables[name].set_index(expected.index.names).loc[expected.index] for name in ("cohorts", "leave_one_out")
+    )
+    assert_allclose(each[["effect_size", "variance", "weight"]], expected[["g", "variance", "weight"]], atol=5e-4)
+    assert_allclose(without[["effect_size", "p"]], expected[["effect_without", "p_without"]], atol=5e-4)
+
+
+def test_genes_match_limma():
+    mixtures, values = estimates(from_r("mixtures", "sample")), from_r("mixture_genes", "gene")
+    given = Expression(values, "intensity"), mixtures
+    table = differential_expression(*given, Design("group", ("age",)), CellTypeTree.builtin()).table
+    expected = from_r("limma", "gene")
+    assert_allclose(table.set_index("gene").loc[expected.index, ["log2_fold_change", "p", "q"]], expected, rtol=1e-8)
+
+    table = differential_expression(*given, Design("group"), CellTypeTree.builtin(), by_cell_type=True).table
+    expected = from_r("limma_within", ["cell_type", "gene"])
+    table["effect"] = table["difference"] / np.asarray(values.mean(axis=1)[table["gene"]])
+    assert_allclose(table.set_index(["cell_type", "gene"]).loc[expected.index, expected.columns], expected, rtol=1e-8)
