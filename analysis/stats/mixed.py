@@ -22,7 +22,7 @@ class ContrastFit:
     """Contrasts × responses.
 
     Attributes:
-        df: Satterthwaite's, from the expected information. With no subjects, the residual degrees of freedom.
+        error, df: After Kenward and Roger (1997). With no subjects, those of ordinary least squares.
         sd, sd_df: For each response, the SD of a sample (between and within subjects together) and its df.
     """
 
@@ -90,7 +90,9 @@ def fit_contrasts(
         """The df of a variance σ²φ(γ), given φ′/φ."""
         return np.asarray(np.maximum(1 / (1 / total_df + (relative_slope - typical) ** 2 / information), 1))
 
-    error, sd = np.sqrt(variance * unscaled), np.sqrt(variance * (1 + ratio))
+    # γ is itself estimated, which both adds to the error and makes it look smaller.
+    inflation = 4 * (links**2 @ weights[kept] ** 3) / information
+    error, sd = np.sqrt(variance * (unscaled + inflation)), np.sqrt(variance * (1 + ratio))
     return ContrastFit(estimate, error, satterthwaite(slope / unscaled), sd, satterthwaite(1 / (1 + ratio)))
 
 

@@ -15,11 +15,11 @@ from cellbasis.core.messages import Option
 
 PSEUDO_SHARE = 0.001
 """Added before taking logs. Estimates cannot tell shares this small from zero."""
-COMMON_SHARE = 0.01
+COMMON_SHARE = 0.002
 """A type is a yardstick for the others if its median share is at least this."""
 LOG_RATIO_METHOD = (
     "Each sample's proportions were divided by their median ratio to the cohort's geometric mean, over the types with "
-    f"a median share of at least {COMMON_SHARE:.0%}, and taken as log2(x + {PSEUDO_SHARE})."
+    f"a median share of at least {COMMON_SHARE:.1%}, and taken as log2(x + {PSEUDO_SHARE})."
 )
 
 
@@ -52,12 +52,12 @@ def log_ratios(shares: pd.DataFrame) -> pd.DataFrame:
     A centred log ratio would pass on a part of that rise, and all the noise of the rarest types.
     """
     shares = shares.clip(lower=0)
-    logs = np.log(shares.loc[:, shares.median() >= COMMON_SHARE] + PSEUDO_SHARE)
+    logs = np.log(shares.where(shares > 0).loc[:, shares.median() >= COMMON_SHARE])
     if logs.shape[1] < 2:
         raise InputError(
-            "Log ratios need two cell types with a share of 1% or more. Leave out ", Option("log_ratio"), "."
+            "Log ratios need two cell types that most samples have. Leave out ", Option("log_ratio"), "."
         )
-    yardstick = np.exp((logs - logs.mean()).median(axis=1))
+    yardstick = np.exp((logs - logs.mean()).median(axis=1).fillna(0))
     return np.log2(shares.div(yardstick, axis=0) + PSEUDO_SHARE)
 
 

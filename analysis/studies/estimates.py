@@ -94,4 +94,5 @@ class Estimates:
         """Samples × flags."""
         if self.flags is None:
             return pd.DataFrame(index=self.proportions.index)
-        return self.flags.reindex(self.proportions.index).fillna("").astype(str).str.get_dummies(";").astype(bool)
+        raised = self.flags.reindex(self.proportions.index).fillna("").astype(str).str.get_dummies(";")
+        return raised.drop(columns="", errors="ignore").astype(bool)

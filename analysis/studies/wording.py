@@ -73,7 +73,7 @@ def model_sentence(study: Study, response: str, also: Iterable[str] = ()) -> str
         return f"{fitted} by least squares."
     return (
         f"{fitted} in a linear mixed model with a random intercept for each {design.subject}, fitted by REML, "
-        "with degrees of freedom after Satterthwaite (1946)."
+        "with standard errors and degrees of freedom after Kenward and Roger (1997)."
     )
 
 

@@ -19,6 +19,7 @@ from cellbasis.api.study_inputs import (
     added_cells,
     design_of,
     load_estimates,
+    load_run,
     prepared,
     recorded,
     run_input,
@@ -109,7 +110,7 @@ def comparison(
 
 @spelt_out
 def differential(
-    data: Source,
+    data: "Source | int",
     estimates: EstimateSource,
     group: str,
     covariates: str | Sequence[str] = (),
@@ -122,7 +123,7 @@ def differential(
     """Test genes between groups with the cell proportions in the same model, or within each cell type.
 
     Args:
-        data: A file, a table of genes × samples, or a stored cohort's name.
+        data: A file, a table of genes × samples, a stored cohort's name, or a run's id for that run's input.
         estimates: The proportions of those samples: a run's id, or a table from `deconvolve`.
         group: The sheet's column of groups, or of a number such as age.
         covariates: Columns to adjust for.
@@ -140,7 +141,10 @@ def differential(
     from cellbasis.analysis.studies.differential import differential_expression
 
     design, level = design_of(group, covariates, options), options.get("level")
-    expression = as_cohort(data, store, **only(ReadKeywords, options)).expression
+    if isinstance(data, int) and store:
+        expression = replace(run_input(data, store), samples=load_run(data, store).sheet)
+    else:
+        expression = as_cohort(data, store, **only(ReadKeywords, options)).expression  # type: ignore[arg-type]
     loaded, run = _estimates_of(expression, estimates, store)
     used = prepared(loaded, store, {**options, "level": None})
     found = differential_expression(expression, used, design, tree_of(store), level, by_cell_type)
@@ -151,7 +155,7 @@ def differential(
     if not record:
         return found
     settings = _settings(run, design, level) | {"by_cell_type": by_cell_type}
-    if is_stored_cohort(data, store):
+    if isinstance(data, str) and is_stored_cohort(data, store):
         settings["cohorts"] = [str(data)]
     else:
         settings["genes_of_run"] = expression.values.shape == run_input(run.number, store).values.shape

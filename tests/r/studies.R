@@ -19,15 +19,15 @@ for (k in 1:4) {
 visits$attended <- !(seq_len(42) %in% c(2, 3, 9, 13, 20, 26, 27, 31, 41))
 save(visits, "visits")
 
-# With missed visits, by lme4. The terms are: intercept, arm, d7, d28, age, arm:d7 and arm:d28.
+# With missed visits, by lme4 with Kenward and Roger's tests. The terms are: intercept, arm, d7, d28, age, arm:d7 and arm:d28.
 contrasts <- list(`d0 to d7` = c(0, 0, 0, 0, 0, 1, 0), `d0 to d28` = c(0, 0, 0, 0, 0, 0, 1), average = c(0, 3, 0, 0, 0, 1, 1) / 3)
 save(do.call(rbind, lapply(types, function(type) {
   seen <- transform(visits[visits$attended, ], y = visits[visits$attended, type])
   fit <- suppressMessages(lmer(y ~ arm * day + age + (1 | donor), seen, control = lmerControl(optimizer = "bobyqa")))
   do.call(rbind, lapply(names(contrasts), function(name) {
-    test <- contest1D(fit, contrasts[[name]])
+    test <- contest1D(fit, contrasts[[name]], ddf = "Kenward-Roger")
     data.frame(cell_type = type, contrast = name, difference = test$Estimate, error = test$`Std. Error`,
-               satterthwaite = test$df, kenward_roger = get_Lb_ddf(fit, contrasts[[name]]),
+               df = test$df, p = test$`Pr(>|t|)`,
                sd = sqrt(sum(as.data.frame(VarCorr(fit))$vcov)))
   }))
 })), "lme4")

@@ -36,7 +36,7 @@ def test_group_by_time_with_missed_visits_matches_lme4():
     assert_allclose(
         (table["high"] - table["difference"]) / stats.t.ppf(0.975, table["df"]), expected["error"], rtol=1e-5
     )
-    assert_allclose(table["df"], expected["kenward_roger"], rtol=1e-4)
+    assert_allclose(table[["df", "p"]], expected[["df", "p"]], rtol=1e-4)
     assert_allclose(table["effect_size"], expected["difference"] / expected["sd"], rtol=0.08)
 
 
