@@ -117,7 +117,9 @@ def pooled(cohorts: dict[str, Estimates], design: MetaDesign) -> pd.Series:
 def thirds(estimates: Estimates) -> dict[str, Estimates]:
     part = pd.factorize(estimates.sheet["donor"])[0] % 3
     return {
-        str(third): replace(estimates, proportions=estimates.proportions[part == third], sheet=estimates.sheet[part == third])
+        str(third): replace(
+            estimates, proportions=estimates.proportions[part == third], sheet=estimates.sheet[part == third]
+        )
         for third in range(3)
     }
 
@@ -151,6 +153,8 @@ NULLS: dict[str, Callable[[], pd.Series]] = {
     "by cell type: sepsis": lambda: genes(SEPSIS, by_donor(SEPSIS), "group", True),
     "by cell type: vaccine": lambda: genes(VACCINE, by_donor(VACCINE), "group", True),
     "by cell type: visits": lambda: genes(VISITS, by_donor(VISITS), "group", True),
+    "by cell type, within donors: visits": lambda: genes(VISITS, within_donor(VISITS, ("-30", "0")), "day", True),
+    "by cell type, within donors: vaccine": lambda: genes(VACCINE, within_donor(VACCINE), "day", True),
     "t-test after correct --keep: vaccine": lambda: corrected(VACCINE),
     "t-test after correct --keep, every type: vaccine": lambda: corrected(VACCINE, every_type=True),
     "t-test after correct --keep: sepsis": lambda: corrected(SEPSIS),

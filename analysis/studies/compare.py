@@ -54,9 +54,7 @@ def log_ratios(shares: pd.DataFrame) -> pd.DataFrame:
     shares = shares.clip(lower=0)
     logs = np.log(shares.where(shares > 0).loc[:, shares.median() >= COMMON_SHARE])
     if logs.shape[1] < 2:
-        raise InputError(
-            "Log ratios need two cell types that most samples have. Leave out ", Option("log_ratio"), "."
-        )
+        raise InputError("Log ratios need two cell types that most samples have. Leave out ", Option("log_ratio"), ".")
     yardstick = np.exp((logs - logs.mean()).median(axis=1).fillna(0))
     return np.log2(shares.div(yardstick, axis=0) + PSEUDO_SHARE)
 

@@ -46,7 +46,7 @@ def correct_expression(
     logs = genes.log2_values(genes.linear_values(expression, samples), expression.unit)
     values = logs.to_numpy(copy=True)
     for present, rows in genes.by_gaps(values):
-        place = np.ix_(rows, present)
+        place = np.ix_(np.array(rows), present)
         enough = present.sum() >= design.shape[1] + genes.SPARE_SAMPLES
         values[place] = _corrected(values[place], design[present], kept.shape[1]) if enough else np.nan
     table = pd.DataFrame(values, index=logs.index.rename("gene"), columns=samples.rename(None))

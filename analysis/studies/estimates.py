@@ -6,12 +6,14 @@ from typing import Self
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.errors import listing
+from cellbasis.core.flags import UNRELIABLE
 from cellbasis.core.options import Level
 
-HARMLESS_FLAGS = ("platform", "missing_values")
-"""The estimates stand, and can be compared with those of the cohort's other samples."""
 FOREIGN_FLAGS = ("solid_tissue", "not_blood")
 """The sample is not what the matrix describes, however many others are like it."""
+WIDESPREAD = 0.9
+"""A flag that this share of the samples have describes the cohort or its platform, and singles none out."""
 TYPE_FLAGS = {
     "few_markers": "most of its markers are missing",
     "inseparable": "it cannot be told from other types on these genes",
@@ -66,28 +68,29 @@ class Estimates:
         return flagged | self.cautions
 
     def exclusions(self, keep_flagged: bool = False) -> tuple[pd.Series, list[str]]:
-        """The reason for leaving out each sample that must be, and notes on the flags that leave none out.
+        """The reason for leaving out each sample that must be, and notes on the flags of those that stay.
 
-        A flag on one cell type says nothing against the sample. A flag that most samples share describes the cohort
-        or its platform, unless it says that they are another tissue than the rest.
+        A flag on one cell type says nothing against the sample. Nor does one that nearly all samples share, unless it
+        says that they are another tissue than the rest.
         """
-        raised = self._raised()
-        estimated = self.proportions.dropna(axis=1, how="all").notna().all(axis=1) & self.proportions.notna().any(
-            axis=1
-        )
-        kinds = [flag for flag in raised if ":" not in flag and flag not in HARMLESS_FLAGS]
-        excluding, notes = [], []
-        for kind in kinds:
-            count, total = raised.loc[estimated, kind].sum(), estimated.sum()
-            widespread = count == total if kind in FOREIGN_FLAGS else 2 * count > total
-            if count and (keep_flagged or widespread):
-                notes.append(f"Kept although flagged as {kind}: {count:,} of {total:,} samples.")
-            else:
-                excluding.append(kind)
+        raised = self._raised().filter(regex="^[^:]*$")
+        known = self.proportions.dropna(axis=1, how="all").notna()
+        usable = known.all(axis=1) & known.any(axis=1)
+        foreign = raised.filter(FOREIGN_FLAGS).any(axis=1)
+        if not keep_flagged and (usable & ~foreign).any():
+            usable &= ~foreign
+        unreliable = [flag for flag in raised if flag in UNRELIABLE]
+        if not keep_flagged:
+            singling_out = [flag for flag in unreliable if raised.loc[usable, flag].mean() < WIDESPREAD]
+            usable &= ~raised[singling_out].any(axis=1)
         reasons = {}
-        for sample, row in raised.loc[raised[excluding].any(axis=1) | ~estimated, kinds].iterrows():
-            flags = ", ".join(row.index[row])
-            reasons[sample] = f"flagged as {flags}" if flags else "no estimate"
+        for sample, row in raised.loc[~usable, unreliable].iterrows():
+            reasons[sample] = f"flagged as {', '.join(row.index[row])}" if row.any() else "no estimate"
+        notes = [
+            f"Kept, although flagged as {flag}: {'all samples' if kept.all() else listing(kept.index[kept])}."
+            for flag, kept in raised[usable].items()
+            if kept.any()
+        ]
         return pd.Series(reasons, dtype="str"), notes
 
     def _raised(self) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from cellbasis.core.options import Level
 SPARE_SAMPLES = 3
 """Residual degrees of freedom below which next to nothing of the data is left."""
 SAMPLES_PER_TYPE = 3
+MODERATION = "Variances were moderated across genes as in limma (Smyth 2004)."
 COARSER: tuple[Level, ...] = ("broad", "lineage")
 
 
@@ -47,7 +48,7 @@ def log2_values(linear: pd.DataFrame, unit: str | None) -> pd.DataFrame:
 
 def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[str]]:
     """The types as they are, or summed up the tree until there are a few samples for each."""
-    given, notes = estimates, []
+    given, notes = estimates, list[str]()
     if not set(given.proportions) <= set(given.cell_types):
         return given, notes
     for level in COARSER:
@@ -63,7 +64,7 @@ def mixing(proportions: pd.DataFrame) -> np.ndarray:
     """Samples × the independent directions in which their proportions differ."""
     cells = proportions.to_numpy(dtype=float)
     if not len(cells):
-        return cells
+        return np.asarray(cells)
     # Shares that sum to 1 hold one direction fewer than they have columns, and rounding must not bring it back.
     directions, sizes, _ = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)
     return np.asarray(directions[:, sizes > 1e-4 * np.sqrt(len(cells))])
@@ -110,3 +111,8 @@ def moderated_gene_tests(
     error = np.sqrt(variance * unscaled)
     p = 2 * stdtr(df, -np.abs(estimate) / error)
     return GeneTests(estimate, error, df, p, false_discovery_rates(p.T).T)
+
+
+def by_p(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """The rows that could be tested, the smallest p first."""
+    return pd.concat(parts).dropna(subset="p").sort_values("p", kind="stable", ignore_index=True)

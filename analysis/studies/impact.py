@@ -209,3 +209,12 @@ def verdict(both: pd.DataFrame) -> str:
             plural = finding.replace("was ", "were ", 1).replace(", and is ", ", and are ", 1)
             clauses.append(f"{wording.and_list(names)} {plural if finding.startswith('was') else 'are ' + plural}")
     return f"{lead}: {'; '.join(clauses)}."
+
+
+def contrast(results: Any, cell_types: Any, tree: CellTypeTree, samples: pd.DataFrame, group: str | None) -> Analysis:
+    """Until `Runs` inherits `ImpactVerbs`."""
+    before, after = (
+        Estimates(result.proportions, samples, None, dict(types))
+        for result, types in zip(results, cell_types, strict=True)
+    )
+    return compare_estimates(before, after, tree, Design(group) if group else None)

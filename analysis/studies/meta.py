@@ -169,8 +169,8 @@ def _methods(studies: Mapping[str, Study], design: MetaDesign) -> str:
         design.log_ratio and LOG_RATIO_METHOD,
         f"In each cohort, each cell type's difference was expressed as Hedges' g (Hedges 1981){adjusted}.",
         repeated
-        and f"In the {wording.counted(repeated, 'cohort')} with repeated measures, g and its variance came from a linear "
-        "mixed model with a random intercept for each subject, with the total SD as the denominator.",
+        and f"In the {wording.counted(repeated, 'cohort')} with repeated measures, g and its variance came from a "
+        "linear mixed model with a random intercept for each subject, with the total SD as the denominator.",
         "Effects were pooled in a random-effects model fitted by REML, with Cochran's Q and I² for heterogeneity, "
         "and again with each cohort left out.",
         f"{wording.FDR} across cell types.",

@@ -38,7 +38,7 @@ def repeated_samples(inputs: Mapping[str, Expression]) -> dict[tuple[str, str], 
 def namesakes_agree(one: Expression, other: Expression) -> bool:
     """Whether most samples that share a name are the same sample, perhaps in other units or on another platform.
 
-    Either their values agree, or each is more like its namesake than like any other sample, more often than luck allows.
+    Either their values agree, or they are closest to their namesakes more often than luck allows.
     """
     samples = one.values.columns.intersection(other.values.columns)[:MOST_COMPARED]
     logs = [log2_values(linear_values(side, samples), None).dropna() for side in (one, other)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
@@ -141,10 +141,11 @@ def differential(
     from cellbasis.analysis.studies.differential import differential_expression
 
     design, level = design_of(group, covariates, options), options.get("level")
-    if isinstance(data, int) and store:
-        expression = replace(run_input(data, store), samples=load_run(data, store).sheet)
+    if isinstance(data, int):
+        sheet = load_run(data, store).sheet
+        expression = replace(run_input(data, cast(StoreHandle, store)), samples=sheet)
     else:
-        expression = as_cohort(data, store, **only(ReadKeywords, options)).expression  # type: ignore[arg-type]
+        expression = as_cohort(data, store, **only(ReadKeywords, options)).expression
     loaded, run = _estimates_of(expression, estimates, store)
     used = prepared(loaded, store, {**options, "level": None})
     found = differential_expression(expression, used, design, tree_of(store), level, by_cell_type)

@@ -56,7 +56,10 @@ class ImpactVerbs(Section):
         if run is None:
             found = review.Reviewer(self.store, named).review()
             listed = ", ".join(found.tables["analyses"]["runs"]).split(", ")
-            settings = {"runs": sorted({int(number) for number in listed if number}), "basis": named and named.ref}
+            settings: dict[str, Any] = {
+                "runs": sorted({int(number) for number in listed if number}),
+                "basis": named and named.ref,
+            }
             return (
                 study_inputs.recorded(found, settings, self.store)
                 if record and len(found.tables["analyses"])

@@ -13,7 +13,7 @@ from cellbasis.analysis.studies.overlap import repeated_samples
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, as_list, tree_of
+from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.study_inputs import RecordedRun, added_cells, estimates_of, load_run, prepared, recorded, run_input
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
@@ -69,7 +69,7 @@ def meta(
         case: The group to compare. Default: the only other one that all cohorts have.
         subject: The column of people who gave several samples. Default: each sheet's donor column.
         categorical: Covariates whose numbers are names.
-        basis: The matrix for all. Default: the runs' own if they share one, else what the newest run's name means today.
+        basis: The matrix for all. Default: the runs' own if they share one, else today's version of the newest's.
         samples: A sheet to add to all the runs' own, or one for each.
         level: Sum cell types up to this level of the tree.
         log_ratio: Pool each type's ratio to the typical type.
@@ -148,7 +148,7 @@ def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
 def _scoped(texts: Names, members: Sequence[_Member]) -> tuple[str, ...]:
     """`2=day` is for run 2, which the analysis knows by its name."""
     names = {str(member.given): member.name for member in members}
-    parts = [str(text).partition("=") for text in as_list([texts] if isinstance(texts, int) else texts)]
+    parts = [str(text).partition("=") for text in (texts if isinstance(texts, list | tuple) else [texts])]
     return tuple(names.get(scope, scope) + sign + value if sign else scope for scope, sign, value in parts)
 
 

@@ -71,10 +71,12 @@ linear[cbind(c(7, 8, 8, 9), c(1, 4, 9, 4))] <- NA
 dimnames(linear) <- list(sprintf("G%02d", 1:60), mixed$sample)
 save(cbind(mixed, cells), "mixtures")
 save(data.frame(gene = rownames(linear), linear), "mixture_genes")
-tests <- function(values, design, column) {
-  fit <- eBayes(lmFit(values, design))
+tests <- function(values, design, column, weights = NULL) {
+  fit <- eBayes(lmFit(values, design, weights = weights))
   data.frame(gene = rownames(values), effect = fit$coefficients[, column], p = fit$p.value[, column], q = p.adjust(fit$p.value[, column], "BH"))
 }
 save(tests(log2(linear), model.matrix(~ mixed$group + mixed$age + cells[, -1]), 2), "limma")
 within <- cbind(cells, cells * (mixed$group == "case"))
-save(do.call(rbind, lapply(1:4, function(k) cbind(cell_type = types[k], tests(linear / rowMeans(linear, na.rm = TRUE), within, 4 + k)))), "limma_within")
+relative <- linear / rowMeans(linear, na.rm = TRUE)
+noise <- rowMeans(apply(na.omit(relative), 1, function(y) rstandard(lm(y ~ 0 + cells))^2))
+save(do.call(rbind, lapply(1:4, function(k) cbind(cell_type = types[k], tests(relative, within, 4 + k, 1 / noise)))), "limma_within")

@@ -52,7 +52,7 @@ def false_discovery_rates(p: np.ndarray) -> np.ndarray:
     rates = np.take_along_axis(p, order, axis=0) * np.isfinite(p).sum(axis=0) / ranks
     q = np.empty_like(rates)
     np.put_along_axis(q, order, np.fmin.accumulate(rates[::-1], axis=0)[::-1], axis=0)
-    return q
+    return np.asarray(q)
 
 
 def _inverse_trigamma(value: float) -> float:

@@ -1,6 +1,7 @@
 """Each sample's proportions by group: box plots with paired lines, time courses, or trends with an outcome."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from cellbasis.report.plots.studies.panels import CAUTION, panel_grid, q_text, t
 from cellbasis.report.plots.style import INK, MUTED, cell_type_colours
 
 MANY_POINTS = 150
-LOOKS = (("o", "-"), ("s", "--"), ("^", ":"), ("D", "-."))
+LOOKS: tuple[tuple[str, Any], ...] = (("o", "-"), ("s", "--"), ("^", ":"), ("D", "-."))
 
 
 def comparison_figures(findings: Findings) -> dict[str, Figure]:
