@@ -88,18 +88,19 @@ def contrast_table(responses: pd.DataFrame, shares: pd.DataFrame, study: Study, 
             "variance": variance[place],
         }
         parts.append(pd.DataFrame(described | {name: np.where(varies, part, np.nan) for name, part in tested.items()}))
-    table = pd.concat(parts).astype({"time": "str", "reference": "str"})
+    table = pd.concat(parts).astype({"time": "str", "reference": "str", "n_reference": "Int64"})
     table = table.iloc[np.lexsort((table.index, pd.factorize(table["term"])[0]))].reset_index(drop=True)
     table["q"] = table.groupby("term")["p"].transform(lambda values: false_discovery_rates(values.to_numpy()))
     return table
 
 
 def _answer(table: pd.DataFrame, study: Study) -> str:
-    found, design = wording.significant_types(table, "difference"), study.design
+    found, design = wording.significant_types(table, "difference", study.design.group), study.design
     if study.group.dtype == float:
         nothing, whom = f"follows {design.group}", f"with {design.group}"
     else:
-        whom = f"between {wording.and_list(study.group.cat.categories)}"
+        groups = [wording.named(label, design.group) for label in study.group.cat.categories]
+        whom = f"between {wording.and_list(groups)}"
         nothing = f"differs {whom}"
     if not found:
         over_time = f", on average or in its change over {design.time}," if design.time else ""

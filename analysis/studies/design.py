@@ -177,7 +177,7 @@ def _factor(
 
 def _require_replicates(group: pd.Series, subject: pd.Series, units: str) -> None:
     if group.dtype == float:
-        if subject.nunique() < 3:
+        if len(set(zip(subject, group, strict=True))) < 3:
             raise InputError(f"A trend with {group.name} needs at least three {units}. Add more.")
         return
     sizes = subject.groupby(group, observed=True).nunique()

@@ -98,7 +98,10 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Analysis
         parts.append(pd.DataFrame(columns))
     table = genes.by_p(parts)
     hits, before = (table.loc[table[q] < SIGNIFICANCE] for q in ("q", "unadjusted_q"))
-    ways = pd.Series([wording.direction(row, row["log2_fold_change"]) for row in hits.to_dict("records")], dtype="str")
+    ways = pd.Series(
+        [wording.direction(row, row["log2_fold_change"], study.design.group) for row in hits.to_dict("records")],
+        dtype="str",
+    )
     found = "; ".join(f"{count:,} {way}" for way, count in ways.value_counts().items())
     answer = (
         f"With cell proportions allowed for, {hits['gene'].nunique():,} of {table['gene'].nunique():,} genes differ "

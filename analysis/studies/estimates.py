@@ -15,8 +15,8 @@ FOREIGN_FLAGS = ("solid_tissue", "not_blood")
 WIDESPREAD = 0.9
 """A flag that this share of the samples have describes the cohort or its platform, and singles none out."""
 TYPE_FLAGS = {
-    "few_markers": "most of its markers are missing",
-    "inseparable": "it cannot be told from other types on these genes",
+    "few_markers": "most markers are missing",
+    "inseparable": "these genes give no unique estimate",
 }
 
 

@@ -1,5 +1,6 @@
 """Would a result change under another matrix? The shift of each cell type, and what becomes of each finding."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -71,7 +72,7 @@ def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, d
             "impact", {"shifts": moved, "samples": pairs}, (_shift_sentence(moved), *before.notes), "shifts"
         )
     old, new = (_tested(side, table, design) for side, table in zip((before, after), tables, strict=True))
-    both = conclusions(old.table, new.table)
+    both = conclusions(old.table, new.table, design.group)
     notes = [verdict(both), _shift_sentence(moved), *old.notes[1:]]
     notes += [Message("After: ", note) for note in new.notes[1:] if note not in old.notes]
     return Analysis("impact", {"shifts": moved, "conclusions": both, "samples": pairs}, tuple(notes), old.question)
@@ -157,7 +158,7 @@ def shifts(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis("cell_type").reset_index()
 
 
-def conclusions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+def conclusions(before: pd.DataFrame, after: pd.DataFrame, column: str = "") -> pd.DataFrame:
     """Two tables of tests side by side, and what became of each finding at q < 0.05."""
     keys, numbers = ([name for name in names if name in before] for names in (KEYS, NUMBERS))
     sides = [table[keys + numbers].assign(tested=True) for table in (before, after)]
@@ -175,13 +176,13 @@ def conclusions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     both["changed"] = (old != new) & ~(missing & (old == 0))
     found = (old != 0) | (new != 0)
     rows = zip(both[found].to_dict("records"), old[found], new[found], strict=True)
-    both["finding"] = pd.Series([_finding(*row) for row in rows], both.index[found], dtype="str")
+    both["finding"] = pd.Series([_finding(*row, column) for row in rows], both.index[found], dtype="str")
     both["finding"] = both["finding"].fillna("")
     return both
 
 
-def _finding(row: dict[str, Any], old: float, new: float) -> str:
-    was, now = wording.direction(row, old), wording.direction(row, new)
+def _finding(row: dict[str, Any], old: float, new: float, column: str) -> str:
+    was, now = wording.direction(row, old, column), wording.direction(row, new, column)
     return {
         HOLDS: f"still {was}",
         NEW: f"now significantly {now}",
@@ -192,23 +193,29 @@ def _finding(row: dict[str, Any], old: float, new: float) -> str:
 
 
 def verdict(both: pd.DataFrame) -> str:
-    """Which findings stand and which do not, with their directions."""
+    """Which findings stand and which do not, with their directions, the strongest first."""
+    both = both.iloc[both[["q_before", "q_after"]].min(axis=1).argsort(kind="stable")]
     standing, changed = both[both["conclusion"] == HOLDS], both[both["changed"]]
-    new = changed["conclusion"] == NEW
     if standing.empty and changed.empty:
         return f"No conclusion changes: before and after, nothing that both estimate differs at q < {SIGNIFICANCE}."
-    earlier = len(standing) + (~new).sum()
-    lead = f"{len(standing):,} of {wording.counted(earlier, 'finding')} {'stands' if len(standing) == 1 else 'stand'}"
-    lead = (lead if earlier else "Nothing was significant before") + f" at q < {SIGNIFICANCE}"
-    clauses = []
-    for finding, rows in pd.concat([standing, changed[~new], changed[new]]).groupby("finding", sort=False):
-        names = rows["gene" if "gene" in rows else "cell_type"].unique()
-        if len(names) == 1:
-            clauses.append(f"{names[0]} {finding if finding.startswith('was') else 'is ' + finding}")
-        else:
-            plural = finding.replace("was ", "were ", 1).replace(", and is ", ", and are ", 1)
-            clauses.append(f"{wording.and_list(names)} {plural if finding.startswith('was') else 'are ' + plural}")
+    new = changed["conclusion"] == NEW
+    lead = f"Nothing was significant at q < {SIGNIFICANCE}, but that changes"
+    if earlier := len(standing) + (~new).sum():
+        count = f"{len(standing):,} stand" if len(standing) > 1 else "1 stands" if len(standing) else "none stands"
+        lead = f"Of {wording.counted(earlier, 'finding')} at q < {SIGNIFICANCE}, {count}"
+    rows = pd.concat([standing, changed[~new], changed[new]])
+    names = rows["gene" if "gene" in rows else "cell_type"]
+    if "gene" in rows and "cell_type" in rows:
+        names = names + " (" + rows["cell_type"] + ")"
+    clauses = [_clause(list(named.unique()), finding) for finding, named in names.groupby(rows["finding"], sort=False)]
     return f"{lead}: {'; '.join(clauses)}."
+
+
+def _clause(names: list[str], finding: str) -> str:
+    predicate = finding if finding.startswith("was ") else f"is {finding}"
+    if len(names) > 1:
+        predicate = re.sub(r"(^|, and )is ", r"\1are ", re.sub(r"(^|, and )was ", r"\1were ", predicate))
+    return f"{wording.and_list(names)} {predicate}"
 
 
 def contrast(results: Any, cell_types: Any, tree: CellTypeTree, samples: pd.DataFrame, group: str | None) -> Analysis:

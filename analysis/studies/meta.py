@@ -75,9 +75,10 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
         stacked = pd.concat({name: study.tables()[part] for name, study in studies.items()}, names=["cohort", None])
         tables[part] = stacked.reset_index("cohort").reset_index(drop=True)
     contrasts = [f"{name}, {' against '.join(study.group.cat.categories[::-1])}" for name, study in studies.items()]
-    pooled, first = tables["pooled"], by_cohort.iloc[0]
-    nothing = f"No cell type differs between {first['group']} and {first['reference']} at q < {SIGNIFICANCE}."
-    found = wording.significant_types(pooled, "effect_size") or nothing
+    pooled, column = tables["pooled"], columns[next(iter(studies))]
+    case, reference = (wording.named(by_cohort[side].iloc[0], column) for side in ("group", "reference"))
+    nothing = f"No cell type differs between {case} and {reference} at q < {SIGNIFICANCE}."
+    found = wording.significant_types(pooled, "effect_size", column) or nothing
     notes = [
         f"Over {len(studies)} cohorts, {found[0].lower()}{found[1:]}",
         *_robustness_notes(pooled),
@@ -85,7 +86,7 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
         f"Pooled: {'; '.join(contrasts)}.",
         *notes,
     ]
-    question = f"{first['group']} against {first['reference']} over {len(studies)} cohorts"
+    question = f"{case} against {reference} over {len(studies)} cohorts"
     return Analysis("meta", tables, tuple(notes), question, statistics=_methods(studies, design))
 
 
@@ -101,7 +102,7 @@ def _cohort_effects(
     subjects = choices_for(name, design.subject, cohorts)
     subject = INDEPENDENT if subjects == [INDEPENDENT] else None
     if subjects and not subject:
-        subject = find_column(name, estimates.sheet, [*subjects, *filter(None, [estimates.donor_column])])
+        subject = find_column(name, estimates.sheet, [*subjects, *filter(None, [estimates.donor_column])], "subject")
     one = Design(
         str(groups.name),
         tuple(choices_for(name, design.covariates, cohorts)),

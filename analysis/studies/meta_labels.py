@@ -18,14 +18,16 @@ def choices_for(cohort: str, given: Sequence[str], cohorts: Collection[str]) -> 
     return [value for name, value in scoped if name == cohort] or general
 
 
-def find_column(cohort: str, sheet: pd.DataFrame, names: Sequence[str]) -> str:
+def find_column(cohort: str, sheet: pd.DataFrame, names: Sequence[str], option: str = "group") -> str:
     """The first of `names` that the sheet has."""
     for name in names:
         if found := column_name(sheet, name):
             return found
     raise InputError(
         f"The sheet of {cohort} has no column {' or '.join(map(repr, names))}. "
-        f"It has: {listing(sheet.columns, 12) or 'none'}. Name that cohort's column too."
+        f"It has: {listing(sheet.columns, 12) or 'none'}. Name its column with another ",
+        Option(option),
+        ".",
     )
 
 

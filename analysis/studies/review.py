@@ -36,7 +36,7 @@ class Redone:
     failure: str = ""
 
 
-def against_record(recorded: pd.DataFrame, both: pd.DataFrame) -> pd.DataFrame:
+def against_record(recorded: pd.DataFrame, both: pd.DataFrame, column: str) -> pd.DataFrame:
     """`conclusions` with the recorded numbers as its before, which a corrected sheet may since have changed."""
     keys = [key for key in impact.KEYS if key in both]
     recorded = recorded.astype(both[keys].dtypes)
@@ -46,7 +46,7 @@ def against_record(recorded: pd.DataFrame, both: pd.DataFrame) -> pd.DataFrame:
         return table.dropna(subset="difference")[[*keys, "difference", "effect_size", "q"]]
 
     sums = side("before")[~side("before")["cell_type"].isin(recorded["cell_type"])]
-    return impact.conclusions(pd.concat([recorded[sums.columns], sums]), side("after"))
+    return impact.conclusions(pd.concat([recorded[sums.columns], sums]), side("after"), column)
 
 
 def review(redone: Sequence[Redone]) -> Analysis:

@@ -137,11 +137,10 @@ def _notes(types: pd.DataFrame, study: Study) -> tuple[str, ...]:
     where = wording.and_list(f"{name} ({wording.counted(int(count), 'gene')})" for name, count in found.items())
     answer = f"Genes differ with {study.design.group} within {where}" if where else "No gene differs within a cell type"
     answer += f" at q < {SIGNIFICANCE}"
-    small = types.loc[types["caution"] != "", "cell_type"].unique()
+    small = types.loc[(types["caution"] != "") & ~types["cell_type"].isin(found.index), "cell_type"].unique()
     if not len(small):
         return (f"{answer}.",)
-    every = "the rest" if where else "any type"
-    which = every if len(small) == types["cell_type"].nunique() else wording.and_list(small, 12)
+    which = "any type" if len(small) == types["cell_type"].nunique() else wording.and_list(small, 12)
     return (
         f"{answer}; {TOO_SMALL} for {which}.",
         "Where the cohort is too small, even the doubling of a gene that only that type expresses would usually be "

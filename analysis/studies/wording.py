@@ -23,23 +23,31 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def direction(row: Mapping[str, Any], size: float) -> str:
-    """What the sign of an effect means, such as "higher in sepsis than in control"."""
+def named(label: str, column: str) -> str:
+    """A group that is only a number, as "day 7"."""
+    return f"{column} {label}".strip() if label.lstrip("-").replace(".", "").isdecimal() else label
+
+
+def direction(row: Mapping[str, Any], size: float, column: str = "") -> str:
+    """What the sign of an effect means, such as "higher in sepsis than in control". Numbers get their `column`."""
     higher = "higher" if size > 0 else "lower"
     continuous = pd.isna(row["reference"])
-    where = f"with higher {row['group']}" if continuous else f"in {row['group']} than in {row['reference']}"
+    where = f"with higher {row['group']}"
+    if not continuous:
+        where = f"in {named(row['group'], column)} than in {named(row['reference'], column)}"
     if row.get("term") != INTERACTION:
         return f"{higher} {where}"
     span = row["time"] if row["time"].startswith("per unit") else f"from {row['time']}"
     return f"{'rising more (or falling less)' if size > 0 else 'falling more (or rising less)'} {span} {where}"
 
 
-def significant_types(table: pd.DataFrame, effect: str) -> str:
+def significant_types(table: pd.DataFrame, effect: str, column: str) -> str:
     """The rows with q below 0.05 as a sentence, or nothing. Types with a caution come last, and are marked."""
-    hits = table[table["q"] < SIGNIFICANCE].assign(marked=lambda rows: rows["caution"] != "")
+    hits = table[table["q"] < SIGNIFICANCE]
+    hits = hits.assign(marked=hits["caution"] != "", smallness=-hits[effect].abs())
     types: dict[str, list[str]] = {}
-    for row in hits.sort_values(["marked", "p"]).to_dict("records"):
-        types.setdefault(direction(row, row[effect]), []).append(row["cell_type"] + "*" * row["marked"])
+    for row in hits.sort_values(["marked", "smallness"]).to_dict("records"):
+        types.setdefault(direction(row, row[effect], column), []).append(row["cell_type"] + "*" * row["marked"])
     clauses = [f"{and_list(names)} {'is' if len(names) == 1 else 'are'} {how}" for how, names in types.items()]
     if len(clauses) > 4:
         clauses = [*clauses[:4], "the table has more"]

@@ -1,6 +1,7 @@
 """Doing the lab's recorded analyses again under another matrix."""
 
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ from cellbasis.api.study_inputs import RecordedRun, design_of, estimates_of, loa
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.results import Deconvolution
+from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs import analyses
 
 
@@ -57,11 +59,19 @@ class Reviewer:
             if not (self.basis or versioned):
                 raise InputError("Its matrix was a file, which has no newer version.")
             named = self.basis or as_basis(Stored(name), self.store)
-            redo = {"comparison": self._comparison, "meta": self._meta, "differential": self._differential}[then.kind]
-            conclusions, notes = redo(then, settings, named)
+            notes = tuple(note for run in settings["runs"] for note in self._sheet_notes(run))
+            if named.basis.content_hash == settings["basis_hash"] and not notes and not settings.get("cohorts"):
+                conclusions = impact.conclusions(then.table, then.table)
+            else:
+                redo = {"comparison": self._comparison, "meta": self._meta, "differential": self._differential}
+                conclusions = redo[then.kind](then, settings, named)
         except (InputError, NotFoundError) as error:
-            return replace(redone, failure="".join(str(part) for part in _facts(error)))
+            return replace(redone, failure=_cause(error))
         return replace(redone, after=named.ref, conclusions=conclusions, notes=notes)
+
+    def _sheet_notes(self, run: int) -> tuple[str, ...]:
+        with self.store.database.read() as transaction:
+            return run_sheets.today(transaction, run).notes
 
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
         key = (run.number, named.basis.content_hash)
@@ -70,9 +80,7 @@ class Reviewer:
             self.reruns[key] = run.result if same else under(run, named, self.store)
         return self.reruns[key]
 
-    def _comparison(
-        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
-    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _comparison(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
         run, design = load_run(settings["runs"][0], self.store), settings["design"]
         options = {"samples": _given_sheet(then.tables["sheet"]), "level": settings["level"]}
         before, after = (
@@ -82,11 +90,9 @@ class Reviewer:
         found = impact.compare_estimates(
             before, after, tree_of(self.store), design_of(design["group"], design["covariates"], design)
         )
-        return against_record(then.table, found.tables["conclusions"]), run.notes
+        return against_record(then.table, found.tables["conclusions"], design["group"])
 
-    def _meta(
-        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
-    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _meta(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
         inputs, added = [*settings["runs"], *settings["cohorts"]], then.tables["sheet"]
         sheets = [
             _given_sheet(added[added["cohort"] == name].drop(columns="cohort"))
@@ -106,12 +112,9 @@ class Reviewer:
         after = now.table.replace({"cell_type": named.basis.cell_types})
         keys = ["group", "reference"]
         after = after.assign(**before[keys].iloc[0])
-        notes = tuple(note for run in settings["runs"] for note in load_run(run, self.store).notes)
-        return impact.conclusions(before.drop(columns="difference"), after), notes
+        return impact.conclusions(before.drop(columns="difference"), after)
 
-    def _differential(
-        self, then: Analysis, settings: dict[str, Any], named: NamedBasis
-    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    def _differential(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
         run, design = load_run(settings["runs"][0], self.store), settings["design"]
         if settings.get("cohorts"):
             expression = as_cohort(Stored(settings["cohorts"][0]), self.store).expression
@@ -132,14 +135,14 @@ class Reviewer:
         # The record holds only the leading genes, and the others were not significant.
         keys = [key for key in impact.KEYS if key in now.table]
         before = now.table[keys].merge(then.table.astype(now.table[keys].dtypes), "outer")
-        return impact.conclusions(before, now.table), run.notes
+        return impact.conclusions(before, now.table, design["group"])
 
 
 def _given_sheet(added: pd.DataFrame) -> pd.DataFrame | None:
     return added.dropna(axis=1, how="all") if len(added) else None
 
 
-def _facts(error: InputError | NotFoundError) -> list[str]:
+def _cause(error: InputError | NotFoundError) -> str:
     """A record holds the cause of a failure, and none of its cures."""
-    cause, _, _ = str(error.message.parts[0]).rpartition(". ")
-    return [f"{cause}." if error.cures and cause else error.message]
+    text = "".join(takewhile(lambda part: isinstance(part, str), error.message.parts))  # type: ignore[arg-type]
+    return text[: text.rfind(". ") + 1] if error.cures else text

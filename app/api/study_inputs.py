@@ -31,7 +31,7 @@ from cellbasis.report.methods import estimation_paragraph
 EstimateSource: TypeAlias = "int | Source | Deconvolution"
 """A recorded run's id, a table as `deconvolve` gives it, or the result of `estimate`."""
 
-UNRELIABLE = "did not follow cytometry where this matrix was checked"
+UNRELIABLE = "estimates did not follow cytometry where this matrix was checked"
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ def _samples_figure(findings: Findings) -> Figure:
 
 def _detail(rows: pd.DataFrame) -> str:
     if "term" not in rows:
-        return q_text(rows["q"].min()) + " (lowest)" * (len(rows) > 1 and rows["q"].notna().any())
+        return q_text(rows["q"].min()) + " (lowest)" * int(rows["q"].count() > 1)
     changes = rows["term"] == INTERACTION
     return f"level: {q_text(rows.loc[~changes, 'q'].min())}\nchange: {q_text(rows.loc[changes, 'q'].min())}"
 
