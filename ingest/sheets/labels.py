@@ -174,13 +174,13 @@ def label_samples(expression: Expression, tree: CellTypeTree, label_map: LabelMa
 def _decide(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None) -> dict[str, str | None]:
     """The labels that the map or the tree settles."""
     labels, exact = list(labels), label_map or {}
-    loose = {folded(label): name for label, name in exact.items()}
+    loose = {folded(label): name for label, name in exact.items() if label not in labels}
     matched = {label: match_label(label, tree) for label in labels}
     decided: dict[str, str | None] = {}
     for label, name in matched.items():
         key = folded(label)
-        if key in loose:
-            decided[label] = exact.get(label, loose[key])
+        if label in exact or key in loose:
+            decided[label] = exact[label] if label in exact else loose[key]
         elif _sets_aside(label):
             decided[label] = None
         elif key in NARROWER_BESIDE_PARENT and any(matched[o] == name and folded(o) != key for o in labels):
