@@ -1,0 +1,114 @@
+"""What cells with no column express, learnt from bulk tissues, tumours, cell lines and other non-blood cells.
+
+An organ holds immune cells and stroma too, and a single-cell cluster holds their ambient RNA. So each example is first
+relieved of as much of each column as that column's own markers allow.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.core.celltypes import UNDESCRIBED
+from cellbasis.registry.builders.weighted.markers import OFFSET
+from cellbasis.registry.builders.weighted.summaries import Summaries
+
+STEADY_LEVEL, STEADY_SD = 10.0, 0.5
+"""Genes above this level in every column, and within this SD of natural logs, put examples on the columns' scale."""
+FEWEST_STEADY_GENES = 20
+OWN_GENES, OWN_QUANTILE = 40, 0.35
+"""A column's share of an example is this quantile over its most specific genes. Other cells can only raise them."""
+MOST_EXPLAINED = 0.7
+"""An example that the columns explain beyond this share, such as a lymph node, says little about anything else."""
+SLACK = 2.0
+"""Only what is beyond this multiple of the expected level counts as an excess: platforms differ by as much."""
+LOW_QUANTILE = 0.1
+ASSUMED_VARIANCE, LEAST_VARIANCE, MOST_VARIANCE = 1.0, 0.05, 3.0
+ASSUMED_EXCESS = 0.1
+"""For a gene that no example measured, as a share of its highest column."""
+
+
+def examples_of(summaries: Summaries, homes: Mapping[str, str]) -> pd.DataFrame:
+    """Genes × the profiles that have no column and are not of blood."""
+    tree, tables = summaries.tree, []
+    labels = [name for name in summaries.cell_types if name not in homes]
+    wanted = [name for name in labels if tree.is_non_blood(name) or set(tree.path(name)) & set(UNDESCRIBED)]
+    for _, summary in sorted(summaries.datasets.items()):
+        rows = np.isin(summary["cell_types"], wanted)
+        if not rows.any():
+            continue
+        table = pd.DataFrame(summary["medians"][rows].T, summary["genes"].tobytes().decode().split("\n"))
+        if summary["unit"].item() == "intensity":  # about half of an array's genes show only its background
+            table = (table - table.median()).clip(lower=0.0)
+        tables.append(table)
+    return pd.concat(tables, axis=1, ignore_index=True) if tables else pd.DataFrame()
+
+
+def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Index | None = None) -> pd.DataFrame:
+    """By gene, what is left of genes × `examples` beside genes × `columns`, on the scale of the columns.
+
+    `typical` is its median and `low` a low quantile. `excess` is the root mean square of what goes far beyond that,
+    so one organ in fifty is enough to distrust a gene. `variance` is that of the natural log, and `examples` counts
+    those that measured the gene. If only some genes are `known` in each column, they alone set scale and shares.
+    """
+    profiles, observed = columns.to_numpy(), examples.reindex(columns.index).to_numpy(float)
+    rows = np.ones(len(columns), bool) if known is None else columns.index.isin(known)
+    gains = _gains(observed[rows], profiles[rows])
+    observed = observed[:, gains > 0] / gains[gains > 0]
+    shares = _shares(observed[rows], profiles[rows])
+    useful = shares.sum(axis=0) < MOST_EXPLAINED
+    observed, shares = observed[:, useful], shares[:, useful]
+    explained = profiles @ shares
+    rest = pd.DataFrame(np.maximum(observed - explained, 0) / (1 - shares.sum(axis=0)), columns.index)
+    typical = rest.median(axis=1).fillna(columns.min(axis=1))
+    beyond = pd.DataFrame(np.maximum(observed - SLACK * (explained + typical.to_numpy()[:, None]), 0), columns.index)
+    variance = pd.DataFrame(np.log(observed + OFFSET), columns.index).var(axis=1).fillna(ASSUMED_VARIANCE)
+    return pd.DataFrame(
+        {
+            "typical": typical,
+            "low": rest.quantile(LOW_QUANTILE, axis=1).fillna(typical) if useful.any() else typical,
+            "excess": ((beyond**2).mean(axis=1) ** 0.5).fillna(ASSUMED_EXCESS * columns.max(axis=1)),
+            "variance": variance.clip(upper=MOST_VARIANCE) + LEAST_VARIANCE,
+            "examples": rest.count(axis=1).astype(float),
+        }
+    ).astype(float)
+
+
+def assumed_levels(columns: pd.DataFrame, non_blood: list[str]) -> pd.DataFrame:
+    """With no example: cells that express what all the non-blood columns share or, short of two, what all share."""
+    shared = columns[non_blood] if len(non_blood) > 1 else columns
+    lowest = shared.min(axis=1)
+    typical = lowest / _gains(lowest.to_numpy()[:, None], columns.to_numpy())
+    variance = np.log(columns + OFFSET).var(axis=1).clip(upper=ASSUMED_VARIANCE) + LEAST_VARIANCE
+    excess = ASSUMED_EXCESS * columns.median(axis=1)
+    return pd.DataFrame({"typical": typical, "low": typical, "excess": excess, "variance": variance, "examples": 0.0})
+
+
+def pooled_levels(old: pd.DataFrame, new: pd.DataFrame, weight: float) -> pd.DataFrame:
+    """`old`, which counts `weight` times as much, moved towards `new` wherever that has examples."""
+    share = (new["examples"].reindex(old.index) > 0) / (1 + weight)
+    new = new.reindex_like(old).fillna(old)
+    pooled = old.mul(1 - share, axis=0) + new.mul(share, axis=0)
+    return pooled.assign(excess=np.sqrt((1 - share) * old["excess"] ** 2 + share * new["excess"] ** 2))
+
+
+def _gains(examples: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    """Each example's housekeeping mRNA over a column's. A total would follow albumin or mitochondria instead."""
+    logs = np.log1p(profiles)
+    steady = (profiles.min(axis=1) > STEADY_LEVEL) & (logs.std(axis=1) < STEADY_SD)
+    if steady.sum() < FEWEST_STEADY_GENES:
+        steady = profiles.min(axis=1) >= np.median(profiles.min(axis=1))
+    ratios = examples[steady] / np.median(profiles[steady], axis=1, keepdims=True)
+    gains: np.ndarray = pd.DataFrame(ratios).median().to_numpy()
+    return gains
+
+
+def _shares(examples: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    """Columns × examples: about the most of each column that the example can hold."""
+    shares = []
+    for place, profile in enumerate(profiles.T):
+        specificity = profile / (np.delete(profiles, place, axis=1).max(axis=1) + OFFSET)
+        specific = np.argsort(-specificity, kind="stable")[:OWN_GENES]
+        ratios = pd.DataFrame(examples[specific] / profile[specific, None])
+        shares.append(ratios.quantile(OWN_QUANTILE).fillna(0.0).to_numpy())
+    return np.array(shares)
