@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
@@ -43,7 +45,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         raise InputError(
             f"Only {found} genes tell these {len(columns)} cell types apart. Check the labels, or ask for broader ones."
         )
-    genes = candidates.index[candidates.index.isin(markers["gene"])]
+    genes = pd.Index(sorted(set(markers["gene"].tolist())), name="gene")
     values, tables = scaled_tables(candidates, estimate.type_cv(genes), estimate.by_gene(genes, markers), factors)
     tables[STUDY_COUNTS] = estimate.evidence.loc[genes].round(2)
     if parameters.study_effects:

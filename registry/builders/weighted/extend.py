@@ -71,7 +71,11 @@ def _check_types(parent: Parent, summaries: Summaries, named: Sequence[str]) -> 
 def _comparable(parent: Parent, selection: Selection, named: Sequence[str]) -> Selection:
     """Less the studies that lack too many of the parent's genes to be put on its scale."""
     genes = parent.basis.values.index
-    apart = [study for study in selection.studies if genes.isin(study.profiles.index).mean() < LEAST_SHARED_GENES]
+    apart = [
+        study
+        for study in selection.studies
+        if (study.profiles.index.get_indexer(genes) >= 0).mean() < LEAST_SHARED_GENES
+    ]
     if not apart:
         return selection
     cause = f"under {LEAST_SHARED_GENES:.0%} of the matrix's genes, too few to be put on its scale"
@@ -122,7 +126,7 @@ def _updated(parent: Parent, selection: Selection, summaries: Summaries, paramet
     of_new_types = values.columns[values.to_numpy().argmax(axis=1)].isin(new)
     found = estimate.markers(parameters.markers_per_type, at_most, despite_gaps=of_new_types)
     found = with_added(found, parameters.add_markers, values)
-    gained = values.index[values.index.isin(found["gene"]) & ~values.index.isin(basis.values.index)]
+    gained = pd.Index(found["gene"]).difference(basis.values.index).rename("gene")
     genes = basis.values.index.append(gained)
 
     type_cv = np.maximum(estimate.type_cv(genes), ((at_most - values) / (values + 1) / 2).loc[genes])
