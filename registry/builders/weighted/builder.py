@@ -9,7 +9,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.builder import Builder
-from cellbasis.registry.builders.weighted import priors
+from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
 from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
 from cellbasis.registry.builders.weighted.influence import influence, weaknesses
@@ -27,7 +27,8 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: WeightedP
 
 def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters: WeightedParameters) -> Basis:
     tree = summaries.tree
-    selection = Selection.of(summaries, cell_types)
+    is_tissue = tissue.is_for_tissue(summaries, cell_types)
+    selection = Selection.of(summaries, tissue.without_remainder(cell_types), non_blood=is_tissue)
     columns, studies = selection.columns, selection.studies
     factors, assumptions = priors.mrna_factors(columns, tree, parameters.mrna_factors)
     estimate = Estimate.of(
@@ -39,7 +40,11 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         impurities=parameters.impurities,
     )
     candidates = estimate.values.drop(parameters.ban_markers, errors="ignore")
-    markers = estimate.markers(parameters.markers_per_type, candidates)
+    unknown = tissue.UnknownPart.learn(summaries, selection.homes, estimate, parameters) if is_tissue else None
+    if unknown is None:
+        markers = estimate.markers(parameters.markers_per_type, candidates)
+    else:
+        markers = unknown.markers(estimate, candidates, parameters.markers_per_type)
     markers = with_added(markers, parameters.add_markers, estimate.values)
     if (found := markers["gene"].nunique()) < len(columns):
         raise InputError(
@@ -52,7 +57,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, parameters.platform_axes)
     if parameters.usual_shares:
         tables[layers.USUAL_SHARES] = priors.usual_shares(columns, tree)
-    return Basis(
+    basis = Basis(
         values,
         unit="intensity" if all(study.on_arrays for study in studies) else "tpm",
         cell_types={column: column for column in columns},
@@ -64,6 +69,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         notes=(*selection.notes, *assumptions, *weaknesses(estimate, markers, columns)),
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
+    return tissue.for_tissue(basis, unknown) if is_tissue else basis
 
 
 BUILDER = Builder("weighted", WeightedParameters, build, build_summarised)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.options import BUILT_IN_TISSUE
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted import priors
+from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
 from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
 from cellbasis.registry.builders.weighted.influence import influence, weaknesses
@@ -40,14 +42,20 @@ def extend(
     the child has only the weighted method and mRNA factors. `gene_names` gives the datasets' name for genes that the
     parent calls otherwise. The child keeps the parent's.
     """
-    parent = Parent.of(_without_genes(basis.renamed(gene_names), parameters.ban_markers), summaries.tree)
+    described, unknown = tissue.UnknownPart.split(_without_genes(basis.renamed(gene_names), parameters.ban_markers))
+    parent = Parent.of(described, summaries.tree)
     _check_types(parent, summaries, cell_types)
-    selection = Selection.of(replace(summaries, tree=parent.tree), cell_types, parent.columns)
+    is_tissue = unknown is not None or basis.tissue == tissue.TISSUE
+    selection = Selection.of(replace(summaries, tree=parent.tree), cell_types, parent.columns, non_blood=is_tissue)
     selection = _comparable(parent, selection, cell_types)
+    if unknown is not None:
+        unknown = unknown.updated(described, summaries, selection.homes, parameters)
     if selection.studies:
-        child = _updated(parent, selection, summaries, parameters)
+        child, unknown = _updated(parent, selection, summaries, parameters, unknown)
     else:
         child = _under_weighted_method(parent, parameters)
+    if is_tissue:
+        child = tissue.for_tissue(child, unknown)
     notes = [*child.notes, *selection.notes]
     if basis.protocol != "standard":
         notes.append(f"The child gives shares that sum to 1, under the standard protocol and not {basis.protocol}.")
@@ -62,6 +70,8 @@ def _check_types(parent: Parent, summaries: Summaries, named: Sequence[str]) -> 
         raise InputError(
             "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
         )
+    if REMAINDER in named:
+        raise InputError(f"{REMAINDER} cannot be added to a matrix. The built-in {BUILT_IN_TISSUE} has it already.")
     if broad := [name for name in named if name in tree and any(tree.covers(name, column) for column in known)]:
         raise InputError(
             f"The matrix already has {listing(broad)}. Name only the cell types to add; the others are updated anyway."
@@ -109,7 +119,13 @@ def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basi
     )
 
 
-def _updated(parent: Parent, selection: Selection, summaries: Summaries, parameters: ExtendParameters) -> Basis:
+def _updated(
+    parent: Parent,
+    selection: Selection,
+    summaries: Summaries,
+    parameters: ExtendParameters,
+    unknown: tissue.UnknownPart | None,
+) -> tuple[Basis, tissue.UnknownPart | None]:
     basis, columns, studies = parent.basis, selection.columns, selection.studies
     new = columns[len(parent.columns) :]
     factors, assumptions = parent.child_factors(columns, parameters.mrna_factors)
@@ -124,7 +140,11 @@ def _updated(parent: Parent, selection: Selection, summaries: Summaries, paramet
     values, at_most = _within_what_the_parent_saw(estimate, parent)
     # A new type needs markers however few of the others were sorted beside it.
     of_new_types = values.columns[values.to_numpy().argmax(axis=1)].isin(new)
-    found = estimate.markers(parameters.markers_per_type, at_most, despite_gaps=of_new_types)
+    ceiling = None
+    if unknown is not None:
+        unknown = unknown.beside(values[new], parent.tree)
+        ceiling = unknown.ceiling
+    found = estimate.markers(parameters.markers_per_type, at_most, ceiling=ceiling, despite_gaps=of_new_types)
     found = with_added(found, parameters.add_markers, values)
     gained = pd.Index(found["gene"]).difference(basis.values.index).rename("gene")
     genes = basis.values.index.append(gained)
@@ -147,7 +167,7 @@ def _updated(parent: Parent, selection: Selection, summaries: Summaries, paramet
         f"The parent counts as up to {parameters.prior_weight:g} studies, beside {len(studies)} new. "
         f"Gained {len(gained):,} markers. Added: {', '.join(new) or 'no cell type'}."
     )
-    return replace(
+    child = replace(
         basis,
         values=_as_in_parent(matrix, parent),
         unit="intensity" if all(study.on_arrays for study in estimate.panel.studies) else "tpm",
@@ -158,6 +178,7 @@ def _updated(parent: Parent, selection: Selection, summaries: Summaries, paramet
         notes=(summary, *assumptions, *weaknesses(estimate, found, new)),
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
+    return child, unknown
 
 
 PARENT_SCALE_VOTE = 0.3

@@ -16,6 +16,7 @@ from cellbasis.registry.builders.weighted.summaries import FLOOR, Summaries, Sum
 SUBSET_CV = 0.5
 """How far a subset's share of its type varies between people."""
 COVERAGE_POWER = 2
+HALF_DONORS = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,8 @@ def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
         for place, home in enumerate(cell_types):
             members = [row for row in rows if homes[labels[row]] == home]
             pooling[place, members], weights[place] = _make_up(home, labels[members].tolist(), summaries.tree)
+            donors = summary["replicates"][members].max() if summary["replicates"].max() > 1 else 6
+            weights[place] *= donors / (donors + HALF_DONORS) * (6 + HALF_DONORS) / 6
         genes = gene_index(summary["genes"].tobytes())
         profiles = pd.DataFrame(_pooled(summary["medians"], pooling).T, genes, cell_types, copy=False)
         studies.append(Study(dataset, name, unit == "intensity", profiles, weights, summary, pooling))
