@@ -4,55 +4,124 @@
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cellbasis.analysis.evaluation.versions import VersionComparison as VersionComparison
+    from cellbasis.analysis.studies.result import Analysis as Analysis
     from cellbasis.api import atlas as atlas
     from cellbasis.api import evaluate as evaluate
+    from cellbasis.api.basis_making import CalibratedVersion as CalibratedVersion
+    from cellbasis.api.basis_making import NewVersion as NewVersion
+    from cellbasis.api.calibrate import CalibratedMatrix as CalibratedMatrix
     from cellbasis.api.calibrate import calibrate as calibrate
     from cellbasis.api.calibrate import merges as merges
+    from cellbasis.api.cohorts import CohortChange as CohortChange
+    from cellbasis.api.cohorts import CohortDetails as CohortDetails
+    from cellbasis.api.datasets import DatasetChange as DatasetChange
+    from cellbasis.api.datasets import DatasetDetails as DatasetDetails
     from cellbasis.api.deconvolution import deconvolve as deconvolve
     from cellbasis.api.deconvolution import estimate as estimate
     from cellbasis.api.downstream import compare as compare
+    from cellbasis.api.downstream import comparison as comparison
     from cellbasis.api.downstream import correct as correct
+    from cellbasis.api.downstream import differential as differential
     from cellbasis.api.drawing import figures as figures
     from cellbasis.api.files import fetch as fetch
     from cellbasis.api.files import geo as geo
     from cellbasis.api.files import inspect as inspect
+    from cellbasis.api.meta import meta as meta
     from cellbasis.api.replay import replay as replay
+    from cellbasis.api.reports import Report as Report
+    from cellbasis.api.runs import RunDescription as RunDescription
     from cellbasis.api.store import Store as Store
+    from cellbasis.core.basis import Basis as Basis
+    from cellbasis.core.basis import BasisDescription as BasisDescription
+    from cellbasis.core.basis import NamedBasis as NamedBasis
     from cellbasis.core.errors import CellbasisError as CellbasisError
+    from cellbasis.core.errors import ConflictError as ConflictError
+    from cellbasis.core.errors import DownloadError as DownloadError
     from cellbasis.core.errors import InputError as InputError
+    from cellbasis.core.errors import NotFoundError as NotFoundError
+    from cellbasis.core.errors import StoreError as StoreError
+    from cellbasis.core.expression import Cohort as Cohort
+    from cellbasis.core.expression import Expression as Expression
+    from cellbasis.core.expression import Measured as Measured
+    from cellbasis.core.messages import Option as Option
+    from cellbasis.core.messages import Verb as Verb
+    from cellbasis.core.records import Findings as Findings
+    from cellbasis.core.results import Deconvolution as Deconvolution
+    from cellbasis.core.results import Settings as Settings
+    from cellbasis.registry.runs.queries import SearchChoices as SearchChoices
+    from cellbasis.registry.runs.replay import Replay as Replay
+    from cellbasis.registry.versions.descriptions import VersionDescription as VersionDescription
+    from cellbasis.registry.versions.promotion import Promotion as Promotion
+    from cellbasis.registry.versions.promotion import RegressionError as RegressionError
 
 # Names load on first use, so that the command line starts without pandas.
 _HOMES = {
-    "CellbasisError": "core.errors",
-    "InputError": "core.errors",
-    "Store": "api.store",
-    "atlas": "api",
-    "calibrate": "api.calibrate",
-    "compare": "api.downstream",
-    "correct": "api.downstream",
     "deconvolve": "api.deconvolution",
     "estimate": "api.deconvolution",
-    "evaluate": "api",
-    "fetch": "api.files",
-    "figures": "api.drawing",
-    "geo": "api.files",
     "inspect": "api.files",
-    "merges": "api.calibrate",
+    "figures": "api.drawing",
+    "compare": "api.downstream",
+    "comparison": "api.downstream",
+    "meta": "api.meta",
+    "differential": "api.downstream",
+    "correct": "api.downstream",
     "replay": "api.replay",
+    "calibrate": "api.calibrate",
+    "merges": "api.calibrate",
+    "fetch": "api.files",
+    "geo": "api.files",
+    "Store": "api.store",
+    "atlas": "api",
+    "evaluate": "api",
+    "Deconvolution": "core.results",
+    "Settings": "core.results",
+    "Findings": "core.records",
+    "Analysis": "analysis.studies.result",
+    "Report": "api.reports",
+    "Basis": "core.basis",
+    "NamedBasis": "core.basis",
+    "Expression": "core.expression",
+    "Cohort": "core.expression",
+    "Measured": "core.expression",
+    "RunDescription": "api.runs",
+    "Replay": "registry.runs.replay",
+    "SearchChoices": "registry.runs.queries",
+    "NewVersion": "api.basis_making",
+    "CalibratedVersion": "api.basis_making",
+    "CalibratedMatrix": "api.calibrate",
+    "VersionDescription": "registry.versions.descriptions",
+    "BasisDescription": "core.basis",
+    "VersionComparison": "analysis.evaluation.versions",
+    "Promotion": "registry.versions.promotion",
+    "DatasetChange": "api.datasets",
+    "DatasetDetails": "api.datasets",
+    "CohortChange": "api.cohorts",
+    "CohortDetails": "api.cohorts",
+    "Option": "core.messages",
+    "Verb": "core.messages",
+    "CellbasisError": "core.errors",
+    "InputError": "core.errors",
+    "NotFoundError": "core.errors",
+    "ConflictError": "core.errors",
+    "StoreError": "core.errors",
+    "DownloadError": "core.errors",
+    "RegressionError": "registry.versions.promotion",
 }
-__all__ = list(_HOMES)
 
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'cellbasis' has no attribute {name!r}")
-    if _HOMES[name] == "api":
-        return import_module(f"cellbasis.api.{name}")
-    return getattr(import_module(f"cellbasis.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cellbasis' has no attribute {name!r}")
+        if _HOMES[name] == "api":
+            return import_module(f"cellbasis.api.{name}")
+        return getattr(import_module(f"cellbasis.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

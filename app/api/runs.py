@@ -10,24 +10,23 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
-from cellbasis.api.handle import Section
+from cellbasis.api.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_list, basis_warnings, tree_of
 from cellbasis.api.options import RunKeywords
 from cellbasis.api.run_filters import RunFilterKeywords, moment, values_by_column
 from cellbasis.api.vocabulary import known_types
-from cellbasis.core.basis import Basis, NamedBasis
+from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.messages import Option
-from cellbasis.core.records import Findings, Record
+from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import match_label
-from cellbasis.ingest.sheets.relabel import joined_sheet
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
-from cellbasis.registry.runs import queries, runs, tracing
+from cellbasis.registry.runs import analyses, queries, runs, tracing
 from cellbasis.registry.runs.bundle import Bundle, pack
 from cellbasis.registry.runs.filters import RunFilter
 from cellbasis.registry.runs.queries import SearchChoices
@@ -88,7 +87,7 @@ class RunDescription(Record):
     notes: tuple[str, ...]
 
 
-class Runs(Section):
+class Runs(ImpactVerbs):
     """Past results."""
 
     def show(self, run: int) -> RunDescription:
@@ -106,7 +105,8 @@ class Runs(Section):
         with self.database.read() as transaction:
             record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
             basis, sheet = runs.load_basis(transaction, run), runs.sheet(transaction, run)
-        methods = methods_paragraph(record, result, basis)
+            analysed = analyses.methods_of(transaction, run)
+        methods = methods_paragraph(record, result, basis, analysed)
         named = NamedBasis(record["basis"], record["version"], basis)
         warnings = (*basis_warnings(named, self.store), *sheet.attrs["notes"])
         # What a vocabulary or a file made of the options can run to thousands of entries.
@@ -310,44 +310,6 @@ class Runs(Section):
             expression, basis = runs.load_input(transaction, run), runs.load_basis(transaction, run)
         del record["settings"]
         return Bundle(record, expression, basis, result.settings, result.table())
-
-    def impact(
-        self, run: int, basis: "BasisSource | None" = None, *, group: str | None = None, samples: "Source | None" = None
-    ) -> Findings:
-        """How a run's estimates shift under another basis, by default the one that its name means today.
-
-        With `group`, a two-group column of the run's sample sheet or of `samples`, also which conclusions change.
-        Nothing is recorded.
-        """
-        from cellbasis.analysis.studies.impact import rerun
-
-        then, old = self._whole(run), self.result(run)
-        if basis is None and then.record["version"] is None:
-            raise InputError(f"Run {run} used a file as its basis. Name the one to try with --basis.")
-        named = as_basis(Stored(then.record["basis"]) if basis is None else basis, self.store)
-        new = rerun(then.expression, then.basis, then.settings, named.basis, tree_of(self.store), self.store.progress)
-        new = replace(new, provenance={"basis": named.name, "version": named.version})
-        return self._contrast(run, (old, new), (then.basis, named.basis), group, samples)
-
-    def compare(self, run: int, other: int, *, group: str | None = None, samples: "Source | None" = None) -> Findings:
-        """The same report as `impact`, for two recorded runs on their shared samples."""
-        with self.database.read() as transaction:
-            results = runs.load_result(transaction, run), runs.load_result(transaction, other)
-            matrices = runs.load_basis(transaction, run), runs.load_basis(transaction, other)
-        return self._contrast(run, results, matrices, group, samples)
-
-    def _contrast(
-        self,
-        run: int,
-        results: tuple[Deconvolution, Deconvolution],
-        matrices: tuple[Basis, Basis],
-        group: str | None,
-        samples: "Source | None",
-    ) -> Findings:
-        from cellbasis.analysis.studies.impact import contrast
-
-        sheet = self.samples(run) if samples is None else joined_sheet(self.samples(run), samples)
-        return contrast(results, (matrices[0].cell_types, matrices[1].cell_types), tree_of(self.store), sheet, group)
 
 
 def _run_filter(filters: RunFilterKeywords) -> RunFilter:

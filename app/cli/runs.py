@@ -1,24 +1,20 @@
 """`cellbasis runs`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from cellbasis.api.run_filters import RunFilterKeywords
-from cellbasis.cli import options
+from cellbasis.cli import impact, options
 from cellbasis.cli.context import the_store
-from cellbasis.cli.output import check_outputs, say, show_findings, show_record, show_table, table_file
+from cellbasis.cli.output import check_outputs, say, show_record, show_table, table_file
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
-
-if TYPE_CHECKING:
-    from cellbasis.core.records import Findings
 
 app = options.group("Find, trace and replay past results.")
 
 Run = Annotated[int, typer.Argument(metavar="ID", help="A run's id.")]
-Group = Annotated[str | None, typer.Option(metavar="COLUMN", help="A two-group column of the sample sheet.")]
 
 
 @app.command("list")
@@ -105,42 +101,5 @@ def which(table: Annotated[Path, typer.Argument(help="A table of estimates.")], 
     show_table(the_store().runs.which(table), as_json)
 
 
-@app.command()
-def impact(
-    run: Run,
-    basis: Annotated[
-        str | None, typer.Option(help="The basis to try. Default: what the run's name means today.")
-    ] = None,
-    group: Group = None,
-    samples: options.Samples = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-) -> None:
-    """Rerun under another version, and say what would change."""
-    check_outputs(output, inputs=(basis, samples))
-    _show_contrast(the_store().runs.impact(run, basis, group=group, samples=samples), as_json, output)
-
-
-@app.command()
-def compare(
-    run: Run,
-    other: Run,
-    group: Group = None,
-    samples: options.Samples = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-) -> None:
-    """Compare two runs on their shared samples."""
-    check_outputs(output, inputs=(samples,))
-    _show_contrast(the_store().runs.compare(run, other, group=group, samples=samples), as_json, output)
-
-
-def _show_contrast(findings: "Findings", as_json: bool, output: Path | None) -> None:
-    table = findings.table
-    if "conclusions" in findings.tables:
-        table = table.merge(findings.tables["conclusions"], "left")
-    if as_json and not output:
-        show_findings(findings, as_json)
-    else:
-        say(*findings.notes)
-        show_table(table, output=output)
+for command in impact.COMMANDS:
+    app.command()(command)

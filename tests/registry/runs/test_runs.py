@@ -62,38 +62,3 @@ def test_figures_are_drawn_from_any_result(lab):
     assert cellbasis.figures(lab.runs.estimates(cell_type="T cell"))
     with pytest.raises(InputError, match="cannot be drawn"):
         cellbasis.figures(lab.runs.list())
-
-
-def test_impact_says_which_conclusions_change(lab):
-    shares = pd.DataFrame(np.random.default_rng(0).dirichlet([200] * 5, 20), columns=simulated.TYPES)
-    shares.loc[:9, ["B cell", "NK cell"]] += [0.1, -0.1]
-    values = (simulated.profiles() @ shares.T).add_prefix("s")
-    sheet = pd.DataFrame({"sample": values.columns, "arm": ["treated"] * 10 + ["control"] * 10})
-    lab.basis.import_(simulated.profiles(), "m", unit="tpm")
-    lab.basis.import_(
-        simulated.profiles().rename(columns={"B cell": "monocyte", "monocyte": "B cell"}), "m", unit="tpm"
-    )
-    run = lab.deconvolve(values, "m", method="nnls", samples=sheet, **READ).attrs["run_id"]
-
-    assert lab.runs.impact(run).table["largest_shift"].max() == 0
-    findings = lab.runs.impact(run, "m@2", group="arm")
-    verdicts = findings.tables["conclusions"].set_index("cell_type")["conclusion"]
-    assert verdicts[["B cell", "monocyte", "NK cell", "CD4 T cell"]].tolist() == [
-        "lost",
-        "gained",
-        "holds",
-        "no difference",
-    ]
-    moved = findings.table.set_index("cell_type")["mean_shift"]
-    assert moved["monocyte"] == pytest.approx((shares["B cell"] - shares["monocyte"]).mean())
-    assert len(lab.runs.list()) == run
-
-
-def test_a_type_that_one_matrix_lacks_is_missing_not_zero(lab):
-    split = simulated.profiles().rename(columns={"B cell": "naive B cell", "NK cell": "memory B cell"})
-    sheet = pd.DataFrame({"sample": lab.runs.samples(1).index, "arm": ["a", "b"] * 6})
-    tables = lab.runs.impact(1, split, group="arm", samples=sheet).tables
-    assert tables["conclusions"].set_index("cell_type").loc["NK cell", "conclusion"] == "not in both"
-    shifts = tables["shifts"].set_index("cell_type")
-    assert np.isnan(shifts.loc["NK cell", "after"])
-    assert shifts.loc["B cell", "after"] == pytest.approx(shifts.loc[["naive B cell", "memory B cell"], "after"].sum())
