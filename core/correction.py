@@ -115,10 +115,11 @@ def corrected(result: Deconvolution, expression: Expression, basis: Basis) -> De
     correction, settings = Correction.of(basis), result.settings
     if correction is None:
         return result
-    if (settings.method, settings.protocol) != (basis.method, basis.protocol) or result.gene_factors:
+    is_varied = settings.adapt or settings.gene_factors or settings.left_out
+    if (settings.method, settings.protocol) != (basis.method, basis.protocol) or is_varied:
         note = (
             f"What this matrix learnt from cytometry holds for the {basis.method} method and the {basis.protocol} "
-            "protocol, with no adapting. Only its factors for each cell type were used."
+            "protocol, with no adapting and no type left out. Only its factors for each cell type were used."
         )
         return replace(result, notes=(*result.notes, note))
     outputs = pd.Series({column: settings.groups.get(column, column) for column in [*basis.values.columns, UNGATED]})

@@ -67,11 +67,13 @@ class CytometryModel:
         is_scaled = basis.method == "weighted" and bool(basis.mrna_factors)
         return cls(mrna, donors, learner if is_scaled else replace(learner, subsets={}), is_scaled)
 
-    def fit(self, samples: pd.Index) -> Fit:
-        """From the measurements of these samples alone."""
+    def fit(self, samples: pd.Index, *, is_fold: bool = False) -> Fit:
+        """From the measurements of these samples alone. A class's factor all but divides its estimate, so in a fold
+        the solver is not run again.
+        """
         if self.learner and self.is_scaled:
             factors = self.learner.class_factors(self.mrna.estimated, samples)
-            estimates = self.mrna.rerun(factors)
+            estimates = self.mrna.divided(factors) if is_fold else self.mrna.rerun(factors)
         else:
             factors, estimates = self.mrna.fit(samples)
         if self.learner is None or not (self.learner.subsets or self.donors[samples].nunique() >= FEWEST_DONORS):
@@ -93,7 +95,7 @@ class CytometryModel:
             return {}
         folds = len(names) if len(names) <= MOST_LEFT_OUT_SINGLY else FOLDS
         parts = [self.donors.isin(names[fold::folds]).to_numpy() for fold in range(folds)]
-        estimates = pd.concat([self.fit(samples[~part]).estimates.loc[samples[part]] for part in parts])
+        estimates = pd.concat([self.fit(samples[~part], is_fold=True).estimates.loc[samples[part]] for part in parts])
         scheme = "leave-one-out" if folds == len(names) else f"{folds}-fold"
         return {scheme: estimates.fillna({UNGATED: 0.0}).loc[samples]}
 

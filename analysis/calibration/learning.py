@@ -87,7 +87,7 @@ class Learner:
         for parts in self.subsets.values():
             subset_factors *= self._factors(shares, parts, samples)
         plain = Correction(members, subset_factors, pd.Series(1.0, self.classes), pd.DataFrame())
-        measured = self.matched.measured.loc[samples, self.classes].dropna()
+        measured = self.matched.measured.loc[shares.loc[samples].dropna().index, self.classes].dropna()
         if self.donors[measured.index].nunique() < FEWEST_DONORS:
             return plain
         totals = shares.loc[measured.index] @ members

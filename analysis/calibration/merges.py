@@ -73,8 +73,8 @@ class Search:
             )
         found = result.proportions.mean().clip(lower=1e-6)
         joined = {name: matched.columns[name] for name in names}
-        profiles = {name: basis.values[own] @ found[own] / found[own].sum() for name, own in joined.items()}
-        rest = basis.values.drop(columns=[column for own in joined.values() for column in own])
+        profiles = {name: basis.values[parts] @ found[parts] / found[parts].sum() for name, parts in joined.items()}
+        rest = basis.values.drop(columns=[column for parts in joined.values() for column in parts])
         method = None if basis.method == "weighted" else basis.method  # its layers describe the columns as they were
         units = Basis(
             pd.concat([pd.DataFrame(profiles), rest], axis=1), basis.unit, protocol=basis.protocol, method=method
@@ -153,9 +153,9 @@ def search_merges(
             tried.setdefault(group, []).append(value)
         return float((r - min_r).sum())
 
-    def merit(own: Partition, others: Partition = ()) -> float:
-        allowed = len(own + others) > 1 and not (named_only and any(name_of(group) not in tree for group in own))
-        return screened(tuple(sorted(own + others))) if allowed else -np.inf
+    def merit(groups: Partition, others: Partition = ()) -> float:
+        allowed = len(groups + others) > 1 and not (named_only and any(name_of(group) not in tree for group in groups))
+        return screened(tuple(sorted(groups + others))) if allowed else -np.inf
 
     most = max(MOST_FITS // len(search.samples), 1)
     for level in LEVELS:
@@ -163,9 +163,9 @@ def search_merges(
         for group in best:
             classes.setdefault(tree.at_level(names[group[0]], level), []).append(group)
         shortlists = []
-        for done, own in enumerate(classes.values(), start=1):
-            others = tuple(group for group in best if group not in own)
-            shortlists.append(ranked(own, partial(merit, others=others), most)[:SHORTLIST])
+        for done, groups in enumerate(classes.values(), start=1):
+            others = tuple(group for group in best if group not in groups)
+            shortlists.append(ranked(groups, partial(merit, others=others), most)[:SHORTLIST])
             progress(f"Trying merges within each {level} type", done, len(classes))
         while np.prod([len(shortlist) for shortlist in shortlists], dtype=float) > min(most, MOST_COMBINATIONS):
             max(shortlists, key=len).pop()
@@ -202,7 +202,7 @@ def ranked(groups: list[Group], merit: Callable[[Partition], float], most: int) 
     if len(found) > most:
         beam = found = [tuple(sorted(groups))]
         while len(beam[0]) > 1:
-            merged = dict.fromkeys(own for partition in beam for own in _one_merge(partition))
+            merged = dict.fromkeys(coarser for partition in beam for coarser in _one_merge(partition))
             beam = sorted(merged, key=merit, reverse=True)[:SHORTLIST]
             found = found + beam
     return sorted(found, key=merit, reverse=True)

@@ -84,7 +84,7 @@ class MrnaFit:
         if not self.divides:
             return self._search(samples)
         factors = self._step(self.estimated, samples)
-        return factors, self._divided(factors)
+        return factors, self.divided(factors)
 
     def sources(self) -> dict[str, str]:
         """The measured types behind each column's factor."""
@@ -98,7 +98,7 @@ class MrnaFit:
     def divides(self) -> bool:
         """Whether scaling a column just divides its estimate, as the paper assumes. Under svr and qp it does not."""
         probe = pd.Series(np.resize([0.4, 1.0, 2.5], self.estimated.shape[1]), self.estimated.columns)
-        return bool((self.rerun(probe) - self._divided(probe)).abs().max(axis=None) < SAME_ESTIMATE)
+        return bool((self.rerun(probe) - self.divided(probe)).abs().max(axis=None) < SAME_ESTIMATE)
 
     @cached_property
     def _robust_estimates(self) -> pd.DataFrame:
@@ -154,7 +154,7 @@ class MrnaFit:
             sums = sums * np.nansum(measured, axis=1, keepdims=True) / np.where(totals > 0, totals, np.inf)
         return float(agreement(sums, measured)["rmse"])
 
-    def _divided(self, factors: pd.Series) -> pd.DataFrame:
+    def divided(self, factors: pd.Series) -> pd.DataFrame:
         cells = self.estimated / factors
         return cells if self.absolute else cells.div(cells.sum(axis=1), axis=0)
 

@@ -15,7 +15,7 @@ def scaled(basis: Basis, factors: pd.Series) -> Basis:
     """The matrix with each column multiplied by its factor, on top of any that it already carries."""
     factors = factors[basis.values.columns]
     layers = {name: layer * factors if name.startswith("profile") else layer for name, layer in basis.layers.items()}
-    carried = {str(column): basis.mrna_factors.get(column, 1.0) * float(own) for column, own in factors.items()}
+    carried = {str(column): basis.mrna_factors.get(column, 1.0) * float(factor) for column, factor in factors.items()}
     return replace(basis, values=basis.values * factors, layers=layers, mrna_factors=carried)
 
 

@@ -41,7 +41,7 @@ def abundance(reference: Reference, per_sample: Callable[[pd.DataFrame], pd.Seri
     medians = {}
     for name, data in reference.datasets.items():
         types = data.samples["cell_type"].dropna()
-        types = types[[own == UNIT_CELL or reference.tree.is_sorted(own) for own in types]]
+        types = types[[cell_type == UNIT_CELL or reference.tree.is_sorted(cell_type) for cell_type in types]]
         if types.nunique() > 1:
             tpm = data.select(types.index).tpm().dropna().clip(lower=0)
             medians[name] = np.log(per_sample(tpm).groupby(types).median())
@@ -73,7 +73,8 @@ def by_column(basis: Basis, per_cell: Mapping[str, float], tree: CellTypeTree) -
     for column, name in column_types(basis.values.columns, basis.cell_types, tree).items():
         above = [step for step in tree.path(name) if step in known][:1]
         subsets = [other for other in known if tree.covers(name, other)]
-        if found := (above if name in known else subsets or above):
+        found = above if name in known else subsets or above
+        if found:
             sources[column] = found
     if len({tuple(found) for found in sources.values()}) < 2:
         raise InputError(
@@ -87,6 +88,8 @@ def by_column(basis: Basis, per_cell: Mapping[str, float], tree: CellTypeTree) -
         for column, lenders in relatives(basis, sources, tree).items()
         if lenders
     }
-    values = pd.Series({column: geometric_mean([per_cell[name] for name in own]) for column, own in sources.items()})
+    values = pd.Series(
+        {column: geometric_mean([per_cell[name] for name in types]) for column, types in sources.items()}
+    )
     factors = (values / per_cell.get(UNIT_CELL, geometric_mean(values))).reindex(basis.values.columns)
-    return factors, {column: ", ".join(own) for column, own in sources.items()}
+    return factors, {column: ", ".join(types) for column, types in sources.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.agreement import agreement, mean_of_others, with_intervals
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
-from cellbasis.analysis.evaluation.grid import Grid, GridRun, report, require_any
+from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, shares
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
@@ -32,7 +32,7 @@ def score(
 ) -> pd.DataFrame:
     """A row for each type that was both measured and estimated. Errors are fractions of 1.
 
-    Rows may be nested (T cells, CD4 T cells); those marked `main` count each cell once. To compare two matrices,
+    Rows may be nested (T trials, CD4 T trials); those marked `main` count each trial once. To compare two matrices,
     average over `main_types` of the rows that they share.
     """
     matched = match(proportions, cell_types, measured, tree, relative)
@@ -55,13 +55,13 @@ def score_types(matched: Matched, main: list[str], seed: int) -> pd.DataFrame:
 def score_pooled(matched: Matched, main: list[str], seed: int) -> dict[str, float]:
     """The mean of the types' own r, then each statistic over all types at once, then the same for the baseline."""
     estimated, measured = matched.estimated[main].to_numpy(), matched.measured[main].to_numpy()
-    own = pd.DataFrame([agreement(estimated[:, [k]], measured[:, [k]]) for k in range(len(main))], dtype=float)
+    by_type = pd.DataFrame([agreement(estimated[:, [k]], measured[:, [k]]) for k in range(len(main))], dtype=float)
     baseline = agreement(mean_of_others(measured), measured)
     return {
         "types": len(main),
         "n": int(np.isfinite(estimated + measured).any(axis=1).sum()),
-        "mean_r": own["r"].mean(),
-        "mean_concordance": own["concordance"].mean(),
+        "mean_r": by_type["r"].mean(),
+        "mean_concordance": by_type["concordance"].mean(),
         **with_intervals(estimated, measured, seed),
         **{f"baseline_{name}": float(baseline[name]) for name in ("r", "concordance", "rmse")},
     }
@@ -74,7 +74,7 @@ def pairs(matched: Matched, names: list[str]) -> pd.DataFrame:
 
 
 def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool | None = None) -> Findings:
-    """Score each cell of the grid. Within a cohort, pooled figures are over the same types for every matrix."""
+    """Score each trial of the grid. Within a cohort, pooled figures are over the same types for every matrix."""
     unmeasured = [name for name, cohort in grid.cohorts.items() if cohort.measured is None]
     if unmeasured and len(unmeasured) == len(grid.cohorts):
         raise InputError(
@@ -84,12 +84,12 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
         )
     notes = [f"Skipped {listing(unmeasured)}: no measured proportions."] if unmeasured else []
     grid = replace(grid, cohorts={name: cohort for name, cohort in grid.cohorts.items() if name not in unmeasured})
-    cells, skipped = grid.run()
+    trials, skipped = grid.run()
     matches = {}
-    for cell in cells:
-        measured = grid.cohorts[cell.cohort].measured
+    for trial in trials:
+        measured = grid.cohorts[trial.cohort].measured
         assert measured is not None
-        matched = match(cell.result.proportions, grid.bases[cell.basis].cell_types, measured, grid.tree, relative)
+        matched = match(trial.result.proportions, grid.bases[trial.basis].cell_types, measured, grid.tree, relative)
         kept = {
             name: columns
             for name, columns in matched.columns.items()
@@ -97,32 +97,32 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
             and (matched.estimated[name] + matched.measured[name]).notna().any()
         }
         if kept:
-            matches[cell] = replace(matched, columns=kept)
+            matches[trial] = replace(matched, columns=kept)
         else:
             reason = Message(
                 "No measured cell type matches its columns. Name them in a label map, with ", Option("labels"), "."
             )
-            skipped.append(cell.key | {"reason": reason})
+            skipped.append(trial.key | {"reason": reason})
     require_any(list(matches), skipped)
 
     fitted = {
         (basis, cohort): was_fitted_on(grid.bases[basis], grid.cohorts[cohort])
-        for basis, cohort in dict.fromkeys((cell.basis, cell.cohort) for cell in matches)
+        for basis, cohort in dict.fromkeys((trial.basis, trial.cohort) for trial in matches)
     }
     summary, types, points = [], [], []
-    for cell, matched in matches.items():
-        rivals = [other.columns for rival, other in matches.items() if rival.cohort == cell.cohort]
+    for trial, matched in matches.items():
+        rivals = [other.columns for rival, other in matches.items() if rival.cohort == trial.cohort]
         shared = [name for name in matched.columns if all(name in columns for columns in rivals)]
         main = main_types(shared or matched.columns, grid.tree)
         if matched.relative and len(main) > 1 and any(set(columns) != set(matched.columns) for columns in rivals):
             sides = {side: shares(getattr(matched, side), main) for side in ("estimated", "measured")}
             matched = replace(matched, **sides)  # so that every matrix is held to the same measurements
-        pooled_over = f"{cell.cohort}: pooled over {listing(main, len(main))}"
+        pooled_over = f"{trial.cohort}: pooled over {listing(main, len(main))}"
         notes.append(pooled_over + (", as shares of the matched types." if matched.relative else "."))
-        flag = {"fitted_on": fitted[cell.basis, cell.cohort]}
-        summary.append(cell.key | score_pooled(matched, main, grid.seed) | {"relative": matched.relative} | flag)
-        types.append(keyed(cell.key, score_types(matched, main, grid.seed)).assign(**flag))
-        points.append(keyed(cell.key, pairs(matched, main)))
+        flag = {"fitted_on": fitted[trial.basis, trial.cohort]}
+        summary.append(trial.key | score_pooled(matched, main, grid.seed) | {"relative": matched.relative} | flag)
+        types.append(keyed(trial.key, score_types(matched, main, grid.seed)).assign(**flag))
+        points.append(keyed(trial.key, pairs(matched, main)))
     notes += [
         f"{basis} was fitted on samples of {cohort}, so this is no independent test of it."
         for (basis, cohort), flagged in fitted.items()
@@ -130,7 +130,7 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
     ]
     tables = {"types": pd.concat(types, ignore_index=True), "pooled": pd.DataFrame(summary)}
     if len(set(grid.protocols)) > 1:
-        tables["protocols"] = _between_protocols(cells)
+        tables["protocols"] = _between_protocols(trials)
     tables["points"] = pd.concat(points, ignore_index=True)
     return report("accuracy", tables, skipped, list(dict.fromkeys(notes)))
 
@@ -139,11 +139,11 @@ def keyed(key: dict[str, str], table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**key)[[*key, *table.columns]]
 
 
-def _between_protocols(cells: list[GridRun]) -> pd.DataFrame:
+def _between_protocols(trials: list[Trial]) -> pd.DataFrame:
     """How alike the estimates are with and without rescaling, as in Vallania's Supplementary Figure 2."""
     rows = []
-    for one, other in combinations(cells, 2):
+    for one, other in combinations(trials, 2):
         if (one.basis, one.method, one.cohort) == (other.basis, other.method, other.cohort):
             found = agreement(one.result.proportions.to_numpy(), other.result.proportions.to_numpy())
             rows.append([*one.key.values(), other.protocol, float(found["r"]), float(found["rmse"])])
-    return pd.DataFrame(rows, columns=[*cells[0].key, "other_protocol", "r", "rmse"])
+    return pd.DataFrame(rows, columns=[*trials[0].key, "other_protocol", "r", "rmse"])

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
-from cellbasis.analysis.evaluation.grid import Grid, GridRun, report, require_any
+from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import column_types, main_types, makes_up
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option
@@ -17,27 +17,27 @@ SAME_MATRIX, SAME_METHOD, NEITHER = COMPARISONS = ("same matrix", "same method",
 
 
 def evaluate_concordance(grid: Grid) -> Findings:
-    """Correlate the estimates of every two cells of a cohort, over the cell types that all the matrices model.
+    """Correlate the estimates of every two trials of a cohort, over the cell types that all the matrices model.
 
     `r` is over all samples and types at once, and `mean_r` is the mean of each type's r across samples. Each kind
     of pair is set against the pairs that share a matrix, by Wilcoxon's rank-sum test.
     """
-    cells, skipped = grid.run()
+    trials, skipped = grid.run()
     types = {name: column_types(b.values.columns, b.cell_types, grid.tree) for name, b in grid.bases.items()}
     reason = Message("None of its columns is a known cell type. Name them in a label map, with ", Option("labels"), ".")
-    skipped += [cell.key | {"reason": reason} for cell in cells if not types[cell.basis]]
-    cells = [cell for cell in cells if types[cell.basis]]
-    require_any(cells, skipped)
+    skipped += [trial.key | {"reason": reason} for trial in trials if not types[trial.basis]]
+    trials = [trial for trial in trials if types[trial.basis]]
+    require_any(trials, skipped)
     rows, notes = [], []
     for cohort in grid.cohorts:
-        own = [cell for cell in cells if cell.cohort == cohort]
-        shared = _shared_types([types[cell.basis] for cell in own], grid) if own else []
+        on_cohort = [trial for trial in trials if trial.cohort == cohort]
+        shared = _shared_types([types[trial.basis] for trial in on_cohort], grid) if on_cohort else []
         if len(shared) < 2:
             notes.append(f"{cohort}: skipped, since the matrices that ran share fewer than two cell types.")
             continue
         notes.append(f"Compared over {listing(shared, len(shared))}.")
-        sums = {cell: _sums(cell, types[cell.basis], shared, grid) for cell in own}
-        rows += [_pair(one, other, sums[one], sums[other]) for one, other in combinations(own, 2)]
+        sums = {trial: _sums(trial, types[trial.basis], shared, grid) for trial in on_cohort}
+        rows += [_pair(one, other, sums[one], sums[other]) for one, other in combinations(on_cohort, 2)]
     if not rows:
         raise InputError(
             "Concordance needs two matrices or two methods that run on one cohort and share cell types. "
@@ -53,29 +53,31 @@ def evaluate_concordance(grid: Grid) -> Findings:
 
 def _shared_types(matrices: list[dict[str, str]], grid: Grid) -> list[str]:
     tree = grid.tree
-    named = {tree.at_level(name, "broad") for own in matrices for name in own.values()}
-    named |= {name for own in matrices for name in own.values()}
+    named = {tree.at_level(name, "broad") for matrix in matrices for name in matrix.values()}
+    named |= {name for matrix in matrices for name in matrix.values()}
     modelled = [
-        name for name in tree.types if name in named and all(makes_up(name, own.values(), tree) for own in matrices)
+        name
+        for name in tree.types
+        if name in named and all(makes_up(name, matrix.values(), tree) for matrix in matrices)
     ]
     return main_types(modelled, tree)
 
 
-def _sums(cell: GridRun, types: dict[str, str], shared: list[str], grid: Grid) -> np.ndarray:
-    inside = [[column for column, own in types.items() if grid.tree.covers(name, own)] for name in shared]
-    return np.column_stack([cell.result.proportions[columns].sum(axis=1, skipna=False) for columns in inside])
+def _sums(trial: Trial, types: dict[str, str], shared: list[str], grid: Grid) -> np.ndarray:
+    inside = [[column for column, cell_type in types.items() if grid.tree.covers(name, cell_type)] for name in shared]
+    return np.column_stack([trial.result.proportions[columns].sum(axis=1, skipna=False) for columns in inside])
 
 
-def _pair(one: GridRun, other: GridRun, x: np.ndarray, y: np.ndarray) -> dict[str, object]:
+def _pair(one: Trial, other: Trial, x: np.ndarray, y: np.ndarray) -> dict[str, object]:
     kind = SAME_MATRIX if one.basis == other.basis else SAME_METHOD if one.method == other.method else NEITHER
     # A type that one side never finds does not vary, and agrees with nothing.
-    own = np.nan_to_num([agreement(x[:, [k]], y[:, [k]])["r"] for k in range(x.shape[1])])
+    by_type = np.nan_to_num([agreement(x[:, [k]], y[:, [k]])["r"] for k in range(x.shape[1])])
     return {
         "comparison": kind,
         **one.key,
         **{f"other_{part}": name for part, name in other.key.items() if part != "cohort"},
         "r": float(agreement(x, y)["r"]),
-        "mean_r": own.mean() if len(x) >= FEWEST_FOR_R else np.nan,
+        "mean_r": by_type.mean() if len(x) >= FEWEST_FOR_R else np.nan,
     }
 
 
@@ -83,10 +85,11 @@ def _summary(pairs: pd.DataFrame) -> pd.DataFrame:
     rows = []
     base = pairs[pairs["comparison"] == SAME_MATRIX]
     for kind in COMPARISONS:
-        if len(own := pairs[pairs["comparison"] == kind]):
-            row: dict[str, object] = {"comparison": kind, "pairs": len(own)}
+        alike = pairs[pairs["comparison"] == kind]
+        if len(alike):
+            row: dict[str, object] = {"comparison": kind, "pairs": len(alike)}
             for measure in ("r", "mean_r"):
-                values, others = own[measure].dropna(), base[measure].dropna()
+                values, others = alike[measure].dropna(), base[measure].dropna()
                 testable = kind != SAME_MATRIX and len(values) and len(others)
                 p = stats.mannwhitneyu(values, others).pvalue if testable else np.nan
                 row |= {measure: values.mean(), f"{measure}_se": values.sem(), f"{measure}_p": p}

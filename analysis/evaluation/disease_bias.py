@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from cellbasis.analysis.evaluation.grid import SETUP, Grid, fits, report
-from cellbasis.analysis.studies.downstream import CONTROLS, sheet_column
+from cellbasis.analysis.studies.sheet import CONTROLS, sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings
@@ -52,22 +52,22 @@ def evaluate_disease_bias(grid: Grid, meaning: SheetMeaning, permutations: int) 
             Option("healthy"),
             ".",
         )
-    cells, skipped = grid.run(permutations)
-    samples = fits(cells).join(described, on=["cohort", "sample"], how="inner").reset_index(drop=True)
+    trials, skipped = grid.run(permutations)
+    samples = fits(trials).join(described, on=["cohort", "sample"], how="inner").reset_index(drop=True)
     rows, curves = [], []
-    for values, own in samples.groupby([*SETUP, "state"], sort=False):
+    for values, fitted in samples.groupby([*SETUP, "state"], sort=False):
         key = dict(zip([*SETUP, "state"], values, strict=True))
-        blood = own["blood"]
+        blood = fitted["blood"]
         if blood.nunique() < 2:
             notes.append(f"{key['basis']} has no AUROC for {key['state']} samples: only one kind of tissue was fitted.")
             continue
         rows.append(
             key
             | {"n_blood": blood.sum(), "n_solid": (~blood).sum()}
-            | {"auroc": roc_auc_score(blood, -own["fit_p"]), "auroc_fit_r": roc_auc_score(blood, own["fit_r"])}
-            | {"blood_fit": own["fit_r"][blood].median(), "solid_fit": own["fit_r"][~blood].median()}
+            | {"auroc": roc_auc_score(blood, -fitted["fit_p"]), "auroc_fit_r": roc_auc_score(blood, fitted["fit_r"])}
+            | {"blood_fit": fitted["fit_r"][blood].median(), "solid_fit": fitted["fit_r"][~blood].median()}
         )
-        false, true, _ = roc_curve(blood, -own["fit_p"])
+        false, true, _ = roc_curve(blood, -fitted["fit_p"])
         curves.append(pd.DataFrame(key | {"false_positive_rate": false, "true_positive_rate": true}))
     if not rows:
         raise InputError("No matrix ran on both blood and solid tissue. ", *(row["reason"] for row in skipped[:1]))

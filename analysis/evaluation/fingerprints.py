@@ -91,9 +91,9 @@ def _of_measurements(measured: Measured | None) -> set[str]:
     tree = CellTypeTree.builtin()
     totals = measured_totals(measured, tree)
     parts = {name: widest([part for part in totals if tree.covers(name, part)], tree) for name in HASHED_TYPES}
-    if not all(makes_up(name, own, tree) for name, own in parts.items()):
+    if not all(makes_up(name, subsets, tree) for name, subsets in parts.items()):
         return set()
-    values = np.column_stack([totals[own].sum(axis=1, skipna=False) for own in parts.values()])
+    values = np.column_stack([totals[subsets].sum(axis=1, skipna=False) for subsets in parts.values()])
     # The odd offset keeps round numbers away from the edges of the bins. Whole percentages are too common to tell by.
     per_mille = np.floor(values[np.isfinite(values).all(axis=1)] * 1000 + 0.4567).astype(int)
     return {_short("measured", donor.tolist()) for donor in per_mille if (donor % 10).any()}

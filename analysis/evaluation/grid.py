@@ -22,7 +22,7 @@ KEYS = [*SETUP, "cohort"]
 
 
 @dataclass(frozen=True, eq=False)
-class GridRun:
+class Trial:
     """One run of the grid."""
 
     basis: str
@@ -56,7 +56,7 @@ class Grid:
     progress: Progress = silent
     adapt: bool = False
 
-    def run(self, permutations: int = 0) -> tuple[list[GridRun], list[dict[str, str]]]:
+    def run(self, permutations: int = 0) -> tuple[list[Trial], list[dict[str, str]]]:
         """The runs that finished, and the key and `reason` of each that did not."""
         if not self.cohorts or not self.bases:
             raise InputError("An evaluation needs a matrix and a cohort. Name at least one of each.")
@@ -66,34 +66,34 @@ class Grid:
             (name, completed(Settings(method, protocol, permutations, self.seed), basis))
             for (name, basis), method, protocol in product(self.bases.items(), methods, protocols)
         ]
-        cells, skipped = [], []
+        trials, skipped = [], []
         for done, (cohort, (name, settings)) in enumerate(product(self.cohorts, setups), start=1):
             key = dict(zip(KEYS, (name, str(settings.method), str(settings.protocol), cohort), strict=True))
             settings = replace(settings, adapt=self.adapt and settings.method == "weighted")
             try:
                 result = run(self.cohorts[cohort].expression, self.bases[name], settings, threads=self.threads)
-                cells.append(GridRun(**key, result=result))
+                trials.append(Trial(**key, result=result))
             except InputError as error:
                 skipped.append(key | {"reason": error.message})
             self.progress("Evaluating", done, len(setups) * len(self.cohorts))
-        require_any(cells, skipped)
-        return cells, skipped
+        require_any(trials, skipped)
+        return trials, skipped
 
 
-def require_any(cells: Sequence[object], skipped: list[dict[str, str]]) -> None:
-    if not cells:
+def require_any(trials: Sequence[object], skipped: list[dict[str, str]]) -> None:
+    if not trials:
         first = skipped[0]
         raise InputError(f"Nothing could be evaluated. {first['basis']} on {first['cohort']}: ", first["reason"])
 
 
-def fits(cells: Sequence[GridRun]) -> pd.DataFrame:
-    """A row for each cell and sample that was fitted, with `fit_r` and `fit_p`."""
-    parts = [cell.result.fit[["fit_r", "fit_p"]].reset_index().assign(**cell.key) for cell in cells]
+def fits(trials: Sequence[Trial]) -> pd.DataFrame:
+    """A row for each trial and sample that was fitted, with `fit_r` and `fit_p`."""
+    parts = [trial.result.fit[["fit_r", "fit_p"]].reset_index().assign(**trial.key) for trial in trials]
     return pd.concat(parts, ignore_index=True).dropna(subset="fit_r")[[*KEYS, "sample", "fit_r", "fit_p"]]
 
 
 def report(kind: str, tables: dict[str, pd.DataFrame], skipped: list[dict[str, str]], notes: list[str]) -> Findings:
-    """The findings, with a table and notes on the cells that did not run."""
+    """The findings, with a table and notes on the trials that did not run."""
     if not skipped:
         return Findings(kind, tables, tuple(notes))
     methods: dict[tuple[str, str, str], dict[str, None]] = {}

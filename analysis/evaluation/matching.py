@@ -75,8 +75,9 @@ def match(
         # Measured CD4 and CD8 T cells say nothing of the γδ T cells that a matrix may hold beside them.
         inside = [
             column
-            for column, own in types.items()
-            if tree.covers(name, own) and any(overlap(tree.at_level(own, "broad"), part, tree) for part in parts)
+            for column, cell_type in types.items()
+            if tree.covers(name, cell_type)
+            and any(overlap(tree.at_level(cell_type, "broad"), part, tree) for part in parts)
         ]
         if called_for and makes_up(name, parts, tree) and makes_up(name, {types[column] for column in inside}, tree):
             truth[name], columns[name] = totals[parts].sum(axis=1, skipna=False), inside
@@ -113,7 +114,8 @@ def measured_samples(cohort: Cohort) -> Cohort:
 
 def column_types(columns: Iterable[str], cell_types: Mapping[str, str], tree: CellTypeTree) -> dict[str, str]:
     """The type of each column that has one. Rolled-up columns are named after theirs."""
-    return {column: name for column in columns if (name := cell_types.get(column, column)) in tree}
+    names = {column: cell_types.get(column, column) for column in columns}
+    return {column: name for column, name in names.items() if name in tree}
 
 
 def measured_totals(measured: Measured, tree: CellTypeTree) -> pd.DataFrame:
@@ -123,7 +125,9 @@ def measured_totals(measured: Measured, tree: CellTypeTree) -> pd.DataFrame:
     for label, name in measured.cell_types.items():
         if name in tree and label in values:
             labels.setdefault(name, []).append(label)
-    totals = pd.DataFrame({name: values[own].sum(axis=1, skipna=False) for name, own in labels.items()}, values.index)
+    totals = pd.DataFrame(
+        {name: values[gates].sum(axis=1, skipna=False) for name, gates in labels.items()}, values.index
+    )
     disjoint = _sum_to_one(values, tolerance=0.003)
     for name in sorted(labels, key=lambda name: -len(tree.path(name))):
         if disjoint or all(REMAINDER.search(label) for label in labels[name]):
@@ -136,9 +140,12 @@ def makes_up(name: str, present: Collection[str], tree: CellTypeTree) -> bool:
     """Whether the types `present` account for most cells of a type."""
     if name in present:
         return True
-    present = {part for own in present if tree.covers(name, own) for part in tree.types[own].members or (own,)}
+    present = {
+        part for subset in present if tree.covers(name, subset) for part in tree.types[subset].members or (subset,)
+    }
     members = tree.types[name].members
-    if ways := [list(members)] if members else MAIN_PARTS.get(name):
+    ways = [list(members)] if members else MAIN_PARTS.get(name)
+    if ways:
         return any(all(makes_up(part, present, tree) for part in way) for way in ways)
     return bool(present)
 

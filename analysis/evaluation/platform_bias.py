@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from cellbasis.analysis.evaluation.grid import Grid, fits, report
-from cellbasis.analysis.studies.downstream import sheet_column
+from cellbasis.analysis.studies.sheet import sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
@@ -29,16 +29,16 @@ def evaluate_platform_bias(grid: Grid) -> Findings:
     platforms = pd.concat({name: _platforms(name, cohort.expression) for name, cohort in grid.cohorts.items()})
     if platforms.nunique() < 2:
         raise InputError(f"Platform bias needs cohorts from two platforms or more, not only {listing(set(platforms))}.")
-    cells, skipped = grid.run()
-    samples = fits(cells).drop(columns="fit_p").join(platforms.rename("platform"), on=["cohort", "sample"])
+    trials, skipped = grid.run()
+    samples = fits(trials).drop(columns="fit_p").join(platforms.rename("platform"), on=["cohort", "sample"])
     rows, against_rest, notes = [], [], []
-    for basis, own in samples.groupby("basis", sort=False):
-        if own["platform"].nunique() < 2:
+    for basis, fitted in samples.groupby("basis", sort=False):
+        if fitted["platform"].nunique() < 2:
             notes.append(f"{basis} ran on one platform only, so it has no MAD.")
             continue
-        rows.append({"basis": basis} | _heterogeneity(own, np.random.default_rng(grid.seed)))
-        for platform, inside in own.groupby("platform", sort=False):
-            outside = own[own["platform"] != platform]
+        rows.append({"basis": basis} | _heterogeneity(fitted, np.random.default_rng(grid.seed)))
+        for platform, inside in fitted.groupby("platform", sort=False):
+            outside = fitted[fitted["platform"] != platform]
             against_rest.append({"basis": basis, "platform": platform} | _rank_sums(inside, outside))
     if not rows:
         raise InputError("No matrix ran on two platforms. ", *(row["reason"] for row in skipped[:1]))

@@ -8,17 +8,17 @@ from cellbasis.api.inputs import LabelSource, as_list, read_named_matrix, stored
 from cellbasis.api.maintenance import Change, Maintained
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
+from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
 from cellbasis.ingest.options import Source
-from cellbasis.registry.builders import BUILDERS, load_builder
+from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
+from cellbasis.registry.data import cohorts
 from cellbasis.registry.store.names import checked_name
 from cellbasis.registry.versions import bases, building, versions
 
-DEFAULT_BUILDER = "immunostates"
 Names: TypeAlias = str | Sequence[str]
 
 
@@ -208,7 +208,7 @@ class BasisMaking(Maintained[Change]):
 
         Args:
             ref: The parent: `name`, `name@3` or `name@alias`.
-            cohort: A stored cohort with measured proportions.
+            cohort: A stored cohort with measured proportions. Default, for fitted factors: the only such one.
             datasets: Sorted cells, for the `tmm` and `housekeeping` factors.
             matched: Stored RNA-seq of the same samples as an array cohort.
             parameters: The other keywords of `cellbasis.calibrate`, such as `factor` and `method`.
@@ -219,6 +219,8 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.calibrate("blood", "counted").findings.tables["accuracy"]
         """
+        if cohort is None and (parameters or {}).get("factor", "fitted") == "fitted":
+            cohort = self._only_measured_cohort()
         step = replace(self._step("calibrate", datasets, (), (), parameters or {}), cohort=cohort, matched=matched)
         built = building.derive(self.database, ref, step, self.store.progress)
         made = self._made(built, first=built.findings.notes if built.findings else ())
@@ -237,6 +239,21 @@ class BasisMaking(Maintained[Change]):
             >>> store.basis.rebuild("lab").ref
         """
         return self._made(building.rebuild(self.database, name, self.store.progress))
+
+    def _only_measured_cohort(self) -> str:
+        with self.database.read() as transaction:
+            names = [
+                name
+                for name, cohort in cohorts.summaries(transaction).items()
+                if cohort.measured and not cohort.retired
+            ]
+        if not names:
+            raise InputError(
+                "No stored cohort has measured proportions. Give one some with ", Verb("cohort annotate"), "."
+            )
+        if len(names) > 1:
+            raise InputError(f"{listing(names)} all have measured proportions. Choose one with ", Option("cohort"), ".")
+        return names[0]
 
     def _builder_of(self, name: str) -> str:
         with self.database.read() as transaction:

@@ -104,8 +104,9 @@ def calibrate(
         )
         if made.findings is None:
             return made
-        settings = {"basis": made.ref, "cohort": names[0], "matched": names[1], **asdict(chosen)}
-        settings["cohorts"] = list(filter(None, names))
+        inputs = Bases(store).show(made.ref, accuracy=False).inputs
+        read = inputs.loc[(inputs["kind"] == "cohort") & (inputs["step"] == inputs["step"].max()), "name"]
+        settings = {"basis": made.ref, "cohorts": read.tolist(), **asdict(chosen)}
         findings = recorded(made.findings, settings, store)
         return replace(made, findings=findings, notes=list(dict.fromkeys([*findings.notes, *made.notes])))
 

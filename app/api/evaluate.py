@@ -7,7 +7,6 @@ from typing import Any, Self, Unpack
 from cellbasis.analysis.evaluation.grid import Grid, facts
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.api import candidates
-from cellbasis.api.basis_making import DEFAULT_BUILDER
 from cellbasis.api.candidates import BasisSources, CohortSources, to_list
 from cellbasis.api.evaluate_options import GridKeywords
 from cellbasis.api.handle import StoreHandle
@@ -21,6 +20,7 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import DEFAULT_PERMUTATIONS
 from cellbasis.ingest.reading.basis import read_target
+from cellbasis.registry.builders import DEFAULT_BUILDER
 
 COMPARED_METHODS = ("lm", "nnls", "rlm", "svr")
 

@@ -113,11 +113,13 @@ def read_named_matrix(
     labels: "LabelSource | None" = None,
 ) -> NamedBasis:
     """A matrix from a zip file or a table. A table that is a copy of a matrix known here gets that matrix's weights."""
-    from cellbasis.registry.versions import matrix_file, plain_tables
+    from cellbasis.registry.versions import plain_tables
 
     name, tree = name_of(source), tree_of(store)
     is_described = protocol is not None or target is not None or labels is not None
-    if isinstance(source, str | os.PathLike) and matrix_file.is_matrix_file(Path(source)):
+    if isinstance(source, str | os.PathLike) and name.lower().endswith(".zip"):
+        from cellbasis.registry.versions import matrix_file
+
         basis = matrix_file.read(Path(source))
         if is_described or unit not in (None, basis.unit):
             raise InputError(f"{name} states its own unit, protocol and cell types. Leave those options out.")

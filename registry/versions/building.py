@@ -15,7 +15,7 @@ from cellbasis.registry.data import cohorts, snapshots
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.names import checked_name
-from cellbasis.registry.versions import bases, lineage, losses, recipes, staleness, steps, versions
+from cellbasis.registry.versions import bases, lineage, losses, recipes, staleness, steps, summarising, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.staleness import Staleness
 from cellbasis.registry.versions.supplied import built_in
@@ -64,7 +64,7 @@ def build(database: Database, name: str, step: Step, template: str | None, force
         now, earlier = Inventory.read(transaction), versions.history(transaction, name)
         origin = versions.load(transaction, template) if template else None
     recipes.require_in_use(step, now)
-    recipe = Recipe(origin.ref if origin else None, (steps.with_defaults(step, origin.basis if origin else None),))
+    recipe = Recipe(origin.ref if origin else None, (steps.with_defaults(step),))
     inputs = now.inputs(recipe)
     if not force:
         is_free = not earlier and name not in (*BUILT_INS, *PUBLISHED)
@@ -82,7 +82,7 @@ def derive(database: Database, ref: str, step: Step, progress: Progress) -> Buil
         record = versions.find(transaction, parent.ref)
     recipes.require_in_use(step, now)
     earlier, inputs = (record.recipe, record.inputs) if record and record.recipe.steps else (Recipe(parent.ref), [])
-    step = steps.with_defaults(step, parent.basis)
+    step = steps.with_defaults(step)
     if step.action == "extend":
         step = recipes.for_unused_datasets(step, parent.ref, earlier, inputs, now)
     recipe, first = Recipe(earlier.origin, (*earlier.steps, step)), len(earlier.steps)
@@ -97,7 +97,7 @@ def rebuild(database: Database, ref: str, progress: Progress) -> Built:
         versions.require_in_use(transaction, version.name)
         now, promoted = Inventory.read(transaction), versions.resolve(transaction, version.name)
         is_stale = bool(Staleness.of(transaction, version, now).reasons)
-        has_old_start, uses_old = (staleness.is_from_older_built_in(transaction, own) for own in (version, promoted))
+        has_old_start, uses_old = (staleness.is_from_older_built_in(transaction, each) for each in (version, promoted))
     built, recipe = Built(version, False), version.recipe
     if has_old_start or uses_old:
         shipped = _take_in_built_in(database, version.name)
@@ -156,13 +156,17 @@ def _run(
     wanted = [
         used for used in datasets if used["step"] == number or (step.action == "extend" and used["step"] < number)
     ]
-    loaded, repeats = snapshots.without_repeats(
-        snapshots.load(database, {used["name"]: used["revision"] for used in wanted}, progress)
-    )
-    task = f"Running {step.action}"
-    progress(task, 0, 1)
-    selected = {name: loaded[name] for name in names if name in loaded}
-    basis, findings = steps.run_step(step, parent, selected, _cohorts(database, plan, number), plan.now.tree)
+    task, tree, findings = f"Running {step.action}", plan.now.tree, None
+    if steps.takes_summaries(step):
+        summaries, repeats = summarising.summaries(database, wanted, progress)
+        progress(task, 0, 1)
+        basis = steps.run_summarised(step, parent, {name: summaries[name] for name in names if name in summaries}, tree)
+    else:
+        revisions = {used["name"]: used["revision"] for used in wanted}
+        loaded, repeats = snapshots.without_repeats(snapshots.load(database, revisions, progress))
+        progress(task, 0, 1)
+        selected = {name: loaded[name] for name in names if name in loaded}
+        basis, findings = steps.run_step(step, parent, selected, _cohorts(database, plan, number), tree)
     progress(task, 1, 1)
     return replace(basis, notes=(*basis.notes, *notes, *repeats)), findings
 

@@ -57,14 +57,6 @@ class _Matrix(BaseModel):
     notes: list[str]
 
 
-def is_matrix_file(path: Path) -> bool:
-    """Any other zip file may be a zipped table. One that is too damaged to list gets this module's error."""
-    if path.suffix.lower() != ".zip" or not path.is_file():
-        return False
-    with open_archive(path, "matrix file") as archive:
-        return DOCUMENT in archive or README in archive or "manifest.json" in archive
-
-
 def pack(named: NamedBasis, lineage: pd.DataFrame, records: Sequence[Document]) -> bytes:
     """`lineage` has a row, and `records` a recipe and input hashes, for each version that led to this one."""
     basis = named.basis
@@ -94,15 +86,15 @@ def pack(named: NamedBasis, lineage: pd.DataFrame, records: Sequence[Document]) 
 
 def read(path: Path) -> Basis:
     with open_archive(path, "matrix file") as archive:
-        if DOCUMENT not in archive and "manifest.json" in archive:
-            raise InputError(f"{path.name} is a run's bundle, not a matrix. Export the matrix itself.")
+        if DOCUMENT not in archive:
+            raise InputError(f"{path.name} is not an exported matrix. Unpack it, and give the table of values inside.")
         document = archive.json(DOCUMENT)
         if document["format"] != FORMAT:
             raise InputError(f"{path.name} was written by a newer release. Upgrade cellbasis.")
         _check(document["basis"], path.name)
         basis = Basis.from_document(document["basis"])
-        if basis.markers is not None:
-            basis.markers[["gene", "cell_type"]]
+        if basis.markers is not None and not {"gene", "cell_type"} <= set(basis.markers.columns):
+            raise ValueError("its markers lack their genes or cell types")
         if not all(layer.index.is_unique and layer.columns.is_unique for layer in basis.layers.values()):
             raise ValueError("a layer repeats a row or a column")
         if basis.content_hash != document["content_hash"]:

@@ -1,13 +1,14 @@
 """Moving an alias. The bare name moves only once the new version has been compared with the old."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
 from cellbasis.core.basis import NamedBasis
+from cellbasis.core.correction import uncorrected
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Cure, Option
@@ -16,7 +17,7 @@ from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database
-from cellbasis.registry.versions import losses, versions
+from cellbasis.registry.versions import losses, steps, versions
 from cellbasis.registry.versions.versions import CURRENT
 
 
@@ -58,7 +59,7 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
             before = versions.load(transaction, record.parent)
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
-    method_only = replace(before.basis, method="weighted") if has_new_method else None
+    method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
     found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append("Both use the same method, so the change is all from the data.")

@@ -44,8 +44,8 @@ def claims(data: Data) -> Iterator[Claim]:
     tpm = means.values.set_axis(means.samples["cell_type"], axis=1).drop(columns="PBMC")
     measured = data.cohort(S13).measured
     weights = measured.values.mean().rename(measured.cell_types)
-    members = {name: [own for own in tpm if TREE.covers(name, own)] for name in abis.cell_types.values()}
-    merged = pd.DataFrame({name: tpm[own] @ weights[own] / weights[own].sum() for name, own in members.items()})
+    members = {name: [subset for subset in tpm if TREE.covers(name, subset)] for name in abis.cell_types.values()}
+    merged = pd.DataFrame({name: tpm[parts] @ weights[parts] / weights[parts].sum() for name, parts in members.items()})
     genes = abis.renamed(candidates.gene_names(abis, [], {})).values.index.intersection(tpm.index)
     yield from normalisation(data, merged, genes, home)
     finest = trimmed(from_means(tpm), 10, None)

@@ -159,7 +159,7 @@ def accuracy(data: Data, matrices: dict[str, Basis]) -> Iterator[Claim]:
         (rmse["immunoStates"] < rmse["IRIS"]).all(),
     )
     p = {
-        measure: stats.kruskal(*(own for _, own in pooled.groupby("method")[measure])).pvalue
+        measure: stats.kruskal(*(values for _, values in pooled.groupby("method")[measure])).pvalue
         for measure in ("r", "rmse")
     }
     yield Claim(

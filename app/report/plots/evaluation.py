@@ -1,4 +1,4 @@
-"""Figures for evaluations, calibrations, merge searches and comparisons of groups."""
+"""Figures for evaluations, calibrations and merge searches."""
 
 from collections.abc import Callable, Sequence
 from math import ceil
@@ -11,17 +11,29 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.typing import LineStyleType
 
+from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.style import INK, MUTED, PALETTE, colours, new_figure, plain, tidy
+from cellbasis.report.plots.style import (
+    INK,
+    MUTED,
+    PALETTE,
+    cell_type_colours,
+    colours,
+    narrow,
+    new_figure,
+    plain,
+    tidy,
+)
 
 MOST_PANELS = 24
+STAGES = {"before": "Before", "after": "After, on the samples fitted"}
 DASHES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3)))
 
 
 def accuracy_figures(findings: Findings) -> dict[str, Figure]:
-    types, pooled, points = (_with_setup(findings.tables[name]) for name in ("types", "pooled", "points"))
+    types, pooled, points = (_with_setup(_percent(findings.tables[name])) for name in ("types", "pooled", "points"))
     if "sizes" in findings.tables:
-        return {"sizes": _sizes(findings.tables["sizes"])}
+        return {"sizes": _sizes(_percent(findings.tables["sizes"]))}
     pooled["title"] = pooled["setup"] + "\n" + pooled["cohort"] + np.where(pooled["fitted_on"], " (fitted on)", "")
     points = points.merge(pooled[["setup", "cohort", "title"]])
     return {"pooled": _pooled(pooled), "types": _types(types[types["main"]]), "points": _points(points, pooled)}
@@ -33,12 +45,12 @@ def platform_bias_figures(findings: Findings) -> dict[str, Figure]:
     figure, panels = _panels(len(mad), 3.2, 1.3 + 0.42 * len(platforms), extra_width=2.0, sharex=True, sharey=True)
     palette = colours(medians["method"].unique())
     for axes, row in zip(panels, mad.itertuples(), strict=True):
-        own = medians[medians["basis"] == row.basis]
-        _dots(axes, own, "platform", platforms, "median_fit", "method", palette)
+        fits = medians[medians["basis"] == row.basis]
+        _dots(axes, fits, "platform", platforms, "median_fit", "method", palette)
         axes.set_title(plain(f"{row.basis}\nMAD {row.mad:.3f}, p = {row.p:.2g}"), fontsize=10)
         axes.set_xlabel("Median fit (r)")
     _legend(figure, palette)
-    return {"platforms": figure}
+    return {"platforms": _titled(figure, "How well each platform's samples fit")}
 
 
 def disease_bias_figures(findings: Findings) -> dict[str, Figure]:
@@ -49,8 +61,8 @@ def disease_bias_figures(findings: Findings) -> dict[str, Figure]:
     dashes = dict(zip(curves["method"].unique(), DASHES, strict=False))
     for axes, state in zip(panels, states, strict=True):
         axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8)
-        for (basis, method, _), own in curves[curves["state"] == state].groupby(["basis", "method", "protocol"]):
-            x, y = own["false_positive_rate"], own["true_positive_rate"]
+        for (basis, method, _), curve in curves[curves["state"] == state].groupby(["basis", "method", "protocol"]):
+            x, y = curve["false_positive_rate"], curve["true_positive_rate"]
             axes.plot(x, y, color=palette[basis], linestyle=dashes[method], linewidth=1.2)
         handles = [
             Line2D([], [], color=palette[row.basis], label=plain(f"{row.basis}: {row.auroc:.2f}"))
@@ -61,7 +73,7 @@ def disease_bias_figures(findings: Findings) -> dict[str, Figure]:
     panels[0].set_ylabel("Blood recognised")
     handles = [Line2D([], [], color=INK, linestyle=dash, label=method) for method, dash in dashes.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize=9)
-    return {"roc": figure}
+    return {"roc": _titled(figure, "Telling blood from solid tissue by the fit")}
 
 
 def concordance_figures(findings: Findings) -> dict[str, Figure]:
@@ -71,12 +83,12 @@ def concordance_figures(findings: Findings) -> dict[str, Figure]:
     for axes, (measure, title) in zip(panels, titles.items(), strict=True):
         values = [pairs.loc[pairs["comparison"] == kind, measure].dropna() for kind in kinds]
         axes.boxplot(values, tick_labels=kinds, showfliers=False, widths=0.55, medianprops={"color": INK})
-        for place, own in enumerate(values, start=1):
-            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(own))
-            axes.scatter(place + spread, own, s=8, color=PALETTE[place - 1], alpha=0.5, linewidths=0)
+        for place, correlations in enumerate(values, start=1):
+            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(correlations))
+            axes.scatter(place + spread, correlations, s=8, color=PALETTE[place - 1], alpha=0.5, linewidths=0)
         axes.set_title(title, fontsize=10)
     panels[0].set_ylabel("r between two sets of estimates")
-    return {"pairs": figure}
+    return {"pairs": _titled(figure, "How far matrices and methods agree")}
 
 
 def calibration_figures(findings: Findings) -> dict[str, Figure]:
@@ -90,9 +102,12 @@ def calibration_figures(findings: Findings) -> dict[str, Figure]:
     axes.set_yticks(range(len(factors)), map(plain, factors["cell_type"]))
     axes.set(xscale="log", xlabel="Factor (grey: not measured)", ylim=(len(factors) - 0.4, -0.6))
     _plain_log_axis(axes)
+    _titled(figure, "What each column was multiplied by")
     if "accuracy" not in findings.tables:
         return {"factors": figure}
-    points, pooled = (findings.tables[name].rename(columns={"stage": "title"}) for name in ("points", "accuracy"))
+    points, pooled = (_percent(findings.tables[name]) for name in ("points", "accuracy"))
+    for table in (points, pooled):
+        table["title"] = [STAGES.get(stage, f"On left-out donors ({stage})") for stage in table["stage"]]
     return {"points": _points(points, pooled), "factors": figure}
 
 
@@ -107,23 +122,7 @@ def merge_figures(findings: Findings) -> dict[str, Figure]:
     axes.set_yticks(range(len(merges)), map(plain, labels))
     axes.set_xlabel("r with measured proportions")
     _legend(figure, palette)
-    return {"merges": figure}
-
-
-def comparison_figures(findings: Findings) -> dict[str, Figure]:
-    table = findings.table
-    table = table.assign(
-        points=100 * table["difference"], points_low=100 * table["low"], points_high=100 * table["high"]
-    )
-    names = list(table["cell_type"].unique())
-    figure = new_figure(6.5, 1.3 + len(names) * (0.2 + 0.08 * table["group"].nunique()))
-    axes = tidy(figure.subplots())
-    axes.axvline(0, color=MUTED, linewidth=0.8)
-    palette = colours(table["group"].unique())
-    _dots(axes, table, "cell_type", names, "points", "group", palette)
-    axes.set_xlabel(plain(f"Difference from {table['reference'].iloc[0]}, in points (95% interval)"))
-    _legend(figure, palette)
-    return {"differences": figure}
+    return {"merges": _titled(figure, "Accuracy of cell types, merged and apart")}
 
 
 FIGURES: dict[str, Callable[[Findings], dict[str, Figure]]] = {
@@ -133,8 +132,18 @@ FIGURES: dict[str, Callable[[Findings], dict[str, Figure]]] = {
     "concordance": concordance_figures,
     "calibration": calibration_figures,
     "merges": merge_figures,
-    "comparison": comparison_figures,
 }
+
+
+def _percent(table: pd.DataFrame) -> pd.DataFrame:
+    fractions = [name for name in table.columns if ERROR_COLUMN.fullmatch(name) or name in ("estimated", "measured")]
+    return table.assign(**{name: 100 * table[name] for name in fractions})
+
+
+def _titled(figure: Figure, title: str) -> Figure:
+    figure.set_figheight(figure.get_figheight() + 0.3)
+    figure.suptitle(title, color=INK, fontsize=12, fontweight="bold")
+    return figure
 
 
 def _with_setup(table: pd.DataFrame) -> pd.DataFrame:
@@ -145,7 +154,7 @@ def _with_setup(table: pd.DataFrame) -> pd.DataFrame:
 def _pooled(pooled: pd.DataFrame) -> Figure:
     cohorts, palette = list(pooled["cohort"].unique()), colours(pooled["setup"].unique())
     figure, panels = _panels(3, 2.8, 1.4 + len(cohorts) * (0.3 + 0.09 * len(palette)), extra_width=1.5, sharey=True)
-    titles = {"mean_r": "Mean r of a type", "r": "Pooled r", "rmse": "RMSE"}
+    titles = {"mean_r": "Mean r of a type", "r": "Pooled r", "rmse": "RMSE (points)"}
     for axes, (measure, title) in zip(panels, titles.items(), strict=True):
         _dots(axes, pooled, "cohort", cohorts, measure, "setup", palette)
         _baseline(axes, pooled, "cohort", cohorts, measure)
@@ -154,7 +163,7 @@ def _pooled(pooled: pd.DataFrame) -> Figure:
         axes.set_xlim(min(0, axes.get_xlim()[0]), 1.02)
     panels[2].set_xlim(left=0)
     _legend(figure, palette, _accuracy_key(pooled))
-    return figure
+    return _titled(figure, "Accuracy in each cohort")
 
 
 def _types(types: pd.DataFrame) -> Figure:
@@ -163,30 +172,31 @@ def _types(types: pd.DataFrame) -> Figure:
     names, palette = list(types["cell_type"].unique()), colours(types["setup"].unique())
     height = min(60, 1.4 + len(names) * (0.2 + 0.06 * len(palette)))
     figure, panels = _panels(4, 2.2, height, extra_width=2.5, sharey=True)
-    titles = {"r": "r", "concordance": "Concordance", "rmse": "RMSE", "bias": "Bias"}
+    titles = {"r": "r", "concordance": "Concordance", "rmse": "RMSE (points)", "bias": "Bias (points)"}
     for axes, (measure, title) in zip(panels, titles.items(), strict=True):
         axes.axvline(0, color=MUTED, linewidth=0.8)
         _dots(axes, types, "cell_type", names, measure, "setup", palette)
         _baseline(axes, types, "cell_type", names, measure)
         axes.set_xlabel(title)
     _legend(figure, palette, _accuracy_key(types))
-    return figure
+    return _titled(figure, "Accuracy for each cell type")
 
 
 def _points(points: pd.DataFrame, pooled: pd.DataFrame) -> Figure:
     pooled = pooled.head(MOST_PANELS)
-    palette = colours(points["cell_type"].unique())
-    figure, panels = _panels(len(pooled), 3.1, 3.3, extra_width=2.2)
+    palette = cell_type_colours(points["cell_type"].unique())
+    figure, panels = _panels(len(pooled), 3.1, 3.4, extra_width=0.6)
     for axes, row in zip(panels, pooled.itertuples(), strict=True):
-        own = points[points["title"] == row.title]
-        ends = [min(0, own["estimated"].min()), own[["estimated", "measured"]].max(axis=None)]
+        panel = points[points["title"] == row.title]
+        ends = [min(0, panel["estimated"].min()), panel[["estimated", "measured"]].max(axis=None)]
         axes.plot(ends, ends, color=MUTED, linewidth=0.8)
-        axes.scatter(own["measured"], own["estimated"], s=11, c=own["cell_type"].map(palette), linewidths=0, alpha=0.85)
-        axes.set_title(plain(f"{row.title}\nconcordance {row.concordance:.2f}, RMSE {row.rmse:.3f}"), fontsize=9)
-        axes.set(xlabel="Measured", ylabel="Estimated")
-    columns = ceil(len(palette) / (5.5 * figure.get_figheight()))
-    figure.legend(handles=_handles(palette), loc="outside right center", frameon=False, fontsize=8, ncols=columns)
-    return figure
+        axes.scatter(
+            panel["measured"], panel["estimated"], s=11, c=panel["cell_type"].map(palette), linewidths=0, alpha=0.85
+        )
+        axes.set_title(plain(f"{row.title}\nmean r {row.mean_r:.2f}, RMSE {row.rmse:.1f} points"), fontsize=9)
+        axes.set(xlabel="Measured (%)", ylabel="Estimated (%)")
+    _legend(figure, palette)
+    return _titled(figure, "Estimates against cytometry")
 
 
 def _sizes(sizes: pd.DataFrame) -> Figure:
@@ -194,23 +204,23 @@ def _sizes(sizes: pd.DataFrame) -> Figure:
     figure, panels = _panels(len(parts), 4.2, 3.6, extra_width=0.8)
     palette = colours(sizes["method"].unique())
     for axes, ((matrix, cohort, protocol), part) in zip(panels, parts, strict=True):
-        for (method, filtered), own in part.sort_values("genes").groupby(["method", "noise_filter"]):
-            axes.plot(own["genes"], own["rmse"], "o--" if filtered else "o-", color=palette[method], markersize=3)
+        for (method, filtered), line in part.sort_values("genes").groupby(["method", "noise_filter"]):
+            axes.plot(line["genes"], line["rmse"], "o--" if filtered else "o-", color=palette[method], markersize=3)
         axes.axhline(part["baseline_rmse"].median(), color=MUTED, linewidth=1)
         axes.set_title(plain(f"{matrix} ({protocol}) on {cohort}"), fontsize=10)
-        axes.set(xscale="log", xlabel="Genes in the matrix", ylabel="RMSE", ylim=(0, None))
+        axes.set(xscale="log", xlabel="Genes in the matrix", ylabel="RMSE (points)", ylim=(0, None))
         _plain_log_axis(axes)
     key = [Line2D([], [], color=MUTED, label="baseline")]
     if sizes["noise_filter"].any():
         key.append(Line2D([], [], color=INK, linestyle="--", label="noise filtered"))
     _legend(figure, palette, key)
-    return figure
+    return _titled(figure, "Error by the size of the matrix")
 
 
 def _panels(
     count: int, width: float, height: float, extra_width: float = 0, sharex: bool = False, sharey: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 4)
+    columns = 1 if narrow.get() else min(count, 4)
     rows = ceil(count / columns)
     figure = new_figure(width * columns + extra_width, height * rows)
     panels = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey).flat)
@@ -225,12 +235,12 @@ def _dots(
     """A row of dots for each of `rows`, with intervals where the table has them. Hollow where a matrix was fitted."""
     places = {name: place for place, name in enumerate(rows)}
     for number, (name, colour) in enumerate(palette.items()):
-        own = table[table[series] == name]
-        y = own[row].map(places).to_numpy(dtype=float) + 0.7 * ((number + 0.5) / len(palette) - 0.5)
-        if f"{value}_low" in own:
-            axes.hlines(y, own[f"{value}_low"], own[f"{value}_high"], color=colour, linewidth=1)
-        fills = np.where(own["fitted_on"], "white", colour) if "fitted_on" in own else colour
-        axes.scatter(own[value], y, s=18, facecolors=fills, edgecolors=colour, zorder=3)
+        dots = table[table[series] == name]
+        y = dots[row].map(places).to_numpy(dtype=float) + 0.7 * ((number + 0.5) / len(palette) - 0.5)
+        if f"{value}_low" in dots:
+            axes.hlines(y, dots[f"{value}_low"], dots[f"{value}_high"], color=colour, linewidth=1)
+        fills = np.where(dots["fitted_on"], "white", colour) if "fitted_on" in dots else colour
+        axes.scatter(dots[value], y, s=18, facecolors=fills, edgecolors=colour, zorder=3)
     for place in range(0, len(rows), 2):
         axes.axhspan(place - 0.5, place + 0.5, color=MUTED, alpha=0.1, linewidth=0)
     axes.set_yticks(range(len(rows)), map(plain, rows))
@@ -252,7 +262,9 @@ def _accuracy_key(table: pd.DataFrame) -> list[Line2D]:
 
 
 def _handles(palette: dict[str, str]) -> list[Line2D]:
-    return [Line2D([], [], color=own, marker="o", linestyle="", label=plain(name)) for name, own in palette.items()]
+    return [
+        Line2D([], [], color=colour, marker="o", linestyle="", label=plain(name)) for name, colour in palette.items()
+    ]
 
 
 def _legend(figure: Figure, palette: dict[str, str], more: Sequence[Line2D] = ()) -> None:

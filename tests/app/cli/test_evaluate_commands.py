@@ -67,7 +67,7 @@ def test_one_platform_is_set_against_all(empty_store):
     simulated.add_cohort(empty_store)
     findings = cellbasis.evaluate.accuracy("bulk", by_platform=True, methods="nnls", store=empty_store)
     pooled = findings.tables["pooled"]
-    assert pooled["basis"].tolist() == ["immunostates, all platforms", "immunostates, A", "immunostates, B"]
+    assert pooled["basis"].tolist() == ["weighted, all platforms", "weighted, A", "weighted, B"]
     assert pooled["rmse"].nunique() == 3 and findings.table.attrs["evaluation_id"] == 1
 
 

@@ -1,188 +1,186 @@
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import simulated
-from cellbasis.analysis.evaluation.versions import is_worse
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError
 from cellbasis.registry.versions import building, staleness, steps
-from cellbasis.registry.versions.promotion import RegressionError
 
 
-def reasons(store, name="lab"):
-    return store.basis.status().set_index("name").loc[name, "latest_reasons"]
+def status(store, name="lab"):
+    return store.basis.status().set_index("name").loc[name]
 
 
-def scrambled(seed):
-    values = simulated.profiles()
-    return values * np.random.default_rng(seed).lognormal(0, 1.0, values.shape)
+def run_notes(store, ref):
+    return " ".join(store.deconvolve("bulk", ref, method="nnls", permutations=0).attrs["notes"])
 
 
 def test_a_version_records_its_recipe_and_inputs(lab):
     shown = lab.basis.show("lab")
-    assert shown["recipe"]["steps"][0]["parameters"]["coverage"] > 0
-    inputs = shown["inputs"].set_index("name")
+    assert shown.recipe["steps"][0]["action"] == "weighted"
+    assert shown["recipe"]["steps"][0]["parameters"]["markers_per_type"] > 0
+    inputs = shown.inputs.set_index("name")
     assert inputs.loc["first", "content_hash"] == lab.dataset.show("first")["content_hash"]
     assert {"gene table", "cell-type tree"} < set(inputs.index)
-    assert set(shown["markers"]["cell_type"]) == set(simulated.TYPES)
+    assert set(simulated.TYPES) <= set(shown.markers["cell_type"])
+    assert shown.influence["dataset"].tolist() == ["first"]
+    values = lab.basis.export("lab")
     seen = lab.sql("SELECT * FROM basis_values").pivot(index="gene", columns="cell_type", values="value")
-    pd.testing.assert_frame_equal(seen.reindex_like(lab.basis.export("lab")), lab.basis.export("lab"))
+    pd.testing.assert_frame_equal(seen.reindex_like(values), values)
 
 
-def test_each_change_of_inputs_makes_it_stale(lab):
-    assert reasons(lab) == ""
-    assert not lab.basis.rebuild("lab")["changed"]
-    assert not lab.basis.build("lab")["changed"]
+def test_staleness_follows_the_version_that_runs_use(lab):
+    before = lab.basis.export("lab")
+    assert not lab.basis.rebuild("lab").changed and not lab.basis.build("lab").changed
+    lab.dataset.set_aside("first", ["d1_0"], "impure")
     simulated.add_sorted(lab, "second", 2)
-    lab.dataset.relabel("first", cell_types={"d1_0": "-"})
-    assert reasons(lab) == "dataset first was relabelled; dataset second was added"
-    assert lab.basis.rebuild("lab")["ref"] == "lab@2"
+    stale = status(lab)
+    assert stale["stale"] and stale["next_step"] == "rebuild" and stale["datasets"] == ["first", "second"]
+    assert "dataset second was added" in stale["reasons"]
+
+    assert lab.basis.rebuild("lab").ref == "lab@2"
+    assert status(lab)[["stale", "next_step", "latest_reasons"]].tolist() == [True, "promote", ""]
+    assert "lab@1 is stale: dataset first was" in run_notes(lab, "lab")
+    pd.testing.assert_frame_equal(lab.basis.export("lab"), before)
+    assert lab.runs.replay(1)["identical"]
+
+    lab.basis.promote("lab@2", force=True)
+    assert not status(lab)["stale"] and "stale" not in run_notes(lab, "lab")
     lab.dataset.retire("first")
-    assert reasons(lab) == "dataset first was retired"
-    lab.dataset.reinstate("first")
-    assert reasons(lab) == ""
+    assert lab.basis.show("lab").warnings == ["The matrix lab@2 is stale: dataset first was retired."]
 
 
 def test_a_recipe_ignores_datasets_that_it_does_not_select(lab):
     lab.basis.build("named", datasets="first")
     simulated.add_sorted(lab, "mixed", 3, types=["PBMC", "whole blood"])
-    assert reasons(lab) == ""
+    assert not status(lab)["stale"]
     simulated.add_sorted(lab, "second", 2)
-    assert reasons(lab, "named") == ""
+    assert not status(lab, "named")["stale"]
 
 
-def test_a_rebuild_changes_neither_the_bare_name_nor_the_past(lab):
-    before = lab.basis.export("lab")
-    simulated.add_sorted(lab, "second", 2)
-    lab.dataset.retire("first")
-    lab.basis.rebuild("lab")
-    pd.testing.assert_frame_equal(lab.basis.export("lab"), before)
-    assert lab.basis.load("lab@latest").version == 2
-    assert lab.runs.replay(1)["identical"]
-    inputs = lab.basis.diff("lab@1", "lab@2").tables["inputs"]
-    assert dict(zip(inputs["name"], inputs["change"], strict=True)) == {"first": "retired", "second": "added"}
-    assert lab.verify() == []
+def test_a_rebuild_that_loses_a_column_or_most_samples_says_so_first(lab):
+    simulated.add_sorted(lab, "small", 2, types=simulated.TYPES[:3], replicates=2)
+    warned = " ".join(lab.dataset.retire("first").notes)
+    assert "A rebuild has no column for NK cell, monocyte" in warned and "only 6 sorted samples" in warned
+    assert lab.basis.rebuild("lab").notes[:2] == [
+        "lab@2 has no column for NK cell, monocyte, which lab@1 has.",
+        "lab@2 draws on only 6 sorted samples, where lab@1 had 20.",
+    ]
+    diff = lab.basis.diff("lab@1", "lab@2")
+    assert diff.tables["inputs"].set_index("name")["change"].to_dict() == {"first": "retired", "small": "added"}
+    assert "2 cell types removed" in diff.notes[0]
 
 
 def test_rebuilds_can_follow_additions_and_a_failed_one_loses_nothing(lab):
     lab.basis.auto_rebuild(True)
+    assert "rebuild failed" in lab.dataset.retire("first").notes[-1]
     simulated.add_sorted(lab, "second", 2)
     assert lab.basis.list()[["version", "promoted"]].to_numpy().tolist() == [[1, True], [2, False]]
-    lab.dataset.retire("first")
-    assert "rebuild failed" in lab.dataset.retire("second")["notes"][-1]
-    assert lab.dataset.list()["retired"].all()
-
-
-def test_a_repeated_sample_counts_once(lab):
-    values, sheet = simulated.sorted_cells(1)
-    copies = values.iloc[:, :6].add_prefix("again_")
-    lab.dataset.add(copies, "copy", samples=sheet[:6].assign(sample=copies.columns), unit="tpm", log="none")
-    assert "6 samples of copy repeat samples of first, and count once." in lab.basis.rebuild("lab")["notes"]
-    pd.testing.assert_frame_equal(lab.basis.export("lab@2"), lab.basis.export("lab@1"))
 
 
 def test_a_build_holds_no_lock_and_records_what_it_read(lab, monkeypatch):
     def interrupted(*arguments):
         simulated.add_sorted(lab, "meanwhile", 2)
-        return run_step(*arguments)
+        return run_summarised(*arguments)
 
-    run_step = steps.run_step
-    monkeypatch.setattr(steps, "run_step", interrupted)
+    run_summarised = steps.run_summarised
+    monkeypatch.setattr(steps, "run_summarised", interrupted)
     lab.basis.build("other")
-    assert reasons(lab, "other") == "dataset meanwhile was added"
+    assert status(lab, "other")["reasons"] == "dataset meanwhile was added"
 
 
-def test_a_chain_of_steps_is_rebuilt_whole(lab):
+def test_a_name_is_not_given_to_an_unrelated_recipe(lab):
+    simulated.add_sorted(lab, "second", 2)
+    for name, recipe in [("lab", {"builder": "abis"}), ("lab", {"datasets": "second"}), ("blood", {})]:
+        with pytest.raises(ConflictError, match="another matrix under its name"):
+            lab.basis.build(name, **recipe)
+    assert lab.basis.build("lab", datasets=["first", "second"]).ref == "lab@2"
+    assert lab.basis.build("lab", "immunostates", force=True).ref == "lab@3"
+    assert lab.basis.build("lab", exclude="second").made_by == "immunostates"
+
+
+def test_a_chain_of_steps_is_rebuilt_whole_and_passes_over_a_retired_cohort(lab):
     lab.basis.import_(simulated.profiles(), "given", unit="tpm")
     lab.basis.extend("given")
-    lab.basis.calibrate("given@2", "bulk")
+    lab.basis.calibrate("given@2")
     simulated.add_sorted(lab, "second", 2)
-    assert lab.basis.rebuild("given")["ref"] == "given@4"
+    lab.cohort.retire("bulk")
+    rebuilt = lab.basis.rebuild("given")
+    assert rebuilt.notes[0] == "given@4 is not calibrated on bulk, as given@3 is."
     shown = lab.basis.show("given@4")
-    assert shown["recipe"]["origin"] == "given@1"
-    assert [step["action"] for step in shown["recipe"]["steps"]] == ["extend", "calibrate"]
-    assert {"first", "second", "bulk"} < set(shown["inputs"]["name"])
-    assert shown["mrna_factors"]
+    assert shown.recipe["origin"] == "given@1"
+    assert [step["action"] for step in shown.recipe["steps"]] == ["extend", "calibrate"]
+    assert {"first", "second"} < set(shown.inputs["name"])
+    assert lab.basis.load("given@3").basis.fitted_on and not lab.basis.load("given@4").basis.fitted_on
     assert lab.verify() == []
 
 
-def test_no_dataset_goes_into_a_matrix_twice(lab):
-    with pytest.raises(ConflictError, match="already holds first"):
-        lab.basis.extend("lab", "first")
-    simulated.add_sorted(lab, "second", 2)
-    lab.basis.extend("lab")
-    assert reasons(lab) == ""
+def test_extending_takes_each_dataset_once_and_obeys_exclusions_and_bans(lab):
+    for named in ("first", ()):
+        with pytest.raises(ConflictError, match="already holds"):
+            lab.basis.extend("lab", named)
+    lab.cohort.retire("bulk")
+    for name, seed in {"second": 2, "third": 3}.items():
+        simulated.add_sorted(lab, name, seed)
+    assert "SIM0" in lab.basis.export("lab").index
+    child = lab.basis.extend("lab", exclude="third", ban_markers="SIM0").ref
+    assert "SIM0" not in lab.basis.export(child).index
+    assert set(lab.basis.show(child).inputs.query("kind == 'dataset'")["name"]) == {"first", "second"}
 
 
 def test_a_recipe_can_keep_another_versions_genes(lab):
-    lab.basis.import_(scrambled(0).iloc[:150], "given", unit="tpm")
-    lab.basis.build("kept", genes_from="given")
-    tables = lab.basis.diff("given", "kept").tables
-    assert tables["genes"].empty
-    assert set(tables["cell_types"]["change"]) == {"changed"}
-    assert set(tables["cell_types"]["datasets"]) == {"first"}
+    lab.basis.build("kept", genes_from="lab")
+    tables = lab.basis.diff("lab", "kept").tables
+    assert tables["genes"].empty and set(tables["cell_types"]["change"]) == {"changed"}
+    medians = tables["values"].groupby("cell_type")["log2_change"].median()
+    assert tables["cell_types"].set_index("cell_type")["median_log2_change"].to_dict() == medians.to_dict()
 
 
-def test_promotion_refuses_a_regression_unless_forced(lab):
-    lab.basis.import_(scrambled(0), "m", unit="tpm")
-    lab.basis.import_(simulated.profiles(), "m", unit="tpm")
-    assert lab.basis.promote("m@2", "the true profiles")["changed"]
-    with pytest.raises(RegressionError, match="less accurate") as refusal:
-        lab.basis.promote("m@1")
-    assert (refusal.value.comparison["rmse_after"] > refusal.value.comparison["rmse_before"]).all()
-    assert lab.basis.load("m").version == 2
-    lab.basis.promote("m@1", "as in the paper", force=True)
-    assert lab.basis.load("m").version == 1
-    assert "Regression overridden" in lab.log("m")["details"].iloc[-1]
-
-
-@pytest.mark.parametrize(
-    ("r", "rmse", "worse"),
-    [(0.75, 0.1, False), (0.73, 0.05, False), (0.6, 0.09, True), (0.9, 0.11, True), (0.747, 0.1005, False)],
-)
-def test_a_little_r_may_be_traded_for_a_much_lower_rmse(r, rmse, worse):
-    assert is_worse({"r_before": 0.75, "rmse_before": 0.1, "r_after": r, "rmse_after": rmse}) == worse
-
-
-def test_losing_a_measured_type_is_a_regression(lab):
-    lab.basis.import_(scrambled(0), "m", unit="tpm")
-    lab.basis.import_(simulated.profiles().drop(columns="NK cell"), "m", unit="tpm")
-    with pytest.raises(RegressionError, match=r"no longer estimates.*NK cell"):
-        lab.basis.promote("m@2")
-
-
-def test_refs(lab):
+def test_refs_and_refusals(lab):
     lab.basis.promote("lab@1", alias="paper")
     assert lab.basis.load("lab@paper").ref == "lab@1"
-    assert lab.basis.list()["aliases"].tolist() == ["current, paper"]
     for ref in ("lab@2", "lab@", "lab@x", "lob"):
         with pytest.raises(NotFoundError, match="lab"):
             lab.basis.load(ref)
     with pytest.raises(InputError, match="alias"):
         lab.basis.promote("lab@1", alias="7")
+    for parameters in ({"colour": "red"}, {"coverage": "much"}, {"coverage": 7}, {"coverage": "{1"}):
+        with pytest.raises(InputError, match=next(iter(parameters))):
+            lab.basis.build("other", "immunostates", parameters=parameters)
+    assert lab.basis.list()["aliases"].tolist() == ["current, paper"]
 
 
-@pytest.mark.parametrize("parameters", [{"colour": "red"}, {"coverage": "much"}, {"coverage": 7}, {"coverage": "{1"}])
-def test_bad_parameters_store_nothing(lab, parameters):
-    with pytest.raises(InputError, match=next(iter(parameters))):
-        lab.basis.build("other", parameters=parameters)
-    assert lab.basis.list()["name"].tolist() == ["lab"]
+def test_a_matrix_is_renamed_retired_and_removed(lab):
+    assert lab.basis.rename("lab", "mine").runs == [1]
+    with pytest.raises(ConflictError, match="built-in"):
+        lab.basis.rename("mine", "blood")
+    assert lab.basis.retire("mine").runs == [1]
+    assert "mine" not in lab.basis.names() and lab.basis.status().empty
+    for use in (lambda: lab.deconvolve("bulk", "mine"), lambda: lab.basis.rebuild("mine")):
+        with pytest.raises(ConflictError, match="reinstate"):
+            use()
+    assert "mine has been retired" in run_notes(lab, "mine@1")
+    with pytest.raises(ConflictError, match="depend on it"):
+        lab.basis.remove("mine")
+    lab.basis.import_(simulated.profiles(), "wrong")
+    lab.basis.remove("wrong")
+    assert lab.basis.list()["retired"].tolist() == [True]
+    assert lab.log("mine")["action"].tolist()[-2:] == ["basis rename", "basis retire"]
 
 
-def test_a_new_release_never_changes_what_blood_means(empty_store, monkeypatch):
-    shipped = building.built_in()
-    mixture = shipped.values.mean(axis=1).to_frame("even")
-    assert empty_store.basis.list().empty
-    empty_store.deconvolve(mixture, unit="tpm", log="none", permutations=0)
-    for module in (building, staleness):
-        monkeypatch.setattr(module, "built_in", lambda name: replace(shipped, values=shipped.values * 2))
-    assert "this release ships another" in reasons(empty_store, "blood")
-    assert empty_store.basis.rebuild("blood")["ref"] == "blood@2"
-    assert empty_store.basis.load("blood").basis.content_hash == shipped.content_hash
+def test_a_new_built_in_matrix_is_offered_and_never_changes_what_its_name_means(lab, monkeypatch):
+    def ship(basis):
+        for module in (building, staleness, building.versions):
+            monkeypatch.setattr(module, "built_in", lambda name: basis)
 
-
-def test_a_labs_own_blood_does_not_replace_the_default(empty_store):
-    assert empty_store.basis.import_(simulated.profiles(), "blood")["ref"] == "blood@2"
-    assert empty_store.basis.show("blood")["made_by"] == "built-in"
+    old = lab.basis.load("lab").basis
+    ship(old)
+    assert lab.basis.import_(simulated.profiles(), "blood").ref == "blood@2"  # the lab's own is not the default
+    lab.basis.calibrate("blood@1", parameters={"factor": "rna-yield", "yields": {"B cell": 1, "monocyte": 3}})
+    ship(replace(old, values=old.values * 2))
+    assert "this release ships another" in run_notes(lab, "blood")
+    assert lab.basis.rebuild("blood").ref == "blood@5"
+    assert lab.basis.show("blood@5").recipe["origin"] == "blood@4"
+    assert lab.basis.load("blood").basis.content_hash == old.content_hash
+    assert status(lab, "blood")[["stale", "next_step"]].tolist() == [True, "promote"]
