@@ -33,8 +33,7 @@ class GeneTable:
     @staticmethod
     @cache
     def builtin() -> "GeneTable":
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        return GeneTable(pa.ipc.open_file(_packaged("genes.arrow"), options=options).read_all())
+        return GeneTable(_packaged_table("genes.arrow"))
 
     @staticmethod
     def from_frame(frame: pd.DataFrame) -> "GeneTable":
@@ -118,6 +117,21 @@ class GeneTable:
 def mouse_only_symbols() -> frozenset[str]:
     """Mouse symbols, in upper case, that are no name of any human gene."""
     return frozenset(gzip.decompress(_packaged("genes_mouse.txt.gz")).decode().split())
+
+
+def genes_of_accessions(accessions: Iterable[str]) -> dict[str, str]:
+    """Today's symbol for each GenBank or RefSeq accession, given without its version, that belongs to one gene."""
+    table = _packaged_table("accessions.arrow")
+    lists = pc.split_pattern(table["accessions"].combine_chunks(), "|")
+    known = lists.flatten()
+    hits = pc.is_in(known, pa.array(list(accessions), pa.string()))
+    entrez_ids = table["entrez"].take(pc.list_parent_indices(lists).filter(hits)).to_pylist()
+    symbols = GeneTable.builtin().resolve(entrez_ids)
+    return {name: symbol for name, symbol in zip(known.filter(hits).to_pylist(), symbols, strict=True) if symbol}
+
+
+def _packaged_table(name: str) -> pa.Table:
+    return pa.ipc.open_file(_packaged(name), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def _packaged(name: str) -> bytes:

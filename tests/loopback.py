@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -51,7 +51,9 @@ def serving(monkeypatch) -> Iterator[Site]:
                 if value:
                     self.send_header(name, value)
             self.end_headers()
-            return self.wfile.write(answer.body)
+            with suppress(ConnectionError):  # the client has all that it wanted
+                self.wfile.write(answer.body)
+            return None
 
         def log_message(self, *_):
             pass

@@ -1,26 +1,42 @@
 """Looking at files and getting them, with nothing stored."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, tree_of
-from cellbasis.core.basis import NamedBasis
+from cellbasis.core.basis import BasisDescription, NamedBasis
+from cellbasis.core.keywords import spelt_out
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
-from cellbasis.ingest.options import ReadOptions, Source
+from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
+from cellbasis.ingest.reading import inspection
 
 if TYPE_CHECKING:
-    from cellbasis.api.store import Store
-    from cellbasis.ingest.fetch.geo.series import Series
+    from cellbasis.api.basis_making import NewVersion
+    from cellbasis.ingest.fetch.geo.series import GeoSeries
 
 
+@spelt_out
 def inspect(
-    data: Source, basis: BasisSource = BUILT_IN, *, store: "Store | None" = None, **read: Any
+    data: Source, basis: BasisSource = BUILT_IN, *, store: StoreHandle | None = None, **read: Unpack[ReadKeywords]
 ) -> dict[str, Any]:
-    """What a table holds: layout, identifiers, unit, scale, duplicates, bad samples and marker coverage."""
-    from cellbasis.ingest.reading import inspection
+    """Say how a table would be read, and store nothing.
 
+    Args:
+        data: A file, a folder of quantifier output, or a table of genes × samples.
+        basis: The matrix whose markers to look for.
+        store: Where to find a matrix that is given by name.
+
+    Returns:
+        Its format, layout, identifiers, unit, scale, duplicate genes, bad samples and marker coverage.
+
+    Example:
+        >>> cellbasis.inspect("expression.tsv")["unit"]
+    """
     return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis)
 
 
@@ -29,21 +45,53 @@ def geo(
     folder: str | PathLike[str] | None = None,
     *,
     platform: str | None = None,
-    store: "Store | None" = None,
+    store: StoreHandle | None = None,
     progress: Progress = silent,
-) -> "Series":
-    """Download a GEO series into a folder (named after it by default), with a sample sheet to review."""
+) -> "GeoSeries":
+    """Download a GEO series, with a sample sheet to review.
+
+    Args:
+        accession: The series, such as `GSE65133`.
+        folder: Where to put its files. Default: a folder named after it.
+        platform: Which platform, such as `GPL570`, if the series has several.
+        store: Its own cell types are then proposed too.
+        progress: Hears of each download.
+
+    Returns:
+        The paths of the expression file, the sample sheet and GEO's own files.
+
+    Example:
+        >>> cellbasis.deconvolve(cellbasis.geo("GSE65133").expression)
+    """
     from cellbasis.ingest.fetch.geo.series import fetch_series
 
     return fetch_series(accession, Path(folder or accession.strip().upper()), tree_of(store), platform, progress)
 
 
-def fetch(name: str, *, store: "Store | None" = None) -> dict[str, Any]:
-    """Download `immunostates`, `abis-seq` or `abis-microarray` into the cache, and into the store if there is one."""
+@overload
+def fetch(name: str, *, store: None = None) -> BasisDescription: ...
+@overload
+def fetch(name: str, *, store: StoreHandle) -> "NewVersion": ...
+def fetch(name: str, *, store: StoreHandle | None = None) -> "BasisDescription | NewVersion":
+    """Download a published matrix. From then on it works by name, offline.
+
+    Args:
+        name: `immunostates`, `abis-seq` or `abis-microarray`.
+        store: Also keeps it as a version.
+
+    Returns:
+        What the matrix is or, with a store, its version. The notes give its licence and citation.
+
+    Example:
+        >>> cellbasis.fetch("immunostates").citation
+    """
     from cellbasis.ingest.fetch.published import fetch_basis
 
     if store:
-        return store.basis.fetch(name)
-    shown = NamedBasis(name, None, fetch_basis(name, tree_of(None))).describe()
-    credits = f"Licence: {shown['licence']}", f"Cite: {shown['citation']}"
-    return shown | {"notes": [*credits, f"Fetched. Use it with --basis {name}."]}
+        from cellbasis.api.basis import Bases
+
+        return Bases(store).fetch(name)
+    basis = fetch_basis(name, tree_of(None))
+    advice = Message("Fetched. Use it with ", Option("basis", name), ".")
+    notes = [f"Licence: {basis.licence}", f"Cite: {basis.citation}", advice]
+    return replace(NamedBasis(name, None, basis).describe(), notes=notes)

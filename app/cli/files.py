@@ -1,7 +1,7 @@
 """Commands that look at files or get them, and store nothing."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
@@ -10,14 +10,15 @@ from cellbasis.cli.context import optional_store
 from cellbasis.cli.output import show_outcome, show_record
 from cellbasis.cli.progress import bars
 from cellbasis.core.options import BUILT_IN
+from cellbasis.ingest.options import ReadKeywords
 
 
-@options.read_options
+@options.shared(ReadKeywords)
 def inspect(
     file: Annotated[Path, typer.Argument(help="A table of expression, or a folder of quantifier output.")],
     basis: Annotated[str, typer.Option(help="The basis whose markers to look for.")] = BUILT_IN,
     as_json: options.Json = False,
-    **read: Any,
+    **read: Unpack[ReadKeywords],
 ) -> None:
     """Say what a file holds, without storing anything."""
     import pandas as pd
@@ -37,10 +38,7 @@ def geo(
     as_json: options.Json = False,
 ) -> None:
     """Download a GEO series, with a sample sheet to review."""
-    from dataclasses import asdict
-
     from cellbasis.api import files
 
-    show_outcome(
-        asdict(files.geo(accession, output, platform=platform, store=optional_store(), progress=bars)), as_json
-    )
+    series = files.geo(accession, output, platform=platform, store=optional_store(), progress=bars)
+    show_outcome(series, as_json)

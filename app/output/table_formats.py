@@ -1,7 +1,6 @@
 """A table as the bytes of each file format. `cellbasis.ingest` reads every one of them back."""
 
 import csv
-import gzip
 import io
 from collections.abc import Callable
 from typing import Any
@@ -35,9 +34,10 @@ def _csv(table: pd.DataFrame) -> bytes:
 
 def _delimited(table: pd.DataFrame, delimiter: str) -> bytes:
     text = table.to_csv(sep=delimiter, index=False, lineterminator="\n")
-    # Only quotes can show that a header's tab or semicolon is not the delimiter.
-    if delimiter == "," and any(mark in str(name) for name in table.columns for mark in "\t;"):
-        text = table.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    # A bare CR would end its line, and a tab, or a semicolon in the header, would pass for the delimiter.
+    is_ambiguous = delimiter == "," and ("\t" in text or any(";" in str(name) for name in table.columns))
+    if is_ambiguous or "\r" in text:
+        text = table.to_csv(sep=delimiter, index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     return bytes(text.encode())
 
 
@@ -84,7 +84,7 @@ def _rds(table: pd.DataFrame) -> bytes:
     _require_distinct_columns(table, "R")
     columns = {str(name): _r_column(column) for name, column in table.reset_index(drop=True).items()}
     frame = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(table) + 1))
-    return gzip.compress(unparse_data(convert_python_to_r_data(frame), file_type="rds"), 6, mtime=0)
+    return bytes(unparse_data(convert_python_to_r_data(frame), file_type="rds"))
 
 
 def _r_column(column: pd.Series) -> pd.Series:

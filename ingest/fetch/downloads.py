@@ -1,10 +1,12 @@
 """Polite, checked downloads into the cache."""
 
+import io
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -14,6 +16,7 @@ from cellbasis.core.errors import DownloadError, InputError
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.fetch.cache import is_intact, write_record
+from cellbasis.ingest.text.files import decompressed
 
 INTERVAL = 0.35
 """Seconds between requests, retries and redirects included. NCBI allows three requests a second."""
@@ -24,6 +27,9 @@ LONGEST_PAUSE = 60.0
 MAX_BYTES = 4 * 2**30
 CHUNK_BYTES = 2**18
 ATTEMPTS_AT_BODY = 3
+
+Part = Callable[[IO[bytes]], Iterator[bytes]]
+"""Takes what is wanted from the start of a download, decompressed. The rest is never transferred."""
 
 
 class _Pace:
@@ -63,14 +69,20 @@ class _PacedAdapter(HTTPAdapter):
 
 
 def download(
-    address: str, path: Path, check: Callable[[Path], object], *, limit: int = MAX_BYTES, progress: Progress = silent
+    address: str,
+    path: Path,
+    check: Callable[[Path], object],
+    *,
+    limit: int = MAX_BYTES,
+    progress: Progress = silent,
+    part: Part | None = None,
 ) -> Path:
     """Fill `path` from `address`, unless it is filled already. Nothing is kept for which `check` raises InputError."""
     if is_intact(path):
         return path
     with replacing(path, make_folders=True) as draft:
         try:
-            _transfer(address, draft, limit, progress)
+            _transfer(address, partial(_save, draft=draft, limit=limit, progress=progress, part=part))
         except requests.RequestException as error:
             raise DownloadError(f"{address} could not be downloaded: {_cause(error)}.") from error
         try:
@@ -78,13 +90,14 @@ def download(
         except InputError as error:
             with draft.open("rb") as stream:
                 is_page = stream.read(200).lstrip().startswith(b"<")
-            problem = "a web page (perhaps a CAPTCHA) in place of the data." if is_page else f"a bad file: {error}"
-            raise DownloadError(f"{address} sent {problem}") from error
+            if is_page:
+                raise DownloadError(f"{address} sent a web page (perhaps a CAPTCHA) in place of the data.") from error
+            raise DownloadError(f"{address} sent a bad file: ", error.message) from error
     write_record(path, address)
     return path
 
 
-def _transfer(address: str, draft: Path, limit: int, progress: Progress) -> None:
+def _transfer(address: str, save: Callable[[requests.Response], None]) -> None:
     retry = _PacedRetry(
         total=4,
         connect=2,
@@ -102,7 +115,7 @@ def _transfer(address: str, draft: Path, limit: int, progress: Progress) -> None
             with session.get(address, stream=True, timeout=TIMEOUTS) as response:
                 response.raise_for_status()
                 try:
-                    _save(response, draft, limit, progress)
+                    save(response)
                     return
                 except requests.RequestException:
                     # urllib3's retries end once the headers have come.
@@ -110,19 +123,40 @@ def _transfer(address: str, draft: Path, limit: int, progress: Progress) -> None
                         raise
 
 
-def _save(response: requests.Response, draft: Path, limit: int, progress: Progress) -> None:
+def _save(response: requests.Response, draft: Path, limit: int, progress: Progress, part: Part | None) -> None:
     stated = response.headers.get("Content-Length", "")
-    total, size = int(stated) if stated.isdecimal() else 0, 0
+    total = int(stated) if stated.isdecimal() and part is None else 0
     too_large = DownloadError(f"{response.url} is past the limit of {limit:,} bytes for this download.")
     if total > limit:
         raise too_large
+    chunks = response.iter_content(CHUNK_BYTES)
+    if part:
+        chunks = part(decompressed(io.BufferedReader(_ChunkStream(chunks))))
+    size = 0
     with draft.open("wb") as stream:
-        for chunk in response.iter_content(CHUNK_BYTES):
-            if (size := size + len(chunk)) > limit:
+        for chunk in chunks:
+            size += len(chunk)
+            if size > limit:
                 raise too_large
             stream.write(chunk)
             if total:
                 progress(f"Downloading {draft.name}", min(size, total), total)
+
+
+class _ChunkStream(io.RawIOBase):
+    """A response's body as a file, which still raises the errors of `requests`."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
 
 
 def _cause(error: requests.RequestException) -> str:

@@ -10,6 +10,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError, NotFoundError, listing
 from cellbasis.core.hashing import hash_document
+from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Unit
 from cellbasis.ingest.fetch.cache import cache_folder, is_intact, sha256
 from cellbasis.ingest.reading.basis import read_basis
@@ -113,17 +114,19 @@ MATRICES = {
 
 def fetch_basis(name: str, tree: CellTypeTree) -> Basis:
     """A published matrix with its protocol and credits, from the cache or else the web."""
-    if (published := MATRICES.get(name)) is None:
+    published = MATRICES.get(name)
+    if published is None:
         raise NotFoundError(f"There is no published matrix {name!r} to fetch. Choose from {listing(MATRICES)}.")
     try:
         for file in published.files:
             file.fetch()
     except DownloadError as error:
-        target = " --target target.txt" if published.target else ""
-        raise DownloadError(
-            f"{error} Try again later, or download it yourself and run `cellbasis basis import "
-            f"{published.matrix.path.name} --name {name} --protocol {published.protocol}{target}`."
-        ) from error
+        options = [Option("name", name), Option("protocol", published.protocol)]
+        if published.target:
+            options.append(Option("target", published.target.path.name))
+        by_hand = Verb("basis import", (published.matrix.path.name,), tuple(options))
+        advice = Message(" Try again later, or download it yourself and store it with ", by_hand, ".")
+        raise DownloadError(error.message, advice) from error
     return published.read(tree)
 
 
@@ -135,8 +138,8 @@ def cached_basis(name: str, tree: CellTypeTree) -> Basis | None:
 
 def recognise(basis: Basis) -> Basis:
     """Give a copy of a published matrix its tissue and credits, and its unit if none was declared."""
-    own = fingerprint(basis)
-    return next((known.credited(basis) for known in MATRICES.values() if known.fingerprint == own), basis)
+    wanted = fingerprint(basis)
+    return next((known.credited(basis) for known in MATRICES.values() if known.fingerprint == wanted), basis)
 
 
 def fingerprint(basis: Basis) -> str:

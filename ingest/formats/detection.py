@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats import delimited, gct, geo, h5ad, json_rows, parquet, workbook
+from cellbasis.ingest.formats import delimited, gct, h5ad, json_rows, parquet, workbook
 from cellbasis.ingest.formats.format import ExpressionFormat, TableFormat
+from cellbasis.ingest.formats.geo import values as geo_values
 from cellbasis.ingest.formats.quantifiers import feature_counts, htseq, measures, star, stringtie
 from cellbasis.ingest.formats.quantifiers.folder import read_folder, with_sample_names
 from cellbasis.ingest.formats.quantifiers.sample_files import folder_files, sample_name, tool_of
@@ -29,7 +30,13 @@ QUANTIFIERS: list[ExpressionFormat] = [
     feature_counts.FORMAT,
     htseq.FORMAT,
 ]
-EXPRESSION_FORMATS: list[ExpressionFormat] = [h5ad.FORMAT, r_files.EXPRESSION, geo.FORMAT, gct.FORMAT, *QUANTIFIERS]
+EXPRESSION_FORMATS: list[ExpressionFormat] = [
+    h5ad.FORMAT,
+    r_files.EXPRESSION,
+    geo_values.FORMAT,
+    gct.FORMAT,
+    *QUANTIFIERS,
+]
 TABLE_FORMATS: list[TableFormat] = [workbook.FORMAT, parquet.FORMAT, r_files.TABLE, json_rows.FORMAT, delimited.FORMAT]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_matrix
@@ -41,8 +42,9 @@ def read_basis(
         repeated = listing(genes[genes.duplicated()].unique())
         if options.unit is None:
             raise InputError(
-                f"{matrix.name} has duplicate genes: {repeated}. Keep one row of each, or import it with --unit, so "
-                "that they can be summed (RNA-seq) or combined as probes (intensity)."
+                f"{matrix.name} has duplicate genes: {repeated}. Keep one row of each, or import it with ",
+                Option("unit"),
+                ", so that they can be summed (RNA-seq) or combined as probes (intensity).",
             )
         if options.unit == "intensity":
             how = "max" if protocol == "abis" else "mean"

@@ -25,7 +25,7 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+    b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
 }
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 HEAD_BYTES = 2**16
@@ -75,13 +75,13 @@ class File:
     @cached_property
     def head(self) -> bytes:
         """The first bytes, decompressed."""
-        with self._open() as stream:
+        with self.open() as stream:
             return stream.read(HEAD_BYTES)
 
     @cached_property
     def is_compressed(self) -> bool:
-        with self._open() as stream:
-            return not isinstance(stream, io.BufferedReader)
+        with self.path.open("rb") as raw:
+            return raw.read(8).startswith(tuple(COMPRESSIONS))
 
     @cached_property
     def first_lines(self) -> list[str]:
@@ -107,7 +107,7 @@ class File:
         """Each line's number and text, without its ending."""
         survey = self._survey
         with (
-            self._open() if survey.content is None else io.BytesIO(survey.content) as stream,
+            self.open() if survey.content is None else io.BytesIO(survey.content) as stream,
             io.TextIOWrapper(stream, survey.encoding) as text,
         ):
             try:
@@ -140,8 +140,8 @@ class File:
         return _Survey(max(feeds, returns) + 1, match.encoding, content if size == len(content) else None)
 
     def _blocks(self, limit: int) -> Iterator[bytes]:
-        with self._open() as stream:
-            packed, size = self.path.stat().st_size, 0
+        with self.open() as stream:
+            packed, size = len(self.stand_in or b"") or self.path.stat().st_size, 0
             limits.require_within(self.name, packed, limit, "bytes")
             while block := stream.read(BLOCK_BYTES):
                 size += len(block)
@@ -152,7 +152,8 @@ class File:
                 yield block
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
+    def open(self) -> Iterator[IO[bytes]]:
+        """The content, decompressed. Whoever reads it keeps to the limits."""
         if self.stand_in is not None:
             yield io.BytesIO(self.stand_in)
             return
@@ -160,11 +161,8 @@ class File:
             if not self.path.is_file():
                 problem = "is not a file" if self.path.exists() else "does not exist"
                 raise InputError(f"{self.name} {problem}. Check the path.")
-            with self.path.open("rb") as raw:
-                magic = raw.peek(8)
-                codec = next((codec for start, codec in COMPRESSIONS.items() if magic.startswith(start)), None)
-                with raw if codec is None else codec(raw) as stream:
-                    yield stream
+            with self.path.open("rb") as raw, decompressed(raw) as stream:
+                yield stream
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             if isinstance(error, OSError) and error.strerror:
                 raise InputError(f"{self.name} cannot be read: {error.strerror}.") from error
@@ -174,6 +172,12 @@ class File:
         return InputError(
             f"{self.name} is neither readable text nor a known format. Save it as UTF-8 text, xlsx or Parquet."
         )
+
+
+def decompressed(raw: "io.BufferedReader[Any]") -> IO[bytes]:
+    """The stream itself, unless it starts as a compressed one does."""
+    magic = raw.peek(8)
+    return next((codec(raw) for start, codec in COMPRESSIONS.items() if magic.startswith(start)), raw)
 
 
 def _count(block: bytes, character: bytes) -> int:

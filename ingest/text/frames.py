@@ -6,11 +6,13 @@ import unicodedata
 import pandas as pd
 
 from cellbasis.ingest.text.header import names_identifiers
+from cellbasis.ingest.text.rows import BREAKS_TO_SPACES
 
 
 def cell_text(cell: object) -> str:
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
+        text = cell if cell.isprintable() else cell.translate(BREAKS_TO_SPACES)
+        return unicodedata.normalize("NFC", text.strip())
     if cell is None or cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell):
         return ""
     if isinstance(cell, float):

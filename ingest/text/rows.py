@@ -16,7 +16,7 @@ DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "spa
 QUOTED_LINES = 50
 """How many lines one quoted cell may span."""
 
-_BREAKS = str.maketrans("\t\r\n", "   ")
+BREAKS_TO_SPACES = str.maketrans("\t\r\n", "   ")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def join_cells(cells: Iterable[str]) -> str:
     joined = "\t".join(cells)
     if joined.count("\t") < len(cells) and "\n" not in joined and "\r" not in joined:
         return joined
-    return "\t".join(cell.translate(_BREAKS) for cell in cells)
+    return "\t".join(cell.translate(BREAKS_TO_SPACES) for cell in cells)
 
 
 def is_comment(text: str) -> bool:

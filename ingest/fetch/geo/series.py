@@ -1,6 +1,7 @@
 """A GEO series as a folder: one expression file that needs no annotation, a sample sheet, and GEO's own files."""
 
 import gzip
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -11,27 +12,33 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError, listing
+from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.progress import Progress, silent
+from cellbasis.core.records import Record
 from cellbasis.ingest.atomic import replacing
-from cellbasis.ingest.fetch.geo.archive import Archive, checked_accession
+from cellbasis.ingest.fetch.geo.locations import SeriesFiles, checked_accession
 from cellbasis.ingest.fetch.geo.proposals import propose_sheet
-from cellbasis.ingest.formats.geo import GeoFile, read_geo
+from cellbasis.ingest.formats.geo.records import GeoFile, read_geo
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.text.files import open_file
+from cellbasis.ingest.text.formulas import guarded
 
 SUPPLEMENTARY_TABLE = re.compile(r"GSE\d+[\w.+-]*\.(txt|tsv|csv|tab|gct|xlsx?)(\.gz)?", re.ASCII | re.IGNORECASE)
 MOST_SUPPLEMENTS = 6
 
 
-@dataclass(frozen=True)
-class Series:
+@dataclass(frozen=True, eq=False, repr=False)
+class GeoSeries(Record):
     """Where a fetched series is.
 
     Attributes:
-        expression: None if the values are in several supplementary files, for the user to choose from.
+        accession: The series.
+        platform: The accession of its platform.
+        expression: The file of values. None if there are several supplementary ones to choose from.
         samples: The sample sheet.
         originals: GEO's files, as they came.
+        notes: What was found, and what to do next.
     """
 
     accession: str
@@ -51,62 +58,71 @@ class _Values:
 
 def fetch_series(
     accession: str, folder: Path, tree: CellTypeTree, platform: str | None = None, progress: Progress = silent
-) -> Series:
+) -> GeoSeries:
     """Download a series into `folder`. Files that are already there are used, and a sheet is never overwritten."""
     accession = checked_accession(accession, "GSE")
     platform = None if platform is None else checked_accession(platform, "GPL")
-    archive = Archive(accession, folder, progress)
-    matrix = archive.matrix(platform)
+    _require_folder(folder)
+    files = SeriesFiles(accession, folder, progress)
+    matrix = files.matrix(platform)
     geo = read_geo(matrix)
-    geo.require_human_expression()
+    geo.require_expression()
+    geo.require_human()
     actual = checked_accession(next(iter(geo.values_of("sample_platform_id", "series_platform_id")), ""), "GPL")
     if platform not in (None, actual):
-        raise InputError(f"{accession} is on the platform {actual}, not {platform}. Leave out --platform.")
+        raise InputError(
+            f"{accession} is on the platform {actual}, not {platform}. Leave out ", Option("platform"), "."
+        )
 
     stem = matrix.name.partition("_")[0]
     matrix, sheet = _copied(matrix, folder), folder / f"{stem}_samples.tsv"
     sheet_note = _write_sheet(propose_sheet(geo.samples, accession, tree), sheet)
     target = folder / f"{stem}_expression.txt.gz"
-    values = _annotated(archive, matrix, actual, target) if geo.has_values else _sequenced(archive, geo, target)
+    values = _annotated(files, matrix, actual, target) if geo.has_values else _sequenced(files, geo, target)
     notes = [*values.notes, sheet_note]
-    if values.expression:
-        notes.append(
-            f"Bulk samples: `cellbasis deconvolve {values.expression}`. Sorted cells: `cellbasis dataset add "
-            f"{values.expression} --samples {sheet} --name {stem.lower()}`."
-        )
     expression = None if values.expression is None else str(values.expression)
+    if expression:
+        add = Verb("dataset add", (expression,), (Option("samples", str(sheet)), Option("name", stem.lower())))
+        notes.append(Message("Bulk samples: ", Verb("deconvolve", (expression,)), ". Sorted cells: ", add, "."))
     originals = tuple(map(str, [matrix, *values.originals]))
-    return Series(accession, actual, expression, str(sheet), originals, tuple(notes))
+    return GeoSeries(accession, actual, expression, str(sheet), originals, tuple(notes))
 
 
-def _annotated(archive: Archive, matrix: Path, platform: str, target: Path) -> _Values:
+def _require_folder(folder: Path) -> None:
+    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{folder} cannot be written as a folder. Choose another.")
+
+
+def _annotated(files: SeriesFiles, matrix: Path, platform: str, target: Path) -> _Values:
     """The series matrix followed by a platform table of probes and genes, as in a SOFT file."""
     try:
-        annotation = _copied(archive.annotation(platform), archive.folder)
-    except DownloadError as error:
+        annotation = _copied(files.platform(platform), files.folder)
+        genes = read_annotation(annotation)
+    except (DownloadError, InputError) as error:
         if _problem_reading(matrix):
-            raise DownloadError(f"The probes of {matrix} need the annotation of {platform}. {error}") from error
+            raise type(error)(f"The probes of {matrix} need the annotation of {platform}. ", error.message) from error
         return _Values(matrix, [], [f"{platform} gave no annotation, but the rows already name genes."])
-    genes = read_annotation(annotation)
     table = ["!platform_table_begin", "ID\tGene symbol", *(genes.index + "\t" + genes), "!platform_table_end"]
     _write_lines(target, (line for _, line in open_file(matrix).lines()), table)
     return _Values(target, [annotation], list(filter(None, [_problem_reading(target)])))
 
 
-def _sequenced(archive: Archive, geo: GeoFile, target: Path) -> _Values:
+def _sequenced(files: SeriesFiles, geo: GeoFile, target: Path) -> _Values:
     """NCBI's counts or, failing those, the submitter's tables."""
     samples = geo.samples.index
     try:
-        counts = archive.counts(lambda path: sum(1 for _ in _counts_of(samples, path)))
+        counts = files.counts(lambda path: sum(1 for _ in _counts_of(samples, path)))
     except DownloadError as error:
         return _supplements(
-            archive, geo, f"The series matrix has no values, and NCBI's counts are not to be had. {error}"
+            files, geo, Message("The series matrix has no values, and NCBI's counts are not to be had. ", error.message)
         )
     _write_lines(target, _counts_of(samples, counts))
     notes = ["The series matrix has no values, as is usual for RNA-seq, so these are NCBI's counts."]
-    if len(absent := samples.difference(next(_counts_of(samples, counts)).split("\t"))):
+    absent = samples.difference(next(_counts_of(samples, counts)).split("\t"))
+    if len(absent):
         notes.append(f"NCBI has no counts for {len(absent)} of the {len(samples)} samples: {listing(absent)}.")
-    return _Values(target, [_copied(counts, archive.folder)], notes)
+    return _Values(target, [_copied(counts, files.folder)], notes)
 
 
 def _counts_of(samples: pd.Index, path: Path) -> Iterator[str]:
@@ -126,17 +142,17 @@ def _counts_of(samples: pd.Index, path: Path) -> Iterator[str]:
         raise InputError(f"{path.name} has no rows below its header.")
 
 
-def _supplements(archive: Archive, geo: GeoFile, why: str) -> _Values:
+def _supplements(files: SeriesFiles, geo: GeoFile, why: str) -> _Values:
     offered = [address.rpartition("/")[2] for address in geo.values_of("series_supplementary_file")]
     tables, notes = [], [why]
     for name in list(filter(SUPPLEMENTARY_TABLE.fullmatch, offered))[:MOST_SUPPLEMENTS]:
         try:
-            tables.append(_copied(archive.supplement(name, lambda path: open_file(path).content()), archive.folder))
+            tables.append(_copied(files.supplement(name, lambda path: open_file(path).content()), files.folder))
         except DownloadError as error:
-            notes.append(str(error))
+            notes.append(error.message)
     if not tables:
         others = f" The series' supplementary files are {listing(offered)}." if offered else ""
-        raise DownloadError(" ".join(notes) + others)
+        raise DownloadError(notes[0], *(Message(" ", note) for note in notes[1:]), others)
     if len(tables) > 1:
         return _Values(None, tables, [*notes, f"Choose one of the submitter's tables: {listing(tables, len(tables))}."])
     notes.append(f"Took the submitter's table {tables[0].name} instead.")
@@ -147,7 +163,7 @@ def _problem_reading(path: Path) -> str | None:
     try:
         read_expression(path)
     except InputError as error:
-        return str(error)
+        return error.message
     return None
 
 
@@ -155,13 +171,16 @@ def _write_sheet(sheet: pd.DataFrame, path: Path) -> str:
     """Returns a note for the user."""
     if path.exists():
         return f"Kept {path}, which you may have edited. Delete it to have it written afresh."
-    # Submitters' text must not run as a formula when the sheet is opened for review.
-    formula = r"^(?=[=+@]|-(?!-*$|[\d.]+$))"
-    safe = sheet.replace(formula, "'", regex=True).rename(columns=lambda name: re.sub(formula, "'", name))
+    safe = sheet.map(_safe_text).rename(columns=_safe_text)
     with replacing(path) as draft:
         safe.to_csv(draft, sep="\t", lineterminator="\n")
     proposed = int((sheet["proposed"] == "yes").sum())
     return f"Proposed a cell type for {proposed} of {len(sheet)} samples. Review {path} before you add them."
+
+
+def _safe_text(text: str) -> str:
+    """Submitters' text must not run as a formula when the sheet is opened for review. Dashes and numbers cannot."""
+    return text if re.fullmatch(r"-+|-[\d.]+", text) else guarded(text)
 
 
 def _write_lines(path: Path, *parts: Iterable[str]) -> None:
@@ -170,7 +189,8 @@ def _write_lines(path: Path, *parts: Iterable[str]) -> None:
 
 
 def _copied(source: Path, folder: Path) -> Path:
-    if (copy := folder / source.name) != source:
+    copy = folder / source.name
+    if copy != source:
         with replacing(copy, make_folders=True) as draft:
             shutil.copyfile(source, draft)
     return copy

@@ -53,7 +53,7 @@ def _attribute_count(file: File) -> int | None:
         return None
     if _has_header(file):
         # A header over many samples makes an ordinary table, which needs no look at its end.
-        if len(DELIMITER.split(lines[0])) > 1:
+        if len(DELIMITER.split(lines[0])) > 1 and not file.head.startswith((b"\t\t", b",,")):
             return None
     elif not ENDS_IN_COUNT.fullmatch(lines[0]) or len({len(DELIMITER.split(line)) for line in lines[:2]}) > 1:
         return None

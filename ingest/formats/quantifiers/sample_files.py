@@ -69,10 +69,11 @@ def find_samples(folder: Path, formats: Sequence[ExpressionFormat]) -> SampleFil
     _require_every_sample(folder, tool, best, others)
 
     notes = []
-    twins = [p for p in outputs if p not in chosen and _rank(p, tool) == _rank(_chosen_for(p, best, tool), tool)]
+    twins = [path for path in set(outputs) - set(chosen) if not _is_routine_twin(path, best, tool)]
     if twins:
-        notes.append(f"Left out second files of the same samples: {_listed(twins, folder)}.")
-    if strangers := _strangers(folder, others, best):
+        notes.append(f"Left out second files of the same samples: {_listed(sorted(twins), folder)}.")
+    strangers = _strangers(folder, others, best)
+    if strangers:
         notes.append(f"Left out files that are not {tool.name} output: {_listed(strangers, folder)}.")
     return SampleFiles(tool, dict(zip(_names(folder, chosen, tool), chosen, strict=True)), tuple(notes))
 
@@ -161,6 +162,11 @@ def _names(folder: Path, paths: list[Path], tool: ExpressionFormat) -> list[str]
 def _chosen_for(path: Path, best: dict[tuple[Path, str], Path], tool: ExpressionFormat) -> Path:
     """The file that is read for this one's sample, or itself if there is none."""
     return best.get((path.parent, sample_name(path.name, tool.endings)), path)
+
+
+def _is_routine_twin(path: Path, best: dict[tuple[Path, str], Path], tool: ExpressionFormat) -> bool:
+    """Such as RSEM's isoforms beside its genes: it has a later one of the tool's endings than the file read."""
+    return _rank(_chosen_for(path, best, tool), tool) < _rank(path, tool) < len(tool.endings)
 
 
 def _unpacked(file_name: str) -> str:

@@ -139,7 +139,7 @@ def test_published_matrices_are_fetched_once(site, name, unit, protocol, quantil
 def test_a_changed_matrix_is_refused(site):
     file = MATRICES["abis-seq"].matrix
     site.serve(f"/{file.location}", (DATA / "signatures/upstream" / file.path.name).read_bytes().replace(b"1", b"2", 1))
-    with pytest.raises(DownloadError, match=r"SHA-256.*basis import"):
+    with pytest.raises(DownloadError, match=r"SHA-256.*basis\.import_"):
         fetch_basis("abis-seq", TREE)
     assert cached_basis("abis-seq", TREE) is None
 

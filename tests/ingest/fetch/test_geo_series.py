@@ -1,4 +1,5 @@
 import gzip
+import json
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError
 from cellbasis.ingest.fetch.geo.proposals import propose_sheet
 from cellbasis.ingest.fetch.geo.series import fetch_series
-from cellbasis.ingest.formats.geo import read_geo
+from cellbasis.ingest.formats.geo.records import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples, match_label
@@ -24,6 +25,7 @@ FOLDER = Path("series")
 MATRIX = "/series/GSEnnn/GSE1/matrix/"
 ANNOTATION = "/platforms/GPLnnn/GPL{0}/annot/GPL{0}.annot.gz"
 PLATFORM = "/query/acc.cgi?targ=self&acc=GPL{}&form=text&view=full"
+FAMILY = "/platforms/GPLnnn/GPL{0}/soft/GPL{0}_family.soft.gz"
 COUNTS = "/download/?type=rnaseq_counts&acc=GSE127813&format=file&file=GSE127813_raw_counts_GRCh38.p13_NCBI.tsv.gz"
 SUPPLEMENT = "/series/GSE127nnn/GSE127813/suppl/GSE127813_Whole_blood_gene_expression_matrix.txt.gz"
 GENES = ["CD3D", "CD19", "MS4A1", "CD14", "NKG7"]
@@ -45,8 +47,9 @@ def serve_real(site, accession):
     site.serve(folder + name, (FORMATS / name).read_bytes())
 
 
-def simulated_matrix(platform="GPL7", organism="Homo sapiens"):
+def simulated_matrix(platform="GPL7", organism="Homo sapiens", kind="Expression profiling by array"):
     rows = [
+        f"!Series_type\t{kind}",
         "!Series_geo_accession\tGSE1",
         "!Sample_geo_accession\tGSM101\tGSM102",
         "!Sample_title\t=1+1\tsecond",
@@ -82,7 +85,7 @@ def small(site):
 @needs_shared
 def test_an_array_series_comes_annotated(site):
     serve_real(site, "GSE55235")
-    site.serve(PLATFORM.format(96), gzip.decompress((FORMATS / "GPL96.txt.gz").read_bytes()))
+    site.serve(FAMILY.format(96), (FORMATS / "GPL96.txt.gz").read_bytes())
     series = fetch_series(" gse55235 ", FOLDER, TREE)
     fetched = attach_samples(read_expression(series.expression), series.samples)
     direct = read_expression(
@@ -102,7 +105,8 @@ def test_the_sheet_proposes_only_what_is_certain_and_is_never_overwritten(small)
         ["B cell", "yes"],
         ["CD4- fraction", "no"],
     ]
-    assert (expression.samples.at["GSM102", "donor"], expression.samples.at["GSM101", "title"]) == ("007", "'=1+1")
+    assert (expression.samples.at["GSM102", "donor"], expression.samples.at["GSM101", "title"]) == ("007", "=1+1")
+    assert "\t'=1+1\t" in Path(series.samples).read_text()
     Path(series.samples).write_text("edited")
     requests = len(small.requests)
     fetch_series("GSE1", FOLDER, TREE)
@@ -114,7 +118,7 @@ def test_one_of_several_platforms_must_be_chosen(small):
     small.serve(MATRIX, listing("GSE1-GPL7_series_matrix.txt.gz", "GSE1-GPL8_series_matrix.txt.gz"))
     small.serve(MATRIX + "GSE1-GPL7_series_matrix.txt.gz", simulated_matrix())
     for platform in (None, "GPL9"):
-        with pytest.raises(InputError, match=r"GPL7, GPL8.*--platform"):
+        with pytest.raises(InputError, match=r"GPL7, GPL8.*`platform`"):
             fetch_series("GSE1", FOLDER, TREE, platform)
     assert fetch_series("GSE1", FOLDER, TREE, "gpl7").samples == str(FOLDER / "GSE1-GPL7_samples.tsv")
 
@@ -152,6 +156,77 @@ def test_a_bad_matrix_is_not_kept_and_the_users_own_copy_is_taken(small, tmp_pat
     assert not small.requests
 
 
+def genes_fetched():
+    return list(read_expression(fetch_series("GSE1", FOLDER, TREE).expression).values.index)
+
+
+def platform_listing(column, cells):
+    text = SIMULATED_PLATFORM.decode().replace("Gene symbol", column)
+    for gene, cell in zip(GENES, cells, strict=True):
+        text = text.replace(gene, cell)
+    return text.encode()
+
+
+def test_a_family_file_is_read_only_to_the_end_of_the_platforms_table(small):
+    """It claims 70 GB and breaks off after one MB, so reading on would fail."""
+    samples = b"^SAMPLE = GSM101\n" + np.random.default_rng(0).bytes(10**6)
+    family = gzip.compress(b"^DATABASE = GeoMiame\n" + SIMULATED_PLATFORM + samples, 1)[:-99]
+    small.serve(ANNOTATION.format(7), Answer(status=404))
+    small.serve(FAMILY.format(7), Answer(family, headers={"Content-Length": str(70 * 10**9)}))
+    assert genes_fetched() == GENES
+    assert (FOLDER / "GPL7.soft").read_bytes().endswith(b"!platform_table_end\n")
+    assert PLATFORM.format(7) not in small.paths
+    (FOLDER / "GPL7.soft").unlink()
+    (FOLDER / "GPL7_family.soft.gz").write_bytes(family)
+    assert genes_fetched() == GENES
+    assert not (FOLDER / "GPL7.soft").exists()
+
+
+@pytest.mark.parametrize(
+    "family", [Answer(status=404), CAPTCHA, gzip.compress(SIMULATED_PLATFORM)[:-20]], ids=["404", "page", "cut"]
+)
+def test_the_query_host_is_the_last_resort(small, family):
+    small.serve(ANNOTATION.format(7), Answer(status=404))
+    small.serve(FAMILY.format(7), family)
+    small.serve(PLATFORM.format(7), CAPTCHA, SIMULATED_PLATFORM)
+    with pytest.raises(DownloadError, match=r"CAPTCHA.*save it in series as"):
+        genes_fetched()
+    assert genes_fetched() == GENES
+
+
+def test_a_platform_that_lists_only_accessions(small):
+    accessions = ["NM_000732.4", "nm_001770", "X12530", "NM_000591,NM_001040021", "NM_005601"]
+    small.serve(ANNOTATION.format(7), platform_listing("GB_ACC", accessions))
+    assert genes_fetched() == GENES
+
+
+@pytest.mark.parametrize("column", ["SEQUENCE", "GB_ACC"])
+def test_a_platform_with_no_genes_is_not_called_a_failed_download(small, column):
+    small.serve(ANNOTATION.format(7), platform_listing(column, ["ACGT"] * 5))
+    with pytest.raises(InputError, match=f"names no gene.*its columns are ID, {column}.*`annotation`"):
+        genes_fetched()
+
+
+@pytest.mark.parametrize("kind", ["time-course", "other", "Third-party reanalysis"])
+def test_old_kinds_of_series_are_expression(small, kind):
+    small.serve(MATRIX + "GSE1_series_matrix.txt.gz", simulated_matrix(kind=kind))
+    assert genes_fetched() == GENES
+
+
+def test_the_command(small, cli):
+    printed = cli("geo", "gse1", "-o", "my series", "--json")
+    record = json.loads(printed.out)
+    assert list(record) == ["accession", "platform", "expression", "samples", "originals", "notes"]
+    assert (record["accession"], record["platform"]) == ("GSE1", "GPL7")
+    assert sorted(map(str, Path("my series").iterdir())) == sorted(
+        [record["expression"], record["samples"], *record["originals"]]
+    )
+    assert "`cellbasis deconvolve 'my series/GSE1_expression.txt.gz'`" in printed.err
+    assert "Leave out --platform." in cli("geo", "GSE1", "--platform", "GPL8", code=2).err
+    assert "404" in cli("geo", "GSE2", code=2).err
+    assert not Path("GSE2").exists()
+
+
 def test_mouse_data_is_refused(small):
     small.serve(MATRIX + "GSE1_series_matrix.txt.gz", simulated_matrix(organism="Mus musculus"))
     with pytest.raises(InputError, match="mouse"):
@@ -169,6 +244,7 @@ def test_a_file_in_place_of_the_folder_is_reported(small):
     FOLDER.write_text("")
     with pytest.raises(InputError, match="cannot be written"):
         fetch_series("GSE1", FOLDER, TREE)
+    assert not small.requests
 
 
 @needs_shared

@@ -1,6 +1,5 @@
 """Real files from GEO, quantifiers, R and single-cell studies."""
 
-import gzip
 import json
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats.geo import read_geo
+from cellbasis.ingest.formats.geo.records import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
@@ -153,75 +152,6 @@ def test_a_family_file_brings_its_own_annotation():
         "GSM1": {"CD3E": 100, "CD19": 200},
         "GSM2": {"CD3E": 30, "CD19": 40},
     }
-
-
-def first_lines(name, count=300):
-    return "".join((FORMATS / name).read_text().splitlines(keepends=True)[:count])
-
-
-def folder_of(files):
-    for name, text in files.items():
-        path = Path("run", name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
-    return "run"
-
-
-@pytest.mark.parametrize(
-    ("real", "paths"),
-    [
-        ("kallisto_abundance.tsv", ["a.1/abundance.tsv", "b/abundance.tsv.gz"]),
-        ("salmon_quant.sf", ["a.1/salmon/quant.sf", "b/salmon/quant.sf"]),
-        ("rsem.genes.results", ["a.1.genes.results", "b.genes.results"]),
-        ("ReadsPerGene.out.tab", ["a.1_ReadsPerGene.out.tab", "b_ReadsPerGene.out.tab"]),
-        ("SRR2753073.htseq-counts.txt", ["a.1.txt", "b.txt"]),
-    ],
-)
-def test_a_folder_has_a_sample_per_file(real, paths):
-    text, options = first_lines(real), ReadOptions(exact_genes=True)
-    folder = folder_of(dict.fromkeys(paths, text) | {"run_info.json": "{}", "logs/log.txt": "Done\n"})
-    values = read_expression(folder, options).values
-    assert values.columns.tolist() == ["a.1", "b"]
-    Path("alone").write_text(text)
-    assert values["b"].tolist() == read_expression("alone", options).values.iloc[:, 0].tolist()
-
-
-@pytest.mark.parametrize(
-    ("other", "message"),
-    [
-        ({"b.genes.results": ""}, "b.genes.results is empty"),
-        ({"b.genes.results": "gene_id\tTPM\texpected_count\tFPKM\nA1BG\t1\t1\t1\n"}, "other genes"),
-        ({"quant.sf": "Name\tTPM\tNumReads\nx\t1\t1\n"}, "several tools"),
-    ],
-)
-def test_a_folder_that_does_not_add_up(other, message):
-    with pytest.raises(InputError, match=message):
-        read_expression(folder_of({"a.genes.results": first_lines("rsem.genes.results")} | other))
-
-
-@pytest.mark.parametrize(("counts", "expected"), [("50\t24\t26", 50), ("50\t47\t3", 47), ("50\t2\t48", 48)])
-def test_star_is_read_on_the_strand_of_the_library(counts, expected):
-    Path("s.tab").write_text(f"N_unmapped\t900\t900\t900\nN_noFeature\t1\t900\t1\nCD3E\t{counts}\n")
-    assert read_expression("s.tab").values.to_dict("list") == {"s": [expected]}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Gene ID\tGene Name\tReference\tStart\tCoverage\tFPKM\tTPM\nSTRG.1\tCD3E\t11\t916\t3.5\t20.5\t41.5\n",
-        "# gene-model\ngene_id\tgene_name\tunstranded\ttpm_unstranded\tfpkm_unstranded\n"
-        "N_unmapped\t\t900\t\t\nENSG00000198851.10\tCD3E\t70\t41.5\t20.5\n",
-        "Run 7\nTARGET_ID, Length, Est_Counts, TPM\nCD3E, 916, 70, 41.5\n",
-    ],
-)
-def test_other_tables_of_measures(text):
-    Path("s.txt").write_text(text)
-    assert read_expression("s.txt").values.to_dict() == {"s": {"CD3E": 41.5}}
-
-
-def test_a_quantifier_gives_the_declared_measure():
-    Path("r").write_text(first_lines("rsem.genes.results"))
-    assert read_expression("r", ReadOptions(unit="counts")).values.loc["A1BG"].item() == 55
 
 
 @pytest.mark.parametrize("name", ["kang_gse96583_single_cell", "zheng_10x_sorted_single_cell"])

@@ -151,7 +151,7 @@ def test_a_large_table_is_float32_and_read_in_blocks(monkeypatch):
         ("gene\tA\tB\tC\nCD3E\t1\t2\t3\nCD19\t50\t5\t1\n", "fewer genes"),
         (TABLE.replace("600", "NA"), "lacks values for CD14"),
         (TABLE.replace("gene\ta\tb", "gene\ta\ta"), "duplicate cell type names"),
-        (TABLE + "CD3E\t1\t2\n", "duplicate genes: CD3E.*--unit"),
+        (TABLE + "CD3E\t1\t2\n", "duplicate genes: CD3E.*`unit`"),
         (TABLE.replace("\t4", "\t-4").replace("\t8", "\t-8"), "negative.*must be linear"),
     ],
 )

@@ -1,24 +1,19 @@
-"""GEO's text files: series matrices, and SOFT files of a family, DataSet, sample or platform."""
+"""What a GEO file says of its series and samples, and where its tables are."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from os import PathLike
 
-import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.probes import annotation_columns, probe_genes
+from cellbasis.ingest.reading.probes import accession_columns, annotation_columns, probe_genes
+from cellbasis.ingest.reading.species import SAME_SPECIES_CURE, NotHumanGenesError
 from cellbasis.ingest.text.files import File, open_file
-from cellbasis.ingest.text.header import grid_below
-from cellbasis.ingest.text.numeric_table import Matrix, allocate, matrix_from_grid
-from cellbasis.ingest.text.rows import Line, Records, split_lines
 
 SAMPLE_FIELDS = {
     "title": "title",
@@ -28,11 +23,16 @@ SAMPLE_FIELDS = {
     "organism_ch1": "organism",
     "library_strategy": "library_strategy",
 }
+OTHER_ASSAY = re.compile(
+    r"(?i)methylation|genome (binding|variation)|genotyping|protein profiling|non-coding|chip-(chip|seq)|CGH"
+)
+"""Old series have free-text types, such as "time-course" and "other", so only these rule expression out."""
+OTHER_MOLECULES = {"genomic DNA": "genomic DNA, as for methylation", "protein": "protein"}
 Fields = defaultdict[str, list[str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSpan:
     """Where a table is. `kind` is series_matrix, dataset, sample or platform, and `owner` is its record's accession."""
 
     kind: str
@@ -56,7 +56,7 @@ class GeoFile:
     file: File
     fields: dict[str, list[str]]
     samples: pd.DataFrame
-    tables: list[Table] = field(default_factory=list)
+    tables: list[TableSpan] = field(default_factory=list)
 
     @property
     def has_values(self) -> bool:
@@ -65,37 +65,48 @@ class GeoFile:
     def values_of(self, *names: str) -> list[str]:
         return list(dict.fromkeys(value for name in names for value in self.fields.get(name, []) if value))
 
-    def require_human_expression(self) -> None:
-        name = self.file.name
-        kinds = self.values_of("series_type", "dataset_type")
-        strategies = self.values_of("sample_library_strategy")
-        other_assay = kinds and not any("expression" in kind.lower() for kind in kinds)
-        # A SuperSeries lists the kinds of all its parts, so the samples have the last word.
-        if other_assay or set(self.values_of("sample_molecule_ch1")) == {"genomic DNA"}:
-            what = listing(kinds if other_assay else strategies or ["genomic DNA, as for methylation"]).lower()
-            raise InputError(f"{name} is not gene expression, but {what}. Choose an expression series.")
+    def require_human(self) -> None:
         organisms = self.values_of("sample_organism_ch1", "dataset_sample_organism")
         if organisms and "Homo sapiens" not in organisms:
             common = " (mouse)" if "Mus musculus" in organisms else ""
-            raise InputError(f"{name} is from {listing(organisms)}{common}. Only human data can be used.")
+            raise NotHumanGenesError(f"{self.file.name} is from {listing(organisms)}{common}. ", SAME_SPECIES_CURE)
+
+    def require_expression(self) -> None:
+        name = self.file.name
+        kinds = self.values_of("series_type", "dataset_type")
+        molecules = self.values_of("sample_molecule_ch1")
+        is_other_assay = kinds and all(map(OTHER_ASSAY.search, kinds))
+        # A SuperSeries lists the kinds of all its parts, so the samples have the last word.
+        if is_other_assay or (molecules and set(molecules) <= OTHER_MOLECULES.keys()):
+            strategies = self.values_of("sample_library_strategy")
+            assays = kinds if is_other_assay else strategies or [OTHER_MOLECULES[kind] for kind in molecules]
+            what = listing(assays).lower()
+            raise InputError(f"{name} is not gene expression, but {what}. Choose an expression series.")
         if self.values_of("sample_channel_count", "dataset_channel_count") == ["2"]:
             raise InputError(
                 f"{name} is from two-channel arrays, whose ratios say nothing of abundance. Use single-channel data."
             )
 
     def annotation(self) -> pd.Series | None:
-        """Probe to gene, if the file holds a platform's table with a column of genes."""
+        """Probe to gene, if the file holds a platform's table with a column of genes or accessions."""
+        rows = self._platform_rows()
+        names = next(rows, [])
+        columns = [0, *annotation_columns(names), *accession_columns(names)]
+        if len(columns) == 1:
+            return None
+        cells = [[row[at] if at < len(row) else "" for at in columns] for row in rows]
+        return probe_genes(pd.DataFrame(cells, columns=[names[at] for at in columns]))
+
+    def platform_columns(self) -> list[str]:
+        return next(self._platform_rows(), [])
+
+    def _platform_rows(self) -> Iterator[list[str]]:
+        """The header first. Descriptions hold stray quotation marks, and rows often stop short."""
         table = next((table for table in self.tables if table.kind == "platform" and table.rows > 0), None)
         if table is None:
-            return None
+            return iter(())
         limits.require_within(self.file.name, table.rows, limits.MAX_ROWS, "rows")
-        # Descriptions hold stray quotation marks, and rows often stop short.
-        rows = (text.split("\t") for _, text in islice(self.file.lines(), table.begin, table.end - 1))
-        names = next(rows)
-        if not (wanted := annotation_columns(names)):
-            return None
-        cells = [[row[at] if at < len(row) else "" for at in (0, *wanted)] for row in rows]
-        return probe_genes(pd.DataFrame(cells, columns=[names[at] for at in (0, *wanted)]))
+        return (text.split("\t") for _, text in islice(self.file.lines(), table.begin, table.end - 1))
 
 
 def recognises(file: File) -> bool:
@@ -128,7 +139,7 @@ def parse(file: File) -> GeoFile:
             if end is None:
                 raise InputError(f"{file.name} is truncated: its table has no end marker. Download it again.")
             if begin[1] != "series":
-                tables.append(Table(begin[1], owner, number, end))
+                tables.append(TableSpan(begin[1], owner, number, end))
         elif entry := re.match(r"!([^\s=]+)(\t| *= ?)(.*)", line):
             key = entry[1].lower()
             values = [_unquoted(cell) for cell in (entry[3].split("\t") if entry[2] == "\t" else [entry[3]])]
@@ -142,77 +153,29 @@ def parse(file: File) -> GeoFile:
     if matrix_rows or (not owner and not tables):
         if not tables:
             raise InputError(f"{file.name} is truncated: it ends before its table. Download it again.")
-        for at, accession in enumerate(
-            next((cells for key, cells in matrix_rows if key == "sample_geo_accession"), [])
-        ):
-            record = records.setdefault(accession, Fields(list))
-            for key, values in matrix_rows:
-                record[key] += values[at : at + 1]
-    for subset in subsets:
-        for accession in ",".join(subset["subset_sample_id"]).split(","):
-            if accession in records:
-                trait = f"{''.join(subset['subset_type'])}: {''.join(subset['subset_description'])}"
-                records[accession]["sample_characteristics_ch1"].append(trait)
+        _add_matrix_samples(records, matrix_rows)
+    _add_subset_traits(records, subsets)
     records.pop("", None)
     samples = pd.DataFrame([_described(record) for record in records.values()], index=list(records), dtype=str)
     return GeoFile(file, dict(fields), samples.fillna("").rename_axis("sample"), tables)
 
 
-def read(file: File, options: ReadOptions) -> Matrix:
-    geo = parse(file)
-    geo.require_human_expression()
-    tables = [table for table in geo.tables if table.kind != "platform" and table.rows > 0]
-    if not tables and geo.samples.empty:
-        raise InputError(
-            f"{file.name} is a platform's annotation, with no expression values. Give it with --annotation."
-        )
-    if not tables:
-        raise InputError(
-            f"{file.name} describes {len(geo.samples):,} samples, but its table of values is empty, as is normal for "
-            "RNA-seq. Use the series' supplementary file, or fetch its counts with `cellbasis geo`."
-        )
-    platforms = geo.values_of("sample_platform_id", "dataset_platform")
-    if len(platforms) > 1:
-        raise InputError(f"{file.name} mixes the platforms {listing(platforms)}. Use the series matrix of one of them.")
-    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _one_table(file, tables[0])
-    sequenced = "SRA" in geo.values_of("sample_type") or geo.values_of("sample_library_strategy")
-    return replace(
-        matrix,
-        samples=geo.samples,
-        platform=platforms[0] if platforms else None,
-        unit=None if sequenced or not platforms else "intensity",
-        genes_in_rows=True,
-        notes=file.notes,
-        annotation=geo.annotation() if options.annotation is None else None,
-    )
+def _add_matrix_samples(records: dict[str, Fields], rows: list[tuple[str, list[str]]]) -> None:
+    """A series matrix has a row for each field, with a cell for each sample."""
+    accessions = next((cells for key, cells in rows if key == "sample_geo_accession"), [])
+    for at, accession in enumerate(accessions):
+        record = records.setdefault(accession, Fields(list))
+        for key, values in rows:
+            record[key] += values[at : at + 1]
 
 
-def _one_table(file: File, table: Table) -> Matrix:
-    return _parsed(file.name, table, islice(file.lines(), table.begin, table.end - 1))
-
-
-def _sample_tables(file: File, tables: list[Table]) -> Matrix:
-    lines, probes, values = file.lines(), pd.Index([]), allocate(file.name, 0, 0)
-    for column, table in enumerate(tables):
-        next(at for at, _ in lines if at == table.begin)
-        matrix = _parsed(file.name, table, islice(lines, table.rows + 1))
-        ids = pd.Index(matrix.labels[0][1])
-        if not column:
-            probes, values = ids, allocate(file.name, len(ids), len(tables))
-        rows = np.arange(len(ids)) if ids.equals(probes) else probes.get_indexer(ids) if probes.is_unique else None
-        if rows is None or (rows < 0).any():
-            raise InputError(f"In {file.name}, {table.owner} has other probes than the rest. Use the series matrix.")
-        values[:, column] = np.nan
-        values[rows, column] = matrix.values[:, 0]
-    return Matrix(file.name, [("ID_REF", probes.tolist())], [table.owner for table in tables], values)
-
-
-def _parsed(name: str, table: Table, lines: Iterator[Line]) -> Matrix:
-    records = Records(name, split_lines(name, lines, "\t"), table.rows + 1)
-    names = next(records.rows, (0, ""))[1].rstrip().split("\t")
-    wanted = {"sample": "VALUE", "dataset": r"GSM\d+"}.get(table.kind, ".*")
-    numeric = [at for at, column in enumerate(names) if at and re.fullmatch(wanted, column, re.IGNORECASE)]
-    return matrix_from_grid(records, grid_below(records, names), numeric)
+def _add_subset_traits(records: dict[str, Fields], subsets: list[Fields]) -> None:
+    """A DataSet gives characteristics by listing the samples that share each."""
+    for subset in subsets:
+        trait = f"{''.join(subset['subset_type'])}: {''.join(subset['subset_description'])}"
+        for accession in ",".join(subset["subset_sample_id"]).split(","):
+            if accession in records:
+                records[accession]["sample_characteristics_ch1"].append(trait)
 
 
 def _unquoted(cell: str) -> str:
@@ -229,6 +192,3 @@ def _described(record: Fields) -> dict[str, str]:
         key += " (characteristic)" if key == "sample" or key in SAMPLE_FIELDS.values() else ""
         parts.setdefault(key, []).append("" if value.lower() in ("na", "null") else value)
     return {column: "; ".join(dict.fromkeys(filter(None, values))) for column, values in parts.items()}
-
-
-FORMAT = ExpressionFormat("GEO", recognises, read)

@@ -8,27 +8,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cellbasis.core.errors import DownloadError, InputError, listing
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.progress import Progress
 from cellbasis.ingest.fetch.cache import cache_folder
 from cellbasis.ingest.fetch.downloads import MAX_BYTES, download
-from cellbasis.ingest.formats.geo import read_geo
-from cellbasis.ingest.reading.annotation import read_annotation
+from cellbasis.ingest.formats.geo.platforms import platform_lines, read_platform
+from cellbasis.ingest.formats.geo.records import read_geo, recognises
+from cellbasis.ingest.text.files import open_file
 
 FILES_ADDRESS = "https://ftp.ncbi.nlm.nih.gov/geo"
 QUERY_ADDRESS = "https://www.ncbi.nlm.nih.gov/geo"
 MATRIX_ENDING = "_series_matrix.txt.gz"
+FAMILY_ENDING = "_family.soft.gz"
 MAX_LISTING_BYTES = 2**22
 
 
 def checked_accession(text: str, prefix: str) -> str:
-    if not (found := re.fullmatch(rf"{prefix}0*([1-9][0-9]{{0,8}})", text.strip().upper())):
+    found = re.fullmatch(rf"{prefix}0*([1-9][0-9]{{0,8}})", text.strip().upper())
+    if not found:
         kind = "series, such as GSE65133" if prefix == "GSE" else "platform, such as GPL570"
         raise InputError(f"{text[:40]!r} is not the accession of a GEO {kind}.")
     return prefix + found[1]
 
 
 @dataclass(frozen=True)
-class Archive:
+class SeriesFiles:
     """The files of one series. `folder` is where the user may have put copies that they downloaded themselves."""
 
     series: str
@@ -38,9 +42,9 @@ class Archive:
     def matrix(self, platform: str | None) -> Path:
         """The series matrix: the only one, or that of `platform`."""
         stems = [*([f"{self.series}-{platform}"] if platform else []), self.series]
-        if not any(self._own(stem + MATRIX_ENDING) for stem in stems):
+        if not any(self._saved(stem + MATRIX_ENDING) for stem in stems):
             stems = self._listed(platform) or stems
-        stems.sort(key=lambda stem: not self._own(stem + MATRIX_ENDING))
+        stems.sort(key=lambda stem: not self._saved(stem + MATRIX_ENDING))
         names = [stem + MATRIX_ENDING for stem in stems]
         return self._first(
             {name: f"{_files_address(self.series)}/matrix/{name}" for name in names},
@@ -48,15 +52,20 @@ class Archive:
             advice="Check that the accession is right and public. ",
         )
 
-    def annotation(self, platform: str) -> Path:
-        """GEO's curated annotation, which only some platforms have, or else the submitter's table."""
-        return self._first(
-            {
-                f"{platform}.annot.gz": f"{_files_address(platform)}/annot/{platform}.annot.gz",
-                f"{platform}.txt": f"{_query_address()}/query/acc.cgi?targ=self&acc={platform}&form=text&view=full",
-            },
-            read_annotation,
-        )
+    def platform(self, accession: str) -> Path:
+        """GEO's curated annotation, which only some platforms have, or else the submitter's table.
+
+        That comes from the start of the platform's family file, because the query host may answer scripts with a
+        CAPTCHA.
+        """
+        files = _files_address(accession)
+        query = f"targ=self&acc={accession}&form=text&view=full"
+        addresses = {
+            f"{accession}.annot.gz": f"{files}/annot/{accession}.annot.gz",
+            f"{accession}.soft": f"{files}/soft/{accession}{FAMILY_ENDING}",
+            f"{accession}.txt": f"{_query_address()}/query/acc.cgi?{query}",
+        }
+        return self._saved(accession + FAMILY_ENDING) or self._first(addresses, _check_platform)
 
     def counts(self, check: Callable[[Path], object]) -> Path:
         """NCBI's own counts of an RNA-seq series."""
@@ -77,13 +86,16 @@ class Archive:
         platforms = [stem.partition("-")[2] for stem in stems]
         if len(stems) > 1 and platform not in platforms:
             raise InputError(
-                f"{self.series} has samples on the platforms {listing(platforms, 20)}. Choose one with --platform."
+                f"{self.series} has samples on the platforms {listing(platforms, 20)}. Choose one with ",
+                Option("platform"),
+                ".",
             )
         return stems if len(stems) == 1 else [f"{self.series}-{platform}"]
 
     def _stems(self, page: Path) -> list[str]:
         pattern = rf"({self.series}(?:-GPL[0-9]+)?){re.escape(MATRIX_ENDING)}"
-        if not (stems := sorted(set(re.findall(pattern, page.read_text("latin-1"))))):
+        stems = sorted(set(re.findall(pattern, page.read_text("latin-1"))))
+        if not stems:
             raise InputError("It lists no series matrix.")
         return stems
 
@@ -94,28 +106,37 @@ class Archive:
 
     def _first(self, addresses: dict[str, str], check: Callable[[Path], object], advice: str = "") -> Path:
         """The first of these files, by name, that can be had and passes the check."""
-        if own := next(filter(None, map(self._own, addresses)), None):
-            check(own)
-            return own
+        saved = next(filter(None, map(self._saved, addresses)), None)
+        if saved:
+            check(saved)
+            return saved
         failures = []
         for name, address in addresses.items():
             try:
                 return self._download(name, address, check)
             except DownloadError as error:
-                failures.append(str(error))
+                failures.append(Message(error.message, " "))
         raise DownloadError(
-            f"{' '.join(failures)} {advice}Try again later, or download it in a browser, save it in {self.folder} as "
-            f"{' or '.join(addresses)}, and run this again."
+            *failures,
+            f"{advice}Try again later, or download it in a browser, save it in {self.folder} as "
+            f"{' or '.join(addresses)}, and run this again.",
         )
 
-    def _own(self, name: str) -> Path | None:
-        """Browsers sometimes unpack what they download."""
+    def _saved(self, name: str) -> Path | None:
+        """The user's copy. Browsers sometimes unpack what they download."""
         return next(filter(os.path.isfile, (self.folder / name, self.folder / name.removesuffix(".gz"))), None)
 
     def _download(self, name: str, address: str, check: Callable[[Path], object]) -> Path:
         path = cache_folder() / "geo" / hashlib.sha256(address.encode()).hexdigest()[:16] / name
         limit = MAX_LISTING_BYTES if address.endswith("/") else MAX_BYTES
-        return download(address, path, check, limit=limit, progress=self.progress)
+        part = platform_lines if address.endswith(FAMILY_ENDING) else None
+        return download(address, path, check, limit=limit, progress=self.progress, part=part)
+
+
+def _check_platform(path: Path) -> None:
+    file = open_file(path)
+    if not recognises(file) or not read_platform(file).platform_columns():
+        raise InputError(f"{path.name} holds no table of a platform's probes.")
 
 
 def _files_address(accession: str) -> str:

@@ -1,0 +1,1 @@
+"""GEO's text files: series matrices, and SOFT files of a family, DataSet, sample or platform."""
