@@ -165,7 +165,7 @@ def _fitted(name: str, rows: Iterable[Line], names: list[str], pad: bool) -> Ite
     named = max((index + 1 for index, cell in enumerate(names) if cell), default=1)
     for number, text in rows:
         cells = text.count("\t") + 1
-        if is_comment(text) and (cells < named or "\t" not in text.rstrip()):
+        if is_comment(text) and (cells < named or _is_padded_comment(text)):
             continue
         if cells != width:
             used = text.rstrip("\t ").count("\t") + 1
@@ -176,3 +176,9 @@ def _fitted(name: str, rows: Iterable[Line], names: list[str], pad: bool) -> Ite
                 )
             text = text.rstrip("\t ") + "\t" * (width - used)
         yield number, text
+
+
+def _is_padded_comment(text: str) -> bool:
+    """A spreadsheet pads a comment to the table's width. A lone word, such as #1, is rather a row's name."""
+    words = text.rstrip()
+    return "\t" not in words and " " in words
