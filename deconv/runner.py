@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.correction import corrected
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME, Expression
 from cellbasis.core.flags import summaries
@@ -16,14 +17,13 @@ from cellbasis.deconv.batches import estimate
 from cellbasis.deconv.diagnostics import flags, origin
 from cellbasis.deconv.parallel import available_cores, one_blas_thread
 from cellbasis.deconv.preparation import prepare
-from cellbasis.deconv.preparation.conversion import Conversion, leave_to_the_model, plan_conversion
+from cellbasis.deconv.preparation.conversion import choose_conversion
 from cellbasis.deconv.preparation.coverage import Markers
-from cellbasis.deconv.protocols import PROTOCOLS, Protocol
+from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.settings import MAX_THREADS, completed, whole_number
 from cellbasis.deconv.solvers import load_method
-from cellbasis.deconv.solvers.interface import Floats, Mask, Method, Model, Problem, Regression
+from cellbasis.deconv.solvers.interface import Floats, Mask, Model, Problem, Regression
 from cellbasis.deconv.solvers.linalg import row_products, shares
-from cellbasis.deconv.solvers.weighted import layers
 
 DEFAULTS = Settings()
 
@@ -50,7 +50,7 @@ def run(
     genes, columns = markers.table.index, basis.values.columns
     gene_of_row = genes.get_indexer(expression.values.index)
     markers.require_enough(np.isin(np.arange(len(genes)), gene_of_row))
-    conversion = _conversion(expression, basis, genes, method, protocol, settings)
+    conversion = choose_conversion(expression, basis, genes, settings)
 
     values = prepare.gene_values(expression, genes, protocol, conversion)
     present = np.isfinite(values)
@@ -61,8 +61,7 @@ def run(
     by_name = np.argsort(names.to_numpy(dtype=str))
     rows = by_name[~(sparse | constant)[by_name]]
     values = values[rows]
-    panel_values = prepare.per_transcript(expression, origin.GENES)[rows]
-    origins = origin.Origin.of(panel_values, expression.values.to_numpy()[gene_of_row >= 0].T[rows])
+    origins = origin.Origin.of(expression, genes, rows)
     if protocol.normalise_cohort and len(rows):
         values[:, shared] = prepare.cohort_normalised(expression, rows, genes[shared], protocol, conversion, progress)
     elif conversion.target:
@@ -101,8 +100,10 @@ def run(
     if settings.left_out:
         raised["few_immune_cells"] = proportions.sum(axis=1) < flags.LEAST_IMMUNE_SHARE
         proportions = shares(proportions)
-    flags_by_sample = flags.joined({"constant": constant, "too_few_markers": sparse}, raised, rows)
-    is_given = ~raised["not_blood"] if _withholds(basis) else np.ones(len(rows), bool)
+    flags_by_sample = flags.joined(
+        {"constant": constant, "too_few_markers": sparse} | flags.placed(raised, rows, len(names)), len(names)
+    )
+    is_given = ~raised["not_blood"] if origin.withholds(basis) else np.ones(len(rows), bool)
 
     def by_sample(table: Floats, header: pd.Index | list[str], kept: Mask | slice = is_given) -> pd.DataFrame:
         return pd.DataFrame(table[kept], names[rows[kept]], header).reindex(names)
@@ -112,7 +113,7 @@ def run(
         low, high = (by_sample(bound, outputs).to_numpy().ravel() for bound in solution.intervals)
         pairs = pd.MultiIndex.from_product([names, outputs], names=["sample", "cell_type"])
         intervals = pd.DataFrame({"low": low, "high": high}, pairs).reset_index()
-    return Deconvolution(
+    result = Deconvolution(
         coefficients=by_sample(solution.coefficients, columns),
         proportions=by_sample(proportions, outputs),
         absolute=conversion.absolute and not settings.left_out,
@@ -123,22 +124,7 @@ def run(
         gene_factors=solution.gene_factors if isinstance(method, Model) and method.adapts else {},
         notes=(*conversion.notes, *solution.notes, *summaries(flags_by_sample).values()),
     )
-
-
-def _conversion(
-    expression: Expression, basis: Basis, genes: pd.Index, method: Method, protocol: Protocol, settings: Settings
-) -> Conversion:
-    target = tuple(settings.target or basis.target) if protocol.absolute else ()
-    fits_length = isinstance(method, Model) and method.any_platform and not target
-    if fits_length and (conversion := leave_to_the_model(expression, genes)):
-        return conversion
-    absolute = protocol.absolute and isinstance(method, Regression)
-    return plan_conversion(expression, basis, absolute=absolute, target=target)
-
-
-def _withholds(basis: Basis) -> bool:
-    """A matrix whose intervals were set on blood promises an accuracy that it cannot keep on anything else."""
-    return layers.INTERVALS in basis.layers and bool(basis.tissue) and origin.is_for_blood(basis)
+    return corrected(result, expression, basis)
 
 
 def _sample_names(expression: Expression) -> pd.Index:

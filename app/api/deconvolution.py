@@ -21,6 +21,7 @@ from cellbasis.deconv.runner import run
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.basis import read_target
 from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.ingest.reading.species import NotHumanGenesError
 
 
 @spelt_out
@@ -75,7 +76,13 @@ def estimate(
     """
     named = as_basis(basis, store)
     progress("Reading", 0, 1)
-    expression = as_cohort(data, store, samples=options.get("samples"), **only(ReadKeywords, options)).expression
+    try:
+        expression = _read(data, store, options)
+    except NotHumanGenesError as error:
+        if not error.suits(named.basis.values.index):
+            raise
+        options["exact_genes"] = True
+        expression = _read(data, store, options)
     progress("Reading", 1, 1)
     if _stored_as_typed(data, store):
         options["exact_genes"] = True
@@ -118,6 +125,10 @@ def estimate_expression(
     from cellbasis.registry.runs import runs
 
     return runs.record(store.database, expression, named.basis, result, named=bool(run_name))
+
+
+def _read(data: Source, store: StoreHandle | None, options: RunKeywords) -> Expression:
+    return as_cohort(data, store, samples=options.get("samples"), **only(ReadKeywords, options)).expression
 
 
 def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:

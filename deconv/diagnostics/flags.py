@@ -43,10 +43,13 @@ def merged(*groups: Mapping[str, Mask]) -> dict[str, Mask]:
     return flags
 
 
-def joined(on_all: Mapping[str, Mask], on_fitted: Mapping[str, Mask], fitted_rows: np.ndarray) -> list[str]:
+def placed(flags: Mapping[str, Mask], rows: np.ndarray, samples: int) -> dict[str, Mask]:
+    """Flags of the samples at `rows`, as flags of all samples."""
+    return {name: np.isin(np.arange(samples), rows[raised]) for name, raised in flags.items() if raised.any()}
+
+
+def joined(flags: Mapping[str, Mask], samples: int) -> list[str]:
     """Each sample's flags as one text."""
-    table = np.zeros((len(next(iter(on_all.values()))), len(on_all) + len(on_fitted)), bool)
-    table[:, : len(on_all)] = np.column_stack(list(on_all.values()))
-    table[fitted_rows, len(on_all) :] = np.column_stack(list(on_fitted.values()))
-    names = np.array([name.replace(";", ",") for name in (*on_all, *on_fitted)], dtype=object)
-    return [";".join(names[row]) for row in table]
+    names = np.array([name.replace(";", ",") for name in flags], dtype=object)
+    table = np.array(list(flags.values()), bool).reshape(len(flags), samples)
+    return [";".join(names[raised]) for raised in table.T]

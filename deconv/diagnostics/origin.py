@@ -13,7 +13,10 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
+from cellbasis.core.expression import Expression
+from cellbasis.deconv.preparation.prepare import per_transcript
 from cellbasis.deconv.solvers.interface import Floats, Mask
+from cellbasis.deconv.solvers.weighted import layers
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,12 @@ class Origin:
     has_neutrophils: Mask
 
     @classmethod
-    def of(cls, values: Floats, markers: Floats) -> Self:
-        """From samples × `GENES`, divided by length where the unit calls for it, and samples × the basis's genes."""
+    def of(cls, expression: Expression, markers: pd.Index, samples: np.ndarray) -> Self:
+        """For the samples at these positions. In a table that lacks the silent genes, `markers` show the background."""
+        values = per_transcript(expression, GENES)[samples]
         background = _median(values, SILENT)
         if (unmeasured := np.isnan(background)).any():
-            background[unmeasured] = _lowest_tenth(markers[unmeasured])
+            background[unmeasured] = _lowest_tenth(per_transcript(expression, markers)[samples[unmeasured]])
         signal = values - background[:, None]
 
         def amount(panel: Panel) -> Floats:
@@ -112,6 +116,11 @@ def is_for_blood(basis: Basis) -> bool:
     tissue = (basis.tissue or "").lower()
     is_known = not tissue and len(basis.cell_types) == basis.values.shape[1]
     return ("blood" in tissue or "pbmc" in tissue or is_known) and not is_for_tissue(basis)
+
+
+def withholds(basis: Basis) -> bool:
+    """A matrix whose intervals were set on blood promises an accuracy that it cannot keep on anything else."""
+    return layers.INTERVALS in basis.layers and bool(basis.tissue) and is_for_blood(basis)
 
 
 def _median(values: Floats, panel: Panel) -> Floats:

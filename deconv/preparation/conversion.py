@@ -10,7 +10,10 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
-from cellbasis.deconv.solvers.interface import Floats
+from cellbasis.core.results import Settings
+from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.solvers import load_method
+from cellbasis.deconv.solvers.interface import Floats, Model, Regression
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,31 @@ class Conversion:
         return expression.tpm(genes)
 
 
-def leave_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | None:
+def choose_conversion(expression: Expression, basis: Basis, genes: pd.Index, settings: Settings) -> Conversion:
+    """What the method and protocol of these completed settings need. `genes` are the basis's, in the fit's order."""
+    method, protocol = load_method(str(settings.method)), PROTOCOLS[str(settings.protocol)]
+    target = tuple(settings.target or basis.target) if protocol.absolute else ()
+    fits_length = isinstance(method, Model) and method.any_platform and not target
+    conversion = _left_to_the_model(expression, genes) if fits_length else None
+    absolute = protocol.absolute and isinstance(method, Regression)
+    return conversion or _to_the_basis_unit(expression, basis, absolute=absolute, target=target)
+
+
+def _left_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | None:
     """For a method that fits length bias. None if most of the basis's genes have no known length."""
     lengths = GeneTable.builtin().lengths_of(genes.tolist())
     if expression.lengths is not None:
         given = expression.lengths.reindex(genes).to_numpy(float)
         lengths = np.where(np.isnan(given), lengths, given)
-    if np.isnan(lengths[genes.isin(expression.values.index)]).mean() > 0.5:
+    shared = genes.isin(expression.values.index)
+    if 2 * np.isfinite(lengths[shared]).sum() <= shared.sum():
         return None
     return Conversion((), absolute=False, crosses_platform=False, keeps_length=True, notes=(), lengths=lengths)
 
 
-def plan_conversion(expression: Expression, basis: Basis, *, absolute: bool, target: tuple[float, ...]) -> Conversion:
+def _to_the_basis_unit(
+    expression: Expression, basis: Basis, *, absolute: bool, target: tuple[float, ...]
+) -> Conversion:
     """How to convert the table, given whether absolute fractions are wanted and any target quantiles for them."""
     unit, notes = expression.unit, []
     on_arrays = unit == "intensity"

@@ -27,7 +27,7 @@ def per_transcript(expression: Expression, genes: pd.Index) -> Floats:
     rows = expression.values.loc[expression.values.index.isin(genes)]
     values = np.ascontiguousarray(Expression(rows, None).by_gene().values.reindex(genes).to_numpy().T, dtype=float)
     if expression.unit in COUNTED_UNITS and expression.lengths is not None:
-        values /= expression.lengths.reindex(genes).to_numpy(float) / expression.lengths.median()
+        values = values / expression.lengths.reindex(genes).to_numpy(float) * expression.lengths.median()
     return values
 
 

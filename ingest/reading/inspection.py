@@ -1,7 +1,8 @@
 """What a table holds, as it would be read, without storing anything."""
 
 import hashlib
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,17 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Message
+from cellbasis.core.options import Unit
+from cellbasis.core.records import Record
+from cellbasis.deconv.preparation.binding import current_gene_names
 from cellbasis.deconv.preparation.coverage import Markers
+from cellbasis.deconv.preview import foreseen_warnings, needs_unit
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.scale import LOG_NAMES
+from cellbasis.ingest.reading.species import NotHumanGenesError
 from cellbasis.ingest.text.files import source_name
 
 EXAMPLES = 10
@@ -21,35 +28,97 @@ FAINT = 0.1
 """A sample with less than this share of the usual total, or of the usual number of detected genes, has failed."""
 
 
-def inspect(source: Source, options: ReadOptions, basis: Basis | None = None) -> dict[str, Any]:
-    """Layout, identifiers, unit, scale, duplicates, bad samples and, given a basis, its markers. As JSON values."""
-    reading = examine(source, options)
-    expression = reading.expression
-    report = {
-        "file": source_name(source),
-        "format": reading.format,
-        "layout": "samples in rows" if reading.transposed else "genes in rows",
-        "rows": reading.rows,
-        "genes": expression.values.index.nunique(),
-        "samples": expression.values.shape[1],
-        "first_samples": expression.values.columns[:EXAMPLES].tolist(),
-        "sample_fields": expression.samples.columns.tolist(),
-        "platform": expression.platform,
-        "identifiers": reading.identifiers,
-        "unit": expression.unit,
-        "unit_inferred": options.unit is None,
-        "scale": LOG_NAMES[reading.log],
-        "scale_inferred": options.log is None,
-        "offset": reading.offset,
-        "duplicate_genes": len(reading.duplicates),
-        "first_duplicates": reading.duplicates[:EXAMPLES],
-        "bad_samples": _bad_samples(expression.values),
-        "notes": list(expression.notes),
-    }
-    return report if basis is None else report | _coverage(expression, basis, options)
+class BadSample(TypedDict):
+    sample: str
+    problem: str
 
 
-def _bad_samples(table: pd.DataFrame) -> list[dict[str, str]]:
+class TypeCoverage(TypedDict):
+    cell_type: str
+    markers: int
+    found: int
+    too_few: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableReport(Record):
+    """What a table holds, and how it would fare with a matrix.
+
+    Attributes:
+        layout: `genes in rows` or `samples in rows`.
+        rows, genes: How many rows the file has, and how many distinct genes they name.
+        sample_fields: The columns of a sample sheet that came inside the file.
+        identifiers: How many rows are named by each kind of identifier.
+        unit: None where the values leave doubt.
+        scale: `linear`, `log2`, `natural log` or `log10`.
+        offset: What had been added before taking logarithms.
+        bad_samples: Each `sample` that is empty, faint, incomplete or a copy, with its `problem`.
+        markers: How many of the matrix's genes the table has, and whether that is enough.
+        coverage: For each `cell_type`: its `markers`, how many were `found`, and whether that is `too_few`.
+        needs_unit: Whether the matrix's own method depends on the unit.
+        warnings: What a run would say first, such as that the samples are not blood.
+    """
+
+    file: str
+    format: str
+    layout: str
+    rows: int
+    genes: int
+    samples: int
+    first_samples: list[str]
+    sample_fields: list[str]
+    platform: str | None
+    identifiers: dict[str, int]
+    unit: Unit | None
+    unit_inferred: bool
+    scale: str
+    scale_inferred: bool
+    offset: float
+    duplicate_genes: int
+    first_duplicates: list[str]
+    bad_samples: list[BadSample]
+    notes: list[str]
+    markers: str | None = None
+    coverage: list[TypeCoverage] = field(default_factory=list)
+    needs_unit: bool = False
+    warnings: tuple[Message, ...] = ()
+
+
+def inspect(source: Source, options: ReadOptions, basis: Basis | None = None) -> TableReport:
+    """Layout, identifiers, unit, scale, duplicates, bad samples and, given a basis, its markers."""
+    try:
+        table = examine(source, options)
+    except NotHumanGenesError as error:
+        if basis is None or not error.suits(basis.values.index):
+            raise
+        options = replace(options, exact_genes=True)
+        table = examine(source, options)
+    expression = table.expression
+    report = TableReport(
+        file=source_name(source),
+        format=table.format,
+        layout="samples in rows" if table.transposed else "genes in rows",
+        rows=table.rows,
+        genes=expression.values.index.nunique(),
+        samples=expression.values.shape[1],
+        first_samples=expression.values.columns[:EXAMPLES].tolist(),
+        sample_fields=expression.samples.columns.tolist(),
+        platform=expression.platform,
+        identifiers=table.identifiers,
+        unit=expression.unit,
+        unit_inferred=options.unit is None,
+        scale=LOG_NAMES[table.log],
+        scale_inferred=options.log is None,
+        offset=table.offset,
+        duplicate_genes=len(table.duplicates),
+        first_duplicates=table.duplicates[:EXAMPLES],
+        bad_samples=_bad_samples(expression.values),
+        notes=list(expression.notes),
+    )
+    return report if basis is None else _with_basis(report, expression, basis, options)
+
+
+def _bad_samples(table: pd.DataFrame) -> list[BadSample]:
     problems: list[tuple[str, str]] = []
     first_seen: dict[bytes, str] = {}
     sizes = {}
@@ -70,18 +139,22 @@ def _bad_samples(table: pd.DataFrame) -> list[dict[str, str]]:
     return [{"sample": name, "problem": problem} for name, problem in problems]
 
 
-def _coverage(expression: Expression, basis: Basis, options: ReadOptions) -> dict[str, Any]:
+def _with_basis(report: TableReport, expression: Expression, basis: Basis, options: ReadOptions) -> TableReport:
     if not options.exact_genes:
-        basis = basis.renamed(load_gene_table(options.gene_table).current_names(basis.values.index))
+        basis = basis.renamed(current_gene_names(basis, [expression], load_gene_table(options.gene_table)))
     markers = Markers.of(basis)
     present = markers.table.index.isin(expression.values.index)
+    warnings: tuple[Message, ...]
     try:
         markers.require_enough(present)
-        verdict = "enough to deconvolve"
     except InputError as refusal:
-        verdict = str(refusal)
-    coverage = markers.coverage(present).assign(too_few=markers.few(present))
-    return {
-        "markers": f"{present.sum():,} of {len(present):,}: {verdict}",
-        "coverage": coverage.to_dict("records"),
-    }
+        verdict, warnings = refusal.message, (refusal.message,)
+    else:
+        verdict, warnings = Message("enough to deconvolve"), foreseen_warnings(expression, basis)
+    return replace(
+        report,
+        markers=Message(f"{present.sum():,} of {len(present):,}: ", verdict),
+        coverage=markers.coverage(present).assign(too_few=markers.few(present)).to_dict("records"),
+        needs_unit=needs_unit(expression, basis),
+        warnings=warnings,
+    )
