@@ -101,10 +101,10 @@ def genes(name: str, estimates: Estimates, group: str, by_cell_type: bool = Fals
     return found.table["p"]
 
 
-def corrected(name: str, every_type: bool = False) -> pd.Series:
+def corrected(name: str, every_type: bool = False, keep: tuple[str, ...] = ("group",)) -> pd.Series:
     estimates = by_sample(name)
     summed = estimates if every_type else affordable_level(estimates, len(estimates.sheet), TREE)[0]
-    values = correct_expression(load(name).expression, summed, ["group"])
+    values = correct_expression(load(name).expression, summed, keep)
     values = values[values.std(axis=1) > 1e-9]
     groups = [part for _, part in values.T.groupby(estimates.sheet["group"])]
     return pd.Series(stats.ttest_ind(*groups).pvalue)
@@ -157,6 +157,7 @@ NULLS: dict[str, Callable[[], pd.Series]] = {
     "by cell type, within donors: vaccine": lambda: genes(VACCINE, within_donor(VACCINE), "day", True),
     "t-test after correct --keep: vaccine": lambda: corrected(VACCINE),
     "t-test after correct --keep, every type: vaccine": lambda: corrected(VACCINE, every_type=True),
+    "t-test after correct alone: vaccine": lambda: corrected(VACCINE, every_type=True, keep=()),
     "t-test after correct --keep: sepsis": lambda: corrected(SEPSIS),
 }
 

@@ -216,12 +216,3 @@ def _clause(names: list[str], finding: str) -> str:
     if len(names) > 1:
         predicate = re.sub(r"(^|, and )is ", r"\1are ", re.sub(r"(^|, and )was ", r"\1were ", predicate))
     return f"{wording.and_list(names)} {predicate}"
-
-
-def contrast(results: Any, cell_types: Any, tree: CellTypeTree, samples: pd.DataFrame, group: str | None) -> Analysis:
-    """Until `Runs` inherits `ImpactVerbs`."""
-    before, after = (
-        Estimates(result.proportions, samples, None, dict(types))
-        for result, types in zip(results, cell_types, strict=True)
-    )
-    return compare_estimates(before, after, tree, Design(group) if group else None)

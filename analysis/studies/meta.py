@@ -20,6 +20,8 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message
 
 Sample = tuple[str, str]
+LEAST_PAIRED_DF = 3
+"""Below this, a t statistic has no finite variance."""
 POOLED = ["effect_size", "low", "high", "p"]
 
 
@@ -115,6 +117,10 @@ def _cohort_effects(
     study = select_study(replace(estimates, proportions=estimates.proportions.loc[groups.index], sheet=sheet), one)
     shares = estimates.proportions.loc[study.samples].dropna(axis=1)
     table = contrast_table(log_ratios(shares) if design.log_ratio else shares, shares, study, build_model(study))
+    # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight.
+    sizes = table[["n_group", "n_reference"]].astype(float)
+    unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * sizes.sum(axis=1))
+    table["variance"] = table["variance"].clip(lower=unpaired.where(table["df"] < LEAST_PAIRED_DF))
     described = ["cell_type", "group", "reference", "n_group", "n_reference", "mean_group", "mean_reference"]
     table = table[[*described, "difference", "effect_size", "variance", "df", "p"]]
     table.insert(1, "cohort", name)

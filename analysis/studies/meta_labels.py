@@ -1,12 +1,15 @@
 """Finding one contrast in sheets that name their columns and groups differently."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
-from cellbasis.analysis.studies.sheet import column_name, find_label, in_order, is_baseline, sheet_column
+from cellbasis.analysis.studies.sheet import column_name, find_label, in_order, is_baseline, label_key, sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+
+DIGITS = re.compile(r"\d+")
 
 
 def choices_for(cohort: str, given: Sequence[str], cohorts: Collection[str]) -> list[str]:
@@ -37,7 +40,7 @@ def contrast_labels(
     """Each cohort's labels for the reference and for the case.
 
     The reference defaults to a control or baseline, else the first label that all cohorts share. The case defaults to
-    the only other label that they share.
+    the only other label that they share, or that each has.
     """
     labels = {name: in_order(sheet_column(sheet, columns[name]).dropna()) for name, sheet in sheets.items()}
     references, cases = {}, {}
@@ -52,7 +55,7 @@ def contrast_labels(
     others = {name: [label for label in labels[name] if label not in references[name]] for name in labels}
     undecided = {name: rest for name, rest in others.items() if not cases[name]}
     for name, rest in undecided.items():
-        cases[name] = _shared(rest, undecided)
+        cases[name] = _shared(rest, undecided) or (rest if _one_contrast(undecided) else [])
         if len(cases[name]) != 1:
             raise _unclear("The group to compare with the reference", others, "case")
     return {name: (references[name], cases[name]) for name in labels}
@@ -60,8 +63,8 @@ def contrast_labels(
 
 def _matching(cohort: str, present: list[str], wanted: Sequence[str], option: str) -> list[str]:
     found = [label for label in present if find_label(label, wanted)]
-    if not found and option == "reference" and any(map(is_baseline, wanted)):
-        found = [label for label in present if is_baseline(label)][:1]
+    if not found and option == "reference" and any(map(_is_start, wanted)):
+        found = [label for label in present if _is_start(label)][:1]
     if not found:
         raise InputError(
             f"{cohort} has no group {' or '.join(map(repr, wanted))}. It has: {listing(present, 12) or 'none'}. "
@@ -73,7 +76,19 @@ def _matching(cohort: str, present: list[str], wanted: Sequence[str], option: st
 
 
 def _usual_reference(present: list[str], labels: Mapping[str, list[str]]) -> list[str]:
-    return [*filter(is_baseline, present), *_shared(present, labels)][:1]
+    return [*filter(_is_start, present), *_shared(present, labels)][:1]
+
+
+def _is_start(label: str) -> bool:
+    return is_baseline(label) or label_key(label) == "0"
+
+
+def _one_contrast(others: Mapping[str, list[str]]) -> bool:
+    """Each cohort has one group besides its reference. Their names may differ, but day 7 is not day 28."""
+    numbers = {
+        tuple(found) for rest in others.values() for label in rest if (found := DIGITS.findall(label_key(label)))
+    }
+    return all(len(rest) == 1 for rest in others.values()) and len(numbers) <= 1
 
 
 def _shared(present: list[str], labels: Mapping[str, list[str]]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,20 @@ def repeated_samples(inputs: Mapping[str, Expression]) -> dict[tuple[str, str], 
             original = first.setdefault(pd.util.hash_pandas_object(values).sum().tobytes(), (name, sample))
             if original != (name, sample):
                 originals[name, sample] = original
+    for (earlier, one), (later, other) in combinations(inputs.items(), 2):
+        shared = other.values.columns.intersection(one.values.columns)
+        if len(shared) and namesakes_agree(one, other):
+            for sample in shared:
+                originals.setdefault((later, sample), originals.get((earlier, sample), (earlier, sample)))
     unlabelled = {
         name: replace(data, samples=data.samples.drop(columns=["cell_type", "label"], errors="ignore"))
         for name, data in inputs.items()
     }
     for name, sample, *original, _ in find_repeats(unlabelled).itertuples(index=False):
         originals.setdefault((name, sample), (original[0], original[1]))
+    for repeat in originals:
+        for _ in inputs:  # an original may itself be a repeat
+            originals[repeat] = originals.get(originals[repeat], originals[repeat])
     return originals
 
 
@@ -45,7 +54,8 @@ def namesakes_agree(one: Expression, other: Expression) -> bool:
     left, right = (side.to_numpy() for side in logs[0].align(logs[1], join="inner", axis=0))
     if len(left) < 3:
         return False
-    if np.mean(np.diag(_correlations(left, right)) > SAME_PROFILE) >= 0.5:
+    alike = _correlations(left, right)
+    if np.mean(np.diag(alike) >= alike.max(axis=1).clip(SAME_PROFILE)) >= 0.5:
         return True
     variable = np.argsort(-left.std(axis=1) * right.std(axis=1))[:VARIABLE_GENES]
     departures = [side[variable] - side[variable].mean(axis=1, keepdims=True) for side in (left, right)]

@@ -74,7 +74,12 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Ana
         raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
     types = pd.DataFrame(summary, columns=SUMMARY)
     tables = {"genes": genes.by_p(parts), "cell_types": types.astype({"genes_found": "Int64"})}
-    return Analysis("differential", tables, _notes(types, study), statistics=_methods(study, len(tested)))
+    return Analysis(
+        "differential",
+        tables,
+        (*_notes(types, study), *_confounding(shares[tested], study)),
+        statistics=_methods(study, len(tested)),
+    )
 
 
 def _affordable_types(cells: pd.DataFrame, study: Study) -> tuple[list[str], pd.DataFrame]:
@@ -146,6 +151,17 @@ def _notes(types: pd.DataFrame, study: Study) -> tuple[str, ...]:
         "Where the cohort is too small, even the doubling of a gene that only that type expresses would usually be "
         "missed, so finding nothing there means nothing. The rarest types are not tested.",
     )
+
+
+def _confounding(shares: pd.DataFrame, study: Study) -> list[str]:
+    by_group = shares.groupby(study.group, observed=True)
+    gaps = (by_group.mean().max() - by_group.mean().min()) / np.sqrt(by_group.var().mean())
+    if not (gaps > 1).any():
+        return []
+    return [
+        f"The groups differ by more than an SD in their proportions of {wording.and_list(gaps.index[gaps > 1])}. "
+        "Errors in those proportions can then pass for changes within a type, above all in a type's own markers."
+    ]
 
 
 def _methods(study: Study, types: int) -> str:

@@ -152,7 +152,9 @@ class ImpactVerbs(Section):
             >>> store.runs.analysis(1).methods
         """
         with self.database.read() as transaction:
-            return analyses.load(transaction, analysis)
+            found = analyses.load(transaction, analysis)
+        cut = ["The record keeps the significant rows and the other leading ones."] * (found.kind == "differential")
+        return replace(found, notes=(*found.notes, *cut))
 
     def _contrast(
         self,

@@ -21,6 +21,8 @@ from cellbasis.report.plots.studies.panels import CAUTION, panel_grid, q_text, t
 from cellbasis.report.plots.style import INK, MUTED, cell_type_colours
 
 MANY_POINTS = 150
+FEWEST_IN_BOX = 5
+"""A smaller group has no quartiles worth drawing, and shows only its median."""
 LOOKS: tuple[tuple[str, Any], ...] = (("o", "-"), ("s", "--"), ("^", ":"), ("D", "-."))
 
 
@@ -32,8 +34,7 @@ def comparison_figures(findings: Findings) -> dict[str, Figure]:
 def _samples_figure(findings: Findings) -> Figure:
     tests, samples = findings.table, findings.tables["samples"].set_index("sample")
     shares = findings.tables["proportions"].set_index("sample").loc[samples.index]
-    outcome, over_time = label(tests["group"].iloc[0]), "time" in samples
-    continuous = samples["group"].dtype == float
+    over_time, continuous = "time" in samples, bool(samples["group"].dtype == float)
     if continuous and over_time:
         high = samples["group"] > samples["group"].median()
         halves = np.where(high, f"higher {tests['group'].iloc[0]}", f"lower {tests['group'].iloc[0]}")
@@ -57,8 +58,9 @@ def _samples_figure(findings: Findings) -> Figure:
         axes.tick_params(labelsize=8)
         if points["share"].abs().max() == 0:
             axes.set_ylim(-0.001, 0.01)
-    footer = [outcome] * (continuous and not over_time) + [CAUTION] * int((tests["caution"] != "").any())
-    figure.supxlabel("      ".join(footer), fontsize=9, color=INK)
+    footer = [label(getattr(findings, "question", "") or tests["group"].iloc[0] * continuous, 60)]
+    footer += [CAUTION] * int((tests["caution"] != "").any())
+    figure.supxlabel("\n".join(filter(None, footer)), fontsize=9, color=INK)
     figure.supylabel("Estimated proportion", fontsize=10, color=INK)
     if over_time:
         _group_legend(figure, samples["group"].unique())
@@ -84,7 +86,7 @@ def _subject_lines(axes: Axes, points: pd.DataFrame, x: np.ndarray, colour: str)
         lines = [path.to_numpy() for _, path in paths]
         many = len(x) > MANY_POINTS
         axes.add_collection(
-            LineCollection(lines, colors=colour, linewidths=0.6, alpha=0.2 if many else 0.5, rasterized=many)
+            LineCollection(lines, colors=colour, linewidths=0.6, alpha=0.25 if many else 0.7, rasterized=many)
         )
 
 
@@ -99,8 +101,9 @@ def _boxes(axes: Axes, points: pd.DataFrame, colour: str) -> None:
     groups = pd.Index(points["group"].unique())
     places = groups.get_indexer(points["group"])
     line = {"color": INK, "linewidth": 0.8}
+    values = [points.loc[points["group"] == group, "share"] for group in groups]
     axes.boxplot(
-        [points.loc[points["group"] == group, "share"] for group in groups],
+        [shares if len(shares) >= FEWEST_IN_BOX else [shares.median()] for shares in values],
         positions=range(len(groups)),
         widths=0.6,
         showfliers=False,
@@ -112,7 +115,7 @@ def _boxes(axes: Axes, points: pd.DataFrame, colour: str) -> None:
     )
     subjects = pd.factorize(points.get("subject", points.index))[0]
     x = places + np.random.default_rng(0).uniform(-0.16, 0.16, subjects.max() + 1)[subjects]
-    _subject_lines(axes, points, x, MUTED)
+    _subject_lines(axes, points, x, colour)
     _dots(axes, x, points["share"], colour)
     _name_ticks(axes, list(groups))
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
@@ -30,11 +29,13 @@ def review_figures(findings: Findings) -> dict[str, Figure]:
     figure = new_figure(8.0, 1.4 + 1.3 * ROW_INCHES * len(analyses))
     axes, rows = figure.subplots(), np.arange(len(analyses))
     standing, changed = (analyses[column].to_numpy(dtype=float) for column in ("standing", "changed"))
-    axes.barh(rows, standing, 0.7, color=MUTED, label="stand")
-    axes.barh(rows, changed, 0.7, standing, color=PALETTE[5], label="change")
+    total = np.maximum(standing + changed, 1)
+    for name, counts, start, colour in (("stand", standing, 0, MUTED), ("change", changed, standing, PALETTE[1])):
+        bars = axes.barh(rows, counts / total, 0.7, start / total, color=colour, label=name)
+        axes.bar_label(bars, [f"{count:,.0f}" if count else "" for count in counts], label_type="center", fontsize=8)
     name_rows(axes, analyses["analysis_id"].astype(str) + ". " + analyses["question"])
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.set_xlabel("Findings", fontsize=10)
+    axes.xaxis.set_major_formatter(percent_tick)
+    axes.set(xlim=(0, 1), xlabel="Of each analysis's findings")
     figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9)
     return {"findings": figure}
 

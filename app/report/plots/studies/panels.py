@@ -1,6 +1,7 @@
 """A small panel for each cell type."""
 
-from math import ceil
+from math import ceil, isnan
+from textwrap import fill
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,6 +10,7 @@ from cellbasis.report.plots.rows import label
 from cellbasis.report.plots.style import INK, NARROW_INCHES, narrow, new_figure, tidy
 
 PAGE_INCHES = 10.5
+TITLE_LETTERS = 22
 CAUTION = "* estimates of this type need care"
 
 
@@ -25,9 +27,9 @@ def panel_grid(count: int, width: float, height: float, margin: float = 0.4) -> 
 
 
 def type_title(axes: Axes, name: str, caution: str, detail: str, significant: bool) -> None:
-    text = f"{label(name, 27)}{'*' if caution else ''}\n{detail}"
+    text = f"{fill(label(name), TITLE_LETTERS)}{'*' if caution else ''}\n{detail}"
     axes.set_title(text, fontsize=8.5, color=INK, fontweight="bold" if significant else "normal")
 
 
 def q_text(q: float) -> str:
-    return "not tested" if q != q else "q < 0.001" if q < 0.001 else f"q = {q:.2g}"
+    return "not tested" if isnan(q) else "q < 0.001" if q < 0.001 else f"q = {q:.2g}"

@@ -1,0 +1,72 @@
+"""All data here is simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
+from cellbasis.analysis.studies.meta_labels import contrast_labels
+from cellbasis.core.errors import InputError
+
+
+def cohort(seed, column, labels, donors=8):
+    """Each donor is seen under every label, and has more B cells under the last."""
+    generator = np.random.default_rng(seed)
+    sheet = pd.DataFrame({"donor": np.repeat(range(donors), len(labels)), column: labels * donors}).astype(str)
+    cells = generator.normal(0.3, 0.03, (donors, 2)).repeat(len(labels), 0) + generator.normal(0, 0.01, (len(sheet), 2))
+    cells[:, 0] += 0.04 * (sheet[column] == labels[-1])
+    sheet.index = [f"s{number}" for number in range(len(sheet))]
+    return Estimates(pd.DataFrame(cells, sheet.index, ["B", "T"]).assign(mast=0.0), sheet, donor_column="donor")
+
+
+@pytest.mark.parametrize(
+    ("groups", "reference", "case", "expected"),
+    [
+        ((["0", "1", "7"], ["d7", "d0"]), (), (), [("0", "7"), ("d0", "d7")]),
+        ((["SLE", "Healthy"], ["case", "control"]), (), (), [("Healthy", "SLE"), ("control", "case")]),
+        ((["pre", "post"], ["Day 0", "Day 7"]), ["pre"], (), [("pre", "post"), ("Day 0", "Day 7")]),
+        ((["1", "2"], ["1", "2"]), ["1", "b=2"], ["2", "b=1"], [("1", "2"), ("2", "1")]),
+        ((["NID", "TB"], ["ok", "ill", "other"]), ["nid", "ok"], ["tb", "ill"], [("NID", "TB"), ("ok", "ill")]),
+        ((["d0", "d7"], ["d0", "d28"]), (), (), "not clear: a has d7; b has d28"),
+        ((["0", "1", "7"], ["0", "1", "7"]), (), (), "not clear: a has 1, 7"),
+        ((["x", "y"], ["u", "v"]), (), (), "reference group is not clear"),
+        ((["x", "y"], ["u", "v"]), ["x"], (), "b has no group 'x'"),
+    ],
+)
+def test_each_cohorts_labels_are_mapped_or_asked_for(groups, reference, case, expected):
+    sheets = {name: pd.DataFrame({"group": labels}) for name, labels in zip("ab", groups, strict=True)}
+    given = sheets, dict.fromkeys(sheets, "group"), reference, case
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            contrast_labels(*given)
+    else:
+        assert list(contrast_labels(*given).values()) == [([first], [second]) for first, second in expected]
+
+
+def test_a_planted_change_is_pooled_over_paired_cohorts():
+    cohorts = {"a": cohort(1, "day", ["0", "1", "7"]), "b": cohort(2, "visit", ["d0", "d7"])}
+    found = meta_analysis(cohorts | {"tiny": cohort(3, "visit", ["D0", "D7"], 2)}, MetaDesign(("day", "visit")), {})
+    assert found.answer == "Over 3 cohorts, at q < 0.05, B is higher in day 7 than in day 0."
+    pooled = found.table.set_index("cell_type")
+    assert pooled.loc["B", "low"] < 0.04 / np.hypot(0.03, 0.01) < pooled.loc["B", "high"]
+    assert pooled["n_cohorts"].tolist() == [3, 3, 0]
+    assert found.tables["cohorts"].query("cohort == 'tiny'")["weight"].max() < 0.2
+
+
+def test_a_sample_counts_once():
+    cohorts = {
+        "a": cohort(1, "day", ["0", "7"]),
+        "b": cohort(2, "day", ["0", "7"]),
+        "copy": cohort(1, "day", ["0", "7"]),
+    }
+    design = MetaDesign(("day",))
+    repeats = {("copy", f"s{number}"): ("a", f"s{number}") for number in range(16)}
+    alone = meta_analysis({name: cohorts[name] for name in "ab"}, design, {})
+    found = meta_analysis(cohorts, design, repeats)
+    pd.testing.assert_frame_equal(found.table, alone.table)
+    assert "copy: left out, as already counted in a: all its samples." in found.notes
+    partly = meta_analysis(cohorts, design, dict(list(repeats.items())[:6]))
+    assert partly.tables["samples"]["cohort"].value_counts().to_dict() == {"a": 16, "b": 16, "copy": 10}
+    with pytest.raises(InputError, match="two cohorts with samples of their own"):
+        meta_analysis({name: cohorts[name] for name in ("a", "copy")}, design, repeats)
