@@ -79,7 +79,8 @@ def test_impact_says_which_findings_stand_and_in_which_direction(store, cli):
     assert verdicts[["B cell", "monocyte", "NK cell", "CD4 T cell"]].tolist() == expected
     assert found.answer == (
         "Of 2 findings at q < 0.05, 1 stands: NK cell is still lower in treated than in control; B cell is no longer "
-        "significantly higher in treated than in control; monocyte is now significantly higher in treated than in control."
+        "significantly higher in treated than in control; monocyte is now significantly higher in treated than in "
+        "control."
     )
     assert any("repeated measures of 10 subjects" in note for note in found.notes)
     assert store.runs.analysis(found.analysis_id).answer == found.answer and len(store.runs.list()) == 2
@@ -108,7 +109,9 @@ def test_runs_that_only_share_sample_names_are_not_paired(store, cli):
 def test_meta_uses_one_matrix_and_each_sample_once(store, cli):
     values, sheet = trial(1)
     sheet = sheet.rename(columns={"arm": "status"}).replace({"treated": "case", "control": "healthy"})
-    store.deconvolve(values.add_prefix("x"), "m@2", method="nnls", samples=sheet.assign(sample="x" + sheet["sample"]), **READ)
+    store.deconvolve(
+        values.add_prefix("x"), "m@2", method="nnls", samples=sheet.assign(sample="x" + sheet["sample"]), **READ
+    )
     expected = cellbasis.meta([1, "second"], "arm", store=store, record=False).table
     printed = cli("meta", 1, 3, 2, "--group", "arm", "--group", "3=status", "-o", "meta.tsv")
     assert "second: left out, as already counted in table: all its samples." in printed.err
@@ -174,12 +177,18 @@ def test_figures_show_the_samples_in_their_types_colours(store):
         cellbasis.differential(1, 1, "arm", by_cell_type=True, store=store, record=False),
         store.runs.compare(1, 1, group="sex", time="arm"),
     ]
-    assert [list(cellbasis.figures(found)) for found in others] == [["forest", "pooled"], ["volcano"], ["shifts", "conclusions"]]
+    assert [list(cellbasis.figures(found)) for found in others] == [
+        ["forest", "pooled"],
+        ["volcano"],
+        ["shifts", "conclusions"],
+    ]
 
 
 def test_the_built_in_matrix_has_distinct_colours_and_cites_its_studies(empty_store):
     basis = empty_store.basis.load("blood").basis
-    assert len(set(cell_type_colours([*basis.values, "fibroblast", "other cell"]).values())) == basis.values.shape[1] + 2
+    assert (
+        len(set(cell_type_colours([*basis.values, "fibroblast", "other cell"]).values())) == basis.values.shape[1] + 2
+    )
     empty_store.deconvolve(basis.values.iloc[:, :2], method="nnls", permutations=0, **READ)
     methods = empty_store.runs.show(1)["methods"]
     assert "Monaco et al. 2019" in methods and "NOTICE" not in methods
