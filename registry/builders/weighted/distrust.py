@@ -47,7 +47,7 @@ def examples_of(summaries: Summaries, homes: Mapping[str, str]) -> pd.DataFrame:
 def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Index | None = None) -> pd.DataFrame:
     """By gene, what is left of genes × `examples` beside genes × `columns`, on the scale of the columns.
 
-    `typical` is its median and `low` a low quantile. `excess` is the root mean square of what goes far beyond that,
+    `typical` is its median, and `low` a level that nearly all examples reach. `excess` is the root mean square of what goes far beyond that,
     so one organ in fifty is enough to distrust a gene. `variance` is that of the natural log, and `examples` counts
     those that measured the gene. If only some genes are `known` in each column, they alone set scale and shares.
     """
@@ -66,7 +66,7 @@ def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Inde
     return pd.DataFrame(
         {
             "typical": typical,
-            "low": rest.quantile(LOW_QUANTILE, axis=1).fillna(typical) if useful.any() else typical,
+            "low": pd.DataFrame(observed, columns.index).T.quantile(LOW_QUANTILE).fillna(typical),
             "excess": ((beyond**2).mean(axis=1) ** 0.5).fillna(ASSUMED_EXCESS * columns.max(axis=1)),
             "variance": variance.clip(upper=MOST_VARIANCE) + LEAST_VARIANCE,
             "examples": rest.count(axis=1).astype(float),

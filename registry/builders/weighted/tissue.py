@@ -33,14 +33,14 @@ MRNA_PER_CELL = 1.5
 HOUSEKEEPING_GENES, TISSUE_GENES = "housekeeping genes", "tissue genes"
 MOST_HOUSEKEEPING_GENES, MOST_TISSUE_GENES = 200, 80
 LOWEST_HOUSEKEEPING, HIGHEST_HOUSEKEEPING = 10.0, 1000.0
-LEAST_TISSUE_FOLD = 3.0
+LEAST_TISSUE_FOLD = 1.5
 LEAST_MEASURED = 0.7
 """The share of the examples that must have measured a gene for it to measure `other cell`."""
-TISSUE_GENES_SD = 0.5
-"""Tissue genes rise and fall together from one kind of cell to another, so their level says little about its share."""
+COMMON_SD = {HOUSEKEEPING_GENES: 0.05, TISSUE_GENES: 0.25}
+"""Each kind of gene rises and falls as one between platforms and between kinds of cell, by this SD of natural logs."""
 RARE = ("regulatory T cell", "dendritic cell")
 """A type's markers need not beat these, which add little to any tissue."""
-TREG_SHARE = 0.15
+TREG_SHARE = 0.25
 """Of CD4 T cells, usually. Nothing else that is usual in blood holds in tissue."""
 
 
@@ -98,7 +98,7 @@ class UnknownPart:
             return basis, None
         factor = basis.mrna_factors.get(REMAINDER, 1.0)
         tables = {
-            name: layer.drop(index=REMAINDER, columns=[REMAINDER, TISSUE_GENES], errors="ignore")
+            name: layer.drop(index=REMAINDER, columns=[REMAINDER, *COMMON_SD], errors="ignore")
             for name, layer in basis.layers.items()
         }
         levels = tables.pop(layers.UNKNOWN).copy()
@@ -171,11 +171,11 @@ class UnknownPart:
         typical = levels["typical"].loc[genes]
         type_sd = (typical + factor) * np.sqrt(levels["variance"].loc[genes])
         markers = pd.DataFrame(basis.markers)
-        is_tissue_gene = genes.isin(markers["gene"][markers["marks"] == TISSUE_GENES])
+        shifts = {kind: sd * genes.isin(markers["gene"][markers["marks"] == kind]) for kind, sd in COMMON_SD.items()}
         axes = basis.layers.get(layers.AXES, pd.DataFrame(index=genes))
         tables = {
             layers.TYPE_SD: basis.layers[layers.TYPE_SD].assign(**{REMAINDER: type_sd}),
-            layers.AXES: axes.assign(**{TISSUE_GENES: TISSUE_GENES_SD * is_tissue_gene}),
+            layers.AXES: axes.assign(**shifts),
             layers.UNKNOWN: levels,
         }
         return replace(
