@@ -47,9 +47,10 @@ def examples_of(summaries: Summaries, homes: Mapping[str, str]) -> pd.DataFrame:
 def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Index | None = None) -> pd.DataFrame:
     """By gene, what is left of genes × `examples` beside genes × `columns`, on the scale of the columns.
 
-    `typical` is its median, and `low` a level that nearly all examples reach. `excess` is the root mean square of what goes far beyond that,
-    so one organ in fifty is enough to distrust a gene. `variance` is that of the natural log, and `examples` counts
-    those that measured the gene. If only some genes are `known` in each column, they alone set scale and shares.
+    `typical` is its median, and `low` a level that nearly all examples reach. `excess` is the root mean square of what
+    goes far beyond the typical, so one organ in fifty is enough to distrust a gene. `variance` is that of the natural
+    log, and `examples` counts those that measured the gene. If only some genes are `known` in each column, they alone
+    set the scale and the shares.
     """
     profiles, observed = columns.to_numpy(), examples.reindex(columns.index).to_numpy(float)
     rows = np.ones(len(columns), bool) if known is None else columns.index.isin(known)
