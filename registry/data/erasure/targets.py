@@ -115,7 +115,7 @@ def _follow(
             else:
                 others.add(place)
     if not request.within and others - chosen:
-        titles = [place.title for place in places if place in others or place is allowed[0]]
+        titles = [place.title for place in places if place in others - chosen or place is allowed[0]]
         raise ConflictError(
             f"The {what} {name} is in {listing(titles, 20)}. Names repeat between studies, so say where to erase with ",
             Option("within"),

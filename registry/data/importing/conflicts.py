@@ -67,7 +67,7 @@ def settle(ours: Transaction, theirs: Transaction, prefix: str) -> list[str]:
     name_by_origin = {(kind, stages[0].origin): name for (kind, name), stages in here.items()}
     for (kind, name), stages in histories(theirs).items():
         known_as = name_by_origin.get((kind, stages[0].origin), name)
-        is_same = known_as != name and _difference(kind, here[kind, known_as], stages) is None
+        is_same = known_as != name and _difference(kind, name, here[kind, known_as], stages) is None
         if is_same and known_as not in life_cycle.names(theirs, kind):
             _rename(theirs, kind, name, known_as)
     for kind, name, why in list(_conflicts(ours, theirs, here)):
@@ -93,10 +93,10 @@ def _conflicts(ours: Transaction, theirs: Transaction, here: History) -> Iterato
     fetched = theirs.scalars(sa.select(version_records.c.name).filter_by(number=1, made_by="fetch"))
     for (kind, name), stages in histories(theirs).items():
         known_as = name_by_origin.get((kind, stages[0].origin))
-        if known_as and _difference(kind, here[kind, known_as], stages) and log.has_erasure(ours, kind, known_as):
+        if known_as and _difference(kind, name, here[kind, known_as], stages) and log.has_erasure(ours, kind, known_as):
             yield kind, name, ERASED_HERE
         elif (kind, name) in here:
-            if why := _difference(kind, here[kind, name], stages):
+            if why := _difference(kind, name, here[kind, name], stages):
                 yield kind, name, why
         elif kind == "basis" and name in BUILT_INS and stages[0].content != (built_in(name).content_hash,):
             yield kind, name, "this release ships another matrix of that name"
@@ -104,14 +104,15 @@ def _conflicts(ours: Transaction, theirs: Transaction, here: History) -> Iterato
             yield kind, name, "that name means a published matrix"
 
 
-def _difference(kind: Kind, ours: list[Stage], theirs: list[Stage]) -> str | None:
-    """None if one history carries the other on. Their changes are never applied to a dataset that we added."""
+def _difference(kind: Kind, name: str, ours: list[Stage], theirs: list[Stage]) -> str | None:
+    """None if one history carries the other on. Their changes are never applied to what we made ourselves."""
     if ours[0].content[0] != theirs[0].content[0]:
         return "that name holds other values"
     if any(one.content != other.content for one, other in zip(ours, theirs, strict=False)):
         return "each store has other versions of it" if kind == "basis" else "each store has another sheet or revision"
-    if kind != "basis" and len(theirs) > len(ours) and ours[0].origin != theirs[0].origin:
-        return "they have changed it since they added it"
+    is_shared = ours[0].origin == theirs[0].origin or (kind == "basis" and name in (*BUILT_INS, *PUBLISHED))
+    if len(theirs) > len(ours) and not is_shared:
+        return "they have changed theirs since they made it"
     return None
 
 
