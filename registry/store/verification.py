@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,28 +29,20 @@ SECONDS_PER_LOCK = 1.0
 
 def verify(database: Database, progress: Progress = silent) -> list[str]:
     """What is wrong, if anything. The lock is given up between checks, so that others can work meanwhile."""
-    with database.read():
-        pass
     checks: dict[str, Check] = {}
     for name, table in schema.metadata.tables.items():
-        checks[f"table {name}"] = partial(_blocks, name)
-        if "seal" in table.c and table is not schema.events:
-            checks[f"records in {name}"] = partial(_seals, table)
+        if table is not schema.events:
+            checks[f"table {name}"] = partial(_seals if "seal" in table.c else _blocks, table)
     checks |= {"references": _references, "inputs of versions": _lineage}
     checks |= {"log": log.chain_fault, "records in the log": _logged_records}
-    for title, table, check in (
-        ("stored table {id}", schema.matrices, _matrix),
-        ("stored basis {id}", schema.bases, _basis),
-        ("run {id}", schema.run_records, _run),
-        ("{kind} {name}", schema.sample_sets, _sheets),
-    ):
-        columns = [column for column in table.c if f"{{{column.name}}}" in title or column.name == "id"]
-        try:
-            with database.read() as transaction:
-                rows = transaction.rows(sa.select(*columns))
-        except CellbasisError:
-            continue  # the check of that table's blocks reports it
-        checks |= {title.format(**row): partial(check, row["id"]) for row in rows}
+    with database.read() as transaction, suppress(sa.exc.DBAPIError):  # the check of its table reports that
+        for title, columns, check in (
+            ("stored table {id}", [schema.matrices.c.id], _matrix),
+            ("stored basis {id}", [schema.bases.c.id], _basis),
+            ("run {id}", [schema.run_records.c.id], _run),
+            ("{kind} {name}", list(schema.sample_sets.c["id", "kind", "name"]), _sheets),
+        ):
+            checks |= {title.format(**row): partial(check, row["id"]) for row in transaction.rows(sa.select(*columns))}
     return _run_checks(database, checks, progress)
 
 
@@ -69,9 +62,9 @@ def _run_checks(database: Database, checks: dict[str, Check], progress: Progress
     return problems
 
 
-def _blocks(table: str, transaction: Transaction) -> None:
+def _blocks(table: sa.Table, transaction: Transaction) -> None:
     """DuckDB checks a block's checksum only when it reads it, and `count(*)` reads none."""
-    transaction.rows(sa.text(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}"))
+    transaction.rows(sa.text(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table.name}"))
 
 
 def _seals(table: sa.Table, transaction: Transaction) -> str | None:
