@@ -67,7 +67,7 @@ class Screen:
         self.sums, self.squares, self.departure_squares = (
             table @ self.has_gene.T for table in (self.logs, self.logs**2, self.departures**2)
         )
-        self.is_alone = ~self.departures.any(axis=1)
+        self.is_alone = np.count_nonzero(self.departures, axis=1) == 0
         self.shared_genes = self.has_gene @ self.has_gene.T
 
     def suspects(self, place: int) -> list[int]:

@@ -65,8 +65,9 @@ def test_a_year_ends_whole_with_every_run_replaying(templates, cli):
     with kept_open(store):
         cli("verify")
         assert store.runs.list()["n_samples"].tolist() == [12, 12, 12, 6, 10, 12]
-        for run in range(1, 7):
-            cli("runs", "replay", run)
+        assert [store.runs.replay(run).reproduced for run in (1, 3, 4, 5, 6)] == [True] * 5
+        weighted = store.runs.replay(2)  # the method has been mended since that release, and the replay must say so
+        assert weighted.largest_shift < 0.002 and "fixes have come since" in weighted.notes[-1]
         shown = json.loads(cli("cohort", "show", "trial", "--json").out)
         assert (shown["revision"], len(shown["measurements"]), shown["runs"]) == (4, 10, [4, 5])
         assert store.runs.samples(4)["arm"].tolist() == list("aaaabb")

@@ -52,7 +52,7 @@ def test_a_store_of_each_released_format_opens_whole(revision):
     assert old.upgrade() == (revision, REVISIONS[-1])
     if revision != FORMATS[0]:  # an upgrade verifies its result, and the first two formats hold the same records
         with kept_open(old):
-            assert [old.runs.replay(run)["reproduced"] for run in (1, 2, 3)] == [True] * 3
+            assert [old.runs.replay(run)["reproduced"] for run in (1, 3)] == [True] * 2
             assert old.dataset.show("first").matrices["change"].eq("relabelled").all()
             assert old.dataset.restore("first", "d1_0").type_counts["B cell"] == 4
             assert not old.basis.status()["stale"].any()
