@@ -16,6 +16,7 @@ MEANINGS = {
     "no_convergence": "the solver stopped at its limit of steps",
     "implausible_total": "absolute fractions sum to far from 1, so check the unit and the tissue",
     "few_immune_cells": "under 2% of its cells are immune, so their shares are mostly noise",
+    "too_few_reads": "counting noise alone can move a cell type by 10 points or more",
     "few_reads": "counting noise alone can move a cell type by 3 points or more",
     "whole_blood": "neutrophil genes show whole blood, and the basis was made for PBMC",
     "platform": "the basis was made for another platform (arrays against sequencing)",
@@ -27,7 +28,7 @@ MEANINGS = {
 }
 """The gravest first."""
 
-UNRELIABLE = frozenset(list(MEANINGS)[: list(MEANINGS).index("few_reads") + 1])
+UNRELIABLE = frozenset(list(MEANINGS)[: list(MEANINGS).index("few_reads")])
 """Flags that put a sample's own estimates in question. The others describe the table, or leave comparisons valid."""
 
 SUMMARY_START = "Flagged "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER
+from cellbasis.core.options import Unit
 from cellbasis.deconv.solvers.interface import Floats
 from cellbasis.deconv.solvers.linalg import centred_logs
 from cellbasis.deconv.solvers.weighted import layers
@@ -30,6 +31,7 @@ class GeneModel:
         log_lengths: The natural log of each gene's length, centred. 0 where it is not known.
         usual: Cell types × cell types: their usual shares.
         excess: The variance that `other cell` adds to a gene that is above its fitted value, if it is a column.
+        rounding: The largest step between low values that comes of rounding, and not of counting reads.
     """
 
     profiles: Floats
@@ -41,9 +43,10 @@ class GeneModel:
     axes: Floats
     usual: Floats
     excess: Floats | None
+    rounding: float
 
     @classmethod
-    def of(cls, basis: Basis, lengths: Floats | None = None) -> Self:
+    def of(cls, basis: Basis, lengths: Floats | None = None, unit: Unit | None = None) -> Self:
         """Where the basis lacks a layer, every gene is trusted alike, and the floor is the median gene's mean."""
         values = basis.values.to_numpy()
         genes, columns = basis.values.index, basis.values.columns
@@ -76,6 +79,7 @@ class GeneModel:
             np.vstack([layer(layers.AXES, genes, axes, 0.0), log_lengths]),
             layer(layers.USUAL_SHARES, columns, columns, 0.0).T,
             excess if excess.any() else None,
+            1.0 if unit in ("tpm", "fpkm") else 0.0,
         )
 
     @property

@@ -39,7 +39,7 @@ class Observations:
         relative = values * correction / (model.profiles.mean(axis=0) + model.background + model.floor)
         level = (np.sqrt(relative).sum(axis=1) / present.sum(axis=1)) ** 2
         rescaling = correction / np.where(level > 0, level, 1.0)[:, None]
-        one_read = _one_read(values, present, model.log_lengths)
+        one_read = _one_read(values, present, model)
         return cls(values * rescaling, present, model.background * correction, one_read * rescaling, exponent)
 
     def rows(self, wanted: Mask) -> Self:
@@ -60,7 +60,7 @@ def _length_exponent(values: Floats, model: GeneModel) -> Floats:
     return slopes
 
 
-def _one_read(values: Floats, present: Mask, log_lengths: Floats) -> Floats:
+def _one_read(values: Floats, present: Mask, model: GeneModel) -> Floats:
     """Where many genes are at zero they had no read, and the next values up had one.
 
     Those are level in counts and CPM, and in TPM once multiplied by length. The more level reading is taken.
@@ -70,9 +70,10 @@ def _one_read(values: Floats, present: Mask, log_lengths: Floats) -> Floats:
     has_zeros = (counts > 0) & (counts < (1 - FEW_GENES) * present.sum(axis=1, keepdims=True))
     above = np.where(detected, values, np.finfo(np.float32).max)
     ranks = (counts * [FEW_GENES, MANY_GENES]).astype(int)
-    lengths = np.exp(log_lengths)
+    lengths = np.exp(model.log_lengths)
     counted = np.take_along_axis(np.sort(above), ranks, axis=1)
     divided = np.take_along_axis(np.sort(above * lengths), ranks, axis=1)
     was_divided = divided[:, 1:] / divided[:, :1] < counted[:, 1:] / counted[:, :1]
-    one_read: Floats = has_zeros * np.where(was_divided, divided[:, :1] / lengths, counted[:, :1])
+    step = np.where(counted[:, :1] > model.rounding, counted[:, :1], 0.0)
+    one_read: Floats = has_zeros * np.where(was_divided, divided[:, :1] / lengths, step)
     return one_read

@@ -25,7 +25,7 @@ from cellbasis.deconv.solvers.weighted.uncertainty import Uncertainty
 
 def solve(problem: Problem) -> Solution:
     genes = problem.basis.values.index
-    model = GeneModel.of(problem.basis, problem.lengths)
+    model = GeneModel.of(problem.basis, problem.lengths, problem.unit)
     factors = pd.Series(problem.settings.gene_factors, dtype=float).reindex(genes).fillna(1.0).to_numpy()
     uncertainty = Uncertainty.of(problem)
     learnt, notes = {}, [uncertainty.note]

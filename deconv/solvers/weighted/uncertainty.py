@@ -19,9 +19,9 @@ ERROR_MULTIPLE = 3.0
 LARGEST_INFLATION = 50.0
 LARGEST_SCALE, LARGEST_UNTESTED_SCALE = 4.0, 15.0
 """A matrix of one or two studies underrates how far platforms differ, and real blood reaches half the second."""
-LARGEST_SHIFT = 0.03
-"""A sample is flagged where thin data could move a broad type by this share, at `ERROR_MULTIPLE` standard errors."""
-CORE_GENES_ALLOWANCE = 2.5
+LARGEST_SHIFT, HOPELESS_SHIFT = 0.03, 0.1
+"""A sample is flagged where thin data could move a broad type by the first, at `ERROR_MULTIPLE` standard errors."""
+WHOLE_TABLE_ALLOWANCE = 2.5
 """No table of all genes has every marker, so the flag for absent ones is this many times more lenient on those."""
 
 
@@ -59,7 +59,7 @@ class Uncertainty:
         broad_groups = np.equal.outer(broad, np.unique(broad)).astype(float)
         gene_shift = LARGEST_SHIFT
         if problem.has_all_genes:
-            gene_shift = np.inf if problem.unit in (None, "intensity") else CORE_GENES_ALLOWANCE * LARGEST_SHIFT
+            gene_shift = np.inf if problem.unit in (None, "intensity") else WHOLE_TABLE_ALLOWANCE * LARGEST_SHIFT
         return cls(problem.groups, names, broad_groups, width, largest_scale, gene_shift, note)
 
     def intervals(self, fits: Fits, factors: Floats) -> tuple[Floats, Floats]:
@@ -87,8 +87,10 @@ class Uncertainty:
             shifts: Floats = ERROR_MULTIPLE * np.sqrt(_shares(fits, covariance, self.broad_groups)[1].max(axis=1))
             return shifts
 
+        by_counting = largest_shift(fits.counting_covariance)
         return {
-            "few_reads": largest_shift(fits.counting_covariance) > LARGEST_SHIFT,
+            "too_few_reads": by_counting > HOPELESS_SHIFT,
+            "few_reads": (by_counting > LARGEST_SHIFT) & (by_counting <= HOPELESS_SHIFT),
             "few_genes": largest_shift(fits.absence_covariance) > self.largest_gene_shift,
             **by_type("inseparable", self.names, inflation > LARGEST_INFLATION),
         }
