@@ -1,19 +1,22 @@
 """The features of a table's values that show their scale and unit."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.core.genes import GeneTable
+from cellbasis.ingest.reading.typical import LEAST_GENES, TypicalFit, fit_typical, typical_levels
 from cellbasis.ingest.text.numeric_table import Values
 
 SAMPLES_EXAMINED = 12
-MANY_GENES = 2000
-"""From this many known genes on, the shape of a sample's values reflects the platform and not the choice of genes."""
+SILENT_FAMILIES = re.compile(r"^(?:OR\d+[A-Z]\d+|KRTAP\d+-\d+|IFNA\d+|CRY[BG][A-D]\d?)$", re.MULTILINE)
+"""Smell receptors, hair keratins, alpha interferons and crystallins."""
+MANY_SILENT_GENES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +24,15 @@ class Evidence:
     """
     Attributes:
         values: Genes × a few samples that are not constant.
-        genes: A number for each row's gene.
-        lengths: The length of each row's gene, or NaN.
+        levels, lengths: The typical TPM and the length of each row's gene, or NaN.
+        silent_genes: How many rows are of `SILENT_FAMILIES`.
         real: Whether the rows are real genes or probes. Simulated values may have any shape.
     """
 
     values: NDArray[np.float64]
-    genes: NDArray[np.intp]
+    levels: NDArray[np.float64]
     lengths: NDArray[np.float64]
+    silent_genes: int
     real: bool
 
     @classmethod
@@ -39,11 +43,14 @@ class Evidence:
         # Chosen by name, so that the order of the columns cannot change a conclusion.
         by_name = sorted(varied, key=columns.__getitem__)
         chosen = by_name[:: -(-len(by_name) // SAMPLES_EXAMINED) or 1]
-        genes = pd.Index(symbols, dtype=str).factorize()[0]
-        return cls(values[:, chosen].astype(float), genes, table.lengths_of(symbols), real)
+        silent_genes = len(SILENT_FAMILIES.findall("\n".join(filter(None, symbols))))
+        return cls(
+            values[:, chosen].astype(float), typical_levels(symbols), table.lengths_of(symbols), silent_genes, real
+        )
 
     def unlogged(self, base: float, offset: float) -> Self:
-        return replace(self, values=base**self.values - offset)
+        exponents = np.minimum(self.values, 100)  # a stray value must not overflow before it is named
+        return replace(self, values=np.maximum(base**exponents - offset, 0))
 
     @cached_property
     def present(self) -> NDArray[np.float64]:
@@ -54,8 +61,13 @@ class Evidence:
         return self.present[self.present > 0]
 
     @property
-    def genome_wide(self) -> bool:
-        return self.real and len(self.values) >= MANY_GENES
+    def is_broad(self) -> bool:
+        """Whether the values' shape reflects the platform, and not a choice of markers."""
+        return self.is_whole_transcriptome or (self.real and np.isfinite(self.levels).sum() >= LEAST_GENES)
+
+    @property
+    def is_whole_transcriptome(self) -> bool:
+        return self.real and len(self.values) >= WHOLE_TRANSCRIPTOME
 
     @property
     def totals(self) -> NDArray[np.float64]:
@@ -65,12 +77,6 @@ class Evidence:
     def top(self) -> float:
         """A typical sample's highest value."""
         return float(np.median(np.nanmax(self.values, axis=0)))
-
-    @property
-    def fall(self) -> float:
-        """How far a typical sample's values drop from its 10th highest to its 5,000th, or to its last."""
-        descending = -np.sort(-np.nan_to_num(self.values), axis=0)
-        return float(np.median(descending[9] - descending[:5000][-1]))
 
     def quantile(self, share: float) -> float:
         """Of the positive values."""
@@ -86,8 +92,9 @@ class Evidence:
 
     @cached_property
     def whole(self) -> bool:
-        """Whether the values are whole numbers, but for a few."""
-        return bool(len(self.positive) and (np.abs(self.positive - np.round(self.positive)) < 1e-6).mean() > 0.95)
+        """Whether the values are whole numbers, but for a few. Rounded logs blur the upper half."""
+        low = self.positive[: len(self.positive) // 2 + 1]
+        return bool(len(low) and (np.abs(low - np.round(low)) < np.minimum(1e-3 * low, 0.05)).mean() > 0.95)
 
     @property
     def counted(self) -> bool:
@@ -95,24 +102,38 @@ class Evidence:
         return bool(np.mean([_in_steps(np.sort(column[column > 0])) for column in self.values.T]) > 0.5)
 
     @cached_property
-    def length_at_ends(self) -> tuple[float, float]:
-        """The mean log2 length of a typical sample's 300 highest genes, and of its 300 lowest above zero.
+    def fit(self) -> TypicalFit:
+        return fit_typical(self.values, self.levels, self.lengths)
 
-        Long genes yield more reads, so they lead a table of counts and trail one that was divided by length.
-        Genes under 1 kb are left out, because protocols differ most in those. NaN if there are too few genes.
+    @property
+    def has_zeros(self) -> bool:
+        """Whether some genes have no signal, or a single read. Arrays always report a background."""
+        return bool(self.present.size) and self.share_below(1.5 if self.whole else 0.1) > 0.01
+
+    @property
+    def has_silent_genes(self) -> bool:
+        """Whether the table lists genes that no cell expresses, as one that was filtered by level does not."""
+        return self.silent_genes >= MANY_SILENT_GENES
+
+    @property
+    def is_per_million(self) -> bool:
+        """Whether samples sum to about a million, less what a filter took."""
+        totals = self.totals
+        return bool((np.median(totals) > 0.75e6 and totals.max() < 1.02e6) or np.allclose(totals, 1e6, rtol=0.1))
+
+    @property
+    def faintest_length(self) -> float:
+        """The natural log of how much longer than the rest a sample's faintest detected genes are.
+
+        Short genes get the fewest reads, while division by length puts the one read of a long gene lowest.
         """
-        rows = np.flatnonzero(self.lengths > 1000)
-        # A gene with several rows is represented by its highest.
-        rows = rows[np.argsort(-np.nansum(self.values[rows], axis=1))]
-        rows = rows[np.unique(self.genes[rows], return_index=True)[1]]
-        lengths, ends = np.log2(self.lengths[rows]), []
-        for column in self.values[rows].T:
-            sizes, levels = lengths[column > 0], column[column > 0]
-            if len(levels) >= MANY_GENES / 2:
-                low, high = np.partition(levels, [299, -300])[[299, -300]]
-                ends.append((sizes[levels >= high].mean(), sizes[levels <= low].mean()))
-        highest, lowest = np.median(ends, axis=0) if ends else (np.nan, np.nan)
-        return float(highest), float(lowest)
+        known = np.isfinite(self.lengths)
+        logs, excesses = np.log(self.lengths[known]), []
+        for sample in self.values[known].T:
+            levels, sizes = sample[sample > 0], logs[sample > 0]
+            if len(levels):
+                excesses.append(sizes[levels <= np.quantile(levels, 0.03)].mean() - sizes.mean())
+        return float(np.median(excesses)) if excesses else np.nan
 
 
 def _in_steps(ascending: NDArray[np.float64]) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Log, Unit
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
@@ -18,8 +19,9 @@ from cellbasis.ingest.reading.duplicates import sum_duplicates
 from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
-from cellbasis.ingest.reading.scale import BASES, LOG_NAMES, settle_scale
-from cellbasis.ingest.reading.units import check_declared, infer_unit, looks_sequenced
+from cellbasis.ingest.reading.logarithms import BASES, likely_offset, proven_base
+from cellbasis.ingest.reading.scale import LOG_NAMES, settle_scale
+from cellbasis.ingest.reading.units import check_declared, infer_unit
 from cellbasis.ingest.text.layout import Layout, arrange
 from cellbasis.ingest.text.numeric_table import Matrix, keep_rows
 
@@ -27,7 +29,7 @@ DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ReadTable:
     """Expression, with what was found on the way to it.
 
     Attributes:
@@ -42,7 +44,7 @@ class Reading:
     rows: int
     identifiers: dict[str, int]
     log: Log
-    offset: int
+    offset: float
     duplicates: list[str]
 
 
@@ -51,7 +53,7 @@ def read_expression(source: Source, options: ReadOptions = DEFAULTS) -> Expressi
     return examine(source, options).expression
 
 
-def examine(source: Source, options: ReadOptions) -> Reading:
+def examine(source: Source, options: ReadOptions) -> ReadTable:
     table = load_gene_table(options.gene_table)
     format_name, matrix = load_matrix(source, options)
     annotation = matrix.annotation if options.annotation is None else read_annotation(options.annotation)
@@ -66,13 +68,19 @@ def examine(source: Source, options: ReadOptions) -> Reading:
     stated = matrix.unit or ("intensity" if from_probes else None)
     linear_format = matrix.summed_cells or matrix.unit not in (None, "intensity")
     log = settle_scale(matrix, layout.ids, evidence, options.log or ("none" if linear_format else None))
-    unit, offset, unit_note = _settle_unit(matrix, evidence, log, options.unit, stated)
+    offset = _offset(evidence, log, options.unit or stated)
+    if log != "none":
+        evidence = evidence.unlogged(BASES[log], offset)
+    unit, unit_note = _settle_unit(matrix, evidence, options.unit, stated)
     values = matrix.values
     if log != "none":
         np.power(BASES[log], values, out=values)
+        if unit == "intensity":
+            offset = 0.0
         values -= offset
+        np.maximum(values, 0, out=values)  # a rounded logarithm may fall just below the offset
         given = "Read as" if options.log else "Inferred"
-        notes.append(f"{given} {LOG_NAMES[log]}{'(x + 1)' if offset else ''} values, and made them linear.")
+        notes.append(f"{given} {LOG_NAMES[log]}{f'(x + {offset:g})' if offset else ''} values, and made them linear.")
     notes += filter(None, [unit_note])
     if unit != "intensity":
         _require_no_negatives(matrix, layout.ids, unit)
@@ -82,7 +90,7 @@ def examine(source: Source, options: ReadOptions) -> Reading:
         raise InputError(f"{matrix.name} has no row that names a gene.")
     values, genes = keep_rows(values, named), pd.Index(list(compress(naming.genes, named)), name="gene")
     duplicates = genes[genes.duplicated()].unique().tolist()
-    if duplicates and (unit not in (None, "intensity") or (unit is None and looks_sequenced(evidence))):
+    if duplicates and (unit not in (None, "intensity") or (unit is None and evidence.has_zeros)):
         values, genes = sum_duplicates(values, genes)
         notes.append(f"Summed the rows of duplicate genes: {listing(duplicates, 3)}.")
     elif duplicates:
@@ -98,7 +106,7 @@ def examine(source: Source, options: ReadOptions) -> Reading:
         lengths=lengths,
         notes=tuple(notes),
     )
-    return Reading(expression, format_name, layout.transposed, len(layout.ids), naming.kinds, log, offset, duplicates)
+    return ReadTable(expression, format_name, layout.transposed, len(layout.ids), naming.kinds, log, offset, duplicates)
 
 
 def _name_genes(layout: Layout, table: GeneTable, annotation: pd.Series | None, exact: bool) -> tuple[Naming, bool]:
@@ -120,29 +128,29 @@ def _name_genes(layout: Layout, table: GeneTable, annotation: pd.Series | None, 
     return replace(naming, notes=(*notes, *naming.notes)), from_probes
 
 
+def _offset(evidence: Evidence, log: Log, unit: Unit | None) -> float:
+    """What was added before taking logarithms. Sequencing that shows no other offset is taken to have had 1."""
+    if log == "none" or unit == "intensity" or not evidence.present.size:
+        return 0.0
+    if proven := proven_base(evidence):
+        return proven[1]
+    return likely_offset(evidence, BASES[log]) or float(unit is not None and evidence.present[0] >= 0)
+
+
 def _settle_unit(
-    matrix: Matrix, evidence: Evidence, log: Log, declared: Unit | None, stated: Unit | None
-) -> tuple[Unit | None, int, str]:
-    """The unit, the offset inside any logarithm, and a note. `stated` is the unit that the format or the ids imply."""
-    unit, note, offset = declared or stated, "", 0
-    if log != "none":
-        lowest = np.fmin.reduce(matrix.values, axis=None)
-        offset = int(lowest >= 0 and unit != "intensity" and (unit is not None or lowest < 0.1))
-        evidence = evidence.unlogged(BASES[log], offset)
+    matrix: Matrix, linear: Evidence, declared: Unit | None, stated: Unit | None
+) -> tuple[Unit | None, str]:
+    """The unit, and a note. `stated` is the unit that the format or the ids imply."""
     if declared:
         if stated == "counts" and declared not in ("counts", "umi"):
-            raise InputError(f"{matrix.name} holds counts, not {declared}. Leave out --unit.")
-        note = check_declared(matrix.name, evidence, declared)
-    elif stated:
-        note = f"Inferred the unit {stated} from the {'file format' if matrix.unit else 'probe ids'}."
-    else:
-        unit, reason = infer_unit(evidence, matrix.summed_cells)
-        if unit is None and log != "none" and evidence.real and not evidence.genome_wide and lowest > 2:
-            unit, reason = "intensity", "no gene is near zero, as with an array's background"
-        note = (
-            f"Inferred the unit {unit}: {reason}." if unit else f"The unit is not known: {reason}. Give it with --unit."
-        )
-    return unit, 0 if unit == "intensity" else offset, note
+            raise InputError(f"{matrix.name} holds counts, not {declared}. Leave out ", Option("unit"), ".")
+        return declared, check_declared(matrix.name, linear, declared)
+    if stated:
+        return stated, f"Inferred the unit {stated} from the {'file format' if matrix.unit else 'probe ids'}."
+    unit, reason = infer_unit(linear, matrix.summed_cells)
+    if unit:
+        return unit, f"Inferred the unit {unit}: {reason}."
+    return None, f"The unit is not known: {reason}. The weighted method does not need it."
 
 
 def _require_no_negatives(matrix: Matrix, ids: list[str], unit: Unit | None) -> None:
@@ -152,7 +160,11 @@ def _require_no_negatives(matrix: Matrix, ids: list[str], unit: Unit | None) -> 
         gene = ids[int(np.nanargmin(matrix.values[:, column]))]
         raise InputError(
             f"In {matrix.name}, {gene} is {lowest[column]:.6g} in {matrix.columns[column]}, but {unit} cannot be "
-            "negative. Correct the values, or give --log or --unit intensity if that is what they are."
+            "negative. Correct the values, or give ",
+            Option("log"),
+            " or ",
+            Option("unit", "intensity"),
+            " if that is what they are.",
         )
 
 

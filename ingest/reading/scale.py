@@ -5,20 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Message, Option
 from cellbasis.core.options import Log
 from cellbasis.ingest.reading.evidence import Evidence
+from cellbasis.ingest.reading.logarithms import BASES, LARGEST_VALUE, LEAST_LINEAR_POWER, fitted_base, proven_base
 from cellbasis.ingest.text.numeric_table import Matrix
 
-BASES: dict[Log, float] = {"2": 2.0, "e": float(np.e), "10": 10.0}
 LOG_NAMES: dict[Log, str] = {"none": "linear", "2": "log2", "e": "natural log", "10": "log10"}
-LARGEST_VALUE = 2.0**32
-"""No platform reports more, so a logarithm that means more is a stray value or no logarithm."""
 LOG_CEILING = 25
 """Real log2 values stay below this."""
 LOG_TAIL, LINEAR_TAIL = 3.5, 10
 """`Evidence.tail` below the first is surely that of logs, and above the second that of linear values."""
-LOG2_FALL = 6.5
-"""Natural logs of deep counts peak where log2 values do, but their `Evidence.fall` stays below this."""
+LARGEST_ROOT = 1500
+"""Square roots of expression stay below this, and an array, whose range is also narrow, does not."""
 
 
 def settle_scale(matrix: Matrix, ids: list[str], evidence: Evidence, declared: Log | None) -> Log:
@@ -30,6 +29,8 @@ def settle_scale(matrix: Matrix, ids: list[str], evidence: Evidence, declared: L
         _require_logs(matrix, ids, evidence, log)
     elif evidence.present.size:
         _require_linear(matrix, evidence)
+        if declared is None:
+            _require_full_range(matrix.name, evidence)
     return log
 
 
@@ -66,49 +67,16 @@ def _infer(matrix: Matrix, evidence: Evidence) -> Log:
         return "none"
     if len(high) and not looks_logged(evidence) and (high[0] < 2 * LOG_CEILING or evidence.tail > 6):
         return "none"
-    if log := _proven_base(evidence) or _base_by_range(evidence):
+    if proven := proven_base(evidence):
+        return proven[0]
+    if log := fitted_base(evidence):
         return log
     raise InputError(
         f"The values in {matrix.name} reach only about {evidence.top:.3g}, so they may be logarithms, but nothing "
-        "shows the base. Give --log 2, --log e or --log 10, or --log none if they are linear."
+        "shows the base. Give it with ",
+        Option("log"),
+        ": 2, e or 10, or none if they are linear.",
     )
-
-
-def _proven_base(evidence: Evidence) -> Log | None:
-    """The base that turns the values back into whole counts, or into a million per sample."""
-    if not evidence.genome_wide:
-        return None
-    low = np.unique(evidence.positive[: len(evidence.positive) // 4])[:20]
-    for log, base in BASES.items():
-        if evidence.present[-1] > np.log(LARGEST_VALUE) / np.log(base):
-            continue
-        totals = evidence.unlogged(base, 1 if evidence.present[0] >= 0 else 0).totals
-        per_million = np.allclose(totals, 1e6, rtol=0.02 if len(totals) > 1 else 0.002)
-        counts = base**low
-        starts_at_one = evidence.present[0] == 0 and len(low) and abs(counts[0] - 2) < 0.02
-        if per_million or (starts_at_one and np.allclose(counts, np.round(counts), atol=0.1)):
-            return log
-    return None
-
-
-def _base_by_range(evidence: Evidence) -> Log | None:
-    """Expression peaks between some thousands and a few million, which is a different range in each base."""
-    if not evidence.real:
-        return None
-    sequenced = evidence.present[0] < 0.1
-    if evidence.top < 8:
-        whole_array = evidence.genome_wide and not sequenced
-        return "10" if whole_array and 3.7 < evidence.top < 5.5 and evidence.present[0] < 2.5 else None
-    if sequenced and evidence.genome_wide and evidence.present[-1] < 16:
-        as_log2, as_ln = (np.median(evidence.unlogged(base, 1).totals) for base in (2, np.e))
-        if as_log2 < 1.5e5 and 5e5 < as_ln < 1.05e6:
-            return "e"
-        if evidence.present[0] >= 0 and evidence.fall < LOG2_FALL:
-            return None
-        if 7e5 < as_log2 < 1.2e6 and evidence.top < 11.5:
-            return "2"
-        return "2" if evidence.top >= 11.5 and as_log2 >= 1.5e5 else None
-    return "2" if evidence.top >= 12 else None
 
 
 def _require_linear(matrix: Matrix, evidence: Evidence) -> None:
@@ -117,7 +85,9 @@ def _require_linear(matrix: Matrix, evidence: Evidence) -> None:
     if looks_logged(evidence):
         raise InputError(
             f"The values in {matrix.name} reach only about {evidence.top:.3g} and look like logarithms, not linear "
-            "values. Give their base with --log 2, e or 10."
+            "values. Give their base with ",
+            Option("log"),
+            ": 2, e or 10.",
         )
     peaks = np.fmax.reduce(matrix.values, axis=0)
     logged = []
@@ -132,6 +102,18 @@ def _require_linear(matrix: Matrix, evidence: Evidence) -> None:
         )
 
 
+def _require_full_range(name: str, evidence: Evidence) -> None:
+    """Square roots, and values scaled gene by gene, look linear in every other way."""
+    is_proven = evidence.whole or np.allclose(evidence.totals, 1e6, rtol=0.02)
+    if not is_proven and evidence.top < LARGEST_ROOT and evidence.fit.power < LEAST_LINEAR_POWER:
+        raise InputError(
+            f"In {name}, high and low genes differ far less than in expression, as if the values were square roots or "
+            "scaled gene by gene. Give the values from before that step. If they are linear, give ",
+            Option("log", "none"),
+            ".",
+        )
+
+
 def _require_logs(matrix: Matrix, ids: list[str], evidence: Evidence, log: Log) -> None:
     name, scale = matrix.name, LOG_NAMES[log]
     limit = np.log(LARGEST_VALUE) / np.log(BASES[log])
@@ -140,17 +122,22 @@ def _require_logs(matrix: Matrix, ids: list[str], evidence: Evidence, log: Log) 
         column = int(np.nanargmax(peaks))
         row = int(np.nanargmax(matrix.values[:, column]))
         stray = evidence.quantile(0.98) < 0.7 * limit
-        cure = "Correct that value." if stray else "Check --log; linear values take --log none."
+        cure = "Correct that value." if stray else Message("Linear values take ", Option("log", "none"), ".")
         raise InputError(
-            f"In {name}, {ids[row]} is {peaks[column]:.6g} in {matrix.columns[column]}, "
-            f"too large for {scale} values. {cure}"
+            f"In {name}, {ids[row]} is {peaks[column]:.6g} in {matrix.columns[column]}, too large for {scale} values. ",
+            cure,
         )
-    if not evidence.genome_wide or not evidence.present.size:
+    if not evidence.is_broad or not evidence.present.size:
         return
-    if (proven := _proven_base(evidence)) not in (None, log):
-        raise InputError(f"The values in {name} are {LOG_NAMES[proven]}, not {scale}. Give --log {proven}.")
+    proven, _ = proven_base(evidence) or (log, 0)
+    if proven != log:
+        raise InputError(
+            f"The values in {name} are {LOG_NAMES[proven]}, not {scale}. Give ", Option("log", proven), "."
+        )
     if BASES[log] ** evidence.top < 100 or evidence.tail > 3 * LINEAR_TAIL:
         raise InputError(
             f"As {scale} values, those in {name} would span far less than expression does, or be far more skewed. "
-            "Check --log: they may be log10, or linear."
+            "They may be log10, or linear. Check ",
+            Option("log"),
+            ".",
         )

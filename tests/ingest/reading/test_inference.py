@@ -86,6 +86,7 @@ INFERRED = {
     "log10 TPM": (lambda: np.log10(tpm() + 1), "tpm", "10"),
     "log2 counts": (lambda: np.log2(counts() + 1).round(4), "counts", "2"),
     "ln counts": (lambda: np.log1p(counts()), "counts", "e"),
+    "ln of deep, normalised counts": (lambda: np.log1p(counts() * 3.1416), "counts", "e"),
     "markers alone": (small_cohort, None, "none"),
     "counts of markers alone": (lambda: counts()[counts().index.isin(til10().index)], "counts", "none"),
 }
@@ -96,7 +97,7 @@ def test_inferred_and_said(case):
     make, unit, log = INFERRED[case]
     reading = examine(make(), ReadOptions())
     assert (reading.expression.unit, reading.log) == (unit, log)
-    assert (f"Inferred the unit {unit}" if unit else "--unit") in " ".join(reading.expression.notes)
+    assert (f"Inferred the unit {unit}" if unit else "unit is not known") in " ".join(reading.expression.notes)
 
 
 def with_stray(table, value):
@@ -114,23 +115,22 @@ def log_array():
 
 
 REFUSED = {
-    "ln of an array": (lambda: np.log(array()), {}, "Give --log"),
-    "ln of deep, normalised counts": (lambda: np.log1p(counts() * 3.1416), {}, "Give --log"),
-    "log10 of markers": (lambda: np.log10(small_cohort() + 1), {"unit": "tpm"}, "Give --log"),
+    "ln of an array": (lambda: np.log(array()), {}, "Give it with `log`"),
+    "log10 of markers": (lambda: np.log10(small_cohort() + 1), {"unit": "tpm"}, "Give it with `log`"),
     "a stray value": (lambda: with_stray(log_array(), 5000), {}, "is 5000 in SUB.*Correct that value"),
     "a small stray value": (lambda: with_stray(log_array(), 60), {"log": "2"}, "is 60 in SUB.*Correct that value"),
     "a stray value among markers": (lambda: with_stray(np.log2(small_cohort() + 1), 900), {"log": "2"}, "is 900"),
     "logs declared linear": (log_array, {"log": "none"}, "look like logarithms"),
     "logs of markers declared linear": (lambda: np.log2(small_cohort() + 1), {"log": "none"}, "look like logarithms"),
-    "linear declared log2": (array, {"log": "2"}, "too large for log2.*--log none"),
-    "log2 declared log10": (log_array, {"log": "10"}, "too large for log10.*Check --log"),
-    "log10 declared log2": (lambda: np.log10(array()), {"log": "2"}, "Check --log"),
-    "ln declared log2": (lambda: np.log1p(tpm()), {"log": "2"}, "Give --log e"),
+    "linear declared log2": (array, {"log": "2"}, "too large for log2.*log='none'"),
+    "log2 declared log10": (log_array, {"log": "10"}, "too large for log10.*log='none'"),
+    "log10 declared log2": (lambda: np.log10(array()), {"log": "2"}, "Check `log`"),
+    "ln declared log2": (lambda: np.log1p(tpm()), {"log": "2"}, "log='e'"),
     "one logged sample": (lambda: array().assign(odd=np.log2(array().iloc[:, 0])), {}, "odd look like logarithms"),
-    "counts declared TPM": (counts, {"unit": "tpm"}, "not tpm.*--unit counts"),
-    "estimated counts declared TPM": (estimated_counts, {"unit": "tpm"}, "not tpm.*--unit counts"),
+    "counts declared TPM": (counts, {"unit": "tpm"}, "not tpm.*unit='counts'"),
+    "estimated counts declared TPM": (estimated_counts, {"unit": "tpm"}, "not tpm.*unit='counts'"),
     "counts declared intensities": (counts, {"unit": "intensity"}, "not intensity"),
-    "an array declared TPM": (array, {"unit": "tpm"}, "not tpm.*--unit intensity"),
+    "an array declared TPM": (array, {"unit": "tpm"}, "not tpm.*unit='intensity'"),
     "negative TPM": (lambda: with_stray(small_cohort(), -3), {"unit": "tpm"}, "is -3 in HD30.*cannot be negative"),
     "z-scores of genes": (lambda: standardised(log_array(), 1), {"log": "none"}, "z-scores"),
     "z-scores of samples": (lambda: standardised(log_array(), 0), {"log": "10"}, "z-scores"),
@@ -162,5 +162,5 @@ def test_markers_alone_may_have_any_scale(scale):
 def test_simulated_values_may_have_any_shape():
     table = pd.DataFrame(np.random.default_rng(0).uniform(2, 14, (3000, 3)), columns=list("abc")).rename("sim{}".format)
     assert np.array_equal(read_expression(table, ReadOptions(unit="tpm", log="none")).values, table)
-    with pytest.raises(InputError, match="Give --log"):
+    with pytest.raises(InputError, match="Give it with `log`"):
         read_expression(table)
