@@ -1,4 +1,8 @@
-"""A client of the service, for tests."""
+"""A client of the service, and work for its jobs, for tests."""
+
+import os
+import signal
+import time
 
 import httpx
 
@@ -30,12 +34,12 @@ class Client(httpx.Client):
         content = table if isinstance(table, bytes) else tsv(table)
         return self.post("/api/uploads", params={"name": name}, content=content).raise_for_status().json()["id"]
 
-    def start(self, path, **body):
+    def start(self, path, /, **body):
         response = self.post(path, json=body)
         assert response.status_code == 202, response.text
         return response.json()["id"]
 
-    def job(self, path, state="done", **body):
+    def job(self, path, state="done", /, **body):
         """Start a job, and check how it ends."""
         job = self.json(f"/api/jobs/{self.start(path, **body)}", wait=100)
         assert job["state"] == state, job["error"]
@@ -44,3 +48,25 @@ class Client(httpx.Client):
 
 def tsv(table):
     return table.to_csv(sep="\t", index=any(table.index.names)).encode()
+
+
+def wait_for_file(path, *, store):
+    """Work that reports progress and ends once the file exists."""
+    while not path.exists():
+        store.progress("Fitting", 3, 10)
+        time.sleep(0.02)
+    return {"answer": 42, "table": store.runs.list()}
+
+
+def fail_with(error, *, store):
+    raise error
+
+
+def be_killed(*, store):
+    """What the system does to a process when memory runs out."""
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def never_end(*given, store):
+    store.progress("Waiting", 0, 1)
+    time.sleep(10**6)

@@ -21,6 +21,7 @@ from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings, Summarised
 from cellbasis.output.files import save_bytes, save_files
 from cellbasis.report import summaries
+from cellbasis.report.headings import kind_title
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -98,13 +99,14 @@ class Reports(Section):
         record = Report.of("", shown).record
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
         record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
-        return Report(f"Run {run}: {shown.cohort}", record, summaries.run_findings(result))
+        return Report(f"Run {run}: {shown.cohort}", record, summaries.run_findings(result, shown.warnings))
 
-    def basis(self, ref: str) -> Report:
+    def basis(self, ref: str, *, accuracy: bool = True) -> Report:
         """Report on a version of a matrix.
 
         Args:
             ref: `name`, `name@3` or `name@alias`.
+            accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
 
         Returns:
             Its heatmap, markers, recipe and inputs.
@@ -113,7 +115,8 @@ class Reports(Section):
             >>> store.reports.basis("blood").save("blood.html")
         """
         named = Bases(self.store).load(ref)
-        shown, findings = Bases(self.store).show(named.ref), summaries.basis_findings(named.basis)
+        shown = Bases(self.store).show(named.ref, accuracy=accuracy)
+        findings = summaries.basis_findings(named.basis)
         return Report.of(f"Matrix {named.ref}", {**shown, "markers": findings.table, "findings": findings})
 
     def diff(self, before: str, after: str) -> Report:
@@ -161,7 +164,7 @@ class Reports(Section):
         Example:
             >>> store.reports.estimates(cell_type="NK cell").save("nk.png")
         """
-        if not (cell_type or filters.keys() & {"donor", "sample", "cohort"}):
+        if not (cell_type or any(filters.values())):
             raise InputError("Name a cell type, a donor, a sample or a cohort.")
         table = Runs(self.store).estimates(cell_type=cell_type, columns="donor", **filters)
         wanted = {name: value for name, value in {"cell_type": cell_type, **filters}.items() if value}
@@ -182,7 +185,7 @@ class Reports(Section):
         findings = Evaluations(self.store).get(evaluation)
         listed = Evaluations(self.store).list().set_index("id")
         record = listed.loc[evaluation].to_dict() if evaluation in listed.index else {}
-        return Report(f"Evaluation {evaluation}: {findings.kind}", record, findings)
+        return Report(f"Evaluation {evaluation}: {kind_title(findings)}", record, findings)
 
     def dataset(self, name: str) -> Report:
         """Report on a sorted dataset.

@@ -7,18 +7,45 @@ from cellbasis.registry.service import tokens
 
 
 class Tokens(Section):
+    """Named tokens for the web app and the HTTP API."""
+
     def add(self, name: str, *, read_only: bool = False) -> str:
-        """Make a token whose work the log puts down to `name`. Gives its secret, which cannot be had again."""
+        """Make a token.
+
+        Args:
+            name: Who holds it. The log puts its work down to this name.
+            read_only: It can look and download, but change nothing.
+
+        Returns:
+            Its secret, which cannot be had again.
+
+        Example:
+            >>> store.tokens.add("visitor", read_only=True)
+        """
         with self.database.write() as transaction:
             return tokens.add(transaction, name, read_only)
 
     def revoke(self, name: str) -> None:
-        """Shut a token out, from servers that are running too."""
+        """Shut a token out, from servers that are running too.
+
+        Args:
+            name: Who holds it.
+
+        Example:
+            >>> store.tokens.revoke("visitor")
+        """
         with self.database.write() as transaction:
             tokens.revoke(transaction, name)
             tokens.signal_revocation(self.database)
 
     def list(self) -> pd.DataFrame:
-        """Every token's name and rights."""
+        """List the tokens.
+
+        Returns:
+            A row for each, with its name and whether it is read-only.
+
+        Example:
+            >>> store.tokens.list()
+        """
         with self.database.read() as transaction:
             return tokens.listed(transaction).drop(columns="secret_hash")

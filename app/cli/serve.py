@@ -1,7 +1,6 @@
 """`cellbasis serve`."""
 
-import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
@@ -18,20 +17,23 @@ def serve(
     ] = None,
     max_upload: Annotated[int, typer.Option(min=1, metavar="MB", help="The largest file that it takes.")] = 2000,
 ) -> None:
-    """Start the web app and the HTTP API, and print the link that opens them."""
+    """Open the store in a browser, and serve its HTTP API.
+
+    It prints the link to open.
+    """
     from cellbasis.api.store import Store
+    from cellbasis.web.jobs.workers import Workers
     from cellbasis.web.server import Server
 
     store = optional_store()
     if store is None:
         store = Store.init(store_path())
         say(f"Made the store {store.path}.")
-    server = Server(store, host, port, allow_host or (), max_upload * 10**6)
+    workers = Workers()
+    server = Server(store, workers, host, port, allow_host or (), max_upload * 10**6)
     if not server.is_loopback:
         say("Other machines can reach this address, and HTTP is not encrypted. Put it behind HTTPS, or use SSH.")
     say(f"Serving {store.path}. Open this link, and keep it to yourself. Ctrl-C stops the service.")
     print(server.link, flush=True)
-    # A request that holds the store's lock must not wait 5 ms behind each busy job whenever it leaves DuckDB.
-    sys.setswitchinterval(0.0005)
-    with suppress(KeyboardInterrupt):  # the usual way to stop it
+    with closing(workers), suppress(KeyboardInterrupt):  # the usual way to stop it
         server.run()

@@ -8,7 +8,13 @@ from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.software import software
-from cellbasis.report.tables import cell, heading, percent_columns, shown
+from cellbasis.report import answers, headings, summaries, tables, wording
+
+FILTERS = (
+    *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
+    *(tables.cell, tables.counted, tables.fact_texts, tables.is_shown, tables.percentage, tables.table_text),
+    *(answers.contrast_title, answers.estimates_caption, wording.choice, wording.deed, wording.without_codes),
+)
 
 
 def findings_report(
@@ -19,7 +25,7 @@ def findings_report(
     captions: Mapping[str, tuple[str, str]] | None = None,
     hidden: Collection[str] = (),
 ) -> str:
-    """The notes, figures and tables of each of these findings, below any `facts` about how they were made.
+    """Any warnings and the answer; then the figures, tables and notes of each; then `facts` about how they were made.
 
     `captions` gives a heading and a sentence by kind. Tables named in `hidden` only feed the figures.
     """
@@ -30,9 +36,19 @@ def findings_report(
         drawn = figures(part) if part.tables else {}
         return {name: b64encode(figure_bytes(figure, "svg")).decode() for name, figure in drawn.items()}
 
-    template = new_environment(PackageLoader("cellbasis.report")).get_template("report.html")
-    sections = [(part, images(part)) for part in findings]
-    return template.render(title=title, sections=sections, facts=facts or {}, captions=captions or {}, hidden=hidden)
+    is_of_run = findings[0].kind == "run" and facts is not None and "settings" in facts
+    return (
+        new_environment(PackageLoader("cellbasis.report"))
+        .get_template("report.html")
+        .render(
+            title=title,
+            sections=[(part, images(part)) for part in findings],
+            settings=summaries.run_settings(facts) if facts and is_of_run else {},
+            facts=facts or {},
+            captions=captions or {},
+            hidden=hidden,
+        )
+    )
 
 
 def new_environment(loader: BaseLoader) -> Environment:
@@ -44,6 +60,6 @@ def new_environment(loader: BaseLoader) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters |= {"cell": cell, "heading": heading, "shown": shown, "percent_columns": percent_columns}
+    made.filters |= {function.__name__: function for function in FILTERS} | {"worded": wording.spoken}
     made.globals["software"] = software()
     return made

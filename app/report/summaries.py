@@ -1,23 +1,33 @@
 """A run, a matrix, a gene and the reference's coverage as findings, so that one path shows, draws and exports them."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
 import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
+from cellbasis.core.flags import MEANINGS
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
+from cellbasis.report.wording import Caution, choice
 
 ENOUGH_SAMPLES = 3
 UNSTATED = "not stated"
 
 
-def run_findings(result: Deconvolution) -> Findings:
-    """`estimates` as the command line gives them, a summary of `cell_types`, `flags`, and any `intervals`."""
+def run_findings(result: Deconvolution, since: Sequence[str] = ()) -> Findings:
+    """`estimates` as the command line gives them, a summary of `cell_types`, `flags`, and any `intervals`.
+
+    The notes begin with the run's warnings, and then with what has happened `since`.
+    """
     shares = result.proportions
     types = pd.DataFrame({"median": shares.median(), "lowest": shares.min(), "highest": shares.max()})
     raised = result.fit["fit_flags"].str.split(";").explode().rename_axis("sample").rename("flag")
     flags = raised[raised != ""].reset_index().groupby("flag")["sample"].agg(n_samples="size", which=listing)
+    flags["meaning"] = [_flag_meaning(flag) for flag in flags.index]
     tables = {
         "estimates": result.table().reset_index(),
         "cell_types": types.rename_axis("cell_type").reset_index(),
@@ -25,8 +35,36 @@ def run_findings(result: Deconvolution) -> Findings:
         "marker_coverage": result.coverage,
     }
     if result.intervals is not None:
-        tables["intervals"] = result.intervals
-    return Findings("run", tables, result.notes)
+        estimates = shares.rename_axis(index="sample", columns="cell_type").stack().rename("proportion")
+        tables["intervals"] = result.intervals.join(estimates, on=["sample", "cell_type"])
+    notes = (*map(Caution, result.warnings), *since, *result.routine_notes)
+    return Findings("run", tables, tuple(dict.fromkeys(notes)))
+
+
+def _flag_meaning(flag: str) -> str:
+    kind, _, cell_type = flag.partition(":")
+    return MEANINGS.get(kind, kind.replace("_", " ")) + f" for {cell_type}" * bool(cell_type)
+
+
+def with_groups(run: Findings, groups: pd.Series) -> Findings:
+    """A run's findings with each sample's group, by which its figures are then divided."""
+    samples = run.table["sample"]
+    table = pd.DataFrame({"sample": samples, "group": groups.reindex(samples).to_numpy()})
+    return replace(run, tables=run.tables | {"groups": table})
+
+
+def run_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The choices that a reader must know of, from a run's record."""
+    settings = record["settings"]
+    detail = choice(settings.get("level"), "level") or "Every type in the matrix"
+    return {
+        "basis": f"{record['basis']}@{record['version']}" if record["version"] else record["basis"],
+        "Level of detail": detail + ", immune cells only" * bool(settings.get("immune_only")),
+        "method": record["method"],
+        "protocol": None if record["protocol"] == "standard" else record["protocol"],
+        "Adapt to this cohort": bool(settings.get("adapt")),
+        "Flagged samples": f"{record['flagged_samples']:,} of {record['n_samples']:,}",
+    }
 
 
 def basis_findings(basis: Basis) -> Findings:
@@ -48,21 +86,18 @@ def gene_findings(values: pd.DataFrame, tree: CellTypeTree) -> Findings:
 
 def coverage_findings(samples: pd.DataFrame, tree: CellTypeTree) -> Findings:
     """Where the reference is thin, by `cell_types`, and a `grid` of sorted samples by type, platform and disease."""
-    held = samples[samples["cell_type"].isin([name for name in tree.types if tree.is_sorted(name)])]
-    held = _in_tree_order(held, tree)
-    stated = held.astype({"platform": object, "disease": object}).fillna({"platform": UNSTATED, "disease": UNSTATED})
+    sorts = samples[samples["cell_type"].isin([name for name in tree.types if tree.can_be_column(name)])]
+    sorts = _in_tree_order(sorts, tree)
+    stated = sorts.astype({"platform": object, "disease": object}).fillna({"platform": UNSTATED, "disease": UNSTATED})
     grid = stated.groupby(["cell_type", "platform", "disease"], sort=False).size().rename("n_samples").reset_index()
-    types = held.groupby("cell_type", sort=False).agg(
+    types = sorts.groupby("cell_type", sort=False).agg(
         n_samples=("sample", "size"),
         datasets=("dataset", "nunique"),
         platforms=("platform", "nunique"),
         disease_states=("disease", "nunique"),
     )
-    absent = [
-        name
-        for name, node in tree.types.items()
-        if "broad" in node.levels and not any(tree.covers(name, own) for own in types.index)
-    ]
+    broad = [name for name, node in tree.types.items() if "broad" in node.levels and tree.is_sorted(name)]
+    absent = [name for name in broad if not any(tree.covers(name, present) for present in types.index)]
     types = types.reindex([*types.index, *absent], fill_value=0).rename_axis("cell_type")
     types["thin"] = [_weakness(*row) for row in types.itertuples(index=False)]
     return Findings("coverage", {"cell_types": types.reset_index(), "grid": grid})
@@ -80,9 +115,13 @@ def _weakness(samples: int, datasets: int, platforms: int, disease_states: int) 
     return ", ".join(reason for reason, holds in reasons.items() if holds)
 
 
-def _in_tree_order(table: pd.DataFrame, tree: CellTypeTree) -> pd.DataFrame:
-    """Related types side by side."""
+def tree_order(cell_types: Iterable[str], tree: CellTypeTree) -> dict[str, int]:
+    """Ranks that put related types side by side."""
     places = {name: place for place, name in enumerate(tree.types)}
-    order = sorted(set(table["cell_type"]), key=lambda name: [places[step] for step in reversed(tree.path(name))])
-    ranks = {name: rank for rank, name in enumerate(order)}
+    order = sorted(set(cell_types), key=lambda name: [places[step] for step in reversed(tree.path(name))])
+    return {name: rank for rank, name in enumerate(order)}
+
+
+def _in_tree_order(table: pd.DataFrame, tree: CellTypeTree) -> pd.DataFrame:
+    ranks = tree_order(table["cell_type"], tree)
     return table.sort_values("cell_type", key=lambda names: names.map(ranks), kind="stable").reset_index(drop=True)

@@ -1,92 +1,176 @@
-"""Tables as text for people, the same in pages and reports."""
+"""Tables as text for people, the same in pages and reports. Shares are in percent, and their differences in points."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
+from cellbasis.core.messages import Message
 from cellbasis.core.records import Findings
+from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
+from cellbasis.report.wording import CHOICES, choice, spoken
 
-HEADINGS = {
-    "n_samples": "Samples",
-    "n_genes": "Genes",
-    "n_cell_types": "Cell types",
-    "created_at": "When (UTC)",
-    "created_by": "By",
-    "run_id": "Run",
-    "fit_r": "Fit r",
-    "fit_rmse": "Fit RMSE",
-    "fit_p": "Fit p",
-    "fit_flags": "Flags",
-    "hedges_g": "Hedges'\N{NO-BREAK SPACE}g",
+ERRORS = re.compile(r"(baseline_)?(rmse|bias)(_low|_high|_before|_after|_method)?")
+SHARES = {
+    "accuracy": ("estimated", "measured"),
+    "comparison": ("mean_group", "mean_reference"),
+    "estimates": ("proportion", "low", "high"),
+    "impact": ("before", "after"),
+    "run": ("proportion", "median", "lowest", "highest", "low", "high"),
 }
-CAPITALS = {
-    "rmse": "RMSE",
-    "auroc": "AUROC",
-    "mad": "MAD",
-    "tpm": "TPM",
-    "mrna": "mRNA",
-    "tmm": "TMM",
-    "sd": "SD",
-    "qc": "QC",
+DIFFERENCES = {
+    "comparison": ("difference", "low", "high"),
+    "impact": ("mean_shift", "largest_shift", "difference_before", "difference_after"),
 }
-FRACTIONS = {
-    "run": ["median", "lowest", "highest", "low", "high"],
-    "estimates": ["proportion"],
-    "impact": ["before", "after", "mean_shift", "largest_shift", "difference_before", "difference_after"],
-}
-SYMBOLS = ("n", "p", "q", "r", "t")
+PROSE = ("answer", "details", "evidence", "note", "reason")
+"""Columns of the program's own sentences, which release 0.1.0 sometimes stored with a flag in them."""
+FOR_PROGRAMS = re.compile(r"df|seal|variance|\w+_hash")
+FOR_DOWNLOAD = {"run": ("groups", "intervals", "flags"), "comparison": ("proportions", "samples")}
+COLUMNS_ON_PAPER = 9
 
 
 @dataclass(frozen=True)
-class Shown:
-    """Some rows of a table, as text. `numeric` says which columns to align on the right."""
+class RowText:
+    """`beneath` holds a second line for each cell, such as an interval."""
+
+    cells: list[str]
+    beneath: list[str]
+    is_flagged: bool
+
+
+@dataclass(frozen=True)
+class TableText:
+    """Some rows of a table. `numeric` says which columns to align on the right, and `key` explains some headings."""
 
     columns: list[str]
     headings: list[str]
     numeric: list[bool]
-    rows: list[list[str]]
+    rows: list[RowText]
+    key: dict[str, str]
+
+    @property
+    def paper_blocks(self) -> list[list[int]]:
+        """For a table too wide to print: groups of columns that fit, each led by the first."""
+        if len(self.columns) <= COLUMNS_ON_PAPER:
+            return []
+        count = -(-(len(self.columns) - 1) // (COLUMNS_ON_PAPER - 1))
+        return [[0, *block.tolist()] for block in np.array_split(np.arange(1, len(self.columns)), count)]
 
 
-def shown(table: pd.DataFrame, most: int, percent: Collection[str] = (), start: int = 0) -> Shown:
-    """The columns named in `percent` hold fractions, and are shown as percentages."""
-    head = table.iloc[start : start + most]
-    head = head.reset_index(allow_duplicates=True) if any(head.index.names) else head
-    numeric = [pd.api.types.is_any_real_numeric_dtype(dtype) for dtype in head.dtypes]
-    writers = [_percentage if column in percent else cell for column in head.columns]
-    rows = [[write(value) for write, value in zip(writers, row, strict=True)] for row in head.itertuples(index=False)]
+def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int = 0) -> TableText:
+    """`source` is a table, or findings with the `name` of one of theirs. Columns that say nothing are left out."""
+    findings = source if isinstance(source, Findings) else Findings("", {name: source})
+    table = findings.tables[name]
+    table = table.reset_index(allow_duplicates=True) if any(table.index.names) else table
+    cell_types = _cell_type_columns(findings, name)
+    is_wanted = [column in cell_types or _says_something(str(column), values) for column, values in table.items()]
+    head = table.iloc[start : start + most, np.flatnonzero(is_wanted)]
     names = [str(column) for column in head.columns]
+    in_points = {*filter(ERRORS.fullmatch, names), *_differences(findings)}
+    shares = {*cell_types, *SHARES.get(findings.kind, ())}
+    writers = [_writer(column, column in shares, column in in_points) for column in names]
     # Past its first column, a table with a column for each cell type is headed by the user's own names.
-    is_ours = all(map(_is_snake_case, names))
-    headings = [heading(name) if is_ours or not at else HEADINGS.get(name, name) for at, name in enumerate(names)]
-    return Shown(names, headings, numeric, rows)
+    is_ours = all(map(is_snake_case, names)) and not cell_types
+    headings = [
+        heading(column) if is_ours or not at else COLUMNS.get(column, column) for at, column in enumerate(names)
+    ]
+    key = {title: MEANINGS[column] for column, title in zip(names, headings, strict=True) if column in MEANINGS}
+    headings = [title + " (points)" * (column in in_points) for column, title in zip(names, headings, strict=True)]
+    intervals = _intervals(findings, head) if name == "estimates" else {}
+    rows = []
+    for values in head.itertuples(index=False):
+        cells = [write(value) for write, value in zip(writers, values, strict=True)]
+        beneath = [intervals.get((values[0], column), "") for column in names]
+        rows.append(RowText(cells, beneath, "fit_flags" in names and bool(cells[names.index("fit_flags")])))
+    return TableText(names, headings, [pd.api.types.is_any_real_numeric_dtype(kind) for kind in head.dtypes], rows, key)
 
 
-def percent_columns(findings: Findings, table: str) -> list[str]:
-    """Which columns of one of the tables are fractions of all cells."""
-    if (findings.kind, table) == ("run", "estimates"):
-        return list(findings.tables["cell_types"]["cell_type"])
-    return FRACTIONS.get(findings.kind, [])
+def is_shown(findings: Findings, name: str) -> bool:
+    return name != "sheet" and name not in FOR_DOWNLOAD.get(findings.kind, ())
 
 
-def _is_snake_case(name: str) -> bool:
-    return name.isidentifier() and name.islower()
+def _cell_type_columns(findings: Findings, name: str) -> set[str]:
+    if (findings.kind, name) == ("run", "estimates"):
+        return set(findings.tables["cell_types"]["cell_type"])
+    return set(findings.tables[name].columns[1:]) if name == "measurements" else set()
 
 
-def _percentage(value: Any) -> str:
-    return "" if pd.isna(value) else f"{value:z.2%}"
+def _differences(findings: Findings) -> tuple[str, ...]:
+    is_log_ratio = findings.kind == "comparison" and "p_plain" in findings.table
+    return () if is_log_ratio else DIFFERENCES.get(findings.kind, ())
+
+
+def _says_something(name: str, values: pd.Series) -> bool:
+    if FOR_PROGRAMS.fullmatch(name):
+        return False
+    filled = values.dropna()
+    return bool(len(filled)) and not (pd.api.types.is_string_dtype(filled) and filled.eq("").all())
+
+
+def _intervals(findings: Findings, head: pd.DataFrame) -> dict[tuple[str, str], str]:
+    if "intervals" not in findings.tables:
+        return {}
+    table = findings.tables["intervals"]
+    table = table[table["sample"].isin(head["sample"])].dropna(subset=["low", "high"])
+    return {(row.sample, row.cell_type): f"{100 * row.low:z.1f}–{100 * row.high:z.1f}" for row in table.itertuples()}
+
+
+def _writer(column: str, is_share: bool, is_points: bool) -> Callable[[Any], str]:
+    if is_points:
+        return lambda value: "" if pd.isna(value) else f"{100 * value:z.1f}"
+    if is_share:
+        return percentage
+    if column == "fit_flags":
+        return lambda flags: ", ".join(dict.fromkeys(map(flag_words, filter(None, cell(flags).split(";")))))
+    if column in CHOICES:
+        return partial(_in_words, column)
+    if column in PROSE:
+        return lambda value: spoken(value) if isinstance(value, str) else cell(value)
+    return cell
+
+
+def _in_words(column: str, value: Any) -> str:
+    return choice(cell(value), column)
+
+
+def flag_words(flag: str) -> str:
+    """`few_markers:B cell` as "few markers (B cell)"."""
+    kind, _, cell_type = flag.partition(":")
+    return kind.replace("_", " ") + f" ({cell_type})" * bool(cell_type)
+
+
+def percentage(value: Any) -> str:
+    return "" if pd.isna(value) else f"{value:z.1%}"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def fact_texts(record: Mapping[str, Any]) -> dict[str, str]:
+    """A record's values in words, by their headings, without those that are empty."""
+    texts = {
+        heading(name): value if isinstance(value, Markup) else _writer(name, False, False)(value)
+        for name, value in record.items()
+    }
+    return {name: text for name, text in texts.items() if text}
 
 
 def cell(value: Any) -> str:
     """A value as text, with numbers to three significant digits or the nearest whole."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return "; ".join(f"{name}: {text}" for name, part in value.items() if (text := cell(part)))
     if isinstance(value, list | tuple | np.ndarray):
         return ", ".join(map(cell, value))
+    if isinstance(value, str):
+        return spoken(value) if isinstance(value, Message) else value
     if pd.isna(value):
         return ""
     if isinstance(value, bool | np.bool_):
@@ -99,11 +183,3 @@ def cell(value: Any) -> str:
         size = abs(float(value))
         return f"{value:,.0f}" if size >= 99.95 or not size else f"{value:#.3g}" if size >= 1e-4 else f"{value:.1e}"
     return str(value)
-
-
-def heading(name: str) -> str:
-    """One of our own snake_case names as a heading. Any other name, such as a cell type's, stays as it is."""
-    if name in HEADINGS or not _is_snake_case(name):
-        return HEADINGS.get(name, name)
-    first, *rest = [CAPITALS.get(word, word) for word in name.split("_")]
-    return " ".join([first.capitalize() if first.islower() and first not in SYMBOLS else first, *rest])

@@ -2,31 +2,64 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import CellbasisError, ConflictError, DownloadError, NotFoundError, StoreError
+from cellbasis.core.messages import Cure, Message, Option, Verb
 
 STATUSES = {NotFoundError: 404, ConflictError: 409, DownloadError: 424, StoreError: 503, CellbasisError: 400}
+OUT_OF_MEMORY = Message(
+    "The server ran out of memory. Try again when other jobs have ended, or with fewer samples at a time."
+)
+FAULT = Message("This is a fault in cellbasis, not in your data. Whoever runs the service has the details in its log.")
 
 
-def explain(error: BaseException, private: Iterable[Path]) -> tuple[int, str]:
+def explain(error: BaseException, private: Iterable[Path]) -> tuple[int, Message]:
     """`private` folders are cut from the message, which then names files by their base names."""
     if isinstance(error, HTTPException):
-        return error.status_code, error.detail
+        return error.status_code, Message(error.detail)
     if isinstance(error, RequestValidationError):
-        faults = [(".".join(map(str, fault["loc"][1:])), fault["msg"]) for fault in error.errors()[:3]]
-        message = "; ".join(f"{field}: {cause}" if field else cause for field, cause in faults)
-        return 422, message.encode(errors="replace").decode() + "."
-    for kind, status in STATUSES.items():
-        if isinstance(error, kind):
-            return status, without_folders(str(error), private)
-    return 500, "Something went wrong in cellbasis. The server's terminal has the details."
+        return 422, _invalid(error)
+    if isinstance(error, MemoryError):
+        return 503, OUT_OF_MEMORY
+    if isinstance(error, CellbasisError):
+        status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+        return status, without_folders(error.message, private)
+    return 500, FAULT
 
 
-def without_folders(text: str, private: Iterable[Path]) -> str:
-    for folder in sorted((str(path) for path in private if path.name), key=len, reverse=True):
-        text = text.replace(folder + os.sep, "")
-    return text
+def _invalid(error: RequestValidationError) -> Message:
+    parts: list[str | Cure] = []
+    for fault in error.errors()[:3]:
+        cause = _encodable(fault["msg"])
+        field = [Option(_encodable(str(name))) for name in fault["loc"][1:2]]
+        parts += [" " if parts else "", *field, ": " if field else "", f"{cause}."]
+    return Message(*parts)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def without_folders(text: str, private: Iterable[Path]) -> Message:
+    folders = sorted((str(path) + os.sep for path in private if path.name), key=len, reverse=True)
+
+    def cut(piece: str) -> str:
+        for folder in folders:
+            piece = piece.replace(folder, "")
+        return piece
+
+    def cleaned(part: str | Cure) -> str | Cure:
+        if isinstance(part, Verb):
+            options = tuple(map(cleaned_option, part.options))
+            return replace(part, arguments=tuple(map(cut, part.arguments)), options=options)
+        return cleaned_option(part) if isinstance(part, Option) else cut(part)
+
+    def cleaned_option(option: Option) -> Option:
+        return option if option.value is None else replace(option, value=cut(str(option.value)))
+
+    return Message(*map(cleaned, Message(text).parts))

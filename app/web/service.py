@@ -6,22 +6,23 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from cellbasis.api.store import Store
-from cellbasis.web.access import Access, Caller
-from cellbasis.web.cache import Drawings, Readings
-from cellbasis.web.jobs import Jobs
-from cellbasis.web.uploads import Uploads
+from cellbasis.web.access.callers import Access, Caller
+from cellbasis.web.cache import Drawings, ReadCache
+from cellbasis.web.jobs.queue import Jobs
+from cellbasis.web.jobs.workers import Workers
+from cellbasis.web.uploads.folder import Uploads
 
 
 class Service:
     """Routes read `store` through `read`. Only jobs write, each through a handle that bears its caller's name."""
 
-    def __init__(self, store: Store, secret: str, upload_limit: int) -> None:
+    def __init__(self, store: Store, secret: str, upload_limit: int, workers: Workers) -> None:
         self.store = store
-        self.read = Readings(store.database, 64)
+        self.read = ReadCache(store.database, 64)
         self.drawings = Drawings()
         self.access = Access(store.database, secret)
         self.uploads = Uploads(upload_limit)
-        self.jobs = Jobs(store, lambda: self.private_folders)
+        self.jobs = Jobs(store, workers, lambda: self.private_folders)
 
     @property
     def private_folders(self) -> list[Path]:

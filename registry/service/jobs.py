@@ -6,16 +6,17 @@ job is therefore interrupted exactly when its server's lock is free, and nobody 
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
+import portalocker
 import sqlalchemy as sa
 
 from cellbasis.core.errors import NotFoundError
 from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.permissions import create_like
 from cellbasis.registry.store.schema import jobs
 
 
@@ -23,11 +24,14 @@ from cellbasis.registry.store.schema import jobs
 def serving(database: Database) -> Iterator[str]:
     """Name a new server, which counts as alive inside this block."""
     server = secrets.token_hex(8)
-    try:
-        with filelock.FileLock(_lock_file(database, server), thread_local=False):
-            yield server
-    finally:
-        _lock_file(database, server).unlink(missing_ok=True)
+    path = _lock_file(database, server)
+    with ExitStack() as alive:
+        # In a read-only folder there can be no lock, but no job either.
+        with suppress(OSError):
+            create_like(database.path, path)
+            alive.callback(path.unlink, missing_ok=True)
+            portalocker.lock(alive.enter_context(path.open("rb")), portalocker.LockFlags.EXCLUSIVE)
+        yield server
 
 
 def add(transaction: Transaction, kind: str, subject: str, server: str) -> dict[str, Any]:
@@ -64,13 +68,15 @@ def states(database: Database, rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def _is_alive(database: Database, server: str) -> bool:
     path = _lock_file(database, server)
-    if not path.exists():
-        return False
     try:
-        with filelock.FileLock(path, blocking=False), suppress(OSError):
-            path.unlink()  # left by a server that was killed
-    except (filelock.Timeout, PermissionError):
+        with path.open("rb") as file:
+            portalocker.lock(file, portalocker.LockFlags.SHARED | portalocker.LockFlags.NON_BLOCKING)
+    except FileNotFoundError:
+        return False
+    except (portalocker.AlreadyLocked, PermissionError):
         return True
+    with suppress(OSError):
+        path.unlink()  # left by a server that was killed
     return False
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from cellbasis.core.errors import ConflictError
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.names import checked_name, unknown
+from cellbasis.registry.store.permissions import create_like
 from cellbasis.registry.store.schema import tokens
 
 
@@ -34,7 +36,8 @@ def add(transaction: Transaction, name: str, read_only: bool) -> str:
 
 
 def revoke(transaction: Transaction, name: str) -> None:
-    if name not in (names := transaction.scalars(sa.select(tokens.c.name))):
+    names = transaction.scalars(sa.select(tokens.c.name))
+    if name not in names:
         raise unknown("token", name, names)
     transaction.connection.execute(tokens.delete().filter_by(name=name))
     transaction.log("token revoke", name)
@@ -42,6 +45,8 @@ def revoke(transaction: Transaction, name: str) -> None:
 
 def signal_revocation(database: Database) -> None:
     """Tell running servers to read the tokens again. Call it inside the transaction, so that they wait for its end."""
+    with suppress(FileExistsError):
+        create_like(database.path, _signal_file(database))
     _signal_file(database).write_text(secrets.token_hex(8))
 
 

@@ -7,15 +7,16 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter
 
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.rows import ROW_INCHES, label, name_rows, strip
-from cellbasis.report.plots.style import INK, MUTED, PALETTE, new_figure
+from cellbasis.report.plots.rows import ROW_INCHES, label, legend_beside, name_rows, strip
+from cellbasis.report.plots.style import INK, MUTED, PALETTE, narrow, new_figure
 from cellbasis.report.summaries import ENOUGH_SAMPLES
 
 UNITS = {"tpm": "RNA-seq (TPM)", "intensity": "Arrays (intensity)"}
 MOST_DATASETS = 15
-MOST_COLUMNS = 44
+MOST_COLUMNS, MOST_COLUMNS_ON_PHONE = 44, 8
 DEPTHS = {
     "none": (0, "#f4f6f8"),
     f"under {ENOUGH_SAMPLES}": (1, "#f6c866"),
@@ -33,24 +34,29 @@ def gene_figures(findings: Findings) -> dict[str, Figure]:
     units = [unit for unit in UNITS if unit in set(samples["unit"])]
     datasets = samples["dataset"].value_counts().index
     looks = dict(zip(datasets[:MOST_DATASETS], zip(PALETTE, cycle("os^Dv")), strict=False))
-    figure = new_figure(11.0, max(1.0 + ROW_INCHES * len(rows), 0.8 + 0.22 * len(looks)))
-    panels = figure.subplots(1, len(units), sharey=True, squeeze=False)[0]
+    height = 1.0 + ROW_INCHES * len(rows)
+    if narrow.get():
+        figure = new_figure(11.0, len(units) * height + 0.12 * len(looks) + 0.2)
+        panels = figure.subplots(len(units), 1, squeeze=False).ravel()
+    else:
+        figure = new_figure(11.0, max(height, 0.8 + 0.22 * len(looks)))
+        panels = figure.subplots(1, len(units), sharey=True, squeeze=False).ravel()
     for axes, unit in zip(panels, units, strict=True):
-        own = samples[samples["unit"] == unit].assign(value=lambda table: table["value"].clip(lower=0))
-        for dataset, points in own.groupby("dataset"):
+        in_unit = samples[samples["unit"] == unit].assign(value=lambda table: table["value"].clip(lower=0))
+        for dataset, points in in_unit.groupby("dataset"):
             strip(axes, points["value"], points["cell_type"].map(rows), *looks.get(dataset, (MUTED, "o")))
-        medians = own.groupby("cell_type")["value"].median()
+        medians = in_unit.groupby("cell_type")["value"].median()
         middles = medians.index.map(rows).to_numpy()
         axes.vlines(medians, middles - 0.38, middles + 0.38, color=INK, linewidth=1.6)
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
-        axes.set_xlim(-0.15 if own["value"].min() < 10 else 8, 1.5 * max(10, own["value"].max()))
-        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.set_xlim(-0.15 if in_unit["value"].min() < 10 else 8, 1.5 * max(10, in_unit["value"].max()))
+        axes.xaxis.set_major_formatter(EngFormatter(sep="") if narrow.get() else "{x:,.0f}")
         axes.set_xlabel(f"{UNITS[unit]}, with the median", fontsize=10)
         name_rows(axes, rows)
     keys = {label(name, 28): look for name, look in looks.items()}
     keys |= {f"{len(datasets) - len(looks)} more": (MUTED, "o")} if len(datasets) > len(looks) else {}
     handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in keys.values()]
-    figure.legend(handles, keys, loc="outside right upper", frameon=False, fontsize=9, handletextpad=0.2)
+    legend_beside(figure, handles, list(keys))
     return {"expression": figure}
 
 
@@ -61,7 +67,8 @@ def coverage_figures(findings: Findings) -> dict[str, Figure]:
     counts = grid.pivot(index="cell_type", columns=["platform", "disease"], values="n_samples")
     counts = counts.reindex(findings.table["cell_type"]).fillna(0).astype(int)
     pairs = len(counts.columns)
-    counts = counts[counts.sum().nlargest(MOST_COLUMNS).index].sort_index(axis=1)
+    most = MOST_COLUMNS_ON_PHONE if narrow.get() else MOST_COLUMNS
+    counts = counts[counts.sum().nlargest(most).index].sort_index(axis=1)
     figure = new_figure(min(12.0, 5.0 + 0.5 * len(counts.columns)), 3.2 + 0.22 * len(counts))
     axes = figure.subplots()
     floors, shades = zip(*DEPTHS.values(), strict=True)
@@ -76,15 +83,14 @@ def coverage_figures(findings: Findings) -> dict[str, Figure]:
     axes.set_xticks(np.arange(len(diseases)) + 0.5, diseases, rotation=45, ha="right", rotation_mode="anchor")
     platforms, starts, widths = np.unique(counts.columns.get_level_values(0), return_index=True, return_counts=True)
     top = axes.secondary_xaxis("top")
-    names = [label(platform, 40) for platform in platforms]
-    top.set_xticks(starts + widths / 2, names, rotation=35, ha="left", rotation_mode="anchor")
+    names = [label(platform, 22 if narrow.get() else 40) for platform in platforms]
+    top.set_xticks(starts + widths / 2, names, rotation=80 if narrow.get() else 35, ha="left", rotation_mode="anchor")
     axes.vlines(starts[1:], 0, len(counts), color=MUTED, linewidth=0.9)
     axes.invert_yaxis()
     for part in (axes, top):
         part.spines[:].set_visible(False)
         part.tick_params(length=0, labelsize=8.5, labelcolor=INK)
-    if pairs > MOST_COLUMNS:
-        axes.set_xlabel(f"The {MOST_COLUMNS} largest of {pairs} pairs of platform and disease", fontsize=9)
-    handles = [Patch(color=shade, label=name) for name, (_, shade) in DEPTHS.items()]
-    figure.legend(handles=handles, title="Samples", loc="outside right center", frameon=False, fontsize=9)
+    if pairs > most:
+        axes.set_xlabel(f"The {most} largest of {pairs} pairs\nof platform and disease", fontsize=9)
+    legend_beside(figure, [Patch(color=shade) for _, shade in DEPTHS.values()], list(DEPTHS), "Samples")
     return {"grid": figure}

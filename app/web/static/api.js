@@ -1,43 +1,54 @@
 // Talking to the service. `report(text, done, total)` hears how each step is getting on.
 
 const UPLOAD_LIMIT = Number(document.body.dataset.uploadLimit);
-const UNREACHABLE = "The server cannot be reached. Check that it is still running.";
-let uploads = new WeakMap();
+const UNREACHABLE = "The service cannot be reached. Check that it is still running, then try again.";
 
-async function call(address, options) {
-  const response = await fetch(address, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
-  if (response.ok) return response;
-  if (response.status === 404) uploads = new WeakMap(); // perhaps one has expired, so the next try sends them anew
-  const { error } = await response.json().catch(() => ({}));
-  throw new Error(error ?? `The server answered ${response.status}.`);
+// `html` is the server's own wording of the message, from templates that escape every name.
+export class Refusal extends Error {
+  constructor(status, { error, html }) {
+    super(error ?? `The service answered ${status}.`);
+    Object.assign(this, { status, html });
+  }
 }
 
-// Unlike fetch, XMLHttpRequest tells how much has been sent.
-function send(file, report) {
+const FROM_A_PAGE = { "X-Wording": "page" };
+
+async function call(address, { headers, ...options } = {}) {
+  const response = await fetch(address, { ...options, headers: { ...FROM_A_PAGE, ...headers } }).catch((error) => {
+    throw error.name === "AbortError" ? error : new Error(UNREACHABLE);
+  });
+  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
+  return response;
+}
+
+// A file is sent afresh each time, since it may have been edited. Unlike fetch, XMLHttpRequest tells how much is sent.
+export async function upload(file, report, signal) {
+  if (file.size > UPLOAD_LIMIT) throw new Error(`${file.name} is past this service's limit of ${UPLOAD_LIMIT / 1e6} MB.`);
+  signal.throwIfAborted();
   return new Promise((resolve, reject) => {
-    if (file.size > UPLOAD_LIMIT) throw new Error(`${file.name} is past this server's limit of ${UPLOAD_LIMIT / 1e6} MB.`);
     const request = new XMLHttpRequest();
     request.open("POST", `api/uploads?${new URLSearchParams({ name: file.name })}`);
     request.setRequestHeader("Content-Type", "application/octet-stream");
     request.responseType = "json";
     request.upload.onprogress = (event) => report(`Uploading ${file.name}`, event.loaded, event.total);
-    request.onerror = () => reject(new Error(`${file.name} could not be sent. Choose it again, and check the server.`));
+    request.onerror = () => reject(new Error(UNREACHABLE));
+    request.onabort = () => reject(signal.reason);
     request.onload = () => request.status === 201
       ? resolve(request.response.id)
-      : reject(new Error(request.response?.error ?? `The server answered ${request.status}.`));
+      : reject(new Refusal(request.status, request.response ?? {}));
+    signal.addEventListener("abort", () => request.abort());
     request.send(file);
   });
 }
 
-// A file is sent once, however many jobs name it.
-export function upload(file, report) {
-  if (!uploads.has(file)) {
-    uploads.set(file, send(file, report).catch((error) => {
-      uploads.delete(file);
-      throw error;
-    }));
-  }
-  return uploads.get(file);
+const remove = (address) => call(address, { method: "DELETE", keepalive: true });
+
+export const discard = (id) => remove(`api/uploads/${id}`).catch(() => {}); // it would expire anyway
+export const cancel = (id) => remove(`api/jobs/${id}`);
+
+export async function start(address, body) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  return (await call(address, options)).json();
 }
 
 export async function follow(id, report) {
@@ -49,13 +60,11 @@ export async function follow(id, report) {
   }
 }
 
-export async function runJob(address, body, report) {
-  report("Starting");
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  return follow((await (await call(address, options)).json()).id, report);
+// What the server has to show for a job that has ended: `html` for its form, or the `page` to go to.
+export async function outcome(id) {
+  return (await call(`jobs/${id}/outcome`)).json();
 }
 
-// HTML from the server's templates, which escape every name.
-export async function outcome(job) {
-  return (await call(`jobs/${job.id}?inline=true`)).text();
+export async function fragment(address) {
+  return (await call(address)).text();
 }

@@ -1,30 +1,12 @@
 // A form with `data-action` is sent to the API as JSON, and its job is followed in place.
 
-import { follow, outcome, runJob, upload } from "./api.js";
-
-const INSPECTED = ["data", "basis", "unit", "log", "annotation", "exact_genes"];
+import { cancel, discard, follow, fragment, outcome, start, upload } from "./api.js";
+import { currentFiles, nameFiles } from "./files.js";
+import { linkFields, reporter, show, showError, unfold } from "./messages.js";
 
 localStorage.setItem("home", new URL(document.baseURI).pathname);
 
-const items = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
-
-async function readFields(fields, report) {
-  const body = {};
-  for (const field of fields) {
-    const { name, value, type, dataset } = field;
-    if (!name || !value || value === dataset.was || (type === "checkbox" && !field.checked)) continue;
-    if (type === "file") {
-      const ids = [];
-      for (const file of field.files) ids.push(await upload(file, report));
-      body[name] = field.multiple ? ids : ids[0];
-    } else if ("key" in dataset) body[name] = { ...body[name], [dataset.key]: value };
-    else if (type === "checkbox") body[name] = dataset.as === "list" ? [...(body[name] ?? []), value] : true;
-    else if (dataset.as === "list") body[name] = items(value);
-    else if (dataset.as === "pairs") body[name] = Object.fromEntries(items(value).map(pair));
-    else body[name] = type === "number" ? Number(value) : value.trim();
-  }
-  return body;
-}
+const items = (text) => text.split(/[,\n]/).map((item) => item.trim()).filter(Boolean);
 
 function pair(text) {
   const parts = text.split("=").map((part) => part.trim());
@@ -32,93 +14,201 @@ function pair(text) {
   return parts;
 }
 
-function reporter(working) {
-  return (text, done, total) => {
-    const [bar, label] = working.children;
-    working.hidden = false;
-    label.textContent = text;
-    if (total > 1) bar.value = done / total;
-    else bar.removeAttribute("value");
-  };
-}
-
-// Labels that have been settled outlive a later error.
-function show(panel, html, error) {
-  const kept = panel.querySelector("[data-keep]");
-  panel.innerHTML = html;
-  if (error) panel.append(Object.assign(document.createElement("p"), { className: "notes bad", textContent: error }));
-  if (kept && !panel.querySelector("[data-keep]")) panel.append(kept);
-  // An option that the message asks for must not stay folded away.
-  for (const field of panel.closest("form")?.querySelectorAll("details [name]") ?? []) {
-    if (panel.querySelector(".bad")?.textContent.includes(`“${field.name}”`)) field.closest("details").open = true;
+async function readFields(fields, send) {
+  const body = {};
+  for (const field of fields) {
+    const { name, value, type, dataset } = field;
+    if (!name || field.disabled || type === "submit" || value === dataset.was) continue;
+    if (type === "checkbox" && !dataset.as) {
+      if (field.checked || field.defaultChecked) body[name] = field.checked;
+    } else if (!(value || dataset.was) || (type === "checkbox" && !field.checked)) continue;
+    else if (type === "file") {
+      const ids = [];
+      for (const file of await currentFiles(field)) ids.push(await send(file));
+      body[name] = field.multiple ? ids : ids[0];
+    } else if ("key" in dataset) body[name] = { ...body[name], [dataset.key]: value };
+    else if (dataset.as === "item") body[name] = [...body[name] ?? [], value];
+    else if (dataset.as === "flag") body[value] = true;
+    else if (dataset.as === "list") body[name] = items(value);
+    else if (dataset.as === "pairs") body[name] = Object.fromEntries(items(value).map(pair));
+    else body[name] = type === "number" ? Number(value) : type === "text" ? value.trim() : value;
   }
+  return body;
 }
 
-async function submit(form) {
-  const [button, working] = form.querySelector(".submit").children;
-  const panel = form.querySelector(".submit").previousElementSibling;
-  const report = reporter(working);
-  button.disabled = true;
+// Send the fields, wait for the job, and give its outcome. The signal cancels whichever step is under way.
+async function perform(address, fields, extra, report, signal) {
+  const uploads = [];
+  const send = async (file) => uploads[uploads.push(await upload(file, report, signal)) - 1];
+  let isWanted = false;
   try {
-    const job = await runJob(form.dataset.action, await readFields(form.elements, report), report);
-    if (job.state === "done" && form.dataset.next) {
-      const values = { ...job.record, job: job.id };
-      location.assign(form.dataset.next.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(values[name])));
-    } else show(panel, await outcome(job));
-  } catch (error) {
-    show(panel, "", error.message);
+    const body = { ...await readFields(fields, send), ...extra };
+    signal.throwIfAborted();
+    report("Starting");
+    // A field that the address names, as in `bases/{ref}/extend`, goes there and not in the body.
+    const filledIn = address.replace(/\{(\w+)\}/g, (_, name) => {
+      const value = body[name];
+      delete body[name];
+      return encodeURIComponent(value);
+    });
+    const { id } = await start(filledIn, body);
+    isWanted = true;
+    const stop = () => cancel(id).catch(() => {});
+    if (signal.aborted) stop();
+    signal.addEventListener("abort", stop);
+    await follow(id, report);
+    isWanted = false;
+    return await outcome(id);
+  } finally {
+    // If the page is left while the job runs, the job still needs its files.
+    if (!isWanted) uploads.forEach(discard);
   }
-  button.disabled = false;
+}
+
+// The work under way in each form, and in each form's look at its file.
+const underWay = new WeakMap();
+
+function begin(owner) {
+  underWay.get(owner)?.abort();
+  underWay.set(owner, new AbortController());
+  return underWay.get(owner).signal;
+}
+
+const panelOf = (form) => form.querySelector(".submit").previousElementSibling;
+
+async function submit(form, pressed) {
+  const working = form.querySelector(".submit .working"), buttons = form.querySelectorAll(".submit > button");
+  const extra = pressed?.name ? { [pressed.name]: pressed.value } : {};
+  const panel = panelOf(form), fields = [...form.elements];
+  const inspection = form.querySelector(".inspection");
+  buttons.forEach((button) => { button.disabled = true; });
+  panel.querySelectorAll(".notice").forEach((notice) => notice.remove());
+  try {
+    const address = pressed?.dataset.action ?? form.dataset.action;
+    const { page, html } = await perform(address, fields, extra, reporter(working), begin(form));
+    if (page) go(page);
+    else show(panel, html);
+    // The same refusal, twice, would look like two.
+    if (!page && inspection?.querySelector(".bad")) show(inspection.firstElementChild, "");
+  } catch (error) {
+    showError(panel, error);
+  }
+  buttons.forEach((button) => { button.disabled = false; });
   working.hidden = true;
 }
 
-let inspections = 0;
+function go(page) {
+  const target = new URL(page, document.baseURI);
+  const isHere = target.pathname + target.search === location.pathname + location.search;
+  location.assign(target);
+  if (isHere) location.reload();
+}
 
-// Only the latest inspection is shown, however the answers arrive.
-async function inspect(form) {
-  const [panel, working] = document.getElementById("inspection").children;
-  const turn = ++inspections;
-  const report = (...step) => turn === inspections && reporter(working)(...step);
-  let html = "", error;
+async function inspect(form, inspection) {
+  const [panel, working] = inspection.children, signal = begin(inspection);
+  const report = (...step) => signal.aborted || reporter(working)(...step);
+  const fields = inspection.dataset.fields.split(" ").map((name) => form.elements[name]).filter(Boolean);
   show(panel, "");
-  if (form.elements.data.files.length) {
-    try {
-      const body = await readFields(INSPECTED.map((name) => form.elements[name]), report);
-      html = await outcome(await runJob("api/inspections", body, report));
-    } catch (failure) {
-      error = failure.message;
+  working.hidden = true;
+  if (!form.elements.data.files.length) return;
+  try {
+    const { html } = await perform("api/inspections", fields, {}, report, signal);
+    if (!signal.aborted) show(panel, html);
+  } catch (error) {
+    if (!signal.aborted) showError(panel, error);
+  }
+  if (!signal.aborted) working.hidden = true;
+}
+
+async function addType(box) {
+  const [name, parent] = ["name", "parent"].map((part) => box.querySelector(`[data-new=${part}]`).value.trim());
+  const panel = box.querySelector("[aria-live]");
+  try {
+    if (!name || !parent) throw new Error("Give the new type a name, and say what it is a kind of.");
+    const extra = { name, parent };
+    const { page, html } = await perform("api/cell-types", [], extra, () => {}, begin(box));
+    if (!page) return show(panel, html);
+    for (const list of box.closest("main").querySelectorAll("select[data-key], [data-new=parent]")) list.add(new Option(name));
+    panel.textContent = `${name} is now at the end of each list.`;
+  } catch (error) {
+    showError(panel, error);
+  }
+}
+
+// The other lists of its row then offer only the chosen column's values.
+function narrowChoices(column) {
+  for (const list of column.closest("tr").querySelectorAll("select:not([data-narrows])")) {
+    list.value = "";
+    for (const group of list.querySelectorAll("optgroup")) {
+      group.hidden = group.disabled = group.label !== column.selectedOptions[0].text;
     }
   }
-  if (turn !== inspections) return;
-  show(panel, html, error);
-  working.hidden = true;
-}
-
-function nameFiles(input) {
-  const title = input.nextElementSibling, { files } = input;
-  title.textContent = files.length > 1 ? `${files.length} files` : (files[0]?.name ?? title.dataset.blank);
-  input.parentElement.classList.toggle("filled", files.length > 0);
 }
 
 document.addEventListener("submit", (event) => {
   if (!event.target.dataset.action) return;
   event.preventDefault();
-  submit(event.target);
+  submit(event.target, event.submitter);
 });
 
 document.addEventListener("change", ({ target }) => {
   const { form, name } = target;
-  if (form?.querySelector("#inspection")) {
+  if (!form) return;
+  if ("narrows" in target.dataset) narrowChoices(target);
+  if (!form.dataset.action) return;
+  // What was said of one file is not true of the next.
+  if (target.type === "file" || name === "cohort") panelOf(form).replaceChildren();
+  const inspection = form.querySelector(".inspection");
+  if (inspection) {
     // The input is a file or a stored cohort, never both.
     if (name === "data" && form.elements.cohort) form.elements.cohort.value = "";
     if (name === "cohort") form.elements.data.value = "";
-    if (name === "cohort" || INSPECTED.includes(name)) inspect(form);
+    if (name === "cohort" || inspection.dataset.fields.split(" ").includes(name)) inspect(form, inspection);
   }
-  document.querySelectorAll(".drop input").forEach(nameFiles);
+  form.querySelectorAll("[type=file]").forEach(nameFiles);
 });
 
-// Going back to a page may bring back the files that were chosen there.
-addEventListener("pageshow", () => document.querySelectorAll(".drop input").forEach(nameFiles));
+document.addEventListener("input", ({ target }) => {
+  // A preview is not true of other choices.
+  if (!target.closest(".outcome")) target.form?.querySelector("[data-preview]")?.remove();
+});
 
-const waiting = document.querySelector("[data-follow]");
-if (waiting) follow(waiting.dataset.follow, reporter(waiting.firstElementChild)).then(() => location.reload(), (error) => show(waiting, "", error.message));
+document.addEventListener("click", ({ target }) => {
+  const link = target.closest("a[href*='#']");
+  if (link?.pathname === location.pathname) unfold(document.getElementById(link.hash.slice(1)));
+  for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(target) && !target.closest("a");
+  if (target.matches("[data-add-type]")) addType(target.closest(".new-type"));
+  if (!target.matches("[data-cancel]")) return;
+  const watched = target.closest("[data-follow]");
+  if (watched) cancel(watched.dataset.follow).catch((error) => showError(watched, error));
+  else underWay.get(target.form)?.abort();
+});
+
+// A page that is come back to starts afresh, so that no setting of the last job stays hidden in a fold.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) location.reload();
+});
+
+// Jobs that were started before this page was loaded.
+for (const watched of document.querySelectorAll("[data-follow]")) {
+  follow(watched.dataset.follow, reporter(watched.querySelector(".working")))
+    .then(async ({ id }) => {
+      if (watched.closest("main")) location.reload();
+      else watched.innerHTML = (await outcome(id)).line;
+    })
+    .catch((error) => showError(watched, error));
+}
+
+// Parts of a page that take a while to work out.
+for (const place of document.querySelectorAll("[data-load]")) {
+  fragment(place.dataset.load).then((html) => show(place, html), (error) => showError(place, error));
+}
+
+// What is folded away on the screen belongs on paper, unless it is a form.
+addEventListener("beforeprint", () => {
+  for (const fold of document.querySelectorAll("main details:not(.menu)")) fold.open ||= !fold.querySelector("form");
+});
+
+unfold(document.getElementById(location.hash.slice(1)));
+linkFields(document);
+document.querySelectorAll("[data-narrows]").forEach(narrowChoices);

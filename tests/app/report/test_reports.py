@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cellbasis
 import simulated
@@ -13,8 +15,9 @@ from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.report.figures import figure_bytes
 from cellbasis.report.html import findings_report
+from cellbasis.report.plots.rows import distinct_labels
 from cellbasis.report.summaries import coverage_findings
-from cellbasis.report.tables import cell, shown
+from cellbasis.report.tables import cell, table_text
 
 
 def result_of(shares):
@@ -31,7 +34,7 @@ def test_each_report_is_one_file_that_holds_its_figures_and_numbers(lab, cli, tm
     simulated.add_sorted(lab, "second", 2)
     lab.basis.rebuild("lab")
     expected = {
-        ("run", 1): (3, f"{lab.runs.export(1).iat[0, 0]:.2%}"),
+        ("run", 1): (3, f"{lab.runs.export(1).iat[0, 0]:.1%}"),
         ("basis", "lab@2"): (1, lab.basis.show("lab@2")["content_hash"]),
         ("diff", "lab@1", "lab@2"): (1, "second"),
     }
@@ -66,13 +69,36 @@ def test_long_tables_are_cut_with_a_note_and_text_is_escaped():
 
 
 @pytest.mark.parametrize(("samples", "types"), [(1, 2), (12, 29)])
-def test_the_stack_holds_every_cell_in_colours_that_differ(samples, types):
+def test_the_stack_holds_every_share(samples, types):
     shares = random_shares(samples, types)
     [axes] = cellbasis.figures(result_of(shares))["composition"].axes
-    heights = np.array([[bar.get_height() for bar in layer] for layer in axes.containers])
-    np.testing.assert_allclose(heights.sum(axis=0), 1)
-    np.testing.assert_allclose(heights[0], shares[shares.mean().idxmax()])
-    assert len({layer[0].get_facecolor() for layer in axes.containers}) == len(heights) <= 13
+    heights = [[np.ptp(bar.vertices[:, 1]) for bar in layer.get_paths()] for layer in axes.collections]
+    np.testing.assert_allclose(heights, shares.T, atol=1e-12)
+
+
+def test_a_cell_type_keeps_its_colour_and_its_place_whatever_its_share():
+    shares = random_shares(3, 3).set_axis(["neutrophil", "B cell", "NK cell"], axis=1)
+
+    def layers(table):
+        figure = cellbasis.figures(result_of(table))["composition"]
+        return [tuple(layer.get_facecolor()[0]) for layer in figure.axes[0].collections]
+
+    swapped = shares.set_axis(["NK cell", "neutrophil", "B cell"], axis=1)
+    assert layers(shares) == layers(swapped) and len(set(layers(shares))) == 3
+
+
+@given(st.lists(st.text("ab_-. 1", max_size=40).map("Project_2025_batch_{}_L001.bam".format), max_size=8, unique=True))
+def test_long_names_stay_distinct(names):
+    labels = distinct_labels(names, 18)
+    assert len(set(labels)) == len(names) and all(len(text) <= 18 for text in labels)
+
+
+def test_a_plot_across_runs_drops_no_run_and_averages_no_visit():
+    rows = [(run, f"visit {visit}", name) for run in range(1, 41) for visit in (1, 2) for name in ("B cell", "NK cell")]
+    table = pd.DataFrame(rows, columns=["run_id", "sample", "cell_type"]).assign(basis="lab", version=1, proportion=0.5)
+    [bars, _] = cellbasis.figures(table)["runs"].axes[0].collections
+    points = cellbasis.figures(table[table["cell_type"] == "B cell"])["runs"].axes[0].collections[0]
+    assert len(bars.get_paths()) == len(points.get_offsets()) == 80
 
 
 def test_ten_thousand_samples_make_small_drawings():
@@ -112,8 +138,9 @@ def test_numbers_and_headings_for_people():
     values = [0.0, 0.5, 99.99, 12345.6, 3e-7, np.nan, np.int64(2000), np.True_, ["a", 1]]
     assert list(map(cell, values)) == ["0", "0.500", "100", "12,346", "3.0e-07", "", "2,000", "yes", "a, 1"]
     table = pd.DataFrame({"sample": ["a"], "monocyte": [-1e-9], "B cell": [0.25], "fit_r": [0.9]})
-    view = shown(table, 5, percent=["monocyte", "B cell"])
-    assert (view.headings, view.rows) == (
-        ["Sample", "monocyte", "B cell", "Fit r"],
-        [["a", "0.00%", "25.00%", "0.900"]],
-    )
+    run = Findings("run", {"estimates": table, "cell_types": pd.DataFrame({"cell_type": ["monocyte", "B cell"]})})
+    view = table_text(run, "estimates", 5)
+    assert view.headings == ["Sample", "monocyte", "B cell", "Fit r"]
+    assert view.rows[0].cells == ["a", "0.0%", "25.0%", "0.900"]
+    scores = table_text(pd.DataFrame({"rmse": [0.052], "fit_rmse": [0.7], "basis_hash": ["ab12"]}), "", 5)
+    assert (scores.headings, scores.rows[0].cells) == (["RMSE (points)", "Fit RMSE"], ["5.2", "0.700"])

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import cellbasis
 import simulated
 from cellbasis.registry.store.database import Database
 from serving import tsv
@@ -108,7 +109,7 @@ def test_names_stay_text_in_pages_figures_headers_and_spreadsheets(client):
     values = simulated.mixtures(3, count=2)[0].set_axis([markup, formula], axis=1)
     name = f'{markup}\r\nX-Injected: "1" é'
     job = client.job("/api/runs", data=client.upload(values), name=name, basis="lab", method="nnls", **LINEAR)
-    for path in ("/runs/2", "/history", "/activity", f"/jobs/{job['id']}", "/api/runs/2/report.html"):
+    for path in ("/runs/2", "/history", "/activity", "/jobs", f"/jobs/{job['id']}", "/api/runs/2/report.html"):
         page = client.get(path).raise_for_status().text
         assert "&lt;img src=x" in page and "<img src=x" not in page
     figure = client.get("/api/runs/2/figures/composition.svg")
@@ -122,41 +123,64 @@ def test_names_stay_text_in_pages_figures_headers_and_spreadsheets(client):
 
 def test_the_store_is_opened_again_only_after_a_change(client, lab, monkeypatch):
     monkeypatch.setattr("cellbasis.web.cache.SETTLED_SECONDS", 1e9)
-    job = client.job("/api/runs/1/replay")["id"]
     opened, connect = [], Database.connect
     with client.using(lab.tokens.add("bench")) as bench:
         assert bench.json("/api/runs")["total"] == 1
         monkeypatch.setattr(Database, "connect", lambda *given, **named: opened.append(1) or connect(*given, **named))
-        assert bench.json("/api/runs")["total"] == 1 and bench.json(f"/api/jobs/{job}")["state"] == "done"
+        assert bench.json("/api/runs")["total"] == 1
         assert not opened
-        lab.deconvolve("bulk", "lab", method="nnls")
-        opened.clear()
-        assert bench.json(f"/api/jobs/{job}")["state"] == "done" and not opened
+        lab.deconvolve("bulk", "lab", method="lm")
         assert bench.json("/api/runs")["total"] == 2
 
 
-def test_every_page_of_an_empty_store_says_what_to_do(empty_store, serve):
-    client = serve(empty_store)
-    expected = {
-        "/": "blood@1",
-        "/matrices": "Fetch immunostates",
-        "/datasets": "No sorted cells yet",
-        "/add-dataset": "cell_type",
-        "/add-cohort": "Measured proportions",
-        "/history": "No runs yet",
-        "/estimates": "Follow a donor",
-        "/estimates?donor=nobody": "No estimate matches",
-        "/evaluations": "No evaluations yet",
-        "/activity": "Nothing has been submitted",
-        "/genes": "No sorted cells yet",
-        "/docs": "/api/runs",
-    }
-    for path, words in expected.items():
-        assert words in client.get(path).raise_for_status().text, path
-    errors = {"/runs/7": 404, "/matrices/none": 404, "/genes?id=CD19": 404, "/history?since=x": 400, "/compare": 400}
-    for path, status in errors.items():
-        response = client.get(path)
-        assert (response.status_code, "<nav" in response.text) == (status, True), path
+def test_analyses_are_recorded_and_found_again(client, lab):
+    sheet = pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "arm": ["a", "b", "c"] * 4})
+    client.job("/api/cohorts/bulk/annotate", samples=client.upload(sheet))
+    shown = client.json("/api/runs/1/groups", group="arm", reference="b")
+    expected = cellbasis.compare(1, "arm", reference="b", store=lab, record=False)
+    assert rows(shown, "differences")["q"].tolist() == expected["q"].tolist()
+    assert client.json("/api/analyses")["total"] == 0
+    number = client.job("/api/runs/1/groups", group="arm", reference="b")["record"]["analysis_id"]
+    assert client.json(f"/api/analyses/{number}")["notes"] == shown["notes"]
+    genes = rows(client.job("/api/runs/1/differential", group="arm"), "genes")
+    assert {"gene", "log2_fold_change", "p", "q"} <= set(genes)
+    assert client.job("/api/impact")["tables"]["analyses"]["total"] == 2
+    number = client.job("/api/evaluations", cohorts=["bulk"], bases=["lab"])["record"]["evaluation_id"]
+    assert "lab@1 has mean r" in client.json(f"/api/evaluations/{number}")["notes"][0]
+
+
+def test_maintenance(client, lab):
+    lab.backup("colleague.duckdb")
+    simulated.add_sorted(cellbasis.Store("colleague.duckdb"), "theirs", 2)
+    client.job("/api/imports", path=client.upload(Path("colleague.duckdb").read_bytes(), "colleague.duckdb"))
+    client.job("/api/datasets/theirs/rename", new="second")
+    client.job("/api/datasets/second/set-aside", samples=["d2_0", "d2_1"], reason="clumped")
+    client.job("/api/datasets/second/restore", samples=["d2_1"])
+    client.job("/api/datasets/second/edit", citation="Us, 2026")
+    shown = client.json("/api/datasets/second")
+    assert rows(shown, "samples")["set_aside"].dropna().tolist() == ["clumped"]
+    archive = client.upload(client.get("/api/datasets/second/export.zip").content, "second.zip")
+    client.job("/api/datasets/second/remove")
+    assert client.job("/api/datasets", data=archive, name="again")["record"]["citation"] == "Us, 2026"
+    assert "run 1" in client.job("/api/cohorts/bulk/remove", "failed")["error"]
+
+    whole = client.upload(client.get("/api/bases/lab/matrix.zip").content, "lab.zip")
+    copy = client.job("/api/bases/import", source=whole, name="copy")["record"]
+    assert copy["content_hash"] == lab.basis.show("lab").content_hash
+    client.job("/api/bases/copy/retire")
+    client.job("/api/settings", donor_column="volunteer", auto_rebuild=True)
+    assert (lab.donor_column(), lab.basis.auto_rebuild(), "copy" in lab.basis.names()) == ("volunteer", True, False)
+    assert client.job("/api/verifications")["record"]["is_whole"]
+
+
+def test_a_sheet_among_the_files_is_taken_for_what_it_is(client, lab):
+    values = simulated.mixtures(3, count=4)[0]
+    sheet = client.upload(pd.DataFrame({"sample": values.columns, "age": [30, 40, 50, 60]}), "ages.tsv")
+    run = {"basis": "lab", "method": "lm", **LINEAR}
+    client.job("/api/runs", data=[sheet, client.upload(values, "blood.tsv")], **run)
+    assert lab.runs.samples(2)["age"].tolist() == ["30", "40", "50", "60"]
+    two = [client.upload(values, "blood.tsv"), client.upload(values, "more.tsv")]
+    assert "one table at a time" in client.post("/api/runs", json={"data": two}).json()["error"]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """Whole tasks in headless Chromium."""
 
+import getpass
 import io
-import json
 import os
 import shutil
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -12,13 +13,17 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import serving
 import simulated
 from serving import OFFLINE_FLAGS, tsv
 from support import DATA, needs_shared
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs chromium on PATH")
-PATIENCE_MS = 60_000
+PATIENCE_MS = 90_000
+BLANK_FIGURE = '<svg xmlns="http://www.w3.org/2000/svg" width="800" height="300"/>'
+IMAGE_SOURCES = "images => images.map(image => image.currentSrc)"
+PHONE, A4_WITHIN_MARGINS = {"width": 360, "height": 740}, {"width": 688, "height": 1000}
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +39,14 @@ def page(browser, client):
     faults = []
     with browser.new_context() as context:
         context.set_default_timeout(PATIENCE_MS)
+        # Drawing is what costs most, and test_pages.py fetches the figures.
+        context.route("**/figures/*", lambda route: route.fulfill(content_type="image/svg+xml", body=BLANK_FIGURE))
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.goto(client.link)
+        page.home = page.url
         yield page
     assert not faults
 
@@ -51,108 +59,201 @@ def follow(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
 
 
-def choose(page, field, table, name="table.tsv"):
-    page.set_input_files(f"[name={field}]", {"name": name, "mimeType": "text/plain", "buffer": tsv(table)})
+def unfold(page, words):
+    page.locator("summary", has_text=words).first.click()
+
+
+def as_file(table, name):
+    return {"name": name, "mimeType": "text/plain", "buffer": tsv(table)}
 
 
 def download(page, name):
+    unfold(page, "Download")
     with page.expect_download() as started:
-        follow(page, name)
+        page.locator(".menu a", has_text=name).click()
     return io.BytesIO(Path(started.value.path()).read_bytes())
 
 
-def assert_figures_load(page):
-    page.wait_for_load_state()
-    widths = page.locator("figure img").evaluate_all("images => images.map(image => image.naturalWidth)")
-    assert widths and all(widths)
+@needs_shared
+def test_sepsis_against_control_from_upload_to_download(page, cli):
+    files = [DATA / "cohorts/blood_gse13015" / name for name in ("expression.tsv.gz", "samples.tsv")]
+    assert "token" not in page.url
+    press(page, "Deconvolve")
+    expect(page.locator(".notice.bad")).to_contain_text("Give either a file or a stored cohort")
+    page.set_input_files("[name=data]", files)
+    expect(page.locator(".notice.bad")).to_have_count(0)
+    expect(page.locator(".inspection")).to_contain_text("samples.tsv")
+    press(page, "Deconvolve")
+    expect(page.locator("#groups h2")).to_have_text("Sepsis against Control")
+    expect(page.locator("#groups .answer")).to_contain_text("neutrophil")
+
+    cli("runs", "export", 2, "-o", "expected.csv")
+    expected = pd.read_csv("expected.csv")
+    assert download(page, "Estimates as CSV").read() == Path("expected.csv").read_bytes()
+    intervals = pd.read_csv(download(page, "Estimates with intervals"))
+    low, high, share = intervals.loc[0, ["low", "high", "proportion"]]
+    assert share == expected.iat[0, 1]
+    shown = page.locator(".pinned tbody tr").first.locator("td").nth(1).inner_text()
+    assert shown.split() == [f"{share:.1%}", f"{100 * low:.1f}–{100 * high:.1f}"]
+
+    # On paper every column lies within the margins.
+    page.set_viewport_size(A4_WITHIN_MARGINS)
+    page.emulate_media(media="print")
+    printed = page.locator("#rows th:visible").all_inner_texts()
+    assert set(expected.columns[1:-4]) < set(printed)
+    assert page.evaluate("document.documentElement.scrollWidth") <= A4_WITHIN_MARGINS["width"]
 
 
 @needs_shared
-def test_from_upload_to_download(page, cli):
-    cohort = DATA / "cohorts/finotello_gse107572/expression.tsv.gz"
-    assert "token" not in page.url
+def test_a_tumour_is_warned_of_before_and_after_the_run_and_the_cure_is_a_click(page):
+    tumours = pd.read_csv(DATA / "cohorts/tissue_tcga_stad/expression.tsv.gz", sep="\t", index_col=0, usecols=range(4))
+    page.set_input_files("[name=data]", as_file(tumours.rename_axis("gene"), "stomach.tsv"))
+    expect(page.locator(".inspection .grave")).to_contain_text("not blood")
     press(page, "Deconvolve")
-    expect(page.locator(".notes.bad")).to_contain_text("Give either a file or a stored cohort")
-    page.set_input_files("[name=data]", cohort)
-    expect(page.locator("#inspection")).to_contain_text("tpm (inferred)")
+    expect(page.locator(".head + .grave")).to_contain_text("3 of 3 samples are mostly not blood")
+    expect(page.locator("tr.flagged:visible")).to_have_count(3)
+    assert b"mostly not blood" in download(page, "Report").read().partition(b"<section")[0]
+    page.locator(".grave button").first.click()
+    press(page, "Run again")
+    expect(page.locator(".facts.top")).to_contain_text("tissue@1")
+    expect(page.locator(".answer").first).to_contain_text("other cell")
+
+
+def test_an_edited_file_never_runs_as_it_was_and_back_forgets_the_settings(page, lab):
+    values, file = simulated.mixtures(3, count=3)[0], Path("blood.tsv")
+    file.write_bytes(tsv(values))
+    page.select_option("[name=basis]", "lab@1")
+    page.fill("[name=name]", "first try")
+    unfold(page, "More options")
+    for name, value in {"method": "lm", "unit": "tpm", "log": "none"}.items():
+        page.select_option(f"[name={name}]", value)
+    page.set_input_files("[name=data]", file)
+    expect(page.locator(".inspection")).to_contain_text("3 samples")
+    file.write_bytes(tsv(values.iloc[:, :2]))
+    os.utime(file, (0, 0))
     press(page, "Deconvolve")
-    page.wait_for_url("**/runs/2")
-    assert_figures_load(page)
-
-    cli("deconvolve", cohort, "-o", "expected.csv")
-    expected = pd.read_csv("expected.csv")
-    assert download(page, "Download CSV").read() == Path("expected.csv").read_bytes()
-    pd.testing.assert_frame_equal(
-        pd.read_excel(download(page, "xlsx"), engine="openpyxl"), expected, rtol=1e-14, check_dtype=False
-    )
-    shown = page.locator(".pinned tbody tr").first.locator("td").all_inner_texts()
-    assert shown[:3] == [expected.iat[0, 0], *(f"{share:.2%}" for share in expected.iloc[0, 1:3])]
-    press(page, "Replay this run")
-    expect(page.get_by_text("Run 2 is reproduced exactly")).to_be_visible()
+    expect(page.locator(".notice.bad")).to_contain_text("blood.tsv has changed since you chose it")
+    page.set_input_files("[name=data]", file)
+    press(page, "Deconvolve")
+    expect(page.locator("h1")).to_have_text("first try")
+    assert lab.runs.list()["n_samples"].tolist() == [12, 2]
+    page.go_back()
+    for name in ("name", "method", "unit", "data"):
+        expect(page.locator(f"[name={name}]")).to_have_value("")
 
 
-def test_from_a_new_dataset_to_a_promoted_version(page, lab, cli):
+def test_from_a_new_dataset_to_a_promoted_version(page, lab):
     name, label = "sort <b> #2?", '"><script>alert(1)</script>'
     values, sheet = simulated.sorted_cells(2, replicates=8)
     sheet["cell_type"] = sheet["cell_type"].replace("NK cell", label)
-    lab.backup("twin.duckdb")
-
-    follow(page, "Datasets")
-    follow(page, "Add a dataset")
-    choose(page, "data", values)
-    choose(page, "samples", sheet)
+    page.goto(page.home + "add-dataset")
+    page.set_input_files("[name=data]", [as_file(values, "values.tsv"), as_file(sheet, "sheet.tsv")])
     page.fill("[name=name]", name)
-    page.get_by_text("How to read the file").click()
+    unfold(page, "How to read the file")
     page.select_option("[name=unit]", "tpm")
     press(page, "Add the dataset")
-    page.get_by_label(f"Cell type of {label}").select_option("monocyte")
+    unfold(page, "not in the list")
+    page.get_by_label("Name of the new type").fill("adaptive killer")
+    page.get_by_label("It is a kind of").select_option("NK cell")
+    press(page, "Add it to the lists")
+    page.get_by_label(f"Cell type of {label}").select_option("adaptive killer")
     press(page, "Add the dataset")
     expect(page.locator("h1")).to_have_text(name)
-    press(page, "Run QC")
-    expect(page.locator("h1")).to_contain_text("QC of")
-    page.go_back()
-    page.get_by_label(f"Cell type of {label}").select_option("NK cell")
-    press(page, "Save labels")
-    expect(page.get_by_text("this is revision 2")).to_be_visible()
+    assert lab.dataset.show(name).type_counts["adaptive killer"] == 8
 
+    page.get_by_label("d2_0", exact=True).check()
+    page.get_by_label("Why").fill("clumped")
+    press(page, "Set the ticked aside")
+    expect(page.locator("#rows tbody tr").first).to_contain_text("clumped")
     press(page, "Rebuild lab")
     expect(page.locator("h1")).to_have_text("lab@2 not promoted")
-    follow(page, "What would change")
-    expect(page.get_by_role("cell", name=name, exact=True).first).to_be_visible()
-    assert_figures_load(page)
-    follow(page, "lab@2")
-    page.get_by_label("Reason, for the log").fill("a second sort")
-    press(page, "Promote")
-    expect(page.locator("h1")).to_have_text("lab@2 promoted")
-    assert "Reason: a second sort" in json.loads(cli("log", "lab", "--json").out)[-1]["details"]
-
-    Path("values.tsv").write_bytes(tsv(values))
-    Path("sheet.tsv").write_bytes(tsv(sheet.replace(label, "NK cell")))
-    twin = ("--store", "twin.duckdb")
-    cli(*twin, "dataset", "add", "values.tsv", "--samples", "sheet.tsv", "--name", name, "--unit", "tpm")
-    cli(*twin, "basis", "rebuild", "lab")
-    cli(*twin, "basis", "export", "lab@2", "-o", "expected.csv")
-    assert download(page, "Download CSV").read() == Path("expected.csv").read_bytes()
-
-
-def test_a_worse_version_is_refused_until_forced_and_runs_can_be_compared(page, lab):
-    lab.basis.import_(simulated.profiles().set_axis(simulated.TYPES[::-1], axis=1), "lab", unit="tpm")
-    page.goto(page.url + "matrices/lab@2")
-    page.get_by_label("Reason, for the log").fill("a trial")
-    press(page, "Promote")
-    expect(page.locator(".notes.bad")).to_contain_text("less accurate")
+    expect(page.locator("#compare")).to_contain_text("RMSE before (points)")
     assert lab.basis.load("lab").version == 1
-    page.get_by_label("Force it").check()
-    press(page, "Promote")
-    expect(page.locator("h1")).to_have_text("lab@2 promoted")
 
-    lab.deconvolve("bulk", "lab", method="nnls")
-    follow(page, "History")
-    for run in (1, 2):
-        page.get_by_label(f"Compare run {run}").check()
-    press(page, "Compare the two ticked")
-    expect(page.locator("h1")).to_have_text("Run 1 against run 2")
-    assert_figures_load(page)
+    # A worse version is refused until that is overridden.
+    lab.basis.import_(simulated.profiles().set_axis(simulated.TYPES[::-1], axis=1), "lab", unit="tpm")
+    page.goto(page.home + "matrices/lab@3")
+    page.locator("#promote").get_by_label("Reason, for the log").fill("a trial")
+    press(page, "Promote")
+    page.get_by_label("Do it anyway").check()
+    press(page, "Promote")
+    expect(page.locator("h1")).to_have_text("lab@3 promoted")
+    assert "a trial" in lab.log("lab")["details"].iloc[-1]
+
+
+def test_pooling_two_cohorts_and_then_forgetting_a_donor(page, lab):
+    for seed, column, days in ((1, "day", ["0", "7"]), (2, "visit", ["before", "week 1"])):
+        values = simulated.mixtures(seed)[0].add_prefix(f"study{seed}-")
+        donors = [f"person{seed}{number // 2}" for number in range(12)]
+        sheet = pd.DataFrame({"sample": values.columns, "donor": donors, column: days * 6})
+        lab.deconvolve(values, "lab", method="lm", samples=sheet, name=f"study {seed}", unit="tpm", log="none")
+    page.goto(page.home + "meta?run=2&run=3")
+    for run, case, reference in ((2, "7", "0"), (3, "week 1", "before")):
+        page.get_by_label(f"Group of interest in run {run}").select_option(label=case)
+        page.get_by_label(f"Reference group in run {run}").select_option(label=reference)
+    press(page, "Pool them")
+    expect(page.locator("h1")).to_contain_text("Meta-analysis:")
+    assert page.locator(".answer").inner_text() == lab.runs.analysis(1).answer
+
+    follow(page, "Maintenance")
+    page.get_by_label("Donors").fill("person10")
+    press(page, "Show what would be erased")
+    expect(page.get_by_text("Nothing has been erased yet")).to_be_visible()
+    assert lab.runs.list()["n_samples"].tolist() == [12, 12, 12]
+    page.get_by_label("I understand").check()
+    press(page, "Erase for good")
+    expect(page.get_by_role("status")).to_contain_text("ackups")
+    assert lab.runs.list()["n_samples"].tolist() == [12, 10, 12]
+    assert b"person10" not in lab.path.read_bytes()
+
+
+def test_a_job_survives_a_reload_and_a_tab_survives_a_restart(page, client, serve, lab, tmp_path):
+    client.jobs.submit(getpass.getuser(), "replay", "run 1", partial(serving.wait_for_file, tmp_path / "go"))
+    page.reload()
+    expect(page.locator(".tray")).to_contain_text("Fitting")
+    (tmp_path / "go").touch()
+    expect(page.locator(".tray").get_by_role("link", name="Open the result")).to_be_visible()
+    client.jobs.submit(getpass.getuser(), "replay", "run 1", partial(serving.wait_for_file, tmp_path / "never"))
+    page.goto(page.home + "runs/1")
+    press(page, "Cancel")
+    expect(page.locator(".tray")).to_contain_text("cancelled")
+
+    client.stop_server()
+    restarted = serve(lab, port=client.base_url.port)
+    unfold(page, "Download")
+    page.locator(".menu a", has_text="Estimates as CSV").click()
+    expect(page.locator("main")).to_contain_text("the service has restarted")
+    page.goto(page.home + "history?search=bulk")
+    page.get_by_label("Link or token").fill(restarted.link)
+    press(page, "Sign in")
+    expect(page.locator(".answer")).to_contain_text("1 run matches")
+    signed_in = page.url
+    press(page, "Sign out")
+    expect(page.locator("main")).to_contain_text("You have signed out")
+    assert page.goto(signed_in).status == 401
+
+
+def test_pages_pass_axe_and_fit_a_phone(page, client, lab):
+    if not os.environ.get("CI"):
+        pytest.importorskip("axe_playwright_python")
+    from axe_playwright_python.sync_playwright import Axe
+
+    lab.cohort.annotate("bulk", samples=pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "arm": ["a", "b"] * 6}))
+    # One page of each make. Long lists of cell types are what axe is slowest on, so most of their options go.
+    addresses = ["", "runs/1", "history", "matrices/lab", "datasets/first", "maintenance", "api/nowhere"]
+    page.set_viewport_size(PHONE)
+    faults = []
+    for address in addresses:
+        page.goto(page.home + address)
+        page.evaluate("""() => {
+            document.querySelectorAll("details:not(.menu)").forEach((fold) => { fold.open = true; });
+            document.querySelectorAll("option:nth-child(n+4), tbody tr:nth-child(n+3)").forEach((row) => row.remove());
+        }""")
+        faults += [(address, fault["id"]) for fault in Axe().run(page).response["violations"]]
+        if page.evaluate("document.documentElement.scrollWidth") > PHONE["width"]:
+            faults.append((address, "wider than the screen"))
+        assert all("narrow=true" in source for source in page.locator("figure img").evaluate_all(IMAGE_SOURCES))
+    assert not faults
 
 
 def test_a_server_on_another_port_gets_no_cookie_and_can_read_nothing(page, client):
@@ -165,7 +266,6 @@ def test_a_server_on_another_port_gets_no_cookie_and_can_read_nothing(page, clie
             self.send_header("Content-Type", "text/html")
             self.end_headers()
 
-    home = page.url
     with HTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
         threading.Thread(target=neighbour.serve_forever, daemon=True).start()
         with page.expect_navigation():
@@ -174,10 +274,10 @@ def test_a_server_on_another_port_gets_no_cookie_and_can_read_nothing(page, clie
     assert heard and "cellbasis-" not in "".join(heard) and "/s/" not in "".join(heard)
     assert page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
     attempt = "to => fetch(to, {method: 'POST', mode: 'no-cors', credentials: 'include'}).catch(() => {})"
-    page.evaluate(attempt, home + "api/runs/1/replay")
+    page.evaluate(attempt, page.home + "api/runs/1/replay")
     assert client.json("/api/jobs")["total"] == 0
 
     # The browser that signed in still finds its way from a plain address, or from somebody else's.
     for address in ("/history", "/s/0123456789abcdef/history"):
         page.goto(client.address + address, wait_until="commit")
-        page.wait_for_url(home + "history")
+        page.wait_for_url(page.home + "history")

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simulated
-from cellbasis.web import pages, uploads
+from cellbasis.web.application import PAGES
+from cellbasis.web.uploads import folder as uploads
 from serving import tsv
 
 HTML = {"Accept": "text/html"}
@@ -28,7 +29,7 @@ def sign_in(browser, token):
 
 
 def test_nothing_answers_without_a_token(client):
-    others = [re.sub(r"{\w+}", "1", route.path) for route in pages.router.routes]
+    others = [re.sub(r"{\w+}", "1", route.path) for module in PAGES for route in module.router.routes]
     others += ["/openapi.json", "/static/forms.js", "/nowhere", "/s/0123456789abcdef/"]
     requests = operations(client) + [("GET", path) for path in others]
     assert len(requests) > 80
@@ -112,6 +113,9 @@ def test_a_request_cannot_name_a_file_on_the_server(client, tmp_path):
         for field in ("samples", "annotation", "gene_table", "target", "store"):
             assert client.post("/api/runs", json={"cohort": "bulk", field: cohort}).status_code == 422
         assert client.post("/api/datasets/first/relabel", json={"labels": cohort}).status_code == 422
+        assert client.post("/api/imports", json={"path": cohort}).status_code == 422
+        assert "no basis named" in client.job("/api/runs/1/repeat", "failed", basis=matrix)["error"]
+        assert "no cohort named" in client.job("/api/evaluations", "failed", cohorts=[cohort], bases=["lab"])["error"]
     assert client.get("/api/bases/matrix.tsv").status_code == 404
 
 
@@ -137,7 +141,7 @@ def test_uploads_are_private_limited_and_removed(lab, serve, tmp_path):
     assert client.post("/api/uploads", files={"file": b"x"}).status_code == 415
     assert client.post("/api/runs", json={"cohort": "x" * 5 * 10**6}).status_code == 413
     assert files() == []
-    held = [client.upload(b"x" * 1000, r"C:\data\a.tsv") for _ in range(uploads.HELD_AT_ONCE)]
+    held = [client.upload(b"x" * 1000, r"C:\data\a.tsv") for _ in range(uploads.KEPT_AT_ONCE)]
     assert "too many uploads" in client.post("/api/uploads", content=b"x").text
     assert files() == ["a.tsv"] * len(held)
     for upload in held:

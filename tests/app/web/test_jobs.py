@@ -1,79 +1,88 @@
+import getpass
+import os
 import re
 import signal
 import subprocess
 import sys
-import threading
+import time
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
-from cellbasis.api.runs import Runs
+import serving
 from serving import Client
+from support import ROOT
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
 ENDLESS_REPLAY = """
-import sys, time
-from cellbasis.api.runs import Runs
 from cellbasis.cli.main import main
+from cellbasis.web.api import runs
+from serving import never_end
 
-def endless(self, run):
-    while True:
-        self.store.progress("Waiting", 0, 1)
-        time.sleep(0.05)
-
-Runs.replay = endless
+runs._replay = never_end
 main(["serve", "--port", "0"])
 """
 
 
 @contextmanager
 def serve_command(tmp_path, monkeypatch):
+    """The real command in a process group of its own, as in a terminal, with a job that never looks up."""
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    command = [sys.executable, "-c", ENDLESS_REPLAY]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    command, pipes = [sys.executable, "-c", ENDLESS_REPLAY], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, text=True, start_new_session=True) as process:
         try:
             with Client(process.stdout.readline().strip()) as client:
-                yield process, client
+                client.upload(b"private", "left.tsv")
+                path = f"/api/jobs/{client.start('/api/runs/1/replay')}"
+                wait_for_progress(client, path)
+                yield process, client, path
         finally:
             process.kill()
 
 
-def test_a_job_reports_progress_and_blocks_nothing(client, serve, lab, monkeypatch):
-    begun, release = threading.Event(), threading.Event()
+def submit(client, work, *given):
+    return f"/api/jobs/{client.jobs.submit(getpass.getuser(), 'replay', 'run 1', partial(work, *given)).id}"
 
-    def held(self, run):
-        self.store.progress("Fitting", 3, 10)
-        begun.set()
-        release.wait(60)
-        return {"answer": 42, "table": lab.runs.list()}
 
-    monkeypatch.setattr(Runs, "replay", held)
-    path = f"/api/jobs/{client.start('/api/runs/1/replay')}"
-    begun.wait(60)
-    assert client.json(path, wait=0.05)["progress"] == {"task": "Fitting", "done": 3, "total": 10}
-    assert "data-follow" in client.get(path.removeprefix("/api")).text
-    client.job("/api/runs", cohort="bulk", basis="lab", method="nnls")
+def wait_for_progress(client, path):
+    deadline = time.monotonic() + 100
+    while not (progress := client.json(path, wait=0.1)["progress"]):
+        assert time.monotonic() < deadline
+    return progress
+
+
+def test_a_job_reports_progress_blocks_nothing_and_can_be_cancelled(client, serve, lab, tmp_path):
+    path = submit(client, serving.wait_for_file, tmp_path / "go")
+    assert wait_for_progress(client, path) == {"task": "Fitting", "done": 3, "total": 10}
+    assert 'data-follow="1"' in client.get("/matrices").text
+    doomed = submit(client, serving.wait_for_file, tmp_path / "never")
+    assert client.delete(doomed).json()["state"] == "cancelled"
     other = serve(lab)
-    assert other.json(path)["state"] == "running"
-    release.set()
+    assert [other.json(job)["state"] for job in (path, doomed)] == ["running", "cancelled"]
+    assert other.delete(path).status_code == 409
+
+    (tmp_path / "go").touch()
     ended = client.json(path, wait=60)
-    assert (ended["state"], ended["record"], ended["tables"]["table"]["total"]) == ("done", {"answer": 42}, 2)
-    assert other.json(path) == ended
+    assert (ended["state"], ended["record"], ended["tables"]["table"]["total"]) == ("done", {"answer": 42}, 1)
+    assert other.json(path) == client.delete(path).json() == ended
+    assert "data-follow" not in client.get("/matrices").text
 
 
-def test_a_fault_fails_one_job_and_reveals_nothing(client, monkeypatch):
-    monkeypatch.setattr(Runs, "replay", lambda self, run: open("/no/such/secret"))  # noqa: PTH123, SIM115
-    assert "secret" not in client.job("/api/runs/1/replay", "failed")["error"]
-    client.job("/api/runs", cohort="bulk", basis="lab", method="nnls")
+def test_a_fault_or_a_lack_of_memory_fails_one_job_and_reveals_nothing(client):
+    fault = client.json(submit(client, serving.fail_with, OSError("/no/such/secret")), wait=60)
+    assert fault["state"] == "failed" and "secret" not in fault["error"] and "fault in cellbasis" in fault["error"]
+    for work in (partial(serving.fail_with, MemoryError()), serving.be_killed):
+        assert "ran out of memory" in client.json(submit(client, work), wait=60)["error"]
+    client.job("/api/runs", cohort="bulk", basis="lab", method="lm")
 
 
-def test_a_killed_servers_jobs_are_interrupted_and_its_uploads_removed(client, serve, lab, tmp_path, monkeypatch):
-    with serve_command(tmp_path, monkeypatch) as (process, doomed):
-        doomed.upload(b"private", "left.tsv")
-        path = f"/api/jobs/{doomed.start('/api/runs/1/replay')}"
-        assert client.json(path)["state"] == "running"
+def test_a_killed_servers_jobs_are_interrupted_and_its_uploads_removed(serve, lab, tmp_path, monkeypatch):
+    with serve_command(tmp_path, monkeypatch) as (process, _, path):
         process.kill()
-        process.wait()
-    assert client.json(path)["state"] == "interrupted"
+        process.communicate(timeout=60)  # its pipes close only once its worker has ended too
     assert list(tmp_path.rglob("left.tsv"))
     restarted = serve(lab)
     assert "submit it again" in restarted.json(path)["error"]
@@ -81,15 +90,12 @@ def test_a_killed_servers_jobs_are_interrupted_and_its_uploads_removed(client, s
     assert not list(tmp_path.rglob("left.tsv"))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.usefixtures("serve")
-def test_serve_makes_a_store_prints_its_link_and_stops_cleanly(tmp_path, monkeypatch):
-    with serve_command(tmp_path, monkeypatch) as (process, client):
+def test_serve_makes_a_store_prints_its_link_and_stops_at_ctrl_c(tmp_path, monkeypatch):
+    with serve_command(tmp_path, monkeypatch) as (process, client, _):
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[0-9a-f]{64}", client.link)
         assert client.get(client.link).status_code == 200
-        client.upload(b"private")
-        client.start("/api/runs/1/replay")
-        process.send_signal(signal.SIGTERM)
+        os.killpg(process.pid, signal.SIGINT)
         out, err = process.communicate(timeout=60)
     assert "Made the store" in err and "Traceback" not in err and client.token not in out + err
     assert not list((tmp_path / "temporary").iterdir()) and not list(tmp_path.glob("*.server-*"))

@@ -8,6 +8,8 @@ from pathlib import Path
 import simulated
 
 EXAMPLES = os.environ.get("CELLBASIS_FUZZ_EXAMPLES", "2")
+FILES_OF_OTHER_THINGS = r"^(?!/api/runs/\{run\}/(tables|figures|report)).*(\{format\}|report\.html)$"
+"""One function serves the files of every single thing, so a run's stand for all."""
 CONFIG = """
 [dictionaries.names]
 values = ["lab", "lab@1", "first", "bulk", "SIM0", "estimates", "summary", "fit", "changes"]
@@ -44,10 +46,11 @@ def test_schemathesis_finds_no_server_error(client):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.address}/openapi.json", "--checks", checks]
     command += ["--header", f"Authorization: Bearer {client.token}", "--seed", "1", "--max-examples", EXAMPLES]
     command += ["--phases", "fuzzing", "--suppress-health-check", "all", "--request-timeout", "120"]
+    command += ["--exclude-path-regex", FILES_OF_OTHER_THINGS]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
     # A job's faults never show as a status, so look at how each ended.
     jobs = [client.json(f"/api/jobs/{job['id']}", wait=100) for job in client.json("/api/jobs", limit=10_000)["items"]]
     assert {"done", "failed"} == {job["state"] for job in jobs}
-    assert not [job for job in jobs if "Something went wrong" in (job["error"] or "")]
+    assert not [job for job in jobs if "fault in cellbasis" in (job["error"] or "")]

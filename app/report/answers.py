@@ -1,0 +1,129 @@
+"""The sentence that any findings open with, and which of their notes are warnings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cellbasis.analysis.evaluation.wording import headline
+from cellbasis.analysis.studies.wording import and_list
+from cellbasis.core.celltypes import REMAINDER
+from cellbasis.core.records import Findings
+from cellbasis.report.tables import counted
+from cellbasis.report.wording import Caution
+
+ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review")
+NAMED_TYPES = 3
+
+
+@dataclass(frozen=True)
+class SortedNotes:
+    warnings: list[str]
+    answer: str
+    others: list[str]
+
+
+def read_notes(findings: Findings) -> SortedNotes:
+    if findings.kind in _ANSWERS:
+        answer = _ANSWERS[findings.kind](findings.tables)
+    elif findings.kind in ANSWER_IS_FIRST_NOTE and findings.notes:
+        answer = findings.notes[0]
+    else:
+        answer = headline(findings)
+    warnings: list[str] = [note for note in findings.notes if isinstance(note, Caution)]
+    return SortedNotes(warnings, answer, [note for note in findings.notes if note not in (answer, *warnings)])
+
+
+def contrast_title(comparison: Findings) -> str:
+    """Such as "Sepsis against Control"."""
+    table = comparison.table
+    groups, references = table["group"].dropna().unique(), table["reference"].dropna().unique()
+    if not len(references):
+        return f"Cell types against {and_list(groups)}"
+    compared = [group for group in groups if group not in references] or groups
+    return f"{and_list(compared)} against {and_list(references)}"
+
+
+def estimates_caption(findings: Findings, record: Mapping[str, Any]) -> str:
+    """What a run's numbers are, and its intervals or why it has none."""
+    shares = "Absolute fractions, which need not sum to 100%." if record["absolute"] else "Shares that sum to 100%."
+    if REMAINDER in findings.table:
+        shares += " “Other cell” is tumour and any other cells that the matrix does not describe."
+    if "intervals" in findings.tables:
+        intervals = "Below each is the range that should hold the measured share 9 times in 10."
+    else:
+        intervals = "There are no intervals: only the weighted method gives them, and this run used another."
+    return f"{shares} {intervals}" + " ✕ marks a flagged sample." * bool(len(findings.tables["flags"]))
+
+
+def _share(fraction: float) -> str:
+    return f"{fraction:z.0%}" if abs(fraction) >= 0.095 else f"{fraction:z.1%}"
+
+
+def _run(tables: dict[str, pd.DataFrame]) -> str:
+    medians = tables["cell_types"].set_index("cell_type")["median"].dropna().nlargest(NAMED_TYPES)
+    total = len(tables["estimates"])
+    if medians.empty:
+        return f"{'This sample has no' if total == 1 else f'None of the {total:,} samples has an'} estimate."
+    estimated = int(tables["estimates"][medians.index[0]].notna().sum())
+    (first, largest), *others = medians.items()
+    samples = (
+        f"the {counted(total, 'sample')}"
+        if estimated == total
+        else f"the {estimated:,} of {total:,} samples with estimates"
+    )
+    size = _share(largest) if estimated == 1 else f"median {_share(largest)}"
+    following = and_list(f"{name} ({_share(median)})" for name, median in others)
+    return f"In {samples}, the largest share is {first} ({size}){', followed by ' * bool(others)}{following}."
+
+
+def _basis(tables: dict[str, pd.DataFrame]) -> str:
+    genes, columns = tables["values"].shape
+    return f"This matrix tells {counted(columns - 1, 'cell type')} apart by {counted(genes, 'gene')}."
+
+
+def _gene(tables: dict[str, pd.DataFrame]) -> str:
+    samples = tables["samples"]
+    if samples.empty:
+        return "Only samples that were set aside hold this gene."
+    unit = samples["unit"].mode()[0]
+    medians = samples[samples["unit"] == unit].groupby("cell_type")["value"].median().nlargest(NAMED_TYPES)
+    if not medians.iloc[0] > 0:
+        return "This gene is hardly expressed in any of the sorted cell types."
+    first, *others = (f"{name} ({median:,.0f})" for name, median in medians.items())
+    measure = "TPM" if unit == "tpm" else "array intensity"
+    return f"By median {measure}, this gene is highest in {first}{', followed by ' * bool(others)}{and_list(others)}."
+
+
+def _estimates(tables: dict[str, pd.DataFrame]) -> str:
+    table = tables["estimates"].dropna(subset="proportion")
+    if table.empty:
+        return "No estimate matches."
+    samples = len(table.drop_duplicates(["run_id", "sample"]))
+    extent = f"{counted(samples, 'sample')} of {counted(table['run_id'].nunique(), 'run')}"
+    if table["cell_type"].nunique() > 1:
+        return f"There are estimates for {extent}. Each is shown by itself, and none is averaged."
+    low, middle, high = map(_share, table["proportion"].astype(float).quantile([0, 0.5, 1]))
+    return f"In {extent}, the median share of {table['cell_type'].iloc[0]} is {middle}, from {low} to {high}."
+
+
+def _coverage(tables: dict[str, pd.DataFrame]) -> str:
+    types = tables["cell_types"]
+    present = types[types["n_samples"] > 0]
+    if present.empty:
+        return "The store holds no sorted cells yet."
+    single = int(present["datasets"].eq(1).sum())
+    return (
+        f"The datasets in use hold {counted(present['n_samples'].sum(), 'sorted sample')} of "
+        f"{counted(len(present), 'cell type')}{f', {single:,} of them from one dataset only' * bool(single)}."
+    )
+
+
+_ANSWERS: dict[str, Callable[[dict[str, pd.DataFrame]], str]] = {
+    "basis": _basis,
+    "coverage": _coverage,
+    "estimates": _estimates,
+    "gene": _gene,
+    "run": _run,
+}

@@ -1,0 +1,132 @@
+"""What findings, their figures, their tables and their columns are called, and what the columns mean."""
+
+from cellbasis.core.records import Findings
+
+COLUMNS = {
+    "analysis_id": "Analysis",
+    "baseline_rmse": "RMSE of a guess",
+    "basis": "Matrix",
+    "ccc": "Concordance",
+    "created_at": "When (UTC)",
+    "created_by": "By",
+    "fit_flags": "Flags",
+    "fit_p": "Fit p",
+    "fit_r": "Fit r",
+    "fit_rmse": "Fit RMSE",
+    "fitted_on": "Fitted on it",
+    "hedges_g": "Hedges'\N{NO-BREAK SPACE}g",
+    "i2": "I²",
+    "log2_change": "log2 change",
+    "log2_fold_change": "log2 fold change",
+    "made_by": "Origin",
+    "max_log2_change": "Largest log2 change",
+    "mean_group": "Mean in group",
+    "mean_reference": "Mean in reference",
+    "n": "Samples",
+    "n_cell_types": "Cell types",
+    "n_genes": "Genes",
+    "n_group": "In group",
+    "n_reference": "In reference",
+    "n_samples": "Samples",
+    "r_method": "r, new method only",
+    "ref": "Version",
+    "rmse_method": "RMSE, new method only",
+    "run_id": "Run",
+    "stored_cohort": "Stored cohort",
+    "thin": "Thin because of",
+}
+CAPITALS = {word.lower(): word for word in ("AUROC", "MAD", "mRNA", "QC", "RMSE", "SD", "TMM", "TPM")}
+SYMBOLS = ("n", "p", "q", "r", "t")
+
+MEANINGS = {
+    "auroc": "how well two kinds of sample are told apart; 0.5 is chance and 1 is perfect.",
+    "baseline_rmse": "the error of guessing each type's average, with no expression; a useful matrix is well below it.",
+    "bias": "how far estimates lie above the measurements, on average.",
+    "ccc": "agreement in both order and level; 1 is perfect.",
+    "effect_size": "the difference in standard deviations (Hedges' g).",
+    "fit_r": "the correlation of a sample with the mixture estimated for it.",
+    "i2": "the share of the spread between cohorts that chance does not explain.",
+    "mad": "how much the fit varies between platforms.",
+    "mean_r": "how well estimates rank the samples, averaged over cell types; 1 is perfect.",
+    "q": "the p-value, adjusted for testing many at once; below 0.05 counts as a finding.",
+    "r_before": "r is how well estimates rank the samples; 1 is perfect.",
+    "rmse": "the typical distance from the measured share; lower is better.",
+    "rmse_before": "RMSE is the typical distance from the measured share; lower is better.",
+}
+
+KINDS = {
+    "accuracy": "Accuracy against measured proportions",
+    "basis": "Profiles and markers",
+    "comparison": "Group comparison",
+    "concordance": "Agreement between matrices and methods",
+    "diff": "Differences",
+    "differential": "Genes, given the cells",
+    "disease-bias": "Bias by disease",
+    "impact": "Impact of another matrix",
+    "meta": "Meta-analysis",
+    "platform-bias": "Bias by platform",
+    "review": "Findings under another matrix",
+    "run": "Estimates",
+}
+TABLES = {
+    "accuracy.pooled": "Every score, by cohort",
+    "accuracy.points": "Every estimate beside its measurement",
+    "accuracy.types": "By cell type",
+    "basis.markers": "Markers and their evidence",
+    "comparison.differences": "The test for each cell type",
+    "diff.genes": "Genes that came or went",
+    "diff.inputs": "Datasets responsible",
+    "diff.values": "Values, largest change first",
+    "gene.medians": "By cell type and dataset",
+    "impact.conclusions": "What becomes of each finding",
+    "impact.samples": "Every estimate, before and after",
+    "impact.shifts": "How far each cell type moves",
+    "meta.cohorts": "In each cohort",
+    "meta.leave_one_out": "With each cohort left out in turn",
+    "meta.pooled": "Pooled over the cohorts",
+    "run.cell_types": "By cell type",
+    "run.estimates": "Every sample",
+    "run.marker_coverage": "Markers found",
+}
+FIGURES = {
+    "basis.heatmap": "Each gene in each cell type",
+    "comparison.differences": "The differences, with their confidence intervals",
+    "comparison.groups": "Each cell type in each group",
+    "differential.volcano": "Every gene's change and p-value",
+    "meta.forest": "Each cohort's effect, and the pooled one",
+    "meta.pooled": "The pooled effect of each cell type",
+    "review.findings": "Findings, before and after",
+    "diff.changes": "How far the values moved",
+    "estimates.runs": "Estimates in every run",
+    "gene.expression": "Expression in sorted cells",
+    "impact.conclusions": "Findings, before and after",
+    "impact.shifts": "Estimates, before and after",
+    "run.composition": "Composition of each sample",
+    "run.fit": "How well the matrix fits",
+    "run.types": "Each cell type's share",
+}
+
+
+def heading(name: str) -> str:
+    """One of our own snake_case names as a heading. Any other name, such as a cell type's, stays as it is."""
+    if name in COLUMNS or not is_snake_case(name):
+        return COLUMNS.get(name, name)
+    first, *rest = [CAPITALS.get(word, word) for word in name.split("_")]
+    return " ".join([first.capitalize() if first.islower() and first not in SYMBOLS else first, *rest])
+
+
+def is_snake_case(name: str) -> bool:
+    return name.isidentifier() and name.islower()
+
+
+def kind_title(subject: Findings | str) -> str:
+    kind = subject if isinstance(subject, str) else subject.kind
+    return KINDS.get(kind) or heading(kind.replace("-", "_"))
+
+
+def table_title(findings: Findings, name: str) -> str:
+    return TABLES.get(f"{findings.kind}.{name}") or heading(name)
+
+
+def figure_title(findings: Findings, name: str) -> str:
+    return FIGURES.get(f"{findings.kind}.{name}") or heading(name.replace("-", "_"))

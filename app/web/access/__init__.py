@@ -1,0 +1,1 @@
+"""Who may call: tokens, cookies, and the checks that come before any route."""

@@ -1,0 +1,89 @@
+"""What a job gave, as the JSON that the store keeps. Cures stay data there, to be worded when they are shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cellbasis.api.reports import Report
+from cellbasis.core.documents import Document, table_from_document, table_to_document
+from cellbasis.core.messages import Cure, Message, Option, Verb
+from cellbasis.core.records import Findings
+from cellbasis.output.json_values import plain
+from cellbasis.report.wording import as_message
+from cellbasis.web.errors import explain, without_folders
+
+MESSAGE = "message with cures"
+Made = Mapping[str, Any] | Findings | Report | None
+"""What a verb may give."""
+
+
+def of_result(made: Made, private: Sequence[Path] = ()) -> Document:
+    report = _as_report(made)
+    findings = report.findings
+    notes = [_to_document(without_folders(note, private)) for note in findings.notes]
+    tables = {name: table_to_document(table) for name, table in findings.tables.items()}
+    record = {name: _kept(value, private) for name, value in report.record.items()}
+    parts = {"title": report.title, "record": record, "kind": findings.kind, "notes": notes}
+    return dict(plain(parts | {"tables": tables, "error": None}))
+
+
+def of_error(error: Exception, private: Sequence[Path]) -> Document:
+    """A refusal may carry a table to act on, such as the labels to settle."""
+    tables = {name: part for name, part in vars(error).items() if isinstance(part, pd.DataFrame)}
+    return of_result(tables) | {"error": _to_document(explain(error, private)[1])}
+
+
+def of_ending(reason: str) -> Document:
+    """For a job that gave nothing."""
+    return of_result(None) | {"error": reason}
+
+
+def read(outcome: Document, title: str) -> tuple[Report, Message | None]:
+    """The report, and any error."""
+    tables = {name: table_from_document(table) for name, table in outcome["tables"].items()}
+    findings = Findings(outcome["kind"], tables, tuple(map(_from_document, outcome["notes"])))
+    error = _from_document(outcome["error"]) if outcome["error"] else None
+    record = {name: _restored(value) for name, value in outcome["record"].items()}
+    return Report(outcome["title"] or title, record, findings), error
+
+
+def _kept(value: Any, private: Sequence[Path]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_kept(item, private) for item in value]
+    return {MESSAGE: _to_document(without_folders(value, private))} if isinstance(value, Message) else value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    return _from_document(value[MESSAGE]) if isinstance(value, dict) and MESSAGE in value else value
+
+
+def _as_report(made: Made) -> Report:
+    if isinstance(made, Report):
+        return made
+    if isinstance(made, Findings):
+        return Report("", {}, made)
+    return Report.of("", made or {})
+
+
+def _to_document(message: Message) -> str | list[Any]:
+    if not message.cures:
+        return "".join(map(str, message.parts))
+    return [part if isinstance(part, str) else asdict(part) for part in message.parts]
+
+
+def _from_document(document: str | list[Any]) -> Message:
+    return as_message(document) if isinstance(document, str) else Message(*map(_part, document))
+
+
+def _part(document: str | Document) -> str | Cure:
+    if isinstance(document, str):
+        return document
+    if "words" not in document:
+        return Option(**document)
+    options = tuple(Option(**option) for option in document["options"])
+    return Verb(document["words"], tuple(document["arguments"]), options)

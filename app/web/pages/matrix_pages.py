@@ -1,0 +1,65 @@
+"""Which matrices are there, are they up to date, and would a new version be better?"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from cellbasis.api.reports import Report
+from cellbasis.core.options import BUILT_INS, PUBLISHED
+from cellbasis.registry.builders import BUILDERS
+from cellbasis.web.api import matrices as api
+from cellbasis.web.api.bodies import Name, Text
+from cellbasis.web.pages import choices
+from cellbasis.web.pages.fields import worded_choices
+from cellbasis.web.pages.rendering import Page
+from cellbasis.web.service import Lab
+
+router = APIRouter()
+PUBLISHED_NAMES = {"immunostates": "immunoStates", "abis-seq": "ABIS for RNA-seq", "abis-microarray": "ABIS for arrays"}
+
+
+@router.get("/matrices")
+def matrices(lab: Lab, show: Page) -> Response:
+    versions = choices.versions(lab)
+    stored = {row["name"] for row in versions}
+    return show(
+        "matrices/matrices.html",
+        versions=versions,
+        names=list(dict.fromkeys(row["name"] for row in versions)),
+        status=choices.status(lab),
+        published={name: PUBLISHED_NAMES.get(name, name) for name in PUBLISHED if name not in stored},
+        datasets=choices.datasets(lab),
+        made_for=choices.MADE_FOR,
+        builders=worded_choices("builder", BUILDERS),
+    )
+
+
+@router.get("/matrices/{ref}")
+def matrix(lab: Lab, show: Page, ref: Name, cell_type: Text = "") -> Response:
+    report, versions = api.basis(lab, ref), choices.versions(lab)
+    name, markers, inputs = report.record["name"], report.findings.tables["markers"], report.findings.tables["inputs"]
+    family = [row for row in versions if row["name"] == name]
+    used = set(inputs.loc[inputs["kind"] == "dataset", "name"]) if len(inputs) else set()
+    return show(
+        "matrices/matrix.html",
+        report=report,
+        markers=markers[markers["cell_type"] == cell_type] if cell_type else markers,
+        versions=versions,
+        family=family,
+        in_use=next((row["ref"] for row in family if row["promoted"]), report.record["ref"]),
+        status=choices.status(lab).get(name),
+        datasets=[row for row in choices.datasets(lab) if row["name"] not in used],
+        measured_cohorts=choices.cohorts(lab, measured=True),
+        can_rename=name not in BUILT_INS and bool(family),
+    )
+
+
+@router.get("/matrices/{ref}/accuracy")
+def accuracy(lab: Lab, show: Page, ref: Name) -> Response:
+    """A part of a version's page, which is loaded after the rest."""
+    return show("matrices/accuracy.html", scored=lab.read(lab.store.basis.compare, ref, None))
+
+
+@router.get("/diff")
+def diff(show: Page, report: Annotated[Report, Depends(api.diff)]) -> Response:
+    return show("matrices/diff.html", report=report)

@@ -1,0 +1,168 @@
+"""What the pages say, read without a browser."""
+
+import ast
+import html
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import cellbasis
+import old_stores
+import simulated
+from cellbasis.api.options import RunKeywords
+from cellbasis.core.keywords import declared
+from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.solvers import METHODS
+from cellbasis.registry.builders import BUILDERS
+from cellbasis.report.wording import CHOICES, spoken
+from cellbasis.web.wording import as_html, for_api
+from support import ROOT
+
+LINEAR = {"unit": "tpm", "log": "none"}
+TYPED = re.compile(r"(?<![\w-])--[a-z]|`|cellbasis (?!\d|report\b|, )[a-z]+ [a-z]+@?|\bstore\.\w+[.(]")
+"""A flag, anything set as code, a command, or a call in Python."""
+
+
+def text_of(page):
+    visible = re.sub(r"<(style|script|title)\b.*?</\1>", "", page, flags=re.S)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", visible)).split())
+
+
+def answer_of(page):
+    return text_of(re.search(r'<p class="answer">(.*?)</p>', page, re.S)[1])
+
+
+def crawl(client):
+    """Every page and part of a page that links lead to, by its address. Of a page with a query, the first few."""
+    pages, waiting = {}, [""]
+    while waiting:
+        address = waiting.pop()
+        path = address.partition("?")[0]
+        if address in pages or sum(other.partition("?")[0] == path for other in pages) > 1:
+            continue
+        response = client.get(f"/{address}")
+        assert response.status_code == 200, (address, text_of(response.text)[:300])
+        pages[address] = response.text
+        links = re.findall(r'(?:<a [^>]*?href|data-load)="([^"#]*)', response.text)
+        waiting += [html.unescape(link) for link in links if not link.startswith(("api/", "openapi", "./", "genes?"))]
+    return pages
+
+
+def test_every_page_opens_with_an_answer_and_holds_no_command(client, lab):
+    sheet = pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "arm": ["control", "mild", "severe"] * 4})
+    lab.cohort.annotate("bulk", samples=sheet)
+    cellbasis.compare(1, "arm", store=lab)
+    lab.basis.calibrate("lab", "bulk")
+    lab.runs.impact(1, "lab@2", group="arm")
+    cellbasis.evaluate.accuracy("bulk", ["lab@1", "lab@2"], store=lab)
+    simulated.add_sorted(lab, "second", 2)
+    client.job("/api/datasets/second/qc")
+    client.job("/api/runs", "failed", cohort="bulk", basis="lab", method="lm", adapt=True)
+    client.job("/api/datasets/first/remove", "failed")
+
+    pages = crawl(client)
+    more = ("genes?id=SIM0", "estimates?cell_type=T cell", "add-dataset", "api/runs/1/grouped/report.html?group=arm")
+    pages |= {address: client.get(f"/{address}").raise_for_status().text for address in more}
+    assert {"runs/1", "cohorts/bulk", "analyses/1", "evaluations/3", "matrices/lab@2/accuracy", "jobs/3"} < set(pages)
+    for address, page in pages.items():
+        assert not TYPED.search(text_of(page)), (address, TYPED.search(text_of(page)))
+        assert "<main>" not in page or answer_of(page).endswith("."), address
+
+    assert "mild and severe against control" in text_of(pages["runs/1"])
+    assert "only the weighted method gives them" in text_of(pages["runs/1"])
+    assert "Impact of another matrix" in text_of(pages["runs/1"])
+    assert re.match(r"lab@\d (did better than|was about as accurate as) lab@\d", answer_of(pages["evaluations/3"]))
+    assert "“Adapt to this cohort”" in text_of(pages["jobs/2"]) or "“Method: " in text_of(pages["jobs/2"])
+    assert "out of date" in text_of(pages["datasets/second"]) and "out of date" not in text_of(pages["datasets/first"])
+    for address in ("runs/1", "analyses/2", "datasets", "estimates?cell_type=T cell"):
+        for figure in re.findall(r'srcset="([^"]+)"', pages[address]):
+            drawing = ElementTree.fromstring(client.get("/" + html.unescape(figure)).content)
+            assert float(drawing.get("width").removesuffix("pt")) < 320, figure
+
+
+def test_no_page_of_a_store_from_release_0_1_0_holds_a_command(serve):
+    store = old_stores.released("0002", Path("old.duckdb"))
+    store.upgrade()
+    pages = crawl(serve(store))
+    assert "runs/1" in pages
+    assert not {address for address, page in pages.items() if TYPED.search(text_of(page))}
+
+
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        (
+            "It is not known. Give it with --unit.",
+            "It is not known. Give it with “Unit”.",
+        ),
+        ("Until `cellbasis basis calibrate` has scaled it, beware.", "Until “Calibrate” has scaled it, beware."),
+        ("To move it: cellbasis basis promote lab@2", "To move it: “Promote lab@2”"),
+        ("CD4--high and a-b--c are names.", "CD4--high and a-b--c are names."),
+    ],
+)
+def test_notes_that_were_stored_with_flags_keep_their_facts(stored, shown):
+    assert spoken(stored) == shown == html.unescape(re.sub("<[^>]+>", "", str(as_html(stored))))
+
+
+def test_a_cure_is_a_field_or_a_link_on_a_page_and_a_field_or_a_route_in_the_api():
+    message = Message("<b> ", Option("unit", "counts"), " or ", Verb("basis rebuild", ("a&b",)))
+    assert as_html(message) == (
+        '&lt;b&gt; <span data-field="unit" data-value="counts">“Unit: Read counts”</span> or '
+        '<a href="matrices/a%26b#rebuild">“Rebuild a&amp;b”</a>'
+    )
+    assert for_api(message) == '<b> "unit": "counts" or `POST /api/bases/a%26b/rebuild`'
+
+
+def test_every_verb_that_a_message_names_leads_to_a_page():
+    for_administrators = {"init", "upgrade", "serve", "geo", "backup"}
+    named = set()
+    for folder in ("analysis", "app/api", "core", "deconv", "ingest", "registry"):
+        for file in (ROOT / folder).rglob("*.py"):
+            calls = re.findall(r'\bVerb\(\s*("[^"]+")', file.read_text(encoding="utf-8"))
+            named |= set(map(ast.literal_eval, calls))
+    assert len(named) > 10
+    assert {words for words in named if "<a " not in as_html(Message(Verb(words)))} <= for_administrators
+
+
+def test_the_form_and_the_body_have_every_option_of_a_run_and_codes_have_words(client):
+    fields = set(re.findall(r'<(?:input|select)[^>]* name="(\w+)"', client.get("/").text))
+    body = client.json("/openapi.json")["components"]["schemas"]["RunBody"]["properties"]
+    assert fields == set(body) == {*declared(RunKeywords), "data", "cohort", "basis"}
+    for option, codes in {"method": METHODS, "protocol": PROTOCOLS, "builder": BUILDERS}.items():
+        assert set(codes) == set(CHOICES[option])
+
+
+def test_every_page_of_an_empty_store_says_what_to_do(empty_store, serve):
+    client = serve(empty_store)
+    expected = {
+        "/matrices": "Runs use blood unless",
+        "/datasets": "No sorted cells yet",
+        "/cohorts": "No cohorts yet",
+        "/history": "No runs yet",
+        "/estimates?donor=nobody": "No estimate matches",
+        "/analyses": "No finding is on record",
+        "/evaluations": "No evaluations yet",
+        "/jobs": "Nothing has been submitted",
+        "/genes": "No sorted cells yet",
+    }
+    for path, words in expected.items():
+        assert words in answer_of(client.get(path).raise_for_status().text), path
+    assert "tissue@1: for tumours and tissues" in client.get("/").text
+    errors = {"/runs/7": 404, "/matrices/none": 404, "/genes?id=CD19": 404, "/history?since=x": 400, "/compare": 400}
+    for path, status in errors.items():
+        response = client.get(path)
+        assert (response.status_code, "<nav" in response.text) == (status, True), path
+        assert not TYPED.search(text_of(response.text))
+
+    values, sheet = simulated.sorted_cells(1)
+    named = values.rename(index={"SIM0": "FCGR3A", "SIM1": "FCGR3B", "SIM2": "IL2RA"})
+    empty_store.dataset.add(named, "sorts", samples=sheet.replace("NK cell", "whole blood"), **LINEAR)
+    assert answer_of(client.get("/genes?id=CD16").text).endswith("Choose one:")
+    assert "FCGR3A FCGR3B" in text_of(client.get("/genes?id=CD16").text)
+    assert "IL2RA" in client.get("/genes?id=CD25").text
+    assert "20 samples and 4 cell types" in answer_of(client.get("/datasets/sorts").text)
+    assert 'href="datasets/sorts"' in client.get("/activity?search=SORTS").text
