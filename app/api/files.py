@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, tree_of
@@ -14,6 +14,7 @@ from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading import inspection
+from cellbasis.ingest.reading.inspection import TableReport
 
 if TYPE_CHECKING:
     from cellbasis.api.basis_making import NewVersion
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 @spelt_out
 def inspect(
     data: Source, basis: BasisSource = BUILT_IN, *, store: StoreHandle | None = None, **read: Unpack[ReadKeywords]
-) -> dict[str, Any]:
+) -> TableReport:
     """Say how a table would be read, and store nothing.
 
     Args:
@@ -35,7 +36,7 @@ def inspect(
         Its format, layout, identifiers, unit, scale, duplicate genes, bad samples and marker coverage.
 
     Example:
-        >>> cellbasis.inspect("expression.tsv")["unit"]
+        >>> cellbasis.inspect("expression.tsv").unit
     """
     return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis)
 

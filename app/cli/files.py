@@ -21,12 +21,9 @@ def inspect(
     **read: Unpack[ReadKeywords],
 ) -> None:
     """Say what a file holds, without storing anything."""
-    import pandas as pd
-
     from cellbasis.api import files
 
-    found = files.inspect(file, basis, store=optional_store(), **read)
-    show_record(found | {part: pd.DataFrame(found[part]) for part in ("bad_samples", "coverage")}, as_json)
+    show_record(files.inspect(file, basis, store=optional_store(), **read), as_json)
 
 
 def geo(

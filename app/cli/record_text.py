@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.cli.wording import in_shell
-from cellbasis.core.messages import worded
+from cellbasis.core.messages import Message, worded
 from cellbasis.core.records import Findings
 from cellbasis.output.json_values import flat, plain
+
+WIDEST_CELL = 60
 
 
 def table_text(table: pd.DataFrame) -> str:
@@ -50,9 +52,18 @@ def _block(value: object) -> str | None:
             return record_text({**value.tables, "notes": value.notes})
         case Mapping():
             return "\n".join(_field_lines(value))
+        case [Message(), *_]:
+            return "\n".join(plain(value, in_shell))
+        case [Mapping(), *_] if all(map(_is_row, value)):
+            return table_text(pd.DataFrame(plain(value, in_shell)))
         case [Mapping(), *_]:
             return "\n".join(_field_lines(dict(enumerate(value, 1))))
     return None
+
+
+def _is_row(record: Mapping[str, Any]) -> bool:
+    """Whether each of its values fits a table's cell."""
+    return all(_block(value) is None and len(_inline(value)) <= WIDEST_CELL for value in record.values())
 
 
 def _inline(value: object) -> str:

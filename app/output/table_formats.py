@@ -111,7 +111,8 @@ def _with_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFram
 
 
 def _require_distinct_columns(table: pd.DataFrame, format: str) -> None:
-    if len(repeated := table.columns[table.columns.duplicated()]):
+    repeated = table.columns[table.columns.duplicated()]
+    if len(repeated):
         raise InputError(f"{format} cannot hold two columns named {listing(repeated)}. Write the table as .tsv.")
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 from cellbasis.core.errors import InputError
 from cellbasis.core.genes import GeneTable
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats import parquet, workbook
+from cellbasis.ingest.formats import delimited
+from cellbasis.ingest.formats.detection import TABLE_FORMATS
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
@@ -42,7 +43,8 @@ def read_gmt(source: GeneSetSource) -> dict[str, list[str]]:
                 f"Line {number} of {file.name} has no tab. Each line of a GMT file is a set's name, a description and "
                 "its genes, separated by tabs."
             )
-        limits.require_within(file.name, total := total + len(cells), limits.MAX_TEXT_CELLS, "cells")
+        total += len(cells)
+        limits.require_within(file.name, total, limits.MAX_TEXT_CELLS, "cells")
         if genes := [gene for gene in cells[1:] if gene]:
             sets[f"{name} (line {number})" if name in sets else name] = genes
     if not sets:
@@ -59,12 +61,13 @@ def read_gene_lists(source: GeneListSource) -> dict[str, list[str]]:
     if ".gmt" in Path(source).name.lower():
         return read_gmt(source)
     file, name = open_file(source), Path(source).name.removesuffix(".gz").rsplit(".", 1)[0]
-    if workbook.FORMAT.recognises(file) or parquet.FORMAT.recognises(file):
+    if any(format.recognises(file) for format in TABLE_FORMATS if format is not delimited.FORMAT):
         return _from_table(source, name)
     rows = _words(file)
     if len(rows) > 1 and any(len(row) > 1 for row in rows):
         return _from_table(source, name)
-    if not (genes := [word for row in rows for word in row if plain_name(word) not in GENE_COLUMNS]):
+    genes = [word for row in rows for word in row if plain_name(word) not in GENE_COLUMNS]
+    if not genes:
         raise InputError(f"{file.name} lists no genes. Write one on each line.")
     return _resolved({name: genes})
 
@@ -72,7 +75,8 @@ def read_gene_lists(source: GeneListSource) -> dict[str, list[str]]:
 def _words(file: File) -> list[list[str]]:
     limits.require_within(file.name, file.line_count, limits.MAX_ROWS, "lines")
     lines = (line for _, line in file.lines() if not line.startswith("#"))
-    return [words for line in lines if (words := [word for word in SEPARATORS.split(line) if word])]
+    rows = (list(filter(None, SEPARATORS.split(line))) for line in lines)
+    return list(filter(None, rows))
 
 
 def _from_table(source: str | PathLike[str] | pd.DataFrame, name: str) -> dict[str, list[str]]:

@@ -36,11 +36,13 @@ def load_gene_table(source: "Source | None") -> GeneTable:
         if re.fullmatch(pattern, plain_name(column))
     }
     table = pd.DataFrame({part: text[column] for part, column in found.items()}, index=text.index)
-    if "status" in (plain := {plain_name(column): column for column in text.columns}):
+    plain = {plain_name(column): column for column in text.columns}
+    if "status" in plain:
         table = table[~text[plain["status"]].str.contains("withdrawn", case=False)]
     if "length" in table:
         table["length"] = to_numbers(table[["length"]], name)["length"]
-        if (wrong := table["length"] <= 0).any():
+        wrong = table["length"] <= 0
+        if wrong.any():
             raise InputError(f"{name}, line {wrong.idxmax()}: a gene's length must be above zero.")
     names = [part for part in NAME_COLUMNS if part in table]
     if "symbol" in names and len(names) > 1:
@@ -68,9 +70,9 @@ def _by_symbol(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         else pd.DataFrame(index=table["symbol"].unique())
     )
     for part in names[1:]:
-        held: dict[str, set[str]] = {}
+        by_symbol: dict[str, set[str]] = {}
         for symbol, cell in zip(table["symbol"].tolist(), table[part].tolist(), strict=True):
             given = re.split(r"\s*[|,;]\s*", re.sub(r"\.\d+", "", cell) if part in ("ensembl", "entrez") else cell)
-            held.setdefault(symbol, set()).update(other for other in given if other.upper() not in MISSING)
-        genes[part] = ["|".join(sorted(held[symbol])) for symbol in genes.index]
+            by_symbol.setdefault(symbol, set()).update(other for other in given if other.upper() not in MISSING)
+        genes[part] = ["|".join(sorted(by_symbol[symbol])) for symbol in genes.index]
     return genes.rename_axis("symbol").reset_index()

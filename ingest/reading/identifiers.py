@@ -79,7 +79,8 @@ def repair_dates(ids: list[str], genes: GeneTable) -> tuple[list[str], list[str]
     """Undo what spreadsheets do to MARCH3 and SEPT9. Returns the ids, with doubtful ones emptied, and notes."""
     if share_like(ids, NUMBERED) > 0.5:
         return ids, []
-    dates = {name: days for name in filter(_MAY_BE_DATE.match, ids) if (days := _possible_days(name))}
+    candidates = {name: _possible_days(name) for name in filter(_MAY_BE_DATE.match, ids)}
+    dates = {name: days for name, days in candidates.items() if days}
     for name in genes.match(name for name in dates if name.isdigit()):
         del dates[name]
     repairs = {}

@@ -28,6 +28,7 @@ COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
 }
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**18
 KEPT_BYTES = 2**25
@@ -86,8 +87,9 @@ class File:
     @cached_property
     def first_lines(self) -> list[str]:
         """The first few lines that are not blank, as ASCII: enough to tell a format by."""
-        lines = self.head.replace(b"\0", b"").splitlines()[:100]
-        return [text for line in lines if (text := line.decode("ascii", "ignore").strip())]
+        lines = self.head.replace(b"\0", b"").lstrip(BYTE_ORDER_MARKS).splitlines()[:100]
+        texts = (line.decode("ascii", "replace").strip() for line in lines)
+        return list(filter(None, texts))
 
     @property
     def line_count(self) -> int:
@@ -188,7 +190,7 @@ def _count(block: bytes, character: bytes) -> int:
 def open_file(path: str | PathLike[str]) -> File:
     """The file, unless it is empty or a web page."""
     file = File(Path(path))
-    if not file.head.strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"):
+    if not file.head.strip(BYTE_ORDER_MARKS + b"\0 \t\r\n"):
         raise InputError(f"{file.name} is empty. Save or download it again.")
     start = "".join(file.first_lines[:1]).lower()
     if start.startswith(("<!doctype", "<html", "<head", "<body", "<?xml", "<!--", "<meta", "<script", "<table")):

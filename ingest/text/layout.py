@@ -33,6 +33,7 @@ FEATURE = re.compile(
         f"(?:{kind.pattern.removeprefix('(?i)')})" for kind in (PROBE, TRANSCRIPT, METHYLATION_SITE, OTHER_SPECIES)
     )
 )
+FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 SAMPLE_COLUMN = re.compile(r"(sample|celltype)s?(id|name)?")
 EDGE_COLUMNS = 4
 """Columns about the genes lie at either end of a table, so only this many are examined there."""
@@ -72,6 +73,8 @@ def arrange(matrix: Matrix, genes: GeneTable, annotation: pd.Series | None, what
         best = next(at for at, value in enumerate(scores) if value >= 0.9 * max(scores))
         best = best if scores[best] >= 0.2 else _first_names(labels)
         ids = labels[best][1]
+        if share_like(ids, FRACTION) > 0.5:
+            raise InputError(f"{matrix.name} has no column of gene identifiers. Put them in the first column.")
         others = [label for at, label in enumerate(labels) if at != best]
         _require_wide_form(matrix, ids, others)
         matrix = _without_gene_columns(matrix, ids, genes, [name for name, _ in others])
@@ -113,9 +116,8 @@ def _require_header(matrix: Matrix, corner: str, score: Callable[[list[str]], fl
     numbers, missing = classify(pa.array(matrix.columns, pa.string()))
     mostly_numbers = (numbers | missing).mean() > 0.5 and numbers.any()
     is_row = score([corner]) > 0 or SUMMARY_ROW.fullmatch(corner)
-    if (is_row and len(matrix.columns) == 1) or (
-        mostly_numbers and (is_row or any(re.search("[.,]", name) for name in matrix.columns))
-    ):
+    has_fractions = any(re.search("[.,]", name) for name in matrix.columns)
+    if (is_row and len(matrix.columns) == 1) or (mostly_numbers and (is_row or has_fractions)):
         raise InputError(f"{matrix.name} has no header: it starts with {corner}'s values. Add a row of sample names.")
 
 
@@ -184,10 +186,8 @@ def _describes_genes(column: Values, ids: list[str], genes: GeneTable) -> bool:
         return False
     symbols = genes.resolve(ids[row] for row in rows)
     as_entrez = genes.resolve(f"{number:.0f}" for number in numbers)
-    if (
-        np.mean([symbol is not None and symbol == other for symbol, other in zip(symbols, as_entrez, strict=True)])
-        > 0.3
-    ):
+    same_gene = [symbol is not None and symbol == other for symbol, other in zip(symbols, as_entrez, strict=True)]
+    if np.mean(same_gene) > 0.3:
         return True
     ratios = numbers / genes.lengths_of(symbols)
     return bool(((ratios > 0.8) & (ratios < 1.25)).mean() > 0.6)
@@ -196,14 +196,15 @@ def _describes_genes(column: Values, ids: list[str], genes: GeneTable) -> bool:
 def _without_empty_rows(matrix: Matrix, ids: list[str]) -> tuple[Matrix, list[str]]:
     """Drop rows with no name or no value, and a counter's summary rows, which would pass for genes."""
     has_values = np.concatenate([~np.isnan(matrix.values[block]).all(axis=1) for block in row_blocks(matrix.values)])
-    named = np.array([bool(name) for name in ids])
-    summary = np.array([bool(SUMMARY_ROW.fullmatch(name)) for name in ids])
+    named = np.fromiter(map(bool, ids), bool, len(ids))
+    summary = np.fromiter(map(SUMMARY_ROW.fullmatch, ids), bool, len(ids))
     notes = []
     if summary.any():
         notes.append(f"Dropped the summary rows {listing(compress(ids, summary))}.")
     if unnamed := (has_values & ~named).sum():
         notes.append(f"Dropped rows that have no identifier ({unnamed:,}).")
-    if (empty := named & ~has_values & ~summary).any():
+    empty = named & ~has_values & ~summary
+    if empty.any():
         notes.append(f"Dropped rows that have no values: {listing(compress(ids, empty))}.")
     keep = has_values & named & ~summary
     if not keep.any():

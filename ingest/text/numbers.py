@@ -32,9 +32,9 @@ def decimal_mark(cells: pa.Array, locate: Locate, delimiter: str = "\t") -> str:
     def matching(pattern: str) -> NDArray[np.bool_]:
         return _mask(pc.match_substring_regex(cells, pattern))
 
-    if delimiter != ";" and not matching(",").any():
-        return "."
     either = {mark: matching(rf"^[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$") for mark in ".,"}
+    if delimiter != ";" and not matching(",").any() and not either["."].any():
+        return "."
     votes = {
         mark: (matching(rf"^[^{mark}]*[{mark}]\d+([eE].*)?$") & ~either[mark]).sum()
         + matching(rf"\d[{other}]\d{{3}}[{other}]\d{{3}}$").sum()
@@ -47,9 +47,10 @@ def decimal_mark(cells: pa.Array, locate: Locate, delimiter: str = "\t") -> str:
     if not either[mark].any():
         return usual
     # Were the mark decimal, small values would show it too.
-    if matching(r"^[1-9]\d{0,2}$").sum() >= 10 and either[mark].sum() >= 10 and not matching(r"^\d{4}").any():
+    only_large_have_it = matching(r"^[1-9]\d{0,2}$").sum() >= 10 and not matching(r"^\d{4}").any()
+    if only_large_have_it and either[mark].sum() >= 10:
         return "," if mark == "." else "."
-    if mark != unusual:
+    if mark != unusual and not only_large_have_it:
         return usual
     position = int(either[mark].argmax())
     raise InputError(
@@ -79,7 +80,8 @@ def to_floats(cells: pa.Array, mark: str, locate: Locate) -> NDArray[np.float64]
 
 
 def require_finite(numbers: NDArray[np.floating[Any]], locate: Locate) -> None:
-    if (infinite := np.isinf(numbers)).any():
+    infinite = np.isinf(numbers)
+    if infinite.any():
         raise InputError(f"{locate(int(infinite.argmax()))}: the value is infinite. Correct it, or leave it empty.")
 
 

@@ -50,7 +50,10 @@ def read_records(file: File) -> Records:
     limits.require_within(file.name, file.line_count - 1, limits.MAX_ROWS, "rows")
     lines = file.lines()
     head = list(islice((line for line in lines if line[1].strip()), 30))
-    while head and is_comment(head[len(head) // 2][1]) and (more := list(islice(lines, len(head)))):
+    while head and is_comment(head[len(head) // 2][1]):
+        more = list(islice(lines, len(head)))
+        if not more:
+            break
         head += more
     delimiter = _delimiter([text for _, text in head if text.strip() and not is_comment(text)])
     rows = split_lines(file.name, chain(head, lines), delimiter)

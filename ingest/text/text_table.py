@@ -64,7 +64,8 @@ def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
     cells = pa.array([text.removesuffix("%") for text in texts], pa.string())
     numbers = to_floats(cells, decimal_mark(cells, locate), locate)
     percent = np.array([text.endswith("%") for text in texts], dtype=bool)
-    if percent.any() and (bare := ~percent & (np.abs(numbers) > 0)).any():
+    bare = ~percent & (np.abs(numbers) > 0)
+    if percent.any() and bare.any():
         raise InputError(f"{locate(int(bare.argmax()))}: this number has no % sign and others do. Write all alike.")
     numbers = np.where(percent, numbers / 100, numbers)
     return pd.DataFrame(numbers.reshape(table.shape), index=table.index, columns=table.columns)

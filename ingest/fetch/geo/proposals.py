@@ -48,7 +48,8 @@ def _propose(specific: list[str], general: list[str], title: str, tree: CellType
     # Blood or PBMC beside other cells is only where they came from.
     found = {name for name in found if "mixture" not in tree.path(name)} or found & {"PBMC"} or found
     # A title may narrow a type, but is no proof of one: M1 is as often a patient as a macrophage.
-    if (titled := match_label(title, tree)) and found and all(tree.covers(name, titled) for name in found):
+    titled = match_label(title, tree)
+    if titled and found and all(tree.covers(name, titled) for name in found):
         found.add(titled)
     narrowest = next((name for name in found if all(tree.covers(other, name) for other in found)), None)
     if unread := [text for text in specific if types[text] is None]:
@@ -57,7 +58,8 @@ def _propose(specific: list[str], general: list[str], title: str, tree: CellType
         disputed = [text for text, name in types.items() if name in found]
         return " or ".join(disputed) or next(iter(types), ""), "no"
     # Without a field for the cell type, the source may be the starting material of a sort or a culture.
-    if not specific and (others := [text for text in (*general, title) if _speaks_of_others(text, narrowest, tree)]):
+    others = [text for text in (*general, title) if not specific and _speaks_of_others(text, narrowest, tree)]
+    if others:
         return f"{narrowest} or {others[0]}", "no"
     return narrowest, "yes"
 
@@ -69,6 +71,7 @@ def _is_cell_line(text: str, tree: CellTypeTree) -> bool:
 
 
 def _speaks_of_others(text: str, name: str, tree: CellTypeTree) -> bool:
-    named = [own] if (own := match_label(text, tree)) else named_types(text, tree)
+    matched = match_label(text, tree)
+    named = [matched] if matched else named_types(text, tree)
     named = [other for other in named if "mixture" not in tree.path(other)]
     return any(not tree.covers(other, name) and not tree.covers(name, other) for other in named)

@@ -3,10 +3,12 @@
 import re
 from collections import deque
 from dataclasses import replace
+from itertools import chain
 
+from cellbasis.core.errors import InputError
 from cellbasis.ingest.formats.format import ExpressionFormat
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.files import BYTE_ORDER_MARKS, File
 from cellbasis.ingest.text.header import grid_below, names_identifiers
 from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
 from cellbasis.ingest.text.rows import read_records
@@ -19,10 +21,10 @@ CLOSING_ROW = re.compile(r"""["']?_*alignment_not_unique"?([\t,;](?:""|[\t,;])*)
 
 
 def recognises(file: File) -> bool:
-    return is_bare_list(file) or _attribute_count(file) is not None
+    return _is_bare_list(file) or _attribute_count(file) is not None
 
 
-def is_bare_list(file: File) -> bool:
+def _is_bare_list(file: File) -> bool:
     """Any list of genes and numbers, with or without htseq's closing rows."""
     lines = file.first_lines[:50]
     return len(lines) >= 10 and all(map(PAIR.fullmatch, lines)) and not _has_header(file)
@@ -31,10 +33,15 @@ def is_bare_list(file: File) -> bool:
 def read(file: File, options: ReadOptions) -> Matrix:
     attributes = _attribute_count(file)
     records = read_records(file)
-    top = next(records.rows)[1] if _has_header(file) else next(read_records(file).rows)[1]
-    cells = top.rstrip().split("\t")
+    first_row = next(records.rows)
+    cells = first_row[1].rstrip().split("\t")
     labels = ["gene", *(f"attribute {at + 1}" for at in range(attributes or 0))]
-    names = cells[len(labels) :] if _has_header(file) else [""] * (len(cells) - len(labels))
+    names = cells[len(labels) :]
+    if not _has_header(file):
+        names = [""] * len(names)
+        records = replace(records, rows=chain([first_row], records.rows))
+    if not names:
+        raise InputError(f"{file.name} has no count on line {first_row[0]}. Correct the line.")
     grid = grid_below(records, [*labels, *(name or "count" for name in names)])
     matrix = matrix_from_grid(records, grid, list(range(len(labels), len(grid.names))))
     return replace(matrix, columns=names, unit=None if attributes is None else "counts", genes_in_rows=True)
@@ -42,7 +49,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
 
 def _has_header(file: File) -> bool:
     corner = DELIMITER.split(file.first_lines[0])[0].strip('"')
-    start = file.head.lstrip(b'\xef\xbb\xbf\xff\xfe\0"\r\n')
+    start = file.head.lstrip(BYTE_ORDER_MARKS + b'\0"\r\n')
     return start.startswith((b"\t", b",", b";")) or names_identifiers(corner)
 
 

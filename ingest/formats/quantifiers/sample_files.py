@@ -57,7 +57,8 @@ def opened(path: Path) -> File:
 
 def find_samples(folder: Path, formats: Sequence[ExpressionFormat]) -> SampleFiles:
     paths = folder_files(folder)
-    tools = {path: tool for path in paths if (tool := tool_of(path, formats))}
+    recognised = {path: tool_of(path, formats) for path in paths}
+    tools = {path: tool for path, tool in recognised.items() if tool}
     tool = _the_tool(source_name(folder), tools, formats)
     # Where a tool wrote both genes and transcripts for a sample, its first ending is the one to read.
     best: dict[tuple[Path, str], Path] = {}

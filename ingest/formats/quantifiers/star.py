@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cellbasis.ingest.formats.format import ExpressionFormat
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.identifiers import SUMMARY_ROW
 from cellbasis.ingest.text.files import File
 from cellbasis.ingest.text.header import grid_below
 from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
@@ -21,10 +24,13 @@ def recognises(file: File) -> bool:
 def read(file: File, options: ReadOptions) -> Matrix:
     records = read_records(file)
     matrix = matrix_from_grid(records, grid_below(records, ["gene", *COUNTS]), [1, 2, 3])
-    genes = [not name.startswith("N_") for name in matrix.labels[0][1]]
-    strands = matrix.values[genes, 1:].sum(axis=0)
+    genes = [not SUMMARY_ROW.fullmatch(name) for name in matrix.labels[0][1]]
+    strands = np.nansum(matrix.values[genes, 1:], axis=0)
     column = int(strands.argmax()) + 1 if strands.max() > STRANDED * strands.sum() else 0
-    notes = (f"Read the {COUNTS[column]} counts, going by how the reads divide between the strands.",)
+    notes = (
+        *file.notes,
+        f"Read the {COUNTS[column]} counts, going by how the reads divide between the strands.",
+    )
     values = matrix.values[:, [column]]
     return replace(matrix, columns=[""], values=values, unit="counts", genes_in_rows=True, notes=notes)
 

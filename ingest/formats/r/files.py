@@ -51,7 +51,8 @@ def _content(file: File) -> "Experiment | pd.DataFrame":
     values = whole.members if file.head.startswith(WORKSPACE) else {"": whole}
     classes = dict.fromkeys(kind for value in values.values() for kind in value.classes[:1])
     for _ in range(2):  # such as the list that GEOquery gives
-        experiments = {name: found for name, value in values.items() if (found := as_experiment(value))}
+        candidates = {name: as_experiment(value) for name, value in values.items()}
+        experiments = {name: found for name, found in candidates.items() if found}
         tables = {name: value for name, value in values.items() if is_table(value)}
         if len(experiments or tables) > 1:
             raise InputError(f"{file.name} holds several tables ({listing(experiments or tables)}). {CURE}")

@@ -56,6 +56,8 @@ REFUSED = {
     "infinity": (TABLE.replace("600", "-Inf"), "line 4, column 3.*infinite"),
     "overflow": (TABLE.replace("600", "1e999"), "infinite"),
     "decimals or thousands": (TABLE.replace("600", "1,600"), "line 4.*decimals or thousands"),
+    "decimal or thousands points": (with_genes(range(20)).replace("500", "1.500"), "line 2.*decimals or thousands"),
+    "no genes": ("a\tb\n1.5\t2.5\n3.25\t4\n0.5\t1\n", "no column of gene identifiers"),
     "an open quote": (TABLE.replace("CD19", '"CD19'), "line 3: a quotation mark"),
     "a web page": ("\n<!DOCTYPE html>\n<html><body>Are you a robot?</body></html>", "web page"),
     "binary": (bytes(range(256)) * 4, "neither readable text"),
@@ -84,6 +86,24 @@ def test_refused_with_the_cause_and_only_the_base_name(case, tmp_path):
         read_expression(saved(content))
     assert "upload.txt" in str(refusal.value)
     assert str(tmp_path) not in str(refusal.value)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_counts_with_thousands_separators(mark):
+    rows = "".join(f"g{at}\t{at + 1}\t{at + 1}{mark}250\n" for at in range(12))
+    assert read_expression(saved("gene\ta\tb\n" + rows)).values.loc["g0"].tolist() == [1, 1250]
+
+
+@pytest.mark.parametrize("line", [1500, 2999])
+def test_a_fault_far_down_is_found_at_its_line(line, monkeypatch):
+    monkeypatch.setattr(numeric_table, "BLOCK_CELLS", 600)
+    lines = with_genes(f"g{at}" for at in range(3000)).replace("-", "").splitlines()
+    for text, cause in (("g\t1", "the header has 3 cells"), ("g\t1\tx", "'x' is not"), ("g\tinf\t1", "infinite")):
+        with pytest.raises(InputError, match=f"line {line}.*{cause}"):
+            read_expression(saved("\n".join([*lines[: line - 1], text, *lines[line:], "cut"])))
+    untidy = [*lines[: line - 1], "# a remark\t\t", "x\tNA\t 7\t", *lines[line - 1 :]]
+    values = read_expression(saved("\n".join(untidy))).values
+    assert (len(values), values.loc["x", "b"], values.loc["g2999", "a"]) == (3001, 7, 3099)
 
 
 def test_human_symbols_in_title_case_are_not_mouse():

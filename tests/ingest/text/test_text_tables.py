@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.genes import GeneTable
@@ -33,6 +35,15 @@ def saved(text, encoding="utf-8"):
 )
 def test_a_sheet_as_people_save_it(text, encoding):
     assert read_text_table(saved(text, encoding), expected=SHEET).to_dict("list") == SHEET
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text("aëÉµ°×’γЖ細😀", min_size=1, max_size=9), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+def test_any_text_is_decoded_and_only_a_guess_is_noted(name, encoding):
+    name = name.encode(encoding, "ignore").decode(encoding) + "ë"
+    table = read_text_table(saved(f'"sample";"note"\n"{name}";"x"\n', encoding))
+    assert table["sample"].tolist() == [name]
+    assert any("Windows-1252" in note for note in table.attrs["notes"]) == (encoding == "cp1252")
 
 
 def test_typed_cells_become_the_text_that_was_seen():
