@@ -30,11 +30,14 @@ if TYPE_CHECKING:
     from cellbasis.api.files import fetch as fetch
     from cellbasis.api.files import geo as geo
     from cellbasis.api.files import inspect as inspect
+    from cellbasis.api.maintenance import Change as Change
     from cellbasis.api.meta import meta as meta
     from cellbasis.api.replay import replay as replay
     from cellbasis.api.reports import Report as Report
     from cellbasis.api.runs import RunDescription as RunDescription
     from cellbasis.api.store import Store as Store
+    from cellbasis.api.upkeep import Erasure as Erasure
+    from cellbasis.api.upkeep import Imported as Imported
     from cellbasis.core.basis import Basis as Basis
     from cellbasis.core.basis import BasisDescription as BasisDescription
     from cellbasis.core.basis import NamedBasis as NamedBasis
@@ -52,6 +55,7 @@ if TYPE_CHECKING:
     from cellbasis.core.records import Findings as Findings
     from cellbasis.core.results import Deconvolution as Deconvolution
     from cellbasis.core.results import Settings as Settings
+    from cellbasis.ingest.reading.inspection import TableReport as TableReport
     from cellbasis.registry.runs.queries import SearchChoices as SearchChoices
     from cellbasis.registry.runs.replay import Replay as Replay
     from cellbasis.registry.versions.descriptions import VersionDescription as VersionDescription
@@ -110,6 +114,10 @@ _HOMES = {
     "StoreError": "core.errors",
     "DownloadError": "core.errors",
     "RegressionError": "registry.versions.promotion",
+    "TableReport": "ingest.reading.inspection",
+    "Erasure": "api.upkeep",
+    "Imported": "api.upkeep",
+    "Change": "api.maintenance",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

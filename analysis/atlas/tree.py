@@ -74,7 +74,17 @@ def spearman_distances(profiles: np.ndarray) -> np.ndarray:
 
 
 def newick(branches: pd.DataFrame) -> str:
-    """The `branches` table in Newick format, with support in percent as the inner nodes' labels."""
+    """Write a tree in Newick format.
+
+    Args:
+        branches: The table of `cellbasis.atlas.tree`.
+
+    Returns:
+        The text, with support in percent as the inner nodes' labels.
+
+    Example:
+        >>> cellbasis.atlas.newick(cellbasis.atlas.tree(store).table)
+    """
 
     def below(parent: int) -> str:
         parts = []

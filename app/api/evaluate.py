@@ -22,6 +22,8 @@ from cellbasis.deconv.settings import DEFAULT_PERMUTATIONS
 from cellbasis.ingest.reading.basis import read_target
 from cellbasis.registry.builders import DEFAULT_BUILDER
 
+__all__ = ["accuracy", "concordance", "disease_bias", "platform_bias"]
+
 COMPARED_METHODS = ("lm", "nnls", "rlm", "svr")
 
 

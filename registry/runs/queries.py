@@ -13,7 +13,7 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.records import Record
 from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs.filters import DONOR, RunFilter, comparable, find_column
-from cellbasis.registry.runs.type_sums import Layout, Positions, layouts
+from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import run_records
@@ -119,7 +119,7 @@ def choices(transaction: Transaction) -> SearchChoices:
     )
 
 
-def _positions_of(cell_type: str, layout: Layout, tree: CellTypeTree) -> Positions:
+def _positions_of(cell_type: str, layout: RunLayout, tree: CellTypeTree) -> Positions:
     if summed := layout.totals(tree).get(cell_type):
         return {cell_type: summed}
     names = {position: name for name, summed in layout.renamed(tree).items() for position in summed}

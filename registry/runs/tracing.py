@@ -15,7 +15,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.registry.runs import queries, runs
 from cellbasis.registry.runs.filters import RunFilter
-from cellbasis.registry.runs.type_sums import Layout, Positions, layouts
+from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import run_samples
@@ -58,7 +58,7 @@ def trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
     return listed.sort_values("largest_difference", kind="stable", ignore_index=True)
 
 
-def _readings(layout: Layout, tree: CellTypeTree) -> list[Positions]:
+def _readings(layout: RunLayout, tree: CellTypeTree) -> list[Positions]:
     """What a header may mean: a column as the run names it or as the tree does, or a type with all of its subsets."""
     as_named = {column: [position] for position, column in enumerate(layout.columns)}
     totals = layout.totals(tree)

@@ -16,7 +16,7 @@ Positions = dict[str, list[int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class RunLayout:
     """The columns that some runs share, and the tree's names for them."""
 
     basis_hash: str
@@ -43,7 +43,7 @@ class Layout:
         return positions
 
 
-def layouts(transaction: Transaction, *, unlisted: bool = False) -> list[Layout]:
+def layouts(transaction: Transaction, *, unlisted: bool = False) -> list[RunLayout]:
     """The layouts of all runs, or only those that `type_sums` does not list yet."""
     listed = "SELECT 1 FROM type_sums t WHERE t.basis_hash = b.content_hash AND t.run_columns = r.cell_types"
     query = f"""
@@ -55,7 +55,7 @@ def layouts(transaction: Transaction, *, unlisted: bool = False) -> list[Layout]
         return []
     query = "SELECT id, json_extract(details, '$.cell_types') FROM bases WHERE id IN (SELECT unnest(?))"
     cell_types = dict(transaction.duckdb.execute(query, [[row[2] for row in found]]).fetchall())
-    return [Layout(digest, columns, json.loads(cell_types[basis]), runs) for digest, columns, basis, runs in found]
+    return [RunLayout(digest, columns, json.loads(cell_types[basis]), runs) for digest, columns, basis, runs in found]
 
 
 def list_new_layouts(transaction: Transaction) -> None:
