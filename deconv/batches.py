@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cellbasis.core.expression import COUNTED_UNITS
 from cellbasis.core.progress import silent
 from cellbasis.deconv.diagnostics import fit
 from cellbasis.deconv.parallel import chunks, in_threads
@@ -85,10 +86,15 @@ def _sample_order(batches: list[Batch]) -> np.ndarray:
 
 
 def _without_length_bias(problem: Problem, solution: Solution) -> Problem:
-    """The samples as fit statistics should see them, so that those too are the same in any unit."""
+    """The samples in the basis's unit, for the fit statistics. An unknown unit is taken to be what fitted best."""
     if problem.lengths is None or solution.length_exponents is None:
         return problem
-    correction = np.exp(-solution.length_exponents[:, None] * centred_logs(problem.lengths))
+    exponents = np.round(solution.length_exponents).clip(0, 1)[:, None]
+    if problem.unit is not None:
+        exponents = np.full((1, 1), float(problem.unit in COUNTED_UNITS) - (problem.basis.unit in COUNTED_UNITS))
+    if not exponents.any():
+        return problem
+    correction = np.exp(-exponents * centred_logs(problem.lengths))
     return replace(problem, samples=problem.samples * correction)
 
 

@@ -9,16 +9,20 @@ from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted.filtering import infer_filter
 from cellbasis.deconv.solvers.weighted.model import GeneModel
 from cellbasis.deconv.solvers.weighted.observations import Observations
-from cellbasis.deconv.solvers.weighted.steps import DEGREES_OF_FREEDOM, Jacobian, bounded_step, inverse, priors
+from cellbasis.deconv.solvers.weighted.steps import DEGREES_OF_FREEDOM, Jacobian, bounded_step, in_single_precision, inverse, priors
 
-BATCH_SAMPLES = 16
+BATCH_SAMPLES = 25
 LEAST_VARIANCE = 0.02
 STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
 BACKGROUND_CV = 0.25
 FLOOR_CV = 0.5
-TOLERANCE = 1e-4
+TOLERANCE = 2e-4
 MAX_STEPS = 200
-STEPS_BEFORE_FILTER = 2
+STEPS_BEFORE_FILTER = 1
+STEPS_PER_HESSIAN = 3
+ROUGH_STEPS = 5
+"""In single precision. Their number is fixed, so that its rounding cannot decide where a fit stops."""
+STARTING_ROUNDS, STARTING_BACKGROUND = 3, 0.5
 LONGEST_AXIS_STEP = 1.0
 
 
@@ -56,6 +60,7 @@ class _Prediction:
 
     def __init__(self, model: GeneModel, observed: Observations, unknowns: Floats, scale: Floats) -> None:
         types = len(model.profiles)
+        unknowns, scale = unknowns.astype(model.profiles.dtype), scale.astype(model.profiles.dtype)
         coefficients = unknowns[:, :types]
         self.total = coefficients.sum(axis=1, keepdims=True)
         gain = np.exp(row_products(unknowns[:, types + 1 :], model.axes))
@@ -89,7 +94,7 @@ class _Prediction:
         """
         absent = np.nonzero(~present)
         fitted, limit = self.fitted[absent], (ceiling * self.total)[absent[0], 0]
-        excess = fitted / (fitted + limit + 1e-300)
+        excess = fitted / (fitted + limit + 1e-30)
         self.residuals[absent] = np.log1p(-fitted * excess * self._inverse[absent])
         weights = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * self.variance + self.residuals**2)
         weights[absent] *= was_low[absent]
@@ -101,63 +106,103 @@ class _Prediction:
         """The factor by which the scale is off. Well-expressed genes set it, so no filter or depth can move it."""
         votes = present * self.sensitivity**2 * self.ideal_variance / self.variance
         misfit = (votes * weights * self.residuals**2).sum(axis=1, keepdims=True)
-        change: Floats = misfit / (votes.sum(axis=1, keepdims=True) + 1e-300)
+        change: Floats = misfit / (votes.sum(axis=1, keepdims=True) + 1e-30)
         return change
 
 
-def fit_samples(model: GeneModel, samples: Floats) -> Fits:
-    """Fit samples × genes, in which NaN is absent."""
-    count, types = len(samples), len(model.profiles)
-    everyone = observed = Observations.of(samples, model)
-    jacobian = Jacobian(model.profiles, model.axes)
-    unknowns = np.zeros((count, types + 1 + len(model.axes)))
-    unknowns[:, :types], unknowns[:, types] = 1 / types, 0.5
-    scale = np.full((count, 1), STARTING_SCALE)
-    ceiling, was_low = np.zeros((count, 1)), np.zeros(samples.shape)
-    last_step, damping = np.zeros((count, types)), np.ones(count)
-    active = np.arange(count)
-    for number in range(MAX_STEPS):
-        now = unknowns[active]
-        expected = _Prediction(model, observed, now, scale[active])
+class _Search:
+    """The samples that are still being fitted, and where each has got to."""
+
+    def __init__(self, observed: Observations, unknowns: Floats, types: int) -> None:
+        count, size = unknowns.shape
+        self.rows, self.observed, self.unknowns = np.arange(count), observed, unknowns
+        self.scale = np.full((count, 1), STARTING_SCALE)
+        self.ceiling, self.was_low = np.zeros((count, 1)), np.zeros(observed.values.shape)
+        self._gram = np.zeros((count, size, size))
+        self._last_step, self._damping = np.zeros((count, types)), np.ones(count)
+
+    def step(self, model: GeneModel, observed: Observations, jacobian: Jacobian, number: int) -> Mask:
+        """Take one step, in the precision of `model` and `observed`, and say which samples are still moving."""
+        types = len(model.profiles)
+        expected = _Prediction(model, observed, self.unknowns, self.scale)
         if number == STEPS_BEFORE_FILTER:
-            ceiling, was_low = infer_filter(expected.fitted / expected.total, observed.present)
-        weights, curvature = expected.weigh(observed.present, ceiling[active], was_low[active])
-        change = np.maximum(expected.scale_change(observed.present, weights), LEAST_SCALE / scale[active])
-        scale[active] *= change
-        hessian, gradient = priors(now, model.usual)
-        hessian += jacobian.gram(expected.jacobian_factors, curvature) / change[:, :, None]
+            self.ceiling, self.was_low = infer_filter(expected.fitted / expected.total, observed.present)
+        weights, curvature = expected.weigh(observed.present, self.ceiling, self.was_low)
+        if number <= STEPS_BEFORE_FILTER or number % STEPS_PER_HESSIAN == 0:
+            self._gram = jacobian.gram(expected.jacobian_factors, curvature)
+        change = np.maximum(expected.scale_change(observed.present, weights), LEAST_SCALE / self.scale)
+        self.scale = self.scale * change
+        self._gram /= change[:, :, None]
+        hessian, gradient = priors(self.unknowns, model.usual)
         gradient += jacobian.project(expected.jacobian_factors, weights * expected.residuals) / change
-        step = bounded_step(hessian, gradient, now, types + 1)
-        damping[active] = _damped(damping[active], step[:, :types], last_step[active])
-        last_step[active] = step[:, :types]
-        unknowns[active] += np.minimum(damping[active], _longest(step, now, types))[:, None] * step
-        moving = (np.abs(step[:, :types]) >= TOLERANCE * expected.total).any(axis=1) | (change[:, 0] < 0.9)
-        if number >= STEPS_BEFORE_FILTER and not moving.all():
-            active, observed = active[moving], observed.rows(moving)
-        if not len(active):
+        step = bounded_step(hessian + self._gram, gradient, self.unknowns, types + 1)
+        self._damping = _damped(self._damping, step[:, :types], self._last_step)
+        self._last_step = step[:, :types]
+        length = np.minimum(self._damping, _longest(step, self.unknowns, types))
+        self.unknowns = self.unknowns + length[:, None] * step
+        moving: Mask = (np.abs(step[:, :types]) >= TOLERANCE * expected.total).any(axis=1) | (change[:, 0] < 0.9)
+        return moving
+
+    def keep(self, wanted: Mask) -> None:
+        for name, part in vars(self).items():
+            setattr(self, name, part.rows(wanted) if isinstance(part, Observations) else part[wanted])
+
+
+def fit_samples(model: GeneModel, samples: Floats, most_steps: int = MAX_STEPS) -> Fits:
+    """Fit samples × genes, in which NaN is absent."""
+    types, observed = len(model.profiles), Observations.of(samples, model)
+    jacobian = Jacobian(model.profiles, model.axes)
+    search = _Search(observed, _start(model, observed), types)
+    rough_model, roughly_observed = in_single_precision(model), in_single_precision(observed)
+    for number in range(ROUGH_STEPS):
+        search.step(rough_model, roughly_observed, jacobian, number)
+
+    unknowns, scale, ceiling, was_low = search.unknowns, search.scale, search.ceiling, search.was_low
+    for number in range(ROUGH_STEPS, most_steps):
+        moving = search.step(model, search.observed, jacobian, number)
+        unknowns[search.rows], scale[search.rows] = search.unknowns, search.scale
+        if not moving.all():
+            search.keep(moving)
+        if not moving.any():
             break
 
-    expected = _Prediction(model, everyone, unknowns, scale)
-    weights, curvature = expected.weigh(everyone.present, ceiling, was_low)
-    precision = jacobian.gram(expected.jacobian_factors, curvature)
-    prior = priors(unknowns, model.usual)[0]
+    expected = _Prediction(model, observed, unknowns, scale)
+    weights, curvature = expected.weigh(observed.present, ceiling, was_low)
+    factors, prior = expected.jacobian_factors, priors(unknowns, model.usual)[0]
+    precision = jacobian.gram(factors, curvature)
     posterior = inverse(precision + prior)
-    complete = jacobian.gram(expected.jacobian_factors, np.where(everyone.present, weights, 1 / expected.variance))
-    counting_variance = everyone.present * (expected.variance - expected.ideal_variance)
-    counting = jacobian.gram(expected.jacobian_factors, weights**2 * counting_variance)
+    absent = jacobian.gram(factors, ~observed.present * np.maximum(1 / expected.variance - curvature, 0), thin=True)
+    counting_variance = observed.present * (expected.variance - expected.ideal_variance)
+    counting = jacobian.gram(factors, weights**2 * counting_variance, thin=True)
     return Fits(
         coefficients=np.maximum(unknowns[:, :types], 0.0),
-        length_exponent=everyone.length_exponent + unknowns[:, -1],
+        length_exponent=observed.length_exponent + unknowns[:, -1],
         precision=precision,
         covariance=inverse(precision + prior * (np.arange(unknowns.shape[1]) > types)),
         counting_covariance=posterior @ counting @ posterior,
-        absence_covariance=posterior - inverse(complete + prior),
+        absence_covariance=posterior - inverse(precision + absent + prior),
         scale=scale[:, 0],
-        converged=~np.isin(np.arange(count), active),
-        residuals=expected.residuals * everyone.present,
+        converged=~np.isin(np.arange(len(samples)), search.rows),
+        residuals=expected.residuals * observed.present,
         sensitivity=expected.sensitivity,
-        weights=weights * everyone.present,
+        weights=weights * observed.present,
     )
+
+
+def _start(model: GeneModel, observed: Observations) -> Floats:
+    """Each type in proportion to the level of its own genes, on a total that suits the sample."""
+    types, level = len(model.profiles), model.profiles.mean(axis=0) + model.floor
+    specific = (model.profiles / (model.profiles.sum(axis=0) + model.floor)).T.astype(np.float32)
+    present, values = observed.present.astype(np.float32), observed.values.astype(np.float32)
+    background = (STARTING_BACKGROUND * observed.background).astype(np.float32)
+    profiles, offset = model.profiles.astype(np.float32), (0.1 * level).astype(np.float32)
+    coefficients, totals = np.full((len(values), types), 1 / types, np.float32), row_products(present, specific) + 1e-9
+    for _ in range(STARTING_ROUNDS):
+        fitted = row_products(coefficients, profiles) + background + offset
+        coefficients *= ((row_products(present * np.sqrt((values + offset) / fitted), specific) + 1e-9) / totals) ** 2
+    unknowns = np.zeros((len(values), types + 1 + len(model.axes)))
+    unknowns[:, :types], unknowns[:, types] = coefficients, STARTING_BACKGROUND
+    return unknowns
 
 
 def _damped(damping: Floats, step: Floats, last_step: Floats) -> Floats:

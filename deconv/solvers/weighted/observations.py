@@ -36,8 +36,10 @@ class Observations:
         values = np.fmax(samples, 0.0)
         exponent = _length_exponent(values, model)
         correction = np.exp(-exponent[:, None] * model.log_lengths)
-        relative = values * correction / (model.profiles.mean(axis=0) + model.background + model.floor)
-        level = (np.sqrt(relative).sum(axis=1) / present.sum(axis=1)) ** 2
+        typical = model.profiles.mean(axis=0) + model.background
+        emphasis = 1 / np.sqrt(typical + model.floor)
+        roots, typical_roots = np.sqrt(values * correction) * emphasis, present * (np.sqrt(typical) * emphasis)
+        level = (roots.sum(axis=1) / typical_roots.sum(axis=1)) ** 2
         rescaling = correction / np.where(level > 0, level, 1.0)[:, None]
         one_read = _one_read(values, present, model)
         return cls(values * rescaling, present, model.background * correction, one_read * rescaling, exponent)

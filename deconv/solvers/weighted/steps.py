@@ -3,6 +3,9 @@
 A sample's unknowns are, in order: a coefficient per cell type, the background, and a position on each platform axis.
 """
 
+from dataclasses import replace
+from typing import Any, TypeVar
+
 import numpy as np
 
 from cellbasis.deconv.solvers.interface import Floats
@@ -13,7 +16,17 @@ PRIOR_CV = 0.7
 LEAST_USUAL_SHARE = 1e-4
 RIDGE = 1e-6
 """Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
-SAMPLES_IN_CACHE = 2
+NEGLIGIBLE_ROOT = 0.1
+
+
+Arrays = TypeVar("Arrays", bound=Any)
+
+
+def in_single_precision(arrays: Arrays) -> Arrays:
+    """A copy of a dataclass of arrays, on which arithmetic is twice as fast."""
+    doubles = {name: part for name, part in vars(arrays).items() if getattr(part, "dtype", None) == np.float64}
+    single: Arrays = replace(arrays, **{name: part.astype(np.float32) for name, part in doubles.items()})
+    return single
 
 
 class Jacobian:
@@ -26,20 +39,20 @@ class Jacobian:
 
     def project(self, factors: tuple[Floats, Floats, Floats], values: Floats) -> Floats:
         """Jᵀ values, by sample."""
-        pairs = zip(factors, self._blocks, strict=True)
+        pairs = zip(factors, self._single if values.dtype == np.float32 else self._blocks, strict=True)
         return np.hstack([row_products(factor * values, block.T) for factor, block in pairs])
 
-    def gram(self, factors: tuple[Floats, Floats, Floats], weights: Floats) -> Floats:
-        """Jᵀ diag(weights) J, by sample. Single precision is twice as fast, and a Hessian needs no more."""
-        (count, genes), size = weights.shape, self._ends[-1]
+    def gram(self, factors: tuple[Floats, Floats, Floats], weights: Floats, thin: bool = False) -> Floats:
+        """Jᵀ diag(weights) J, by sample, in single precision. `thin` skips the genes that add next to nothing."""
         roots = np.sqrt(weights)
-        weighted = [(factor * roots).astype(np.float32)[:, None] for factor in factors]
-        rows, grams = np.empty((SAMPLES_IN_CACHE, size, genes), np.float32), np.empty((count, size, size), np.float32)
-        for start in range(0, count, SAMPLES_IN_CACHE):
-            part, used = slice(start, start + SAMPLES_IN_CACHE), rows[: count - start]
+        weighted = [np.asarray(factor * roots, np.float32) for factor in factors]
+        size, genes = self._ends[-1], weights.shape[1]
+        rows, grams = np.empty((size, genes), np.float32), np.empty((len(weights), size, size), np.float32)
+        for sample, out in enumerate(grams):
             for block, factor, end in zip(self._single, weighted, self._ends, strict=True):
-                np.multiply(block, factor[part], out=used[:, end - len(block) : end])
-            np.matmul(used, used.swapaxes(1, 2), out=grams[part])
+                np.multiply(block, factor[sample], out=rows[end - len(block) : end])
+            used = rows.compress(weighted[-1][sample] > NEGLIGIBLE_ROOT, axis=1) if thin else rows
+            np.matmul(used, used.T, out=out)
         return grams.astype(float)
 
 
