@@ -14,7 +14,7 @@ from cellbasis.deconv.protocols import Protocol
 from cellbasis.deconv.solvers.interface import Floats, Mask, Method, Model, Problem, Regression, Solution
 from cellbasis.deconv.solvers.linalg import centred_logs, shares
 
-BATCH_SAMPLES = (8, 64)
+BATCH_SAMPLES = (8, 128)
 """Large batches share their set-up, and small ones keep every thread busy. No result depends on the size."""
 
 

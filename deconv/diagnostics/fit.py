@@ -12,6 +12,8 @@ from cellbasis.deconv.solvers.linalg import orthonormal, row_products
 SHUFFLES_AT_ONCE = 50
 MANY_FITS = 20
 ROUNDING = 1e-9
+BOUND_ROUNDING = 1e-4
+"""The bound is computed in single precision."""
 GOOD_R = 0.7
 POOR_MEAN_R = 0.3
 
@@ -54,14 +56,14 @@ def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
     genes = len(x)
     columns = x - x.mean(axis=0)
     span = orthonormal(columns)[0]
-    directions = _unit_rows(y)
+    directions, rough_span = _unit_rows(y).astype(np.float32), span.astype(np.float32)
     generator = np.random.default_rng(null.seed)
     reached = np.zeros(len(y))
     for batch in chunks(null.permutations, SHUFFLES_AT_ONCE):
         count = batch.stop - batch.start
         homes = generator.permuted(np.tile(np.arange(genes), (count, 1)), axis=1)
-        projections = (directions @ span.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(y), count, -1)
-        needed = observed - 2 * ROUNDING
+        projections = (directions @ rough_span.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(y), count, -1)
+        needed = observed - BOUND_ROUNDING
         samples, shuffles = np.nonzero(np.linalg.norm(projections, axis=2) >= needed[:, None])
         if len(samples) > MANY_FITS and not null.absolute:
             possible = _non_negative_lengths(span.T @ columns, projections[samples, shuffles]) >= needed[samples]

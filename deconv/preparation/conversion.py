@@ -59,7 +59,7 @@ def _left_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | 
     if expression.lengths is not None:
         given = expression.lengths.reindex(genes).to_numpy(float)
         lengths = np.where(np.isnan(given), lengths, given)
-    shared = genes.isin(expression.values.index)
+    shared = np.isin(np.arange(len(genes)), genes.get_indexer(expression.values.index))
     if 2 * np.isfinite(lengths[shared]).sum() <= shared.sum():
         return None
     return Conversion((), absolute=False, crosses_platform=False, keeps_length=True, notes=(), lengths=lengths)
