@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from cellbasis.core.flags import MEANINGS as MEANINGS
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.linalg import orthonormal
 

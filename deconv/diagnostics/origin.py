@@ -20,23 +20,25 @@ from cellbasis.deconv.solvers.weighted import layers
 
 
 @dataclass(frozen=True)
-class Panel:
+class GenePanel:
     """Genes, and a round figure for their median TPM in the cells that they stand for."""
 
     genes: str
     tpm: float = 1.0
 
 
-LEUKOCYTE = Panel("ARHGDIB CD37 CD53 CORO1A HCLS1 LAPTM5 LCP1 PTPRC RAC2", 600)
-NEUTROPHIL = Panel("ALPL CMTM2 CXCR1 CXCR2 FCGR3B KCNJ15 MGAM MME PROK2 TNFRSF10C", 600)
-ANY_CELL = Panel("ATP5F1C COPS5 COX6B1 EIF4G1 GPS1 MAP2K2 NDUFB11 NDUFS5 NDUFV1 PHB2 PSMC5 PSMD6 RALY SNRPD3 VPS28", 80)
-STROMA = Panel("C1S CALD1 CAV1 COL1A1 COL1A2 COL3A1 COL4A1 COL4A2 DCN IGFBP5 LUM MGP", 300)
-EPITHELIUM = Panel("CDH1 CLDN4 CLDN7 DSP ELF3 EPCAM KRT8 KRT18 KRT19 S100A14 SFN", 120)
-ADHERENT = Panel("BCAR1 CNN3 CTTN FAT1 GNG12 LAMB1 MYO1B NCKAP1 PARD3 PLS3 PTPRF RAI14 S100A16 TEAD1 TJP1 YAP1", 40)
-PROGENITOR = Panel("BEX1 CD34 CDCP1 CRHBP CYTL1 EGFL7 ERG KIT MEIS1 MYCN NPR3 PROM1 SMIM24 SPINK2", 90)
-DIVIDING = Panel("ASPM BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF KIF20A MKI67 TOP2A TPX2 UBE2C", 110)
+LEUKOCYTE = GenePanel("ARHGDIB CD37 CD53 CORO1A HCLS1 LAPTM5 LCP1 PTPRC RAC2", 600)
+NEUTROPHIL = GenePanel("ALPL CMTM2 CXCR1 CXCR2 FCGR3B KCNJ15 MGAM MME PROK2 TNFRSF10C", 600)
+ANY_CELL = GenePanel(
+    "ATP5F1C COPS5 COX6B1 EIF4G1 GPS1 MAP2K2 NDUFB11 NDUFS5 NDUFV1 PHB2 PSMC5 PSMD6 RALY SNRPD3 VPS28", 80
+)
+STROMA = GenePanel("C1S CALD1 CAV1 COL1A1 COL1A2 COL3A1 COL4A1 COL4A2 DCN IGFBP5 LUM MGP", 300)
+EPITHELIUM = GenePanel("CDH1 CLDN4 CLDN7 DSP ELF3 EPCAM KRT8 KRT18 KRT19 S100A14 SFN", 120)
+ADHERENT = GenePanel("BCAR1 CNN3 CTTN FAT1 GNG12 LAMB1 MYO1B NCKAP1 PARD3 PLS3 PTPRF RAI14 S100A16 TEAD1 TJP1 YAP1", 40)
+PROGENITOR = GenePanel("BEX1 CD34 CDCP1 CRHBP CYTL1 EGFL7 ERG KIT MEIS1 MYCN NPR3 PROM1 SMIM24 SPINK2", 90)
+DIVIDING = GenePanel("ASPM BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF KIF20A MKI67 TOP2A TPX2 UBE2C", 110)
 # Genes of the eye, testis, brain and kidney: what a platform shows for them is its background.
-SILENT = Panel("AIPL1 CRX CRYBA4 GNAT1 NPHS1 PDC PRM1 PRM2 RHO SAG SLC17A6 TNP1")
+SILENT = GenePanel("AIPL1 CRX CRYBA4 GNAT1 NPHS1 PDC PRM1 PRM2 RHO SAG SLC17A6 TNP1")
 PANELS = LEUKOCYTE, NEUTROPHIL, ANY_CELL, STROMA, EPITHELIUM, ADHERENT, PROGENITOR, DIVIDING, SILENT
 GENES = pd.Index([gene for panel in PANELS for gene in panel.genes.split()])
 
@@ -72,10 +74,10 @@ class Origin:
             background[unmeasured] = _lowest_tenth(per_transcript(expression, markers)[samples[unmeasured]])
         signal = values - background[:, None]
 
-        def amount(panel: Panel) -> Floats:
+        def amount(panel: GenePanel) -> Floats:
             return np.maximum(_median(signal, panel), 0) / panel.tpm
 
-        def foreign_amount(panel: Panel) -> Floats:
+        def foreign_amount(panel: GenePanel) -> Floats:
             """Absent genes count as silent. A filter leaves only a panel's highest genes, which would mislead."""
             return np.maximum(_median(np.nan_to_num(signal), panel), 0) / panel.tpm
 
@@ -123,7 +125,7 @@ def withholds(basis: Basis) -> bool:
     return layers.INTERVALS in basis.layers and bool(basis.tissue) and is_for_blood(basis)
 
 
-def _median(values: Floats, panel: Panel) -> Floats:
+def _median(values: Floats, panel: GenePanel) -> Floats:
     """NaN for a sample that has too few of the panel's genes."""
     ascending = np.sort(values[:, GENES.isin(panel.genes.split())])
     counts = np.isfinite(ascending).sum(axis=1, keepdims=True)

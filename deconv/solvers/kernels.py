@@ -5,7 +5,10 @@ loops, which also compile far sooner than array expressions. They take a design 
 which keeps the sums in registers.
 """
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,8 +31,21 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def _source_digest() -> str:
+    sources = sorted(
+        (each for each in files("cellbasis.deconv.solvers").iterdir() if each.name.endswith(".py")), key=str
+    )
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+
+
 def kernel(function: Function) -> Function:
-    """Compile on first use, and cache on disk."""
+    """Compile on first use, and cache on disk.
+
+    numba notices a change only in the function's own file, and not in what it calls. It names cache files after the
+    function, so the name carries a digest of every solver's source.
+    """
+    function.__qualname__ += f"_{_source_digest()}"
     try:
         return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
     except RuntimeError:  # no folder can be written to, as in some containers

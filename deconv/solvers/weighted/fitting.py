@@ -9,9 +9,10 @@ from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted.filtering import infer_filter
 from cellbasis.deconv.solvers.weighted.model import GeneModel
 from cellbasis.deconv.solvers.weighted.observations import Observations
-from cellbasis.deconv.solvers.weighted.steps import DEGREES_OF_FREEDOM, Jacobian, bounded_step, in_single_precision, inverse, priors
+from cellbasis.deconv.solvers.weighted.steps import Jacobian, bounded_step, in_single_precision, inverse, priors
 
 BATCH_SAMPLES = 25
+DEGREES_OF_FREEDOM = 8.0
 LEAST_VARIANCE = 0.02
 STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
 BACKGROUND_CV = 0.25

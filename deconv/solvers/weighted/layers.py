@@ -24,3 +24,6 @@ Only extending reads it, to find markers for a new type."""
 UNKNOWN = "unknown_part"
 """By gene, in a matrix with an `other cell` column: `excess`, how far above that column's value the gene may be in
 cells that no column describes, in the unit of the basis."""
+
+STATES = "states"
+"""Genes × states named `column: subset`, for columns that are a sum of subsets: each one's value over the column's."""

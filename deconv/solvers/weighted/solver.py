@@ -17,13 +17,16 @@ import pandas as pd
 
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Model, Problem, Solution
+from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted.adaptation import adapt
 from cellbasis.deconv.solvers.weighted.fitting import BATCH_SAMPLES, fit_samples
 from cellbasis.deconv.solvers.weighted.model import GeneModel
+from cellbasis.deconv.solvers.weighted.states import with_states
 from cellbasis.deconv.solvers.weighted.uncertainty import Uncertainty
 
 
 def solve(problem: Problem) -> Solution:
+    problem, into_columns = with_states(problem)
     genes = problem.basis.values.index
     model = GeneModel.of(problem.basis, problem.lengths, problem.unit)
     factors = pd.Series(problem.settings.gene_factors, dtype=float).reindex(genes).fillna(1.0).to_numpy()
@@ -39,7 +42,7 @@ def solve(problem: Problem) -> Solution:
     def fit(part: slice) -> Solution:
         fits = fit_samples(model, problem.samples[part])
         return Solution(
-            fits.coefficients,
+            row_products(fits.coefficients, into_columns),
             {NO_CONVERGENCE: ~fits.converged, **uncertainty.flags(fits)},
             uncertainty.intervals(fits, factors),
             misfit=fits.scale,

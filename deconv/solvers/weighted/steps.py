@@ -11,8 +11,8 @@ import numpy as np
 from cellbasis.deconv.solvers.interface import Floats
 from cellbasis.deconv.solvers.linalg import row_products
 
-DEGREES_OF_FREEDOM = 8.0
-PRIOR_CV = 0.7
+PRIOR_CV, PRIOR_FREEDOM = 0.7, 3.0
+"""A heavy tail lets a rare type be found where it is common, as in sorted cells."""
 LEAST_USUAL_SHARE = 1e-4
 RIDGE = 1e-6
 """Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
@@ -69,7 +69,7 @@ def priors(unknowns: Floats, usual: Floats) -> tuple[Floats, Floats]:
     expected = row_products(coefficients, usual.T)
     departures = coefficients - expected
     sd = PRIOR_CV * (1 - own_share) * expected + LEAST_USUAL_SHARE * coefficients.sum(axis=1, keepdims=True)
-    weights = (own_share > 0) / (sd**2 + departures**2 / (2 * DEGREES_OF_FREEDOM))
+    weights = (own_share > 0) / (sd**2 + departures**2 / PRIOR_FREEDOM)
     contrasts = np.eye(types) - usual
     precision[:, :types, :types] = (contrasts.T * weights[:, None]) @ contrasts
     gradient[:, :types] = -row_products(weights * departures, contrasts)
