@@ -17,6 +17,7 @@ import numpy as np
 from cellbasis.deconv.parallel import available_cores, chunks, in_threads
 from cellbasis.registry.builders.weighted.mixing import remixed
 from cellbasis.registry.builders.weighted.panel import SEQUENCING_FLOOR, Panel
+from cellbasis.registry.builders.weighted.trust import Trust
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
 SETTLED_STEP = 0.03
@@ -25,15 +26,12 @@ TELLING_GENES, PLAIN_GENES = 1200, 600
 LEAST_VALUE = 0.02
 STUDY_VARIANCE = 0.2
 LEAST_ERROR_VARIANCE = 0.005
+LEV = 2
 MIXTURE_WEIGHT = 0.3
 LONE_EVIDENCE = 0.2
 """A study of one cell type cannot tell that type from its platform."""
 SUBSET_RIDGE = 0.003
 IMPURITY_RIDGE = 0.3
-TRUST_POWER = 2
-PARENT_VOTE = 0.1
-USUAL_DISAGREEMENT = 0.15, 0.3
-LEAST_FREEDOM = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +82,8 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
 
     in_threads(fit, chunks(guess.shape[1], max(1, BLOCK_CELLS // len(panel.study))), available_cores())
     alone = np.bincount(panel.study)[panel.study] == 1
-    votes = sorted_shares.T * (trust * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
-    return Consensus(values, effects, composition, errors, trust, votes @ panel.weights)
+    votes = sorted_shares.T * (trust.profiles * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
+    return Consensus(values, effects, composition, errors, trust.profiles, votes @ panel.weights)
 
 
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
@@ -101,9 +99,9 @@ def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
 
 def _learn_profiles(
     panel: Panel, guess: np.ndarray, study_effects: bool, impurities: bool
-) -> tuple[np.ndarray, np.ndarray, float | None]:
+) -> tuple[np.ndarray, Trust, float | None]:
     """Each profile's composition and trust, and the variance of the errors if there are to be study effects."""
-    composition, trust = panel.labelled.copy(), np.ones(len(panel.study), np.float32)
+    composition, trust = panel.labelled.copy(), Trust.at_first(panel)
     plain = np.arange(0, guess.shape[1], max(1, guess.shape[1] // PLAIN_GENES))
     # A parent's genes are few, and are all that ties it to the other studies.
     in_parent = np.flatnonzero(panel.weights[panel.of_parent].any(axis=0))
@@ -120,30 +118,29 @@ def _learn_profiles(
         if done % 3 == 1:
             composition = genes.recomposed(composition, impurities and done > ROUNDS // 3)
         if done == ROUNDS // 3 + 2:
-            trust = genes.reweigh(composition, trust)
+            trust = genes.reweigh(composition)
     return composition, trust, variance
 
 
 class _Genes:
     """The consensus and the study effects of some genes, while they are being fitted."""
 
-    def __init__(self, panel: Panel, places: np.ndarray, guess: np.ndarray, trust: np.ndarray) -> None:
+    def __init__(self, panel: Panel, places: np.ndarray, guess: np.ndarray, trust: Trust) -> None:
         self.panel, self.places = panel, places
         self.logs = np.log(panel.values.take(places, axis=1) + panel.floors)
         self.values = guess.take(places, axis=1)
         self._weigh(trust)
         self.effects = np.zeros_like(self.votes)
+        self.sorted_alone = (panel.labelled == 1).T.astype(np.float32) @ self.weights > 0
 
-    def _weigh(self, trust: np.ndarray) -> None:
-        self.weights = self.panel.weights.take(self.places, axis=1) * trust[:, None]
-        self.votes = np.maximum.reduceat(self.weights, self.panel.starts)
-        if self.panel.of_parent[0] and self.panel.floors[0, 0] != SEQUENCING_FLOOR:
-            self.votes[0] *= PARENT_VOTE
+    def _weigh(self, trust: Trust) -> None:
+        self.weights = self.panel.weights.take(self.places, axis=1) * trust.profiles[:, None]
+        self.votes = np.maximum.reduceat(self.weights, self.panel.starts) * trust.levels[:, None]
 
     def keep(self, wanted: np.ndarray) -> None:
         if not wanted.all():
             self.places = self.places[wanted]
-            for part in ("logs", "values", "weights", "votes", "effects"):
+            for part in ("logs", "values", "weights", "votes", "effects", "sorted_alone"):
                 setattr(self, part, getattr(self, part).compress(wanted, axis=1))
 
     def compare(self, composition: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -173,22 +170,28 @@ class _Genes:
         """
         panel = self.panel
         errors, weights, sensitivity, slope = self.compare(composition)
-        weights *= sensitivity
         shared = np.zeros(len(self.places), np.float32)
         if error_variance is not None:
+            leverage = weights * sensitivity**LEV
             ridge = self.votes * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
-            pull = np.add.reduceat(weights * errors, panel.starts) - ridge * self.effects
-            stiffness = np.add.reduceat(weights * sensitivity, panel.starts) + ridge + 1e-6
+            pull = np.add.reduceat(leverage * errors, panel.starts) - ridge * self.effects
+            stiffness = np.add.reduceat(leverage * sensitivity, panel.starts) + ridge + 1e-6
             step = np.clip(pull / stiffness, -1, 1)
             errors -= sensitivity * step.take(panel.study, axis=0)
             self.effects += step
             # What all studies share belongs to the consensus.
             shared = (ridge * self.effects).sum(axis=0) / (ridge.sum(axis=0) + 1e-9)
             self.effects -= shared * (self.votes > 0)
-        weights *= slope / (sensitivity + 1e-12)
-        shares = composition.T * np.where(panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)
-        pull = shares @ (weights * errors) * self.values
-        stiffness = shares @ (weights * sensitivity) * self.values
+        weights *= slope
+        pulls, stiffnesses = weights * errors, weights * sensitivity
+        shares = composition.T * (panel.labelled.T > 0) * np.where(panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)
+        pull, stiffness = shares @ pulls, shares @ stiffnesses
+        if not self.sorted_alone.all():
+            # Subsets that were only ever sorted together move together: their small differences would fit noise.
+            shares = panel.labelled.T * ~panel.mixtures
+            pull = np.where(self.sorted_alone, pull, shares @ pulls)
+            stiffness = np.where(self.sorted_alone, stiffness, shares @ stiffnesses)
+        pull, stiffness = pull * self.values, stiffness * self.values
         step = np.clip(pull / (stiffness + 1e-3), -1, 1) + shared
         self.values = np.maximum(self.values * np.exp(step), LEAST_VALUE)
         largest: np.ndarray = np.abs(step * self.values / (self.values + 1)).max(axis=0)
@@ -209,29 +212,10 @@ class _Genes:
             allowed=by_label | impure,
         )
 
-    def reweigh(self, composition: np.ndarray, trust: np.ndarray) -> np.ndarray:
-        """Weigh each profile by how well it agrees with the other studies, and return that trust.
-
-        A profile draws the consensus towards itself, by its share of the evidence, so its errors are scaled up to
-        what they would be without it. One that nothing can check keeps its weight.
-        """
-        panel = self.panel
+    def reweigh(self, composition: np.ndarray) -> Trust:
+        """From now on, weigh each profile and study by how well it agrees with the rest."""
         errors, _, sensitivity, _ = self.compare(composition)
-        evidence = panel.labelled @ (panel.labelled.T @ self.weights)
-        freedom = 1 - self.weights * (panel.labelled**2).sum(axis=1, keepdims=True) / (evidence + 1e-9)
-        checked = (
-            (self.weights > 0)
-            * (freedom > LEAST_FREEDOM)
-            * np.maximum(sensitivity, 1 - panel.floors / np.exp(self.logs))
-        )
-        others = np.maximum(evidence - self.weights, 0.1)
-        squares = np.minimum((errors / np.maximum(freedom, LEAST_FREEDOM)) ** 2 / (1 + 1 / others), 4)
-        counts = checked.sum(axis=1)
-        variance = (checked * squares).sum(axis=1) / (counts + 1)
-        judged = (counts > 20) & ~panel.mixtures & ~panel.of_parent
-        self.panel.__dict__["dbg"] = variance
-        if judged.any():
-            usual = np.clip(np.median(variance[judged]), *USUAL_DISAGREEMENT)
-            trust = np.where(judged, np.minimum(usual / (variance + 1e-9), 1) ** TRUST_POWER, 1).astype(np.float32)
-            self._weigh(trust)
+        expressed = np.maximum(sensitivity, 1 - self.panel.floors / np.exp(self.logs))
+        trust = Trust.learnt(self.panel, errors, expressed, self.weights, self.effects)
+        self._weigh(trust)
         return trust

@@ -14,7 +14,7 @@ OFFSET = 3.0
 USUAL_LOG2_FOLD = 2.0
 LEAST_LOG2_FOLD = 0.3
 ENOUGH_MARKERS = 20
-DISCOUNT_POWER = 0.5
+DISCOUNT_POWER = 0.25
 HIGHEST_LEVEL = 3000.0
 """Arrays saturate on higher genes, and a method that fits absolute error would see nothing else."""
 ERRATIC = r"(?:IG[HKL]|TR[ABDG])[VDJ][\dP]|MT-|MIR\d+[A-Z]?(?:-\d)?$|RNU\d|RN7S|SNOR[AD]\d|HB[ABDG]\d?$"

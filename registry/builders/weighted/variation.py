@@ -9,7 +9,7 @@ from cellbasis.registry.builders.weighted.summaries import FLOOR
 # Variances of natural logs that hold where there are few data, and how many studies each counts as.
 TYPE_VARIANCE, TYPE_STUDIES = 0.15, 2.0
 DONOR_VARIANCE = 0.1
-SEQUENCING_VARIANCE, ARRAY_VARIANCE, PLATFORM_STUDIES = 0.3, 0.6, 5.0
+SEQUENCING_VARIANCE, ARRAY_VARIANCE, PLATFORM_STUDIES = 0.6, 0.6, 5.0
 ERROR_FREEDOM = 0.7
 """About what share of an error's variance is left once the consensus has been fitted to it."""
 MIXTURE_SHARE = 0.3
