@@ -38,7 +38,11 @@ def build_matrix(
     """The matrix of those of `cell_types` that the datasets hold."""
     summaries = Summaries.of(Reference(dict(datasets), TREE))
     held = set(TREE.partition(summaries.cell_types, cell_types).values())
-    return build_summarised(summaries, [name for name in cell_types if name in held], WeightedParameters(**parameters))
+    return build_summarised(
+        summaries,
+        [name for name in cell_types if name in held],
+        WeightedParameters(**RECIPE["parameters"] | parameters),
+    )
 
 
 def estimate(benchmark: Benchmark, basis: Basis, *, broad: bool = False, **settings: object) -> Deconvolution:

@@ -26,7 +26,6 @@ TELLING_GENES, PLAIN_GENES = 1200, 600
 LEAST_VALUE = 0.02
 STUDY_VARIANCE = 0.2
 LEAST_ERROR_VARIANCE = 0.005
-LEV = 2
 MIXTURE_WEIGHT = 0.3
 LONE_EVIDENCE = 0.2
 """A study of one cell type cannot tell that type from its platform."""
@@ -64,6 +63,8 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
     sorted_shares = panel.labelled * ~panel.mixtures[:, None]
     guess = _first_guess(panel, sorted_shares)
     composition, trust, variance = _learn_profiles(panel, guess, study_effects, impurities)
+    if not trust.profiles.all():
+        guess = _first_guess(panel, sorted_shares * trust.profiles[:, None])
     values, errors = np.empty_like(guess), np.empty_like(panel.values)
     effects = np.empty((len(panel.studies), guess.shape[1]), np.float32)
 
@@ -131,11 +132,11 @@ class _Genes:
         self.values = guess.take(places, axis=1)
         self._weigh(trust)
         self.effects = np.zeros_like(self.votes)
-        self.sorted_alone = (panel.labelled == 1).T.astype(np.float32) @ self.weights > 0
 
     def _weigh(self, trust: Trust) -> None:
         self.weights = self.panel.weights.take(self.places, axis=1) * trust.profiles[:, None]
         self.votes = np.maximum.reduceat(self.weights, self.panel.starts) * trust.levels[:, None]
+        self.sorted_alone = (self.panel.labelled == 1).T.astype(np.float32) @ self.weights > 0
 
     def keep(self, wanted: np.ndarray) -> None:
         if not wanted.all():
@@ -172,7 +173,8 @@ class _Genes:
         errors, weights, sensitivity, slope = self.compare(composition)
         shared = np.zeros(len(self.places), np.float32)
         if error_variance is not None:
-            leverage = weights * sensitivity**LEV
+            # Values near the floor are mostly background, and say little of a platform's gain.
+            leverage = weights * sensitivity * sensitivity
             ridge = self.votes * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
             pull = np.add.reduceat(leverage * errors, panel.starts) - ridge * self.effects
             stiffness = np.add.reduceat(leverage * sensitivity, panel.starts) + ridge + 1e-6

@@ -139,10 +139,8 @@ class Estimate:
         )
 
     def axes(self, genes: pd.Index) -> np.ndarray:
-        """Axes × genes: every pattern in which many genes were seen to move together."""
-        rows = self.values.index.get_indexer(genes)
-        platforms = variation.platform_axes(self.panel, self.consensus, rows)
-        return np.vstack([platforms, variation.state_axes(self.panel, self.consensus, rows, self.usual_rna)])
+        """Studies × genes: the patterns in which their platforms shift many genes together."""
+        return variation.platform_axes(self.panel, self.consensus, self.values.index.get_indexer(genes))
 
 
 def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:

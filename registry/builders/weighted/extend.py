@@ -24,8 +24,8 @@ from cellbasis.registry.builders.weighted.parent import Parent
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
 LEAST_SHARED_GENES = 0.1
-FIXED_SCALE = 1e4
-"""The parent's say in how its columns compare, if its mRNA factors rest on that."""
+FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
+"""The parent's say in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
 
 
 def extend(
@@ -135,7 +135,7 @@ def _updated(
         every_gene.union(basis.values.index).rename("gene"),
         columns,
         parent.tree,
-        parent_vote=FIXED_SCALE if basis.mrna_factors else PARENT_SCALE_VOTE,
+        parent_vote=FIXED_SCALE if basis.mrna_factors else LOOSE_SCALE,
     )
     values, at_most = _within_what_the_parent_saw(estimate, parent)
     # A new type needs markers however few of the others were sorted beside it.
@@ -179,9 +179,6 @@ def _updated(
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
     return child, unknown
-
-
-PARENT_SCALE_VOTE = 0.3
 
 
 def _within_what_the_parent_saw(estimate: Estimate, parent: Parent) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from cellbasis.core.errors import listing
 from cellbasis.registry.builders.weighted.estimate import Estimate
+from cellbasis.registry.builders.weighted.trust import LOW_TRUST
 
 FEW_MARKERS = 5
-LOW_TRUST = 0.25
 PARENT = "(parent)"
 
 
@@ -53,7 +53,9 @@ def weaknesses(estimate: Estimate, markers: pd.DataFrame, columns: Sequence[str]
         for row in np.flatnonzero(estimate.consensus.trust < LOW_TRUST)
     ]
     if distrusted:
-        notes.append(f"These disagree with the other studies, and count for little: {listing(distrusted, 10)}.")
+        notes.append(
+            f"These disagree with the other studies, and count for little or nothing: {listing(distrusted, 10)}."
+        )
     return notes
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.registry.builders.weighted.summaries import LIBRARY_GENES
 
 ADDED = "added by name"
 OFFSET = 3.0
@@ -14,12 +15,13 @@ OFFSET = 3.0
 USUAL_LOG2_FOLD = 2.0
 LEAST_LOG2_FOLD = 0.3
 ENOUGH_MARKERS = 20
-DISCOUNT_POWER = 0.25
 HIGHEST_LEVEL = 3000.0
 """Arrays saturate on higher genes, and a method that fits absolute error would see nothing else."""
-ERRATIC = r"(?:IG[HKL]|TR[ABDG])[VDJ][\dP]|MT-|MIR\d+[A-Z]?(?:-\d)?$|RNU\d|RN7S|SNOR[AD]\d|HB[ABDG]\d?$"
-ERRATIC += r"|(?:XIST|TSIX|RPS4Y\d|DDX3Y|EIF1AY|KDM5D|UTY|USP9Y|ZFY|PRKY|TXLNGY|TMSB4Y|NLGN4Y)$|TTTY\d"
-"""Never markers: receptor segments follow clones, X and Y genes follow sex, and the rest follow the library."""
+SEX_GENES = r"(?:XIST|TSIX|RPS4Y\d|DDX3Y|EIF1AY|KDM5D|UTY|USP9Y|ZFY|PRKY|TXLNGY|TMSB4Y|NLGN4Y)$|TTTY\d"
+ERRATIC = rf"(?:IG[HKL]|TR[ABDG])[VDJ][\dP]|{SEX_GENES}|{LIBRARY_GENES}"
+"""Never markers. Receptor segments follow clones."""
+NONCODING = r"LINC\d|LOC\d|ENSG\d|.*\.\d+$|.*-(?:AS|IT|OT)\d*$|.*-DT$|MIR.*HG$|SNHG\d|SCARNA|RNVU|RP[LS]\d+[A-Z]?P\d"
+"""Long non-coding RNAs, on whose levels annotations and pipelines disagree."""
 
 
 def choose_markers(
@@ -48,8 +50,7 @@ def choose_markers(
         (ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (values.to_numpy().max(axis=1) < HIGHEST_LEVEL)
     )
     usable = usable[~values.index[usable].str.match(ERRATIC)]
-    if CODING:
-        usable = usable[~_is_noncoding(values.index[usable], values.index)]
+    usable = usable[~_is_noncoding(values.index[usable], values.index)]
     logs, low, high, evidence = (table.take(usable, axis=1) for table in (logs, low, high, evidence.T))
     genes, columns = values.index[usable], values.columns.to_numpy()
     if ceiling is not None:  # a last column, which is in no branch and is not rare
@@ -92,10 +93,6 @@ def choose_markers(
     return markers.drop_duplicates(["gene", "cell_type"]).reset_index(drop=True)
 
 
-CODING = True
-NONCODING = r"LINC\d|LOC\d|ENSG\d|.*\.\d+$|.*-(?:AS|IT|OT)\d*$|.*-DT$|MIR.*HG$|SNHG\d|SCARNA|RNVU|RP[LS]\d+[A-Z]?P\d"
-
-
 def _is_noncoding(genes: pd.Index, every_gene: pd.Index) -> np.ndarray:
     """By name. A pseudogene is named after its gene: CASP1P2."""
     origins = genes.str.extract(r"^(.*\d[A-Z]?)P\d+$", expand=False)
@@ -117,7 +114,7 @@ def with_added(markers: pd.DataFrame, wanted: Sequence[str], values: pd.DataFram
 def discounts(markers: pd.DataFrame) -> pd.Series:
     """A factor on each marker's SDs. Weak markers come in modules that move together, so they count for less."""
     fold = markers.groupby("gene")["log2_fold_change"].max().fillna(USUAL_LOG2_FOLD).clip(lower=LEAST_LOG2_FOLD)
-    return (USUAL_LOG2_FOLD / fold) ** DISCOUNT_POWER
+    return np.sqrt(USUAL_LOG2_FOLD / fold)
 
 
 def _branches(columns: list[str], tree: CellTypeTree) -> Iterator[tuple[str, np.ndarray]]:

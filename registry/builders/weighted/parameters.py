@@ -20,7 +20,7 @@ class MarkerParameters:
         ban_markers: Genes that it must not hold, even if its parent does.
     """
 
-    markers_per_type: int = 100
+    markers_per_type: int = 200
     mrna_factors: dict[str, float] = field(default_factory=dict)
     add_markers: list[str] = field(default_factory=list)
     ban_markers: list[str] = field(default_factory=list)

@@ -18,7 +18,6 @@ from cellbasis.registry.builders.weighted.studies import Study
 
 WELL_STUDIED = 4.0
 """A value with this many studies behind it has the parent's whole weight."""
-SUBTRACT = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +75,6 @@ class Parent:
     def as_study(self, weight: float, studies: Sequence[Study]) -> Study:
         profiles = self.profiles
         if not self.is_weighted:
-            if self.basis.unit == "intensity":
-                profiles = profiles.sub(SUBTRACT * profiles.min(axis=1), axis=0)
             profiles *= _gain(profiles, studies)
         weights = weight * np.minimum(self.study_counts.to_numpy(np.float32).T / WELL_STUDIED, 1)
         return Study(PARENT, PARENT, self.basis.unit == "intensity", profiles, weights)

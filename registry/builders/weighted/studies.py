@@ -11,12 +11,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
 from cellbasis.registry.builders.weighted.priors import usual_mixture, usual_percent
-from cellbasis.registry.builders.weighted.summaries import FLOOR, Summaries, Summary
-
-SUBSET_CV = 0.5
-"""How far a subset's share of its type varies between people."""
-COVERAGE_POWER = 2
-HALF_DONORS = 0
+from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,22 +39,6 @@ class Study:
             return np.full((self.profiles.shape[1], len(genes)), np.nan, np.float32)
         return _pooled(self.summary["donor_variance"].take(genes, axis=1).astype(np.float32), self.pooling)
 
-    def state_axes(self, genes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Ways in which a profile varies between people: its place, and axes × genes, in log(value + FLOOR)."""
-        if self.summary is None or self.pooling is None:
-            return
-        for place, shares in enumerate(self.pooling):
-            rows = np.flatnonzero(shares)
-            donors = self.summary["donor_axes"][rows[:, None], :, genes].astype(np.float32).swapaxes(1, 2)
-            yield place, DONOR_SCALE * np.concatenate(donors * shares[rows, None, None])
-            if len(rows) > 1:
-                subsets = self.summary["medians"][rows[:, None], genes]
-                whole = shares[rows] @ subsets
-                yield place, np.nan_to_num(SUBSET_CV * shares[rows, None] * (subsets - whole) / (whole + FLOOR))
-
-
-DONOR_SCALE = 1.0
-
 
 def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
     """The profiles of the cell types in `homes`. Those with the same home are mixed in their usual shares."""
@@ -83,8 +62,6 @@ def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
         for place, home in enumerate(cell_types):
             members = [row for row in rows if homes[labels[row]] == home]
             pooling[place, members], weights[place] = _make_up(home, labels[members].tolist(), summaries.tree)
-            donors = summary["replicates"][members].max() if summary["replicates"].max() > 1 else 6
-            weights[place] *= donors / (donors + HALF_DONORS) * (6 + HALF_DONORS) / 6
         genes = gene_index(summary["genes"].tobytes())
         profiles = pd.DataFrame(_pooled(summary["medians"], pooling).T, genes, cell_types, copy=False)
         studies.append(Study(dataset, name, unit == "intensity", profiles, weights, summary, pooling))
@@ -100,7 +77,7 @@ def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarr
     if home in labels:  # it holds its subsets already, in their true shares
         return np.equal(labels, home).astype(float), 1.0
     covered = np.fmin(percent.sum() / usual_percent(home, tree), 1.0)
-    return percent / percent.sum(), float(covered**COVERAGE_POWER)
+    return percent / percent.sum(), float(covered**2)
 
 
 def _pooled(rows: np.ndarray, pooling: np.ndarray) -> np.ndarray:

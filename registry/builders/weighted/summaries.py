@@ -15,24 +15,25 @@ from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 
-SUMMARY_FORMAT = 1
+SUMMARY_FORMAT = 2
 """Goes up whenever `summarise` would give another result, so that kept summaries are made again."""
 
 GENES_IN_A_CELL = 20_000
 MEAN_LEVEL = 50.0
 """Profiles are scaled so that the mean gene is at this level, which makes 1 about one transcript per million."""
 
+LIBRARY_GENES = r"MT-|MTRNR2L|MIR\d+[A-Z]?(?:-\d)?$|RNV?U\d|RN7S|RNA\d|RNY\d|SNOR[AD]\d|SCARNA|VTRNA|HB[ABDG]\d?$"
+LIBRARY_GENES += r"|(?:RMRP|RPPH1|MALAT1|NEAT1)$"
+"""Mitochondrial, small and nuclear RNAs, and globins. They are from none to most of a library, by how it was made."""
 MOST_UNDESCRIBED = 100
 LEAST_CELLS, ENOUGH_CELLS = 20, 100
-DONOR_AXES, LEAST_DONORS = 2, 4
 FLOOR = 10.0
 """In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
 
 Summary = dict[str, np.ndarray]
 """Plain arrays. `unit` is empty if it is not known, and `genes` is UTF-8 with a name on each line. `studies`,
 `cell_types` and `replicates` describe the rows of `medians` and of `donor_variance`, which is that of the natural log
-between replicates. `donor_axes` holds for each row the main patterns in which replicates differ, as shifts of
-log(value + FLOOR) that are one SD long. NaN is what was not measured."""
+between replicates. NaN is what was not measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +62,15 @@ def summarise(data: Expression) -> Summary:
     groups = _groups(sheet, single_cells=bool((cells > 0).all()))
     medians = np.empty((len(groups), len(linear)), np.float32)
     variances = np.empty(medians.shape, np.float16)
-    axes = np.zeros((len(groups), DONOR_AXES, len(linear)), np.float16)
+    counted = ~linear.index.astype(str).str.match(LIBRARY_GENES)
     for row, (_, members) in enumerate(groups):
-        replicates = _with_equal_totals(samples[members])
+        replicates = _with_equal_totals(samples[members], counted)
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down
             medians[row] = _mean(replicates, np.minimum(cells[members], ENOUGH_CELLS))
             replicates = replicates[cells[members] >= LEAST_CELLS]
         else:
             medians[row] = _median(replicates)
         variances[row] = _variance(replicates)
-        if len(replicates) >= LEAST_DONORS:
-            axes[row] = _donor_axes(replicates)
     return {
         "unit": np.array(data.unit or ""),
         "genes": np.frombuffer("\n".join(map(str, linear.index.tolist())).encode(), np.uint8),
@@ -80,7 +79,6 @@ def summarise(data: Expression) -> Summary:
         "replicates": np.array([len(members) for _, members in groups], int),
         "medians": medians,
         "donor_variance": variances,
-        "donor_axes": axes,
     }
 
 
@@ -95,11 +93,11 @@ def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, st
     return [group for group in groups if group[0][1] not in UNDESCRIBED] + examples[::step]
 
 
-def _with_equal_totals(replicates: np.ndarray) -> np.ndarray:
-    """Replicates × genes, scaled by their totals over the genes that most of them have. An empty one becomes NaN."""
+def _with_equal_totals(replicates: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Replicates × genes, scaled by their totals over the `counted` genes that most have. An empty one is NaN."""
     values: np.ndarray = np.maximum(replicates, 0, dtype=np.float32, order="C")
     counts = (~np.isnan(values)).sum(axis=0)
-    common = counts == counts.max()
+    common = counted & (counts == counts.max())
     totals = np.nansum(values * common, axis=1, keepdims=True, dtype=float)
     wanted_total = MEAN_LEVEL * min(common.sum(), GENES_IN_A_CELL)
     values *= (wanted_total / np.where(totals > 0, totals, np.nan)).astype(np.float32)
@@ -120,21 +118,9 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _variance(values: np.ndarray) -> np.ndarray:
-    counts = (~np.isnan(values)).sum(axis=0)
-    variance: np.ndarray = (_centred(np.log1p(values)) ** 2).sum(axis=0) / np.where(counts > 1, counts - 1, np.nan)
+    measured = ~np.isnan(values)
+    counts = measured.sum(axis=0, dtype=np.float32)
+    logs = np.log1p(np.where(measured, values, 0))
+    deviations = (logs - logs.sum(axis=0) / np.maximum(counts, 1)) * measured
+    variance: np.ndarray = (deviations**2).sum(axis=0) / np.where(counts > 1, counts - 1, np.nan)
     return variance
-
-
-def _donor_axes(values: np.ndarray) -> np.ndarray:
-    deviations = _centred(np.log(values + FLOOR))
-    _, directions = np.linalg.eigh((deviations @ deviations.T).astype(float))
-    axes: np.ndarray = directions[:, -DONOR_AXES:].T.astype(np.float32) @ deviations
-    return axes / np.float32(np.sqrt(len(values) - 1))
-
-
-def _centred(logs: np.ndarray) -> np.ndarray:
-    """Less each gene's mean, and 0 where not measured."""
-    measured = ~np.isnan(logs)
-    logs = np.where(measured, logs, 0)
-    centred: np.ndarray = (logs - logs.sum(axis=0) / np.maximum(measured.sum(axis=0), 1).astype(np.float32)) * measured
-    return centred
