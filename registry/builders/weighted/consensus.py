@@ -14,15 +14,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellbasis.deconv.parallel import available_cores, chunks, in_threads
+from cellbasis.deconv.parallel import available_cores, in_threads
 from cellbasis.registry.builders.weighted.mixing import remixed
 from cellbasis.registry.builders.weighted.panel import SEQUENCING_FLOOR, Panel
 from cellbasis.registry.builders.weighted.trust import Trust
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
-SETTLED_STEP = 0.03
-BLOCK_CELLS = 100_000
-TELLING_GENES, PLAIN_GENES = 1200, 600
+SETTLED_STEP, SETTLED_EFFECT = 0.03, 0.4
+TELLING_GENES, TELLING_CELLS = 1200, 400_000
+"""The most genes, and genes × profiles, on which compositions are learnt. Half as many plain genes set the scales."""
 LEAST_VALUE = 0.02
 STUDY_VARIANCE = 0.2
 LEAST_ERROR_VARIANCE = 0.005
@@ -71,7 +71,7 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
     def fit(block: slice) -> None:
         genes = _Genes(panel, np.arange(block.start, block.stop), guess, trust)
         for _ in range(ROUNDS_PER_GENE):
-            moving = genes.improve(composition, variance) > SETTLED_STEP
+            moving = genes.improve(composition, variance)
             values[:, genes.places] = genes.values
             effects[:, genes.places] = np.where(genes.votes > 0, genes.effects, np.nan)
             if not moving.any():
@@ -81,7 +81,7 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
         fitted = gain * (composition @ values[:, block]) + panel.floors
         errors[:, block] = np.log((panel.values[:, block] + panel.floors) / fitted)
 
-    in_threads(fit, chunks(guess.shape[1], max(1, BLOCK_CELLS // len(panel.study))), available_cores())
+    in_threads(fit, panel.blocks, available_cores())
     alone = np.bincount(panel.study)[panel.study] == 1
     votes = sorted_shares.T * (trust.profiles * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
     return Consensus(values, effects, composition, errors, trust.profiles, votes @ panel.weights)
@@ -90,9 +90,8 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
     """Geometric means. Where no study of a type has a gene, the mean of the other types stands in, never zero."""
     evidence = shares.T @ panel.weights
-    logs = np.log(panel.values + LEAST_VALUE)
-    logs *= panel.weights
-    means = shares.T @ logs / np.where(evidence > 0, evidence, 1)
+    sums = [shares.T @ (panel.weights[:, part] * np.log(panel.values[:, part] + LEAST_VALUE)) for part in panel.blocks]
+    means = np.hstack(sums) / np.where(evidence > 0, evidence, 1)
     typical = means.sum(axis=0) / np.maximum((evidence > 0).sum(axis=0), 1)
     guess: np.ndarray = np.exp(np.where(evidence > 0, means, typical)).astype(np.float32)
     return guess
@@ -103,11 +102,12 @@ def _learn_profiles(
 ) -> tuple[np.ndarray, Trust, float | None]:
     """Each profile's composition and trust, and the variance of the errors if there are to be study effects."""
     composition, trust = panel.labelled.copy(), Trust.at_first(panel)
-    plain = np.arange(0, guess.shape[1], max(1, guess.shape[1] // PLAIN_GENES))
+    count = min(TELLING_GENES, max(TELLING_CELLS // len(panel.study), 20 * len(guess)))
+    plain = np.arange(0, guess.shape[1], max(1, 2 * guess.shape[1] // count))
     # A parent's genes are few, and are all that ties it to the other studies.
     in_parent = np.flatnonzero(panel.weights[panel.of_parent].any(axis=0))
-    telling = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:TELLING_GENES]
-    inherited = in_parent[:: 1 + len(in_parent) // TELLING_GENES]
+    telling = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:count]
+    inherited = in_parent[:: 1 + len(in_parent) // count]
     first = _Genes(panel, np.union1d(plain, inherited), guess, trust)
     for _ in range(2):
         composition *= first.scales(composition)
@@ -167,11 +167,11 @@ class _Genes:
     def improve(self, composition: np.ndarray, error_variance: float | None) -> np.ndarray:
         """One step in the study effects, if there is an `error_variance`, then one in the consensus.
 
-        Returns each gene's largest step, in the log of its values above the floor.
+        Returns whether each gene is still moving.
         """
         panel = self.panel
         errors, weights, sensitivity, slope = self.compare(composition)
-        shared = np.zeros(len(self.places), np.float32)
+        shared, unsettled = np.zeros(len(self.places), np.float32), np.zeros(len(self.places), bool)
         if error_variance is not None:
             # Values near the floor are mostly background, and say little of a platform's gain.
             leverage = weights * sensitivity * sensitivity
@@ -181,6 +181,7 @@ class _Genes:
             step = np.clip(pull / stiffness, -1, 1)
             errors -= sensitivity * step.take(panel.study, axis=0)
             self.effects += step
+            unsettled = np.square(step).mean(axis=0) > SETTLED_EFFECT**2
             # What all studies share belongs to the consensus.
             shared = (ridge * self.effects).sum(axis=0) / (ridge.sum(axis=0) + 1e-9)
             self.effects -= shared * (self.votes > 0)
@@ -196,8 +197,8 @@ class _Genes:
         pull, stiffness = pull * self.values, stiffness * self.values
         step = np.clip(pull / (stiffness + 1e-3), -1, 1) + shared
         self.values = np.maximum(self.values * np.exp(step), LEAST_VALUE)
-        largest: np.ndarray = np.abs(step * self.values / (self.values + 1)).max(axis=0)
-        return largest
+        moving: np.ndarray = unsettled | (np.abs(step * self.values / (self.values + 1)).max(axis=0) > SETTLED_STEP)
+        return moving
 
     def recomposed(self, composition: np.ndarray, impurities: bool) -> np.ndarray:
         """Each profile's make-up by non-negative least squares, drawn towards what its label implies."""

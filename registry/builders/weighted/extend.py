@@ -243,8 +243,8 @@ def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
 
 
 def _still_true(inherited: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Tables by gene are made again. Those that describe the matrix as a whole, such as its intervals, are kept."""
-    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene"}
+    """Tables by gene are made again. States, which are ratios, and what describes the whole matrix are kept."""
+    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene" or name == layers.STATES}
 
 
 def _as_in_parent(table: pd.DataFrame, parent: Parent) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
+from cellbasis.deconv.parallel import chunks
 from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
 from cellbasis.registry.builders.weighted.priors import usual_mixture
 from cellbasis.registry.builders.weighted.studies import Study
@@ -19,6 +20,7 @@ ARRAY_WEIGHT = 0.3
 SEQUENCING_FLOOR, ARRAY_FLOOR = 1.0, 8.0
 """Beside sequencing, arrays count for less and are blind to lower values: they compress fold changes."""
 LEAST_COVERAGE = 0.4
+BLOCK_CELLS = 100_000
 QUANTILES = 1 - np.geomspace(1, 1e-4, 60)
 
 
@@ -67,6 +69,11 @@ class Panel:
             weights[lesser] *= ARRAY_WEIGHT
         floors = np.where(lesser, ARRAY_FLOOR, SEQUENCING_FLOOR).astype(np.float32)[:, None]
         return cls(studies, cell_types, study, positions, values, weights, floors, labelled)
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """The genes, in runs whose values fit a processor's cache."""
+        return chunks(self.values.shape[1], max(1, BLOCK_CELLS // len(self.values)))
 
     @cached_property
     def starts(self) -> np.ndarray:

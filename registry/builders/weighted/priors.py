@@ -141,14 +141,13 @@ def usual_shares(columns: Sequence[str], tree: CellTypeTree) -> pd.DataFrame:
 
     The common broad types get no row: nothing is assumed of B, CD4 T, CD8 T, NK, monocyte or neutrophil numbers.
     """
-    percent = pd.Series({column: USUAL_PERCENT[column] for column in columns if column in USUAL_PERCENT}, dtype=float)
-    table = pd.DataFrame(0.0, pd.Index(columns, name="cell_type"), list(columns))
-    for column in percent.index:
-        broad = tree.at_level(column, "broad")
-        group = broad
-        if USUAL_PERCENT[broad] < RARE_PERCENT:
-            group = "T cell" if tree.covers("T cell", broad) else tree.path(column)[-1]
-        members = [other for other in percent.index if tree.covers(group, other)]
-        if len(members) > 1:
-            table.loc[column, members] = percent[column] / percent[members].sum()
-    return table
+    percent = np.array([USUAL_PERCENT.get(column, 0.0) for column in columns])
+    table = np.zeros((len(columns), len(columns)))
+    for row in np.flatnonzero(percent):
+        group = tree.at_level(columns[row], "broad")
+        if USUAL_PERCENT.get(group, 0.0) < RARE_PERCENT:
+            group = "T cell" if tree.covers("T cell", group) else tree.path(group)[-1]
+        members = np.array([column in USUAL_PERCENT and tree.covers(group, column) for column in columns])
+        if members.sum() > 1:
+            table[row, members] = percent[row] / percent[members].sum()
+    return pd.DataFrame(table, pd.Index(columns, name="cell_type"), list(columns))

@@ -83,7 +83,8 @@ def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarr
 def _pooled(rows: np.ndarray, pooling: np.ndarray) -> np.ndarray:
     """Means of `rows`, weighted by each row of `pooling`, that pass over NaN."""
     if (np.count_nonzero(pooling, axis=1) == 1).all():
-        return rows.take(pooling.argmax(axis=1), axis=0)
+        chosen = pooling.argmax(axis=1)
+        return rows if np.array_equal(chosen, np.arange(len(rows))) else rows[chosen]
     measured = ~np.isnan(rows)
     totals = pooling @ measured.astype(np.float32)
     means: np.ndarray = pooling @ np.where(measured, rows, 0) / np.where(totals > 0, totals, np.nan)

@@ -20,11 +20,9 @@ AXIS_LENGTH = 2.0
 def between_studies(panel: Panel, consensus: Consensus) -> np.ndarray:
     """Columns × genes: the variance of a value's natural log between studies, once the platform is accounted for."""
     votes = _votes(panel, consensus)
-    squares = np.square(consensus.errors)
-    squares *= panel.weights
-    variance: np.ndarray = (votes @ squares + TYPE_STUDIES * TYPE_VARIANCE) / (
-        ERROR_FREEDOM * (votes @ panel.weights) + TYPE_STUDIES
-    )
+    squares = [votes @ (panel.weights[:, part] * consensus.errors[:, part] ** 2) for part in panel.blocks]
+    studies = ERROR_FREEDOM * (votes @ panel.weights)
+    variance: np.ndarray = (np.hstack(squares) + TYPE_STUDIES * TYPE_VARIANCE) / (studies + TYPE_STUDIES)
     return variance
 
 
