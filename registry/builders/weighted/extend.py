@@ -244,7 +244,7 @@ def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
 
 def _still_true(inherited: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Tables by gene are made again. States, which are ratios, and what describes the whole matrix are kept."""
-    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene" or name == layers.STATES}
+    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene"}
 
 
 def _as_in_parent(table: pd.DataFrame, parent: Parent) -> pd.DataFrame:
