@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.genes import GeneTable
+from cellbasis.ingest.reading.annotation import read_annotation
 from support import DATA
+
+real_annotation = cache(read_annotation)
 
 
 @cache

@@ -69,7 +69,7 @@ class File:
     path: Path
     stand_in: bytes | None = field(default=None, repr=False)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return source_name(self.path)
 

@@ -46,13 +46,12 @@ class Experiment:
 
     def matrix(self, name: str, options: ReadOptions) -> Matrix:
         assay = self._chosen_assay(options)
-        values = matrix_values(self.assays[assay])
+        values, rows, columns = self._named_values(self.assays[assay])
         if values is None:
             raise InputError(
                 f"The assay {assay} of {name} is no matrix, or keeps its values in another file. Make it one with "
                 "as.matrix(), and save it again."
             )
-        rows, columns = self._names(self.assays[assay], *values.shape)
         samples = _as_text(self.samples).reset_index(drop=True).reindex(range(len(columns))).set_axis(columns)
         genes = _as_text(self.genes.iloc[:, annotation_columns(list(self.genes.columns))])
         genes = genes.reset_index(drop=True).reindex(range(len(rows))).set_axis(rows)
@@ -78,14 +77,18 @@ class Experiment:
         fitting = (named[name] for name, unit in ASSAY_UNITS.items() if name in named and wanted in (None, unit))
         return next(fitting, next(iter(self.assays)))
 
-    def _names(self, assay: RValue, height: int, width: int) -> tuple[list[str], list[str]]:
-        rows, columns = dimension_names(assay)
+    def _named_values(self, assay: RValue) -> tuple[Any, list[str], list[str]]:
+        """Names that the container keeps win over the assay's. Where there are none, numbers stand in."""
         if is_data_frame(assay):
             table = data_frame(assay)
-            rows, columns = _index_names(table), list(table.columns)
-        rows = self.gene_names or rows or _index_names(self.genes)
-        columns = _index_names(self.samples) or columns
-        return rows or [str(at + 1) for at in range(height)], columns or [str(at + 1) for at in range(width)]
+            values, rows, columns = table.to_numpy(), _index_names(table), list(table.columns)
+        else:
+            values = matrix_values(assay)
+            rows, columns = dimension_names(assay)
+        height, width = (0, 0) if values is None else values.shape
+        rows = self.gene_names or rows or _index_names(self.genes) or [str(at + 1) for at in range(height)]
+        columns = _index_names(self.samples) or columns or [str(at + 1) for at in range(width)]
+        return values, rows, columns
 
 
 def as_experiment(value: RValue) -> Experiment | None:
@@ -121,7 +124,7 @@ def _summarized_experiment(value: RValue, kind: str) -> Experiment:
 
 
 def _index_names(table: pd.DataFrame) -> list[str]:
-    return [] if isinstance(table.index, pd.RangeIndex) else list(table.index)
+    return [] if isinstance(table.index, pd.RangeIndex) else table.index.tolist()
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -47,8 +47,6 @@ def dimension_names(value: RValue) -> tuple[list[str], list[str]]:
 
 def matrix_values(value: RValue) -> Any:
     """An array or a SciPy sparse matrix; None if the value is no matrix, or keeps its numbers in another file."""
-    if is_data_frame(value):
-        return data_frame(value).to_numpy()
     sizes = (value.attribute("dim") or value.attribute("Dim")).numbers()
     if sizes is None or len(sizes) != 2:
         return None

@@ -13,6 +13,8 @@ from rdata.parser import CharFlags, RObject
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.frames import cell_text
 
+LATIN1 = int(CharFlags.LATIN1)
+
 
 @dataclass(frozen=True, eq=False)
 class RValue:
@@ -129,5 +131,5 @@ class RValue:
 
 
 def _decoded(node: RObject) -> str:
-    encoding = "cp1252" if node.info.gp & CharFlags.LATIN1 else "utf-8"
+    encoding = "cp1252" if node.info.gp & LATIN1 else "utf-8"
     return bytes(node.value or b"").decode(encoding, errors="replace")

@@ -9,6 +9,7 @@ import typer
 
 from cellbasis.cli.main import app
 from cellbasis.cli.record_text import record_text
+from cellbasis.core.errors import CellbasisError
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Record
 
@@ -20,7 +21,7 @@ def output_options(command, words=()):
     for name, child in getattr(command, "commands", {}).items():
         yield from output_options(child, (*words, name))
     for option in command.params:
-        if option.name in OUTPUTS and option.type.name == "path":
+        if option.name in OUTPUTS and not option.is_flag:
             yield words, max(option.opts, key=len), command
 
 
@@ -31,15 +32,17 @@ def placeholders(command):
             yield "1"
 
 
-def test_every_command_refuses_a_format_it_cannot_write_before_it_looks_at_anything_else(empty_store, cli):
+def test_every_command_refuses_a_format_that_it_cannot_write_before_it_opens_anything():
     options = list(output_options(typer.main.get_command(app)))
     assert len(options) > 30
     late = []
     for words, flag, command in options:
         name = " ".join([*words, flag])
         if name not in NEITHER_TABLE_NOR_FIGURE:
-            error = cli(*words, *placeholders(command), flag, "x.xls", code=2).err
-            late += [(name, error)] * ("x.xls" not in error)
+            with pytest.raises(CellbasisError) as refusal:
+                command.main([*placeholders(command), flag, "x.xls"], standalone_mode=False)
+            if "x.xls" not in str(refusal.value):
+                late.append(name)
     assert late == []
 
 

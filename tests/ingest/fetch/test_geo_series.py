@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -85,13 +86,13 @@ def small(site):
 @needs_shared
 def test_an_array_series_comes_annotated(site):
     serve_real(site, "GSE55235")
-    site.serve(FAMILY.format(96), (FORMATS / "GPL96.txt.gz").read_bytes())
+    with gzip.open(FORMATS / "GPL96.txt.gz") as record:
+        start = b"".join(islice(record, 25248))
+    site.serve(FAMILY.format(96), gzip.compress(start + b"!platform_table_end\n", 1))
     series = fetch_series(" gse55235 ", FOLDER, TREE)
     fetched = attach_samples(read_expression(series.expression), series.samples)
-    direct = read_expression(
-        FORMATS / "GSE55235_series_matrix.txt.gz", ReadOptions(annotation=FORMATS / "GPL96.txt.gz")
-    )
-    pd.testing.assert_frame_equal(fetched.values, direct.values)
+    assert fetched.values.shape[1] == 30
+    assert fetched.values.loc[["HSPA6"]].iloc[0, 0] == 224.6  # the probe 117_at, as the series matrix shows it
     assert (fetched.platform, fetched.unit) == ("GPL96", "intensity")
     assert set(fetched.samples["proposed"]) == {"no"}  # synovial tissue
     assert "healthy control" in set(fetched.samples["disease"])

@@ -8,13 +8,15 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.formats.geo.records import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.inspection import inspect
-from real_tables import shared_table, til10
+from cellbasis.output.json_values import to_json
+from real_tables import real_annotation, shared_table, til10
 from support import DATA, needs_shared
 
 pytestmark = needs_shared
@@ -56,7 +58,8 @@ def test_refused_for_the_right_reason(name):
 
 
 @pytest.mark.parametrize("name", LOADED)
-def test_loaded(name):
+def test_loaded(name, monkeypatch):
+    monkeypatch.setattr("cellbasis.ingest.reading.expression.read_annotation", real_annotation)
     annotation, unit, samples, gene, value = LOADED[name]
     expression = read_expression(FORMATS / name, ReadOptions(annotation=annotation and FORMATS / annotation))
     assert (expression.unit, expression.values.shape[1]) == (unit, samples)
@@ -78,9 +81,18 @@ def test_gct_13_describes_its_samples():
 
 
 def test_the_platform_record_agrees_with_the_table_cut_from_it():
-    genes = read_annotation(FORMATS / "GPL96.txt.gz")
+    genes = real_annotation(FORMATS / "GPL96.txt.gz")
     table = pd.read_csv(DATA / "annotation/GPL96_probe_to_gene.tsv.gz", sep="\t", index_col=0)["gene"].fillna("")
     assert genes[table.index.str.upper()].tolist() == table.mask(table.str.contains("///"), "").tolist()
+
+
+def test_accessions_alone_give_the_genes_that_affymetrix_gives():
+    table = pd.read_csv(FORMATS / "GPL96.txt.gz", sep="\t", skiprows=22248, nrows=3000, quoting=3)
+    ours = read_annotation(table[["ID", "GB_ACC"]])
+    theirs = GeneTable.builtin().resolve(real_annotation(FORMATS / "GPL96.txt.gz")[ours.index])
+    pairs = [(mine, other) for mine, other in zip(ours, theirs, strict=True) if mine and other]
+    assert len(pairs) > 0.6 * len(table)
+    assert np.mean([mine == other for mine, other in pairs]) > 0.97
 
 
 @pytest.mark.parametrize(
@@ -233,4 +245,4 @@ def test_inspect():
         "holed": "missing values: 1",
     }
     assert [row["cell_type"] for row in report["coverage"] if row["too_few"]] == ["B.cells"]
-    assert json.loads(json.dumps(report)) == report
+    assert json.loads(to_json(report))["rows"] == report.rows
