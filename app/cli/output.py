@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -34,6 +34,22 @@ def table_file(path: Path | None) -> Path | None:
     if path:
         table_suffixes(path)
     return path
+
+
+def table_or_zip_file(path: Path | None) -> Path | None:
+    return path if path and path.suffix.lower() == ".zip" else table_file(path)
+
+
+def file_ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
+    """The same kind of `callback`, for other formats. The empty suffix allows a name such as /dev/stdout."""
+
+    def check(path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in suffixes:
+            choices = " or ".join(filter(None, suffixes))
+            raise InputError(f"This cannot be saved as {path.name}. End its name in {choices}.")
+        return path
+
+    return check
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
