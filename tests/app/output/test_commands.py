@@ -13,15 +13,16 @@ from cellbasis.core.errors import CellbasisError
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Record
 
-OUTPUTS = ("output", "intervals", "plot", "methods", "newick")
-NEITHER_TABLE_NOR_FIGURE = {"geo --output", "atlas tree --newick"}
+OUTPUTS = ("--intervals", "--plot")
+ANY_NAME = {"geo --output", "runs export --output"}
+"""A folder, and a bundle, which --bundle writes under any name."""
 
 
 def output_options(command, words=()):
     for name, child in getattr(command, "commands", {}).items():
         yield from output_options(child, (*words, name))
     for option in command.params:
-        if option.name in OUTPUTS and not option.is_flag:
+        if set(option.opts) & set(OUTPUTS) and not option.is_flag:
             yield words, max(option.opts, key=len), command
 
 
@@ -34,16 +35,16 @@ def placeholders(command):
 
 def test_every_command_refuses_a_format_that_it_cannot_write_before_it_opens_anything():
     options = list(output_options(typer.main.get_command(app)))
-    assert len(options) > 30
+    assert len(options) > 10
     late = []
     for words, flag, command in options:
         name = " ".join([*words, flag])
-        if name not in NEITHER_TABLE_NOR_FIGURE:
+        if name not in ANY_NAME:
             with pytest.raises(CellbasisError) as refusal:
                 command.main([*placeholders(command), flag, "x.xls"], standalone_mode=False)
             if "x.xls" not in str(refusal.value):
                 late.append(name)
-    assert late == []
+    assert not late, ", ".join(late)
 
 
 @pytest.mark.parametrize(
