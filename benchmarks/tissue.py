@@ -26,6 +26,7 @@ from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.registry.builders.weighted.summaries import Summaries, summarise
 from cellbasis.registry.versions.supplied import built_in
 
 RECIPE = runpy.run_path(str(Path(__file__).resolve().parents[1] / "scripts" / "tissue" / "rebuild.py"))
@@ -91,10 +92,12 @@ def left_out_matrices(datasets: Mapping[str, Expression]) -> dict[str, Basis]:
     """A matrix for each fold. A and B each learn from half of the organs, so that the other half can test them."""
     organs = datasets["tissue_hpa"]
     taught = {"A": organs.values.columns[::2], "B": organs.values.columns[1::2], "C": organs.values.columns}
+    summaries = {name: summarise(data) for name, data in datasets.items()}
     matrices = {}
     for fold, left_out in FOLDS.items():
-        kept = {name: data for name, data in datasets.items() if name not in left_out}
-        matrices[fold] = RECIPE["build_matrix"](kept | {"tissue_hpa": organs.select(taught[fold])})
+        kept = {name: summary for name, summary in summaries.items() if name not in left_out}
+        kept["tissue_hpa"] = summarise(organs.select(taught[fold]))
+        matrices[fold] = RECIPE["build_matrix"](Summaries(kept, TREE))
     return matrices
 
 

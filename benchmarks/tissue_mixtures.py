@@ -37,6 +37,7 @@ DESIGNS = {
     "lung single cells": Design("means_sc_lung_adams", "means_sc_lung_adams", "B"),
     "HPCA arrays": Design("means_hpca", "means_hpca", "C"),
     "Monaco with liver": Design("means_monaco_hpa", "means_sc_liver", "C"),
+    "ImmuCellAI with liver": Design("means_immucellai2", "means_sc_liver", "C"),
 }
 
 

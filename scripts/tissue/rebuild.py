@@ -18,11 +18,15 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
+from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples
 from cellbasis.ingest.sheets.samples import attach_samples
-from cellbasis.registry.builders import load_builder
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
+from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS
+from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.builders.weighted.tissue import usual_shares
 
 RECIPE = tomllib.loads(Path(__file__).with_name("recipe.toml").read_text(encoding="utf-8"))
 SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "versions" / "data" / "tissue.json.gz"
@@ -47,10 +51,42 @@ def read_datasets(data: Path) -> dict[str, Expression]:
     return {name: read_dataset(data, entry) for name, entry in RECIPE["datasets"].items()}
 
 
-def build_matrix(datasets: Mapping[str, Expression]) -> Basis:
-    builder = load_builder("weighted")
-    parameters = builder.parameters(**RECIPE["parameters"])
-    return builder.build(Reference(dict(datasets), TREE), RECIPE["cell_types"], parameters)
+def build_matrix(summaries: Summaries) -> Basis:
+    """With those of the recipe's states that the datasets hold."""
+    homes = {state: name for name in RECIPE["cell_types"] for state in RECIPE["states"].get(name, [name])}
+    sampled = TREE.partition(summaries.cell_types, list(homes)).values()
+    wanted = [state for state in homes if state in sampled]
+    basis = build_summarised(summaries, wanted, WeightedParameters(**RECIPE["parameters"]))
+    return with_states_summed(basis, homes)
+
+
+def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
+    """Each type's column is the mean of its states', which are kept in a layer as multiples of it."""
+
+    def mean(table: pd.DataFrame) -> pd.DataFrame:
+        return table.T.groupby(lambda state: homes.get(state, state), sort=False).mean().T
+
+    values = mean(basis.values)
+    states = {
+        f"{owner}: {state}": basis.values[state] / values[owner]
+        for state, owner in homes.items()
+        if state != owner and state in basis.values
+    }
+    tables = {
+        layers.STATES: pd.DataFrame(states),
+        layers.TYPE_SD: mean(basis.layers[layers.TYPE_SD]),
+        layers.USUAL_SHARES: usual_shares(values.columns),
+        STUDY_COUNTS: mean(basis.layers[STUDY_COUNTS]),
+    }
+    markers = basis.markers.replace({"cell_type": homes, "closest_rival": homes})
+    return replace(
+        basis,
+        values=values,
+        cell_types={column: column for column in values},
+        markers=markers.drop_duplicates(["gene", "cell_type"], ignore_index=True),
+        mrna_factors={homes.get(column, column): factor for column, factor in basis.mrna_factors.items()},
+        layers=basis.layers | tables,
+    )
 
 
 def for_shipping(basis: Basis) -> Basis:
@@ -74,7 +110,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds sorted/, more/ and cohorts/")
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED, help="where to write the matrix")
     arguments = parser.parse_args()
-    tissue = for_shipping(build_matrix(read_datasets(arguments.data)))
+    tissue = for_shipping(build_matrix(Summaries.of(Reference(read_datasets(arguments.data), TREE))))
     text = json.dumps(tissue.to_document(), separators=(",", ":"))
     arguments.output.write_bytes(gzip.compress(text.encode(), mtime=0))
     print(f"Wrote {arguments.output}: {len(tissue.values):,} genes, {tissue.values.shape[1]} columns.")

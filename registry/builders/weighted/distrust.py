@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.celltypes import UNDESCRIBED
+from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.registry.builders.weighted.markers import OFFSET
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
@@ -44,7 +44,9 @@ def examples_of(summaries: Summaries, homes: Mapping[str, str]) -> pd.DataFrame:
     return pd.concat(tables, axis=1, ignore_index=True) if tables else pd.DataFrame()
 
 
-def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Index | None = None) -> pd.DataFrame:
+def unknown_levels(
+    examples: pd.DataFrame, columns: pd.DataFrame, tree: CellTypeTree, known: pd.Index | None = None
+) -> pd.DataFrame:
     """By gene, what is left of genes × `examples` beside genes × `columns`, on the scale of the columns.
 
     `typical` is its median, and `low` a level that nearly all examples reach. `excess` is the root mean square of what
@@ -54,7 +56,7 @@ def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Inde
     """
     profiles, observed = columns.to_numpy(), examples.reindex(columns.index).to_numpy(float)
     rows = np.ones(len(columns), bool) if known is None else columns.index.isin(known)
-    gains = _gains(observed[rows], profiles[rows])
+    gains = _gains(observed[rows], columns[rows], tree)
     observed = observed[:, gains > 0] / gains[gains > 0]
     shares = _shares(observed[rows], profiles[rows])
     useful = shares.sum(axis=0) < MOST_EXPLAINED
@@ -75,11 +77,11 @@ def unknown_levels(examples: pd.DataFrame, columns: pd.DataFrame, known: pd.Inde
     ).astype(float)
 
 
-def assumed_levels(columns: pd.DataFrame, non_blood: list[str]) -> pd.DataFrame:
+def assumed_levels(columns: pd.DataFrame, tree: CellTypeTree) -> pd.DataFrame:
     """With no example: cells that express what all the non-blood columns share or, short of two, what all share."""
-    shared = columns[non_blood] if len(non_blood) > 1 else columns
-    lowest = shared.min(axis=1)
-    typical = lowest / _gains(lowest.to_numpy()[:, None], columns.to_numpy())
+    non_blood = _non_blood(columns, tree)
+    lowest = columns[non_blood if len(non_blood) > 1 else columns.columns].min(axis=1)
+    typical = lowest / _gains(lowest.to_numpy()[:, None], columns, tree)
     variance = np.log(columns + OFFSET).var(axis=1).clip(upper=ASSUMED_VARIANCE) + LEAST_VARIANCE
     excess = ASSUMED_EXCESS * columns.median(axis=1)
     return pd.DataFrame({"typical": typical, "low": typical, "excess": excess, "variance": variance, "examples": 0.0})
@@ -93,14 +95,18 @@ def pooled_levels(old: pd.DataFrame, new: pd.DataFrame, weight: float) -> pd.Dat
     return pooled.assign(excess=np.sqrt((1 - share) * old["excess"] ** 2 + share * new["excess"] ** 2))
 
 
-def _gains(examples: np.ndarray, profiles: np.ndarray) -> np.ndarray:
-    """Each example's housekeeping mRNA over a column's. A total would follow albumin or mitochondria instead."""
-    logs = np.log1p(profiles)
-    steady = (profiles.min(axis=1) > STEADY_LEVEL) & (logs.std(axis=1) < STEADY_SD)
+def _non_blood(columns: pd.DataFrame, tree: CellTypeTree) -> list[str]:
+    return [name for name in columns.columns if name in tree and tree.is_non_blood(name)]
+
+
+def _gains(examples: np.ndarray, columns: pd.DataFrame, tree: CellTypeTree) -> np.ndarray:
+    """Each example's housekeeping mRNA over that of the non-blood columns. A total would follow albumin instead."""
+    lowest = columns.min(axis=1)
+    steady = (lowest > STEADY_LEVEL) & (np.log(columns + 1).std(axis=1, ddof=0) < STEADY_SD)
     if steady.sum() < FEWEST_STEADY_GENES:
-        steady = profiles.min(axis=1) >= np.median(profiles.min(axis=1))
-    ratios = examples[steady] / np.median(profiles[steady], axis=1, keepdims=True)
-    gains: np.ndarray = pd.DataFrame(ratios).median().to_numpy()
+        steady = lowest >= lowest.median()
+    level = columns.loc[steady, _non_blood(columns, tree) or columns.columns].median(axis=1)
+    gains: np.ndarray = pd.DataFrame(examples[steady.to_numpy()] / level.to_numpy()[:, None]).median().to_numpy()
     return gains
 
 

@@ -29,14 +29,14 @@ from cellbasis.registry.builders.weighted.summaries import Summaries
 
 TISSUE = "solid tissue and tumours"
 MRNA_PER_CELL = 1.5
-"""Assumed of `other cell`, as a multiple of the housekeeping mRNA of a T cell."""
+"""Assumed of `other cell`, as a multiple of a resting T cell's: the same as for fibroblasts and endothelium."""
 HOUSEKEEPING_GENES, TISSUE_GENES = "housekeeping genes", "tissue genes"
 MOST_HOUSEKEEPING_GENES, MOST_TISSUE_GENES = 200, 80
 LOWEST_HOUSEKEEPING, HIGHEST_HOUSEKEEPING = 10.0, 1000.0
 LEAST_TISSUE_FOLD = 1.5
 LEAST_MEASURED = 0.7
 """The share of the examples that must have measured a gene for it to measure `other cell`."""
-COMMON_SD = {HOUSEKEEPING_GENES: 0.05, TISSUE_GENES: 0.25}
+COMMON_SD = {HOUSEKEEPING_GENES: 0.08, TISSUE_GENES: 0.2}
 """Each kind of gene rises and falls as one between platforms and between kinds of cell, by this SD of natural logs."""
 RARE = ("regulatory T cell", "dendritic cell")
 """A type's markers need not beat these, which add little to any tissue."""
@@ -83,11 +83,11 @@ class UnknownPart:
         if all(study.on_arrays for study in estimate.panel.studies):
             return None
         values = estimate.values
-        levels = unknown_levels(examples_of(summaries, homes), values)
+        levels = unknown_levels(examples_of(summaries, homes), values, summaries.tree)
         count = int(levels["examples"].max())
         note = f"Learnt {REMAINDER} from {count:,} profiles of tissues and of cells that have no column."
         if not count:
-            levels = assumed_levels(values, [name for name in values if summaries.tree.is_non_blood(name)])
+            levels = assumed_levels(values, summaries.tree)
             note = f"No sample shows what {REMAINDER} expresses, so its share is rough and no gene is distrusted."
         return cls(levels, parameters.mrna_factors.get(REMAINDER, MRNA_PER_CELL), (note,))
 
@@ -119,7 +119,8 @@ class UnknownPart:
         factor = parameters.mrna_factors.get(REMAINDER, self.mrna_factor)
         in_matrix = parent.values / pd.Series(parent.mrna_factors).reindex(parent.values.columns, fill_value=1.0)
         elsewhere = pd.DataFrame(dict.fromkeys(in_matrix, parent.layers[layers.OTHER_GENES]["typical"]))
-        found = unknown_levels(examples_of(summaries, homes), pd.concat([in_matrix, elsewhere]), in_matrix.index)
+        columns = pd.concat([in_matrix, elsewhere])
+        found = unknown_levels(examples_of(summaries, homes), columns, summaries.tree, in_matrix.index)
         count = int(found["examples"].max())
         notes = (f"Updated {REMAINDER} with {count:,} profiles.",) if count else ()
         return type(self)(pooled_levels(self.levels, found, parameters.prior_weight), factor, notes)
@@ -197,12 +198,16 @@ def for_tissue(basis: Basis, unknown: UnknownPart | None) -> Basis:
         basis = unknown.added_to(basis)
     tables = dict(basis.layers)
     if layers.USUAL_SHARES in tables:
-        columns = basis.values.columns
-        tables[layers.USUAL_SHARES] = usual = pd.DataFrame(0.0, columns.rename("cell_type"), columns)
-        family = ["CD4 T cell", "regulatory T cell"]
-        if set(family) <= set(columns):
-            usual.loc["regulatory T cell", family] = TREG_SHARE
+        tables[layers.USUAL_SHARES] = usual_shares(basis.values.columns)
     return replace(basis, tissue=TISSUE, layers=tables)
+
+
+def usual_shares(columns: pd.Index) -> pd.DataFrame:
+    usual = pd.DataFrame(0.0, columns.rename("cell_type"), columns)
+    family = ["CD4 T cell", "regulatory T cell"]
+    if set(family) <= set(columns):
+        usual.loc["regulatory T cell", family] = TREG_SHARE
+    return usual
 
 
 def _scaled(levels: pd.DataFrame, factor: float) -> pd.DataFrame:
