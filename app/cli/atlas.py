@@ -17,7 +17,7 @@ from cellbasis.analysis.atlas.options import (
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.options import Datasets, Json, Output, Plot
-from cellbasis.cli.output import check_outputs, say, show_findings
+from cellbasis.cli.output import check_outputs, file_ending_in, say, show_findings, table_file
 from cellbasis.core.options import Level
 
 app = options.group("Explore sorted cells: markers, modules, maps, trees.")
@@ -31,6 +31,10 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed giv
 Gmt = Annotated[Path | None, typer.Option(help="Gene sets, as a GMT file.")]
 
 NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
+
+
+def _tree_or_table_file(path: Path | None) -> Path | None:
+    return path if path and path.suffix.lower() in NEWICK_SUFFIXES else table_file(path)
 
 
 @app.command()
@@ -146,8 +150,17 @@ def tree(
     root: Annotated[str | None, typer.Option(help="A cell type. Default: a progenitor, else the midpoint.")] = None,
     bootstraps: Annotated[int, typer.Option(help="How many trees of resampled genes give the support.")] = 100,
     seed: Seed = 0,
-    newick: Annotated[Path | None, typer.Option(help="Write the tree in Newick format, as -o FILE.nwk does.")] = None,
-    output: Output = None,
+    newick: Annotated[
+        Path | None,
+        typer.Option(
+            callback=file_ending_in(*NEWICK_SUFFIXES, ".txt", ""),
+            help="Write the tree in Newick format, as -o FILE.nwk does.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", callback=_tree_or_table_file, help="Write to this table, or this .nwk file."),
+    ] = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
@@ -228,7 +241,10 @@ def enrich(
 
 @app.command()
 def report(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", callback=file_ending_in(".html", ".htm", ""), help="The HTML file to write."),
+    ],
     datasets: Datasets = None,
     level: Groups = None,
     cell_types: CellTypes = None,

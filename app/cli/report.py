@@ -9,7 +9,7 @@ import typer
 
 from cellbasis.cli import options
 from cellbasis.cli.context import the_store
-from cellbasis.cli.output import check_outputs, say
+from cellbasis.cli.output import check_outputs, file_ending_in, say
 
 if TYPE_CHECKING:
     from cellbasis.api.reports import Report, Reports
@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 app = options.group("Write one self-contained HTML file, or its figures.")
 
 Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="A .html file; or .svg or .png, for the figures alone.")
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        callback=file_ending_in(".html", ".htm", ".svg", ".png", ".pdf"),
+        help="A .html file; or .svg or .png, for the figures alone.",
+    ),
 ]
 
 
