@@ -108,7 +108,9 @@ class Maintained(Section, ABC, Generic[Result]):
         if affected is None:
             return Change(name, False, [], [], ["Nothing changed."])
         reach = [f"This affects {affected}."] if affected else []
-        following = self._follow_changes() if follow else ()
+        # Any dataset may join an open recipe, but a cohort matters only to the matrices that name it.
+        may_be_stale = follow and (self._kind != "cohort" or affected.versions)
+        following = self._follow_changes() if may_be_stale else ()
         return Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following])
 
     @abstractmethod

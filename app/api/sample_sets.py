@@ -1,8 +1,6 @@
 """The verbs that datasets and cohorts share: both are samples with a sheet."""
 
 import dataclasses
-import io
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -12,6 +10,7 @@ from typing import ClassVar
 import pandas as pd
 
 from cellbasis.api.basis import Bases
+from cellbasis.api.exporting import save_export, zipped
 from cellbasis.api.inputs import as_list, gene_table_hash, with_platform
 from cellbasis.api.maintenance import Maintained, Result
 from cellbasis.core.errors import InputError, listing
@@ -22,7 +21,6 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.relabel import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.sheets.set_aside import split_reasons
-from cellbasis.output.files import save_bytes, save_files, table_file_bytes
 from cellbasis.registry.data import changing, exports, joining, life_cycle, revisions
 from cellbasis.registry.data.exports import Export
 from cellbasis.registry.data.expression_values import HashedExpression
@@ -137,10 +135,8 @@ class SampleSets(Maintained[Result]):
         """
         with self.database.read() as transaction:
             tables = exports.tables(transaction, self._kind, name)
-        if path is not None and Path(path).suffix.lower() == ".zip":
-            save_bytes(_zipped(tables), Path(path))
-        elif path is not None:
-            _save_beside(tables, Path(path))
+        if path is not None:
+            save_export(tables, Path(path))
         return tables.values
 
     def archive(self, name: str) -> bytes:
@@ -157,7 +153,7 @@ class SampleSets(Maintained[Result]):
         """
         with self.database.read() as transaction:
             tables = exports.tables(transaction, self._kind, name)
-        return _zipped(tables)
+        return zipped(tables)
 
     def _latest(self, name: str) -> Revision:
         with self.database.read() as transaction:
@@ -236,27 +232,3 @@ class SampleSets(Maintained[Result]):
 
     def _follow_changes(self) -> Sequence[str]:
         return Bases(self.store).follow_changes()
-
-
-def _save_beside(tables: exports.Tables, path: Path) -> None:
-    others = [exports.beside(path, part) for part in (exports.SAMPLES, exports.MEASURED, exports.ABOUT)]
-    in_the_way = [other.name for other in others if other.exists()]
-    if in_the_way and not exports.is_ours(exports.beside(path, exports.ABOUT)):
-        raise InputError(f"{in_the_way[0]} exists, and would be lost or taken for part of it. Choose another name.")
-    values, parts = _contents(tables, path)
-    save_files({path: values} | {exports.beside(path, part): content for part, content in parts.items()})
-
-
-def _zipped(tables: exports.Tables) -> bytes:
-    values, parts = _contents(tables, Path(exports.VALUES))
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for part, content in {exports.VALUES: values, **parts}.items():
-            archive.writestr(part, content)
-    return packed.getvalue()
-
-
-def _contents(tables: exports.Tables, path: Path) -> tuple[bytes, dict[str, bytes]]:
-    values = table_file_bytes(tables.values, path)
-    sheets = {part: table_file_bytes(sheet, Path(part)) for part, sheet in tables.sheets.items()}
-    return values, sheets | {exports.ABOUT: tables.about_for(values)}

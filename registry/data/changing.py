@@ -22,7 +22,7 @@ CHANGE_BY_VERB = {"append": "appended to", "replace": "replaced"}
 
 
 @dataclass(frozen=True)
-class Stored:
+class Written:
     """`affected` is None if nothing changed. `name` is that of the twin, if the store had the dataset already."""
 
     name: str
@@ -41,12 +41,12 @@ def with_values(revision: Revision, expression: Expression) -> tuple[Revision, H
     return replace(revision, values_hash=hashed.content_hash, tpm_factors=tpm_factors), hashed
 
 
-def add(database: Database, revision: Revision, values: HashedExpression) -> Stored:
+def add(database: Database, revision: Revision, values: HashedExpression) -> Written:
     """Store it under a name that is free."""
     kind, name = revision.kind, revision.name
     with database.write() as transaction:
         if kind == "dataset" and (twin := _twin(transaction, revision)):
-            return Stored(twin, None, _about_twin(datasets.record(transaction, twin), revision))
+            return Written(twin, None, _about_twin(datasets.record(transaction, twin), revision))
         if name in revisions.names(transaction, kind):
             raise name_is_taken(revision)
         notes = _already_stored(transaction, revision, values)
@@ -54,7 +54,7 @@ def add(database: Database, revision: Revision, values: HashedExpression) -> Sto
         if kind == "cohort":
             cohorts.link_runs(transaction)
         size = f"{len(revision.sheet):,} samples."
-        return Stored(name, life_cycle.log_change(transaction, kind, "add", name, size), notes)
+        return Written(name, life_cycle.log_change(transaction, kind, "add", name, size), notes)
 
 
 def revise(
@@ -64,11 +64,11 @@ def revise(
     verb: str,
     reason: str = "",
     values: HashedExpression | None = None,
-) -> Stored:
+) -> Written:
     """Store `after`, which was made from `before`, unless it says the same."""
     kind, name = after.kind, after.name
     if after.says_the_same_as(before):
-        return Stored(name, None)
+        return Written(name, None)
     logged, notes = differences.for_the_log(before, after), differences.for_the_user(before, after)
     with database.write() as transaction:
         if values and verb == "append":
@@ -82,7 +82,7 @@ def revise(
             cohorts.link_runs(transaction)
         is_told = any(sentence.endswith(f"({reason}).") for sentence in logged)
         details = f"Revision {number}.", *logged, "" if is_told else life_cycle.as_reason(reason)
-        return Stored(name, life_cycle.log_change(transaction, kind, verb, name, *details), tuple(notes))
+        return Written(name, life_cycle.log_change(transaction, kind, verb, name, *details), tuple(notes))
 
 
 def name_is_taken(revision: Revision) -> ConflictError:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.expression import Cohort
 from cellbasis.core.records import Record
+from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import revisions
 from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression
 from cellbasis.registry.store import seals
@@ -82,11 +83,11 @@ def load(transaction: Transaction, name: str, revision: int | None = None) -> Co
     if kept.empty:
         raise ConflictError(f"The cohort {name} has no samples left: all are set aside or erased.")
     expression, measured = revisions.expression_of(transaction, chosen), chosen.measured
+    notes = [f"The cohort {name} is retired."] if chosen.retired else []
     if chosen.set_aside:
-        note = f"Left out the samples that are set aside: {listing(chosen.set_aside)}."
-        expression = replace(expression.select(kept), notes=(note,))
-        measured = measured and replace(measured, values=measured.values[measured.values.index.isin(kept)])
-    return Cohort(expression, measured)
+        notes.append(f"Left out the samples that are set aside: {listing(chosen.set_aside)}.")
+        expression, measured = expression.select(kept), measurements_of(measured, kept)
+    return Cohort(replace(expression, notes=tuple(notes)), measured)
 
 
 def holding(transaction: Transaction, hashed: HashedExpression, name: str) -> str | None:

@@ -18,9 +18,9 @@ def appended(
     before: Revision, stored: Expression, incoming: Revision, given: Expression
 ) -> tuple[Revision, Expression]:
     """The stored samples, then the new ones. A file may repeat stored samples, if their values are the same."""
-    if given.unit != stored.unit:
+    if stored.unit not in (None, given.unit):
         raise InputError(
-            f"The unit of {before.name} is {stored.unit or 'not known'}, and that of the new samples is "
+            f"The unit of {before.name} is {stored.unit}, and that of the new samples is "
             f"{given.unit or 'not known'}. If they are the same, say so with ",
             Option("unit", stored.unit),
             "; otherwise store them under another name.",
@@ -46,7 +46,7 @@ def appended(
         return before, stored
     values = pd.concat([old, new], axis=1, sort=False).droplevel(1)
     known_lengths = [lengths for lengths in (stored.lengths, given.lengths) if lengths is not None]
-    lengths = pd.concat(known_lengths).groupby(level=0, sort=False).first() if known_lengths else None
+    lengths = pd.concat(known_lengths).groupby(level=0, sort=False).first() if known_lengths and stored.unit else None
     notes = []
     if unshared := len(values) - len(shared):
         notes.append(f"{unshared:,} genes are in only some batches, and count as not measured in the others.")

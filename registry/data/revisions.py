@@ -48,6 +48,7 @@ class Revision:
     measured: Measured | None = None
     tpm_factors: list[float] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    retired: bool = False
     stored: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -111,7 +112,7 @@ def names(transaction: Transaction, kind: SetKind) -> list[str]:
 def select(transaction: Transaction, *where: sa.ColumnElement[bool]) -> list[Revision]:
     """The revisions that meet the conditions, oldest set first, and in order within each."""
     query = (
-        sa.select(sample_set_revisions, sample_sets.c.kind, sample_sets.c.name, matrices.c.content_hash)
+        sa.select(sample_set_revisions, *sample_sets.c["kind", "name", "retired"], matrices.c.content_hash)
         .select_from(EVERY_REVISION)
         .where(*where)
         .order_by(sample_sets.c.id, sample_set_revisions.c.revision)
@@ -176,6 +177,7 @@ def _from_row(row: dict[str, Any]) -> Revision:
         measured=measured and Measured(table_from_document(measured["values"]), measured["cell_types"]),
         tpm_factors=row["tpm_factors"],
         notes=tuple(row["notes"]),
+        retired=row["retired"],
         stored={
             part: row[part]
             for part in ("set_id", "revision", "change", "matrix_id", "sheet_hash", "created_at", "seal")

@@ -48,7 +48,9 @@ class Place:
         return f"run {self.runs[0]['id']} ({self.name})" if self.kind == "run" else f"{self.kind} {self.name}"
 
     def is_called(self, text: str) -> bool:
-        return text == self.name or (self.kind == "run" and text.removeprefix("run ") == str(self.runs[0]["id"]))
+        """By its name, or as `cohort flu` or `run 3` where names are shared."""
+        identity = str(self.runs[0]["id"]) if self.kind == "run" else self.name
+        return text in (self.name, identity, f"{self.kind} {identity}")
 
     def newest_tables(self, samples: Iterable[str]) -> dict[int, list[str]]:
         """Where each sample's present values are. An older table may have been a wrong file."""

@@ -61,9 +61,9 @@ def of_bases(transaction: Transaction, plan: Plan) -> Iterator[Edit]:
     fingerprints = _fingerprints(transaction, plan)
     text = sa.func.lower(sa.cast(schema.bases.c.details, sa.String))
     mention = [sa.func.contains(text, word.lower()) for word in (*plan.mentions.distinctive, *fingerprints)]
-    for number in transaction.scalars(
-        sa.select(schema.bases.c.id).where(sa.or_(schema.bases.c.id.in_(related), *mention))
-    ):
+    candidates = sa.select(schema.bases.c.id).where(sa.or_(schema.bases.c.id.in_(related), *mention))
+    published = {version["basis_id"] for version in every if version["made_by"] in ("built-in", "fetch")}
+    for number in sorted(set(transaction.scalars(candidates)) - published):
         old = bases.read(transaction, number)
         evidence = {name: table_to_document(table) for name, table in old.evidence.items()}
         kept = {name: plan.mentions.table(table, number in related) for name, table in evidence.items()}

@@ -42,9 +42,9 @@ class SampleEdits:
         for place in self.plan.places:
             yield from self._of_revisions(place)
         yield from self._of_versions()
-        for place in self.plan.places:
-            for run in place.runs:
-                yield from self._of_run(place, run)
+        every_run = {run["id"]: (place, run) for place in self.plan.places for run in place.runs}
+        for number in sorted(every_run):
+            yield from self._of_run(*every_run[number])
 
     def drew_on_erased(self, used: lineage.Input) -> bool:
         """Whether a version's input had any of the samples in use."""
