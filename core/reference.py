@@ -28,8 +28,8 @@ class Reference:
         if missing := set(wanted) - set(columns.values()):
             raise InputError(f"No dataset holds samples of {listing(sorted(missing))}. Add one, or leave the type out.")
         if len(found := set(columns.values())) < 2:
-            held = listing(found) or "none"
-            raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {held}.")
+            names = listing(found) or "none"
+            raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {names}.")
         return columns
 
     def labelled(self, wanted: Sequence[str] = ()) -> Iterator[tuple[str, Expression, pd.Series]]:

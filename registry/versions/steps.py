@@ -133,7 +133,7 @@ def parameters_of(step: Step) -> Any:
     return parse_parameters(action.parameters, action.upgraded(step.parameters))
 
 
-def with_defaults(step: Step, parent: Basis | None = None) -> Step:
+def with_defaults(step: Step) -> Step:
     """The step with every parameter spelt out, so that its record does not depend on a release's defaults."""
     return replace(step, parameters=parameters_document(parameters_of(step)))
 

@@ -1,6 +1,7 @@
 """From sorted cells to an ABIS-style matrix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cellbasis.registry.builders.abis.sizing import choose_size, condition_numbe
 from cellbasis.registry.builders.builder import Builder
 
 UNCALIBRATED = (
-    "Until `cellbasis basis calibrate` has scaled the matrix for mRNA per cell, estimates are shares of mRNA that "
+    "Until calibration has scaled the matrix for mRNA per cell, estimates are shares of mRNA that "
     "sum to 1, not absolute cell fractions."
 )
 
@@ -21,7 +22,11 @@ UNCALIBRATED = (
 def build(reference: Reference, cell_types: Sequence[str], parameters: AbisParameters) -> Basis:
     pool = pool_samples(reference, cell_types)
     columns = reference.tree.partition(set(pool.samples["cell_type"]), cell_types)
-    return assemble(rank_markers(pool, columns, parameters), parameters)
+    basis = assemble(rank_markers(pool, columns, parameters), parameters)
+    labels = {name for data in reference.datasets.values() for name in data.samples["cell_type"].dropna()}
+    if left_out := sorted(name for name in labels - columns.keys() if reference.tree.is_non_blood(name)):
+        return replace(basis, notes=(*basis.notes, f"Left out the non-blood types {', '.join(left_out)}."))
+    return basis
 
 
 def assemble(ranking: Ranking, parameters: AbisParameters) -> Basis:

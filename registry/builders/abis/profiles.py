@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from cellbasis.analysis.atlas.pool import Pool
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 
 
 def merged_medians(pool: Pool, proportions: Mapping[str, float]) -> tuple[pd.DataFrame, list[str]]:
     """Genes × groups, Σ ρ_m median_m / Σ ρ_m over the members that measured the gene, and how each was merged."""
     if unknown := [name for name in proportions if name not in pool.tree]:
-        raise InputError(f"`proportions` names {listing(unknown)}, not known cell types. See `cellbasis types list`.")
+        raise InputError(f"`proportions` names {listing(unknown)}, not known cell types. See ", LIST_TYPES, ".")
     medians = pool.medians("cell_type")
     profiles, notes = {}, []
     for group in pool.groups:

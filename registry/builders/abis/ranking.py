@@ -9,6 +9,7 @@ import pandas as pd
 from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
 from cellbasis.registry.builders.abis.parameters import AbisParameters
 from cellbasis.registry.builders.abis.profiles import merged_medians
@@ -56,7 +57,9 @@ def rank_markers(pool: Pool, columns: Mapping[str, str], parameters: AbisParamet
         raise InputError(
             f"No gene marks {listing(bare)} at a log2 fold change above {parameters.min_log2_fold_change:g} and q "
             f"below {parameters.max_q:g}{', after the noise filters' if filtered else ''}. Merge similar types by "
-            "naming a broader one with --cell-type, add replicates, or lower min_log2_fold_change."
+            "naming a broader one with ",
+            Option("cell_types"),
+            ", add replicates, or lower min_log2_fold_change.",
         )
     markers = markers.assign(rank=markers.groupby("cell_type").cumcount() + 1).reset_index(drop=True)
     return Ranking(

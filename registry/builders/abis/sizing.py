@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Option
 from cellbasis.registry.builders.abis.ranking import Ranking
 
 
@@ -30,6 +31,8 @@ def choose_size(curve: pd.DataFrame) -> int:
     if not curve["condition_number"].min() < 1 / np.finfo(float).eps:
         raise InputError(
             "These markers cannot tell the cell types apart. Allow more markers, or merge similar types by naming a "
-            "broader one with --cell-type."
+            "broader one with ",
+            Option("cell_types"),
+            ".",
         )
     return int(curve["condition_number"].idxmin())

@@ -28,7 +28,7 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoSta
     """Select on log2 values of the quantile-normalised pool, and store each cell type's linear means."""
     tree = reference.tree
     reference.columns(cell_types)  # refuses types that are unknown or absent
-    sources, notes = survey(reference)
+    sources, notes = survey(reference, cell_types)
     columns, left_out = assign_columns(
         sources, lambda present: tree.partition(present, cell_types), parameters.min_samples, cell_types
     )
@@ -86,8 +86,8 @@ def _cautions(pool: NormalisedPool, contrasts: Sequence[Contrast], min_markers: 
     notes = []
     if scarce := [contrast.group for contrast in contrasts if len(contrast.ranking) < min_markers]:
         notes.append(f"Fewer than {min_markers} genes are higher in {', '.join(scarce)} than in every rival.")
-    held = [{pool.columns[kind] for kind in source.samples["cell_type"]} for source in pool.sources]
-    if alone := [name for name in pool.names if not any(name in columns and len(columns) > 1 for columns in held)]:
+    sampled = [{pool.columns[kind] for kind in source.samples["cell_type"]} for source in pool.sources]
+    if alone := [name for name in pool.names if not any(name in columns and len(columns) > 1 for columns in sampled)]:
         notes.append(
             f"No dataset holds {', '.join(alone)} beside another of the cell types, "
             "so those markers may reflect the study or platform."

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option
 from cellbasis.core.reference import Reference
 from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters, assign_columns
 from cellbasis.registry.builders.immunostates.sources import survey
@@ -35,7 +36,7 @@ def reestimate(
     """
     tree = reference.tree
     types = known_types(template, tree)
-    sources, notes = survey(reference)
+    sources, notes = survey(reference, types.values())
     columns, left_out = assign_columns(
         sources, lambda present: _partition(present, set(types.values()), tree), parameters.min_samples
     )
@@ -79,9 +80,11 @@ def reestimate(
 def known_types(basis: Basis, tree: CellTypeTree) -> dict[str, str]:
     """The cell type of each column that sorted samples can be matched to."""
     types = {column: basis.cell_types.get(column, "") for column in basis.values}
-    types = {column: kind for column, kind in types.items() if kind in tree and tree.is_sorted(kind)}
+    types = {column: kind for column, kind in types.items() if kind in tree and tree.can_be_column(kind)}
     if not types:
-        raise InputError("None of the matrix's columns is a known cell type. Import it again with --labels.")
+        raise InputError(
+            "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
+        )
     return types
 
 

@@ -9,10 +9,11 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
 from cellbasis.core.reference import Reference
 
 BLOCK_SAMPLES = 64
-WHOLE_TRANSCRIPTOME = 20_000
+MOST_GENES_EXPECTED = 20_000
 """Tables with more rows than this add mostly silent genes, so they set no higher bar for the others."""
 
 
@@ -57,14 +58,19 @@ class Source:
                 yield cell_type, block.T
 
 
-def survey(reference: Reference) -> tuple[list[Source], list[str]]:
-    """The datasets that hold sorted cells, by name, and notes on the samples that were passed over."""
+def survey(reference: Reference, wanted: Collection[str] = ()) -> tuple[list[Source], list[str]]:
+    """The datasets that hold sorted cells, by name, and notes on the samples that were passed over.
+
+    Non-blood cells count only if they are of a type in `wanted`.
+    """
+    tree = reference.tree
+    named = tree.partition(tree.types, [name for name in wanted if name in tree]) if wanted else {}
     sources, unsorted, blank = [], [], []
     for name, data in sorted(reference.datasets.items()):
         if data.unit is None:
-            raise InputError(f"The unit of the dataset {name} is not known. Add it again with --unit.")
+            raise InputError(f"The unit of the dataset {name} is not known. Add it again with ", Option("unit"), ".")
         samples = data.samples[["cell_type"]].assign(position=np.arange(len(data.samples))).dropna().sort_index()
-        is_sorted = np.array([reference.tree.is_sorted(kind) for kind in samples["cell_type"]], dtype=bool)
+        is_sorted = np.array([tree.is_sorted(kind) or kind in named for kind in samples["cell_type"]], dtype=bool)
         unsorted += samples["cell_type"][~is_sorted].tolist()
         samples = samples[is_sorted]
         table = data.values.to_numpy()
@@ -74,10 +80,10 @@ def survey(reference: Reference) -> tuple[list[Source], list[str]]:
         if varies.any():
             gaps = min(np.count_nonzero(np.isnan(table[:, position])) for position in positions[varies])
             sources.append(Source(name, data, samples[varies], len(table) - int(gaps)))
-    notes = [f"Left out as not sorted cells: {tally(unsorted)}."] if unsorted else []
+    notes = [f"Left out as not sorted blood cells: {tally(unsorted)}."] if unsorted else []
     if blank:
         notes.append(f"Left out as empty or constant: {listing(blank)}.")
-    fullest = min(max((source.breadth for source in sources), default=0), WHOLE_TRANSCRIPTOME)
+    fullest = min(max((source.breadth for source in sources), default=0), MOST_GENES_EXPECTED)
     return [replace(source, narrow=source.breadth < fullest / 2) for source in sources], notes
 
 

@@ -12,6 +12,7 @@ from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_IN_TISSUE
+from cellbasis.core.reliability import AGREEMENT
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
@@ -24,6 +25,8 @@ from cellbasis.registry.builders.weighted.parent import Parent
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
 LEAST_SHARED_GENES = 0.1
+KEPT_LAYERS = (layers.INTERVALS, layers.STATES, AGREEMENT)
+"""The others are made again, or were fitted to values that have changed, as a calibration's were."""
 FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
 """The parent's say in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
 
@@ -167,6 +170,7 @@ def _updated(
         f"The parent counts as up to {parameters.prior_weight:g} studies, beside {len(studies)} new. "
         f"Gained {len(gained):,} markers. Added: {', '.join(new) or 'no cell type'}."
     )
+    kept = {name: layer for name, layer in basis.layers.items() if name in KEPT_LAYERS}
     child = replace(
         basis,
         values=_as_in_parent(matrix, parent),
@@ -174,7 +178,7 @@ def _updated(
         cell_types=basis.cell_types | {name: name for name in new},
         markers=markers.reset_index(drop=True),
         mrna_factors=factors.rename(in_parent).to_dict(),
-        layers=_still_true(basis.layers) | {name: _as_in_parent(table, parent) for name, table in tables.items()},
+        layers=kept | {name: _as_in_parent(table, parent) for name, table in tables.items()},
         notes=(summary, *assumptions, *weaknesses(estimate, found, new)),
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
@@ -240,11 +244,6 @@ def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
             for name, layer in basis.layers.items()
         },
     )
-
-
-def _still_true(inherited: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Tables by gene are made again. States, which are ratios, and what describes the whole matrix are kept."""
-    return {name: layer for name, layer in inherited.items() if layer.index.name != "gene"}
 
 
 def _as_in_parent(table: pd.DataFrame, parent: Parent) -> pd.DataFrame:

@@ -1,0 +1,77 @@
+"""How a study that disagrees with the rest loses weight."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cellbasis.registry.builders.weighted.panel import Panel
+
+USUAL_DISAGREEMENT = 0.15, 0.3
+"""Bounds on the variance of the natural log by which sound sorts of one type differ, so that neither close agreement
+nor a majority of bad profiles sets the standard."""
+LARGEST_SQUARE = 4.0
+LEAST_FREEDOM, LEAST_CHECKED_GENES = 0.15, 20
+LEAST_PLATFORM_VARIANCE = 0.1
+LOW_TRUST = 0.25
+"""Below this, a profile is taken to be mislabelled or spoilt, and is not used if its type has a sound one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trust:
+    """Factors from 0 to 1 on weights.
+
+    Attributes:
+        profiles: For each profile, on all that it says.
+        levels: For each study, on its say in how high each gene is, which platforms disagree on most.
+    """
+
+    profiles: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def at_first(cls, panel: Panel) -> Self:
+        return cls(np.ones(len(panel.study), np.float32), np.ones(len(panel.studies), np.float32))
+
+    @classmethod
+    def learnt(
+        cls, panel: Panel, errors: np.ndarray, expressed: np.ndarray, weights: np.ndarray, effects: np.ndarray
+    ) -> Self:
+        """From a fit in which all were trusted alike. It is done once: a second time, the trusted would gain more.
+
+        `expressed` is, like `errors` and `weights`, profiles × genes: from 0 to 1, how far a value is above the floor.
+        """
+        judged = ~panel.mixtures & ~panel.of_parent
+        variance, checked_genes = _disagreement(panel, errors, expressed, weights)
+        judged &= checked_genes > LEAST_CHECKED_GENES
+        profiles = np.ones(len(judged), np.float32)
+        if judged.any():
+            usual = np.clip(np.median(variance[judged]), *USUAL_DISAGREEMENT)
+            profiles[judged] = (usual / np.maximum(variance[judged], usual)) ** 2
+            has_sound = (panel.labelled[profiles >= LOW_TRUST] == 1).any(axis=0)
+            profiles[(profiles < LOW_TRUST) & (panel.labelled @ ~has_sound == 0)] = 0
+
+        seen = np.maximum.reduceat(expressed * (weights > 0), panel.starts)
+        oddity = (seen * np.minimum(effects**2, LARGEST_SQUARE)).sum(axis=1) / (seen.sum(axis=1) + 1)
+        usual = max(np.median(oddity), LEAST_PLATFORM_VARIANCE)
+        levels = np.where(panel.of_parent[panel.starts], 1, usual / np.maximum(oddity, usual))
+        return cls(profiles, levels.astype(np.float32))
+
+
+def _disagreement(
+    panel: Panel, errors: np.ndarray, expressed: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each profile's variance about what the other studies say, and how many genes they could check.
+
+    A profile draws the consensus towards itself, by its share of the evidence, so its errors are scaled up to what
+    they would be without it.
+    """
+    evidence = panel.labelled @ (panel.labelled.T @ weights)
+    own = weights * (panel.labelled**2).sum(axis=1, keepdims=True)
+    freedom = 1 - own / (evidence + 1e-9)
+    checked = (weights > 0) * (freedom > LEAST_FREEDOM) * expressed
+    left_out = errors / np.maximum(freedom, LEAST_FREEDOM)
+    # The others' mean has an error of its own, which is no fault of this profile.
+    squares = left_out**2 / (1 + 1 / np.maximum(evidence - own, 0.1))
+    counts = checked.sum(axis=1)
+    return (checked * np.minimum(squares, LARGEST_SQUARE)).sum(axis=1) / (counts + 1), counts
