@@ -15,24 +15,33 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import cellbasis
+from cellbasis.analysis.calibration.fitted import CytometryModel
+from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.api.inputs import as_basis, as_cohort
 from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
 from cellbasis.core.expression import Cohort, Measured
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
+from cellbasis.ingest.sheets.labels import match_label
 
+BLOOD = as_basis("blood").basis
 FOLDS = 5
 CURVE_COHORT, CURVE_DONORS, CURVE_DRAWS = "sdy420", (8, 12, 20, 40), 3
 
 
 def read(folder: Path) -> Cohort:
-    flags = json.loads((folder / "about.json").read_text(encoding="utf-8"))["scoring"]["options"]
+    """With only the scored gates, if the tree does not know all of its labels."""
+    scoring = json.loads((folder / "about.json").read_text(encoding="utf-8"))["scoring"]
+    flags = scoring["options"]
     options = {flag.removeprefix("--"): value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
+    measured = pd.read_csv(folder / "measured.tsv", sep="\t", index_col=0, converters={0: str})
+    if not all(match_label(label, CellTypeTree.builtin()) for label in measured):
+        measured = measured[[label for labels in scoring["classes"].values() for label in labels]]
     sheet = folder / "samples.tsv"
-    files = {"measured": folder / "measured.tsv", "samples": sheet if sheet.exists() else None}
-    return as_cohort(folder / "expression.tsv.gz", **files, **options)
+    attached = {"measured": measured.reset_index(), "samples": sheet if sheet.exists() else None}
+    return as_cohort(folder / "expression.tsv.gz", **attached, **options)
 
 
 def donors(cohort: Cohort) -> pd.Series:
@@ -46,8 +55,12 @@ def estimates(basis: Basis, cohort: Cohort, samples: pd.Index) -> pd.DataFrame:
 
 
 def calibrated(cohort: Cohort, samples: pd.Index) -> Basis:
-    measured = Measured(cohort.measured.values.reindex(samples), cohort.measured.cell_types)
-    return cellbasis.calibrate("blood", Cohort(cohort.expression.select(samples), measured)).basis
+    """What `basis calibrate` makes from these samples, without the time that its own report takes."""
+    taught = Cohort(
+        cohort.expression.select(samples), Measured(cohort.measured.values.reindex(samples), cohort.measured.cell_types)
+    )
+    model = CytometryModel.of(BLOOD, taught, CellTypeTree.builtin(), CalibrationParameters())
+    return model.child(model.fit(model.donors.index))
 
 
 def out_of_fold(cohort: Cohort) -> pd.DataFrame:
@@ -71,35 +84,31 @@ def scored(data: Path, folder: Path, table: pd.DataFrame) -> pd.Series:
         return scorer["score"](home.parent, home.parent).loc["mean"]
 
 
-def main(data: Path) -> None:
-    blood, rows = as_basis("blood").basis, {}
-    abouts = data.glob("**/cohorts/*/about.json")
-    folders = [about.parent for about in abouts if "scoring" in json.loads(about.read_bytes())]
-    for folder in sorted(folders):
-        cohort = read(folder)
-        before, after = estimates(blood, cohort, cohort.expression.samples.index), out_of_fold(cohort)
-        rows[folder.name, donors(cohort).nunique()] = pd.concat(
-            {"before": scored(data, folder, before), "after": scored(data, folder, after)}
-        )
-    print(pd.DataFrame(rows).T.rename_axis(["cohort", "donors"]).round(3).to_string())
+def report(label: str, before: pd.Series, after: pd.Series) -> None:
+    print(
+        f"{label:40} r {before['r']:.3f} → {after['r']:.3f}   RMSE {before['rmse']:.2f} → {after['rmse']:.2f}",
+        flush=True,
+    )
 
-    folder, rows = data / "cohorts" / CURVE_COHORT, {}
-    cohort = read(folder)
-    for count in CURVE_DONORS:
-        draws = []
-        for seed in range(CURVE_DRAWS):
-            order = pd.Index(np.random.default_rng(seed).permutation(cohort.expression.samples.index))
-            matrices = {"before": blood, "after": calibrated(cohort, order[:count])}
-            draws.append(
-                pd.concat(
-                    {
-                        stage: scored(data, folder, estimates(basis, cohort, order[count:]))
-                        for stage, basis in matrices.items()
-                    }
-                )
+
+def main(data: Path) -> None:
+    for about in sorted(data.glob("**/cohorts/*/about.json")):
+        if "scoring" in json.loads(about.read_bytes()):
+            folder, cohort = about.parent, read(about.parent)
+            tables = estimates(BLOOD, cohort, cohort.expression.samples.index), out_of_fold(cohort)
+            report(
+                f"{folder.name}, {donors(cohort).nunique()} donors", *(scored(data, folder, each) for each in tables)
             )
-        rows[count] = pd.concat(draws, axis=1).mean(axis=1)
-    print(f"\n{CURVE_COHORT}, on its other donors:\n{pd.DataFrame(rows).T.rename_axis('donors').round(3).to_string()}")
+    folder = data / "cohorts" / CURVE_COHORT
+    cohort = read(folder)
+    uncalibrated = estimates(BLOOD, cohort, cohort.expression.samples.index)
+    for count in CURVE_DONORS:
+        before, after = [], []
+        for seed in range(CURVE_DRAWS):
+            order = pd.Index(np.random.default_rng(seed).permutation(uncalibrated.index))
+            before.append(scored(data, folder, uncalibrated.loc[order[count:]]))
+            after.append(scored(data, folder, estimates(calibrated(cohort, order[:count]), cohort, order[count:])))
+        report(f"{CURVE_COHORT}, learnt from {count} donors", pd.DataFrame(before).mean(), pd.DataFrame(after).mean())
 
 
 if __name__ == "__main__":

@@ -29,9 +29,8 @@ def page(data: Data) -> str:
         claims = list(paper.claims(data))
         every += claims
         sections += [f"## {title}", "", paper.SETTING, "", *table(claims), ""]
-        sections += [line for name, caption in data.images.items() for line in (f"![{caption}](images/{name})", "")]
+        sections += [line for name, caption in data.images.items() for line in (f"![{caption}](../images/{name})", "")]
         sections += ["### Not tested", "", *(f"- {text}" for text in paper.UNTESTED), ""]
-    disputed = [claim for claim in every if not claim.holds]
     opening = [
         "<!-- Written by `python scripts/papers.py DATA_FOLDER`; change the script, not this page. -->",
         "",
@@ -40,11 +39,9 @@ def page(data: Data) -> str:
         "`python scripts/papers.py DATA_FOLDER` computes every figure and verdict here. The cohorts are few and small,",
         "and mostly not the papers' own, so a disagreement limits a claim and does not refute it. The thresholds",
         'under "Agrees if" are ours wherever a paper gives none. RMSE is in percentage points.',
-        "[Evaluating matrices](evaluation.md) defines the statistics.",
+        "[Evaluating matrices](../evaluation.md) defines the statistics.",
         "",
-        f"Of {len(every)} claims, {len(every) - len(disputed)} agree with our figures. We disagree with these:",
-        "",
-        *(f"- {claim.text}." for claim in disputed),
+        f"Of {len(every)} claims, {sum(claim.holds for claim in every)} agree with our figures.",
         "",
     ]
     return "\n".join(opening + sections)

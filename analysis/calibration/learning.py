@@ -22,22 +22,23 @@ TRUSTED_DISTANCE = 1.5
 """Times that of the calibration cohort's own outlying samples."""
 
 
-def cautious_factors(estimated: pd.DataFrame, measured: pd.DataFrame, donors: pd.Series, limit: float) -> pd.Series:
+def cautious_factors(estimated: Floats, measured: Floats, donors: np.ndarray, limit: float) -> Floats:
     """For samples × types, how many times too high each type's share is, drawn towards 1 where donors disagree.
 
     The log factor is w d, for d = log(mean estimate / mean measurement) and w = Σ m²d² / Σ m²(d² + 16 se²), where m is
     the type's mean share and se the standard error of d between donors. The types together keep their total.
     """
-    sides = [side.div(side.sum(axis=1, skipna=False), axis=0) for side in (estimated, measured)]
-    complete = np.isfinite(sides[0] + sides[1]).all(axis=1)
-    x, y = (side[complete] + 1e-9 for side in sides)
-    if len(x) < 2:
-        return pd.Series(1.0, estimated.columns)
-    difference = np.log(x.mean() / y.mean()).clip(-np.log(limit), np.log(limit))
-    variance = (x / x.mean() - y / y.mean()).var() / donors[x.index].nunique()
-    signal, noise = ((y.mean() ** 2 * part).sum() for part in (difference**2, STANDARD_ERRORS**2 * variance))
+    complete = (estimated.sum(axis=1) > 0) & (measured.sum(axis=1) > 0)
+    if complete.sum() < 2:
+        return np.ones(estimated.shape[1])
+    x, y = (side[complete] / side[complete].sum(axis=1, keepdims=True) + 1e-9 for side in (estimated, measured))
+    mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
+    difference = np.log(mean_x / mean_y).clip(-np.log(limit), np.log(limit))
+    variance = (x / mean_x - y / mean_y).var(axis=0, ddof=1) / len(set(donors[complete]))
+    signal, noise = mean_y**2 @ difference**2, STANDARD_ERRORS**2 * mean_y**2 @ variance
     factors = np.exp(difference * signal / (signal + noise + 1e-300))
-    return factors * (x.mean() / factors).sum()
+    balanced: Floats = factors * (mean_x / factors).sum()
+    return balanced
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Learner:
 
     def correction(self, shares: pd.DataFrame, samples: pd.Index) -> Correction:
         """What is left to learn from these samples, given the `shares` that the scaled matrix estimates."""
-        members = self._members(self.classes)
+        members = pd.DataFrame(self._members(self.classes), self.columns, self.classes)
         subset_factors = pd.Series(1.0, self.columns)
         for parts in self.subsets.values():
             subset_factors *= self._factors(shares, parts, samples)
@@ -112,14 +113,14 @@ class Learner:
         return replace(correction, genes=genes, farthest=TRUSTED_DISTANCE * float((z**2).mean(axis=1).quantile(0.95)))
 
     def _factors(self, shares: pd.DataFrame, types: list[str], samples: pd.Index) -> pd.Series:
-        members, measured = self._members(types), self.matched.measured.loc[samples, types]
-        factors = cautious_factors(shares.loc[samples] @ members, measured, self.donors, self.limit)
-        return np.exp(members @ np.log(factors))
+        members, measured = self._members(types), self.matched.measured.loc[samples, types].to_numpy()
+        estimated, donors = shares.loc[samples].to_numpy() @ members, self.donors[samples].to_numpy()
+        factors = cautious_factors(estimated, measured, donors, self.limit)
+        return pd.Series(np.exp(members @ np.log(factors)), self.columns)
 
-    def _members(self, types: list[str]) -> pd.DataFrame:
-        return pd.DataFrame(
-            {name: self.columns.isin(self.matched.columns[name]) for name in types}, self.columns, dtype=float
-        )
+    def _members(self, types: list[str]) -> Floats:
+        """Columns × types, 1 where the first is in the second."""
+        return np.array([[column in self.matched.columns[name] for name in types] for column in self.columns], float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
@@ -80,8 +81,9 @@ def match(
             and any(overlap(tree.at_level(cell_type, "broad"), part, tree) for part in parts)
         ]
         if called_for and makes_up(name, parts, tree) and makes_up(name, {types[column] for column in inside}, tree):
-            truth[name], columns[name] = totals[parts].sum(axis=1, skipna=False), inside
-    sums = {name: proportions.loc[totals.index, inside].sum(axis=1, skipna=False) for name, inside in columns.items()}
+            truth[name], columns[name] = _sum(totals, parts), inside
+    on_measured = proportions.loc[totals.index]
+    sums = {name: _sum(on_measured, inside) for name, inside in columns.items()}
     estimated, observed = (pd.DataFrame(side, index=totals.index, dtype=float) for side in (sums, truth))
 
     whole = widest(totals.columns, tree)
@@ -125,14 +127,12 @@ def measured_totals(measured: Measured, tree: CellTypeTree) -> pd.DataFrame:
     for label, name in measured.cell_types.items():
         if name in tree and label in values:
             labels.setdefault(name, []).append(label)
-    totals = pd.DataFrame(
-        {name: values[gates].sum(axis=1, skipna=False) for name, gates in labels.items()}, values.index
-    )
+    totals = pd.DataFrame({name: _sum(values, gates) for name, gates in labels.items()}, values.index)
     disjoint = _sum_to_one(values, tolerance=0.003)
     for name in sorted(labels, key=lambda name: -len(tree.path(name))):
         if disjoint or all(REMAINDER.search(label) for label in labels[name]):
             subsets = widest([other for other in labels if other != name and tree.covers(name, other)], tree)
-            totals[name] += totals[subsets].sum(axis=1, skipna=False)
+            totals[name] += _sum(totals, subsets)
     return totals
 
 
@@ -194,6 +194,11 @@ def _leave_cells_out(measured: pd.DataFrame, tops: list[str], tree: CellTypeTree
     """Whether the widest gates hold cells that are in none of the broad classes measured within them."""
     wide, broad = (measured[names].sum(axis=1, skipna=False) for names in (tops, broad_types(measured.columns, tree)))
     return bool((wide - broad).mean() > SUM_TOLERANCE)
+
+
+def _sum(table: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """By row, and NaN if any is. pandas takes a hundred times as long over so small a table."""
+    return sum((table[column].to_numpy(float) for column in columns), np.zeros(len(table)))
 
 
 def _sum_to_one(table: pd.DataFrame, tolerance: float = SUM_TOLERANCE) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from cellbasis.api.inputs import LabelSource, as_list, read_named_matrix, stored_basis, tree_of
 from cellbasis.api.maintenance import Change, Maintained
@@ -17,7 +17,10 @@ from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store.names import checked_name
-from cellbasis.registry.versions import bases, building, versions
+from cellbasis.registry.versions import bases, versions
+
+if TYPE_CHECKING:
+    from cellbasis.registry.versions.building import Built
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -147,6 +150,8 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.build("lab", exclude="pilot", ban_markers=["XIST"])
         """
+        from cellbasis.registry.versions import building
+
         if genes_from and (builder not in (None, "immunostates") or cell_types):
             raise InputError(
                 Option("genes_from"), " keeps a version's genes and cell types, and needs the immunostates builder."
@@ -185,7 +190,7 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.extend("immunostates", "linsley")
         """
-        from cellbasis.registry.versions import promotion
+        from cellbasis.registry.versions import building, promotion
 
         settings = {**(parameters or {}), **_marker_parameters("extend", add_markers, ban_markers)}
         step = self._step("extend", datasets, exclude, cell_types, settings)
@@ -219,6 +224,8 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.calibrate("blood", "counted").findings.tables["accuracy"]
         """
+        from cellbasis.registry.versions import building
+
         if cohort is None and (parameters or {}).get("factor", "fitted") == "fitted":
             cohort = self._only_measured_cohort()
         step = replace(self._step("calibrate", datasets, (), (), parameters or {}), cohort=cohort, matched=matched)
@@ -238,6 +245,8 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.rebuild("lab").ref
         """
+        from cellbasis.registry.versions import building
+
         return self._made(building.rebuild(self.database, name, self.store.progress))
 
     def _only_measured_cohort(self) -> str:
@@ -269,14 +278,15 @@ class BasisMaking(Maintained[Change]):
 
     def _add(self, name: str, basis: Basis, made_by: str, notes: Sequence[str]) -> NewVersion:
         from cellbasis.analysis.evaluation.fingerprints import fitted_on
+        from cellbasis.registry.versions.building import Built
 
         hashed = bases.HashedBasis.of(replace(basis, fitted_on=fitted_on(basis)))  # so that children inherit it
         with self.database.write() as transaction:
             versions.require_in_use(transaction, name)
-            built = building.Built(*versions.add_given(transaction, name, hashed, made_by))
+            built = Built(*versions.add_given(transaction, name, hashed, made_by))
         return self._made(built, first=notes)
 
-    def _made(self, built: building.Built, first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
+    def _made(self, built: "Built", first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
         version = built.version
         with self.database.read() as transaction:
             basis, promoted = bases.load(transaction, version.basis_id), versions.resolve(transaction, version.name)

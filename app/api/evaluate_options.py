@@ -62,7 +62,7 @@ class GridKeywords(SortedKeywords, total=False):
         Meaning("The platform, once or for each cohort.", "Platforms", typed_as=_TEXTS, flag="--platform"),
     ]
     builder: Annotated[
-        str | None, Meaning("Also evaluate a matrix built now from the datasets.", "Builder", choices=BUILDERS)
+        str | None, Meaning("Also evaluate a matrix built now from the datasets.", "Builder", choices=tuple(BUILDERS))
     ]
     by_platform: Annotated[
         bool, Meaning("Build one matrix from all platforms and one from each alone.", "By platform", False)
