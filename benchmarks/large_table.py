@@ -1,6 +1,6 @@
 """Time and peak memory of `cellbasis deconvolve` on large simulated text tables, with no store.
 
-The peer is pandas, which only reads the smallest table. Each run is a process of its own, timed in CPU seconds.
+Reading alone is compared with pandas, on the smallest table. Each run is a process of its own, timed in CPU seconds.
 Exits 1 if the command takes 2 GB or more, or if its time per sample grows with the number of samples.
 """
 
@@ -17,6 +17,10 @@ GENES = 20_000
 MOST_GB = 2.0
 MOST_GROWTH = 1.25
 COMMAND = Path(sysconfig.get_path("scripts"), "cellbasis")
+READERS = (
+    "import sys; from cellbasis.ingest.reading.expression import read_expression; read_expression(sys.argv[1])",
+    "import sys, pandas; pandas.read_table(sys.argv[1])",
+)
 
 
 def simulate(path: Path, samples: int) -> None:
@@ -71,8 +75,9 @@ def main() -> None:
             results.append((seconds / samples, peak))
             print(f"{GENES:,} × {samples:,} ({table.stat().st_size / 1e9:.2f} GB): {seconds:.1f} s, {peak:.2f} GB")
             if samples == sizes[0]:
-                peer = measure(sys.executable, "-c", "import sys, pandas; pandas.read_table(sys.argv[1])", table)
-                print(f"  pandas, reading alone: {peer[0]:.1f} s, {peer[1]:.2f} GB; ratio {seconds / peer[0]:.2f}")
+                ours, peer = (measure(sys.executable, "-c", code, table) for code in READERS)
+                print(f"  reading alone: {ours[0]:.1f} s, {ours[1]:.2f} GB")
+                print(f"  pandas: {peer[0]:.1f} s, {peer[1]:.2f} GB; ratio {ours[0] / peer[0]:.2f}")
     growth = results[-1][0] / results[0][0]
     print(f"Time per sample, largest over smallest: {growth:.2f}")
     sys.exit(int(growth > MOST_GROWTH or max(peak for _, peak in results) >= MOST_GB))
