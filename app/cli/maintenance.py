@@ -7,7 +7,7 @@ import typer
 
 from cellbasis.cli import options
 from cellbasis.cli.context import the_store
-from cellbasis.cli.output import say, show_outcome
+from cellbasis.cli.output import say, show_outcome, table_or_zip_file
 
 Name = Annotated[str, typer.Argument(help="Its name in the store.")]
 SampleNames = Annotated[list[str], typer.Argument(help="The samples' names.")]
@@ -67,7 +67,12 @@ def add_sample_commands(app: typer.Typer, kind: Literal["dataset", "cohort"]) ->
         name: Name,
         output: Annotated[
             Path,
-            typer.Option("--output", "-o", help="A .zip; or a .tsv, .csv, .xlsx or .parquet, with sheets beside it."),
+            typer.Option(
+                "--output",
+                "-o",
+                callback=table_or_zip_file,
+                help="A .zip; or a .tsv, .csv, .xlsx or .parquet, with sheets beside it.",
+            ),
         ],
     ) -> None:
         _verbs(kind).export(name, output)
