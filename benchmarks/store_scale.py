@@ -68,7 +68,7 @@ def rebuild(store):
 def measure(size, folder):
     store, count = Store.init(folder / f"{size}.duckdb"), round(DATASETS * size)
     adds = [add_dataset(store, number) for number in range(4)]
-    store.basis.build("simulated")
+    store.basis.build("simulated", "immunostates")
     adds += [add_dataset(store, number) for number in range(4, count)]
     seconds, gigabytes = rebuild(store)
     samples, tenth = store.dataset.list()["n_samples"].sum(), max(4, count // 10)

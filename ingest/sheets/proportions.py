@@ -8,7 +8,11 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
+
+SUMMARY_ROWS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd")
+FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,8 @@ class ProportionTable:
 def read_proportions(source: Source) -> ProportionTable:
     name, table = source_name(source), read_text_table(source, expected=("sample",))
     key = "sample" if "sample" in table else table.columns[0]
+    table = table[~table[key].map(plain_name).isin(SUMMARY_ROWS)].reset_index(drop=True)
+    table = table.rename(columns=lambda column: FIT_COLUMNS.get(plain_name(column), column))
     if len(repeated := table[key][table[key].duplicated()]):
         raise InputError(f"{name} has two rows for {listing(repeated)}. Keep one for each sample.")
     samples = pd.Index(table[key], name="sample")

@@ -12,6 +12,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.ingest.sheets.labels import UnknownLabelsError
 from cellbasis.ingest.sheets.measured import read_measured
+from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.samples import attach_samples
 from support import DATA, needs_shared
 
@@ -160,3 +161,10 @@ def test_any_table_gives_a_result_or_our_own_error(rows):
         assert not ((values < 0) | (values > 1.01)).any(axis=None)
     with suppress(InputError):
         assert list(attach_samples(expression(PAIR), path).samples.index) == list(PAIR)
+
+
+def test_estimates_from_a_spreadsheet_lose_its_total_row_and_keep_their_fit_columns():
+    table = pd.DataFrame({"sample": ["a", "b", "Total"], "B cell": [0.1, 0.2, 0.3], "Fit R": 0.9, "FIT_FLAGS": "x"})
+    read = read_proportions(table)
+    assert read.proportions.to_dict() == {"B cell": {"a": 0.1, "b": 0.2}}
+    assert read.flags.tolist() == ["x", "x"]
