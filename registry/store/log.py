@@ -57,7 +57,8 @@ def recorded(transaction: Transaction) -> set[tuple[str, str]]:
         kind, _, verb = entry["action"].partition(" ")
         subject = entry["subject"]
         if kind not in NAMED_KINDS:
-            if numbered := re.fullmatch(r"(run|evaluation) (\d+)", subject):
+            numbered = re.fullmatch(r"(run|evaluation) (\d+)", subject)
+            if numbered and not verb:  # `token add` and `types add` have subjects that users choose
                 found.add((numbered[1], numbered[2]))
         elif verb in ("add", "import"):
             found.add((kind, subject))

@@ -61,7 +61,9 @@ def find_targets(transaction: Transaction, places: list[Place], request: Request
         raise InputError("Say whom to erase, with ", Option("samples"), " or ", Option("donors"), ".")
     for name in request.within:
         if not any(place.is_called(name) for place in places):
-            raise NotFoundError(f"There is no dataset, cohort or run named {name!r}.")
+            raise NotFoundError(
+                f"There is no dataset, cohort or run on a file named {name!r}. A cohort's runs go with it."
+            )
     targets = Targets()
     for sample in request.samples:
         holders = {place: {sample} for place in places if sample in place.samples}
