@@ -1,12 +1,13 @@
 """False positives under permuted labels on real cohorts, and recovery of planted changes.
 
-python benchmarks/study_statistics.py [--permutations N] [--only WORD] [DATA]
+python benchmarks/study_statistics.py [--permutations N] [--only WORD] [--cores N]
 """
 
 import argparse
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 
 TREE = CellTypeTree.builtin()
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 GENES = 600
 SEPSIS, VACCINE, VISITS = "blood_gse13015", "pbmc_gse59654", "cmipb_2023_filtered"
 VACCINES = ("hoek_gse64655", "pbmc_gse59635", VACCINE)
@@ -49,7 +51,7 @@ class Cohort:
 
 @cache
 def load(name: str) -> Cohort:
-    folder = next(arguments.data.glob(f"**/cohorts/{name}"))
+    folder = next(DATA.glob(f"**/cohorts/{name}"))
     expression = as_cohort(folder / "expression.tsv.gz", samples=folder / "samples.tsv").expression.by_gene()
     result = estimate(folder / "expression.tsv.gz", permutations=0)
     sheet = expression.samples.rename(columns=COLUMNS)
@@ -203,18 +205,23 @@ def _plant_in_type(name: str, cell_type: str) -> tuple[float, float, float]:
     return hits[right].mean(), hits[~right].mean(), (overall["q"] < 0.05).mean()
 
 
+def false_positives(title: str, permutations: int) -> str:
+    global generator
+    generator = np.random.default_rng(0)
+    rates = np.array([(NULLS[title]().dropna() < 0.05).mean() for _ in range(permutations)])
+    return f"{title:50} {rates.mean():6.1%} ± {stats.sem(rates):.1%}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
     parser.add_argument("--permutations", type=int, default=100)
     parser.add_argument("--only", default="", help="Run the tests whose names hold this.")
+    parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
-    for title, test in NULLS.items():
-        if arguments.only in title:
-            generator = np.random.default_rng(0)
-            rates = np.array([(test().dropna() < 0.05).mean() for _ in range(arguments.permutations)])
-            print(f"{title:50} {rates.mean():6.1%} ± {stats.sem(rates):.1%}", flush=True)
+    with ProcessPoolExecutor(arguments.cores) as pool:
+        titles = [title for title in NULLS if arguments.only in title]
+        for line in pool.map(partial(false_positives, permutations=arguments.permutations), titles):
+            print(line, flush=True)
     if arguments.only in "planted":
-        generator = np.random.default_rng(0)
-        print(f"Visits as labelled: {(compared(load(VISITS).estimates, Design('day')).dropna() < 0.05).mean():.1%}")
-        print(*planted(), sep="\n")
+        labelled = compared(load(VISITS).estimates, Design("day")).dropna()
+        print(f"Visits as labelled: {(labelled < 0.05).sum()} of {len(labelled)} tests", *planted(), sep="\n")

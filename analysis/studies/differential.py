@@ -41,7 +41,7 @@ def differential_expression(
         notes.append(f"Not tested: {wording.counted((~measured).sum(), 'gene')} that hardly any sample shows.")
     if level:
         estimates = estimates.at_level(level, tree)
-    elif by_cell_type and set(estimates.proportions) <= set(estimates.cell_types):
+    elif by_cell_type and estimates.can_be_summed:
         estimates = estimates.at_level("broad", tree)
     elif not by_cell_type:
         estimates, summed = genes.affordable_level(estimates, len(study.samples), tree)

@@ -6,6 +6,7 @@ from typing import Self
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.correction import UNGATED
 from cellbasis.core.errors import listing
 from cellbasis.core.flags import UNRELIABLE
 from cellbasis.core.options import Level
@@ -41,13 +42,18 @@ class Estimates:
     donor_column: str | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def can_be_summed(self) -> bool:
+        return set(self.proportions) <= {*self.cell_types, UNGATED}
+
     def with_sheet(self, other: pd.DataFrame) -> Self:
         """With its sheet's gaps filled from another."""
         return replace(self, sheet=self.sheet.combine_first(other).astype("str"))
 
     def at_level(self, level: Level, tree: CellTypeTree) -> Self:
         """Summed up the tree. A sum keeps a caution only if most of it comes from types that have one."""
-        groups = tree.groups(self.proportions.columns, self.cell_types, level)
+        groups = tree.groups(self.proportions.columns.drop(UNGATED, errors="ignore"), self.cell_types, level)
+        groups[UNGATED] = UNGATED
         summed = self.proportions.T.groupby(groups, sort=False).sum(min_count=1).T
         means, doubtful = self.proportions.mean(), self.type_cautions()
         cautions = {name: why for name, why in self.cautions.items() if name not in self.proportions}
@@ -55,7 +61,9 @@ class Estimates:
             parts = [column for column in doubtful if groups.get(column) == name]
             if parts and 2 * means[parts].sum() >= summed[name].mean():
                 cautions[name] = doubtful[means[parts].idxmax()]
-        return replace(self, proportions=summed, cell_types={name: name for name in summed}, cautions=cautions)
+        return replace(
+            self, proportions=summed, cell_types={name: name for name in summed if name in tree}, cautions=cautions
+        )
 
     def type_cautions(self) -> dict[str, str]:
         """`cautions`, and those that follow from a flag that most samples have for one type."""

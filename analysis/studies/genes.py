@@ -49,7 +49,7 @@ def log2_values(linear: pd.DataFrame, unit: str | None) -> pd.DataFrame:
 def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[str]]:
     """The types as they are, or summed up the tree until there are a few samples for each."""
     given, notes = estimates, list[str]()
-    if not set(given.proportions) <= set(given.cell_types):
+    if not given.can_be_summed:
         return given, notes
     for level in COARSER:
         if SAMPLES_PER_TYPE * mixing(estimates.proportions.dropna()).shape[1] <= samples:

@@ -1,7 +1,7 @@
 """One contrast, pooled over cohorts."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -137,8 +137,8 @@ def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str]) -> dict[str, p
         if len(effects) > 1:
             pooled = _pool(effects)
             weights[effects.index] = pooled.weights
-            row |= asdict(pooled) | {"difference": effects["difference"] @ np.array(pooled.weights)}
-            others = {cohort: asdict(_pool(effects.drop(place))) for place, cohort in effects["cohort"].items()}
+            row |= vars(pooled) | {"difference": effects["difference"] @ np.array(pooled.weights)}
+            others = {cohort: vars(_pool(effects.drop(place))) for place, cohort in effects["cohort"].items()}
             without += [{"cell_type": name, "cohort": cohort} | rest for cohort, rest in others.items()]
             row["p_leave_one_out"] = max(rest["p"] for rest in others.values())
         rows.append(row | {"caution": cautions.get(name, "")})

@@ -14,6 +14,7 @@ from cellbasis.analysis.studies.model import build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.sheet import encoded
 from cellbasis.core.celltypes import REMAINDER
+from cellbasis.core.correction import UNGATED
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 
@@ -94,8 +95,8 @@ def _affordable_types(cells: pd.DataFrame, study: Study) -> tuple[list[str], pd.
             Option("by_cell_type"),
             ".",
         )
-    means = cells.mean().drop(REMAINDER, errors="ignore")
-    tested = list(means[means >= LEAST_SHARE * means.sum()].nlargest(most).index)
+    means = cells.mean().drop([REMAINDER, UNGATED], errors="ignore")
+    tested = list(means[means >= LEAST_SHARE * cells.mean().sum()].nlargest(most).index)
     return tested, cells[tested].assign(**{REMAINDER: cells.drop(columns=tested).sum(axis=1)})
 
 

@@ -218,5 +218,5 @@ def _estimates_of(
 
 
 def _settings(run: RecordedRun, design: Design, level: str | None) -> dict[str, Any]:
-    made = {"basis": run.result.basis_ref, "basis_hash": run.basis.content_hash}
+    made = {"basis": run.result.basis_ref, "basis_hash": run.basis_hash}
     return {"runs": [run.number], **made, "level": level, "design": asdict(design)}

@@ -157,7 +157,7 @@ def _common_basis(members: Sequence[_Member], store: StoreHandle) -> NamedBasis:
     if not runs:
         return as_basis(Stored(BUILT_IN), store)
     made = runs[0].result.provenance
-    if made["version"] and any(run.basis.content_hash != made["basis_hash"] for run in runs):
+    if made["version"] and any(run.basis_hash != made["basis_hash"] for run in runs):
         return as_basis(Stored(made["basis"]), store)
     return NamedBasis(made["basis"], made["version"], runs[0].basis)
 
@@ -171,7 +171,7 @@ def _results(
         return run.result.settings.method, run.result.settings.protocol, run.result.settings.level
 
     runs = [member.run for member in members if member.run]
-    fitting = [run for run in runs if run.basis.content_hash == named.basis.content_hash]
+    fitting = [run for run in runs if run.basis_hash == named.basis.content_hash]
     model = max(fitting or runs, key=lambda run: run.number, default=None)
     method, protocol, level = choices(model) if model else (None, None, None)
     level = level if all(run.result.settings.level == level for run in runs) else None

@@ -76,7 +76,7 @@ class Reviewer:
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
         key = (run.number, named.basis.content_hash)
         if key not in self.reruns:
-            same = named.basis.content_hash == run.basis.content_hash
+            same = named.basis.content_hash == run.basis_hash
             self.reruns[key] = run.result if same else under(run, named, self.store)
         return self.reruns[key]
 

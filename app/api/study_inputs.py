@@ -12,8 +12,9 @@ from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design_options import EstimateKeywords
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import as_basis, as_list, label_map_of, tree_of
+from cellbasis.api.inputs import as_basis, as_list, label_map_of
 from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import InputError, StoreError
 from cellbasis.core.expression import Expression
@@ -44,6 +45,10 @@ class RecordedRun:
     software: str
     sheet: pd.DataFrame
     notes: tuple[str, ...]
+
+    @property
+    def basis_hash(self) -> str:
+        return str(self.result.provenance["basis_hash"])
 
     @property
     def estimation(self) -> str:
@@ -81,7 +86,7 @@ def load_estimates(source: EstimateSource, store: StoreHandle | None) -> tuple[E
 
 
 def estimates_of(result: Deconvolution, basis: Basis, sheet: pd.DataFrame, notes: Sequence[str] = ()) -> Estimates:
-    rolled_up = {name: name for name in result.proportions}
+    rolled_up = {name: name for name in result.settings.groups.values()}
     cell_types = rolled_up if result.settings.groups else basis.cell_types
     unreliable = unreliable_types(basis)
     cautions = dict.fromkeys([*unreliable, *(c for c, name in cell_types.items() if name in unreliable)], UNRELIABLE)
@@ -91,22 +96,24 @@ def estimates_of(result: Deconvolution, basis: Basis, sheet: pd.DataFrame, notes
 def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[str, Any]) -> Estimates:
     """With the sheet, the labels and the level that were asked for, and the lab's donor column."""
     chosen: EstimateKeywords = only(EstimateKeywords, options)
-    tree, sheet, level = tree_of(store), estimates.sheet, chosen.get("level")
+    sheet, level = estimates.sheet, chosen.get("level")
+    tree, preferred = _vocabulary(store)
     if (samples := chosen.get("samples")) is not None:
         sheet = joined_sheet(sheet, samples)
     matched = match_columns(estimates.proportions.columns, tree, label_map_of(chosen.get("labels"), tree))
-    donors = donor_column(sheet.columns, _lab_donor_column(store))
+    donors = donor_column(sheet.columns, preferred)
     estimates = replace(estimates, sheet=sheet, cell_types=matched | estimates.cell_types, donor_column=donors)
     return estimates.at_level(level, tree) if level else estimates
 
 
-def _lab_donor_column(store: StoreHandle | None) -> str | None:
+def _vocabulary(store: StoreHandle | None) -> tuple[CellTypeTree, str | None]:
+    """The lab's tree, and its header for donors."""
     if store is None:
-        return None
+        return CellTypeTree.builtin(), None
     from cellbasis.registry.store import lab
 
     with store.database.read() as transaction:
-        return lab.preferred_donor_column(transaction)
+        return lab.tree(transaction), lab.preferred_donor_column(transaction)
 
 
 def design_of(group: str, covariates: str | Sequence[str], options: Mapping[str, Any]) -> Design:
