@@ -23,10 +23,10 @@ def correct_batches(reference: Reference, column: str) -> Reference:
     """
     datasets = reference.datasets
     batches = {name: _batches(name, data, column) for name, data in datasets.items()}
-    if all(own.isna().all() for own in batches.values()):
+    if all(batch.isna().all() for batch in batches.values()):
         known = dict.fromkeys(key for data in datasets.values() for key in data.samples if key != "cell_type")
         raise InputError(f"No sample sheet has a column {column!r}. Choose from {listing(['dataset', *known], 20)}.")
-    groups = [[name] for name, own in batches.items() if own.nunique() > 1] or [list(datasets)]
+    groups = [[name] for name, batch in batches.items() if batch.nunique() > 1] or [list(datasets)]
     corrected = dict(datasets)
     for names in groups:
         corrected |= _corrected({name: datasets[name] for name in names}, [batches[name] for name in names], column)
@@ -109,9 +109,11 @@ def _batches(name: str, data: Expression, column: str) -> pd.Series:
 
 
 def _corrected(datasets: dict[str, Expression], batches: list[pd.Series], column: str) -> dict[str, Expression]:
-    for name, own in zip(datasets, batches, strict=True):
-        if own.isna().any():
-            raise InputError(f"In {name}, {listing(own.index[own.isna()])} have no {column}. Fill in the sample sheet.")
+    for name, batch in zip(datasets, batches, strict=True):
+        if batch.isna().any():
+            raise InputError(
+                f"In {name}, {listing(batch.index[batch.isna()])} have no {column}. Fill in the sample sheet."
+            )
     tables = {name: data.by_gene().tpm() for name, data in datasets.items()}
     pooled = pd.concat(tables, axis=1, join="inner")
     complete = pooled.dropna()

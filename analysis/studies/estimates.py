@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.errors import listing
-from cellbasis.core.flags import UNRELIABLE
+from cellbasis.core.flags import MEANINGS, UNRELIABLE
 from cellbasis.core.options import Level
 
 FOREIGN_FLAGS = ("solid_tissue", "not_blood")
@@ -76,7 +76,7 @@ class Estimates:
         return flagged | self.cautions
 
     def exclusions(self, keep_flagged: bool = False) -> tuple[pd.Series, list[str]]:
-        """The reason for leaving out each sample that must be, and notes on the flags of those that stay.
+        """The gravest reason for leaving out each sample that must be, and notes on the flags of those that stay.
 
         A flag on one cell type says nothing against the sample. Nor does one that nearly all samples share, unless it
         says that they are another tissue than the rest.
@@ -87,13 +87,13 @@ class Estimates:
         foreign = raised.filter(FOREIGN_FLAGS).any(axis=1)
         if not keep_flagged and (usable & ~foreign).any():
             usable &= ~foreign
-        unreliable = [flag for flag in raised if flag in UNRELIABLE]
+        unreliable = [flag for flag in MEANINGS if flag in UNRELIABLE and flag in raised]
         if not keep_flagged:
             singling_out = [flag for flag in unreliable if raised.loc[usable, flag].mean() < WIDESPREAD]
             usable &= ~raised[singling_out].any(axis=1)
         reasons = {}
         for sample, row in raised.loc[~usable, unreliable].iterrows():
-            reasons[sample] = f"flagged as {', '.join(row.index[row])}" if row.any() else "no estimate"
+            reasons[sample] = f"flagged as {row.idxmax()}" if row.any() else "no estimate"
         notes = [
             f"Kept, although flagged as {flag}: {'all samples' if kept.all() else listing(kept.index[kept])}."
             for flag, kept in raised[usable].items()

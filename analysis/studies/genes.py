@@ -33,6 +33,9 @@ class GeneTests:
     p: np.ndarray
     q: np.ndarray
 
+    def of(self, contrasts: slice) -> "GeneTests":
+        return GeneTests(*(part[contrasts] for part in vars(self).values()))
+
 
 def linear_values(expression: Expression, samples: pd.Index) -> pd.DataFrame:
     """A row for each gene; RNA-seq as TPM."""

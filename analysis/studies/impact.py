@@ -18,6 +18,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.flags import summaries
 from cellbasis.core.messages import Message
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Deconvolution, Settings
@@ -50,7 +51,7 @@ def rerun(
 
 
 def run_notes(before: Deconvolution, after: Deconvolution) -> list[str]:
-    """What made each side, and the notes and flags of the second."""
+    """What made each side, and the second's flags and new notes."""
     notes = []
     for side, result in zip(SIDES, (before, after), strict=True):
         run_id, settings = result.provenance.get("run_id"), result.settings
@@ -58,7 +59,8 @@ def run_notes(before: Deconvolution, after: Deconvolution) -> list[str]:
         notes.append(f"{side.capitalize()}: {f'run {run_id}, ' if run_id else ''}{made}.")
     if before.settings.gene_factors and not after.settings.gene_factors:
         notes.append("The platform factors that the run reused belong to its own matrix, so only it has them.")
-    return [*notes, *(Message("After: ", note) for note in after.notes)]
+    news = [note for note in after.routine_notes if note not in before.notes]
+    return [*notes, *(Message("After: ", note) for note in (*summaries(list(after.fit["fit_flags"])).values(), *news))]
 
 
 def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
@@ -100,6 +102,8 @@ def _shift_sentence(moved: pd.DataFrame) -> str:
         return "The two have no cell type in common."
     if shared["largest_shift"].max() < 5e-5:
         return "No estimate moves."
+    if shared["largest_shift"].max() < 0.001:
+        return "No estimate moves by as much as 0.1 points."
     most = shared.loc[shared["mean_shift"].abs().idxmax()]
     order = shared["r"].dropna()
     agreement = f"; the typical type's estimates correlate at r = {order.median():.2f}" if len(order) else ""

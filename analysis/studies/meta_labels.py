@@ -85,9 +85,7 @@ def _is_start(label: str) -> bool:
 
 def _one_contrast(others: Mapping[str, list[str]]) -> bool:
     """Each cohort has one group besides its reference. Their names may differ, but day 7 is not day 28."""
-    numbers = {
-        tuple(found) for rest in others.values() for label in rest if (found := DIGITS.findall(label_key(label)))
-    }
+    numbers = {tuple(DIGITS.findall(label_key(label))) for rest in others.values() for label in rest} - {()}
     return all(len(rest) == 1 for rest in others.values()) and len(numbers) <= 1
 
 

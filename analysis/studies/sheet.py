@@ -20,7 +20,9 @@ SIGNED_NUMBER = re.compile(r"((?:^-|(?<=\bd)-|(?<=day)-|(?<= )-)?\d+(?:\.\d+)?)"
 
 def column_name(samples: pd.DataFrame, name: str) -> str | None:
     """The sheet's own spelling of a column's name, if it has that column."""
-    return name if name in samples else next((own for own in samples if str(own).casefold() == name.casefold()), None)
+    if name in samples:
+        return name
+    return next((column for column in samples if str(column).casefold() == name.casefold()), None)
 
 
 def sheet_column(samples: pd.DataFrame, name: str) -> pd.Series:

@@ -3,6 +3,8 @@
 Expression = Σ over types of proportion × that type's expression in the sample's group, plus covariates.
 """
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
@@ -55,24 +57,29 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Ana
         scales = _sample_noise(ungrouped, relative)[:, None] ** -0.5
         matrix, relative = matrix * scales, relative * scales
 
-    level_of = dict(zip(pd.MultiIndex.from_product([groups, shares]), np.eye(matrix.shape[1]), strict=False))
+    level_of = dict(zip(product(groups, shares), np.eye(matrix.shape[1]), strict=False))
+    # For each type and group: its difference from the reference, then the reference's level.
+    contrasts = {
+        (name, group): np.column_stack([level_of[group, name] - level_of[groups[0], name], level_of[groups[0], name]])
+        for name, group in product(tested, groups[1:])
+    }
+    contrasts = {key: pair for key, pair in contrasts.items() if is_estimable(matrix, pair).all()}
+    if not contrasts:
+        raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
+    every = genes.moderated_gene_tests(matrix, relative.T, np.hstack(list(contrasts.values())), subjects)
+    tests_of = {key: every.of(slice(2 * place, 2 * place + 2)) for place, key in enumerate(contrasts)}
+
     parts, summary = [], []
-    for name, group in pd.MultiIndex.from_product([cells, groups[1:]]):
+    for name, group in product(cells, groups[1:]):
         described = {"cell_type": name, "group": group, "reference": groups[0]}
         row = described | {"mean_proportion": cells[name].mean(), "caution": TOO_SMALL}
-        summary.append(row)
-        if name not in tested:
-            continue
-        contrasts = np.column_stack([level_of[group, name] - level_of[groups[0], name], level_of[groups[0], name]])
-        if is_estimable(matrix, contrasts).all():
-            tests = genes.moderated_gene_tests(matrix, relative.T, contrasts, subjects)
-            row["detectable_fold"] = fold = _detectable_fold(tests, cells[name].mean())
-            row["genes_found"] = int((tests.q[0] < SIGNIFICANCE).sum())
+        if tests := tests_of.get((name, group)):
+            fold = _detectable_fold(tests, cells[name].mean())
+            row |= {"detectable_fold": fold, "genes_found": int((tests.q[0] < SIGNIFICANCE).sum())}
             row["caution"] = "" if fold <= DOUBLING else TOO_SMALL
             columns = {"gene": linear.index, **described, **_levels(tests, means), "caution": row["caution"]}
             parts.append(pd.DataFrame(columns))
-    if not parts:
-        raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
+        summary.append(row)
     types = pd.DataFrame(summary, columns=SUMMARY)
     tables = {"genes": genes.by_p(parts), "cell_types": types.astype({"genes_found": "Int64"})}
     return Analysis(

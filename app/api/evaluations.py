@@ -1,6 +1,6 @@
 """`store.evaluations`: evaluations on record."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -10,17 +10,45 @@ from cellbasis.registry.runs import evaluations
 
 
 class Evaluations(Section):
-    def record(self, findings: Findings, settings: dict[str, Any]) -> int:
-        """Store findings with the settings that gave them, and give their id."""
+    def record(self, findings: Findings, settings: Mapping[str, object]) -> int:
+        """Put findings on record.
+
+        Args:
+            findings: The tables and notes to keep.
+            settings: What gave them, as values that JSON can hold.
+
+        Returns:
+            The evaluation's id.
+
+        Example:
+            >>> store.evaluations.record(findings, {"cohorts": ["hoek"]})
+        """
         with self.database.write() as transaction:
-            return evaluations.record(transaction, findings, settings)
+            return evaluations.record(transaction, findings, dict(settings))
 
     def get(self, evaluation: int) -> Findings:
-        """The tables of a recorded evaluation."""
+        """Give a recorded evaluation again.
+
+        Args:
+            evaluation: Its id.
+
+        Returns:
+            Its tables and notes.
+
+        Example:
+            >>> store.evaluations.get(1).table
+        """
         with self.database.read() as transaction:
             return evaluations.load(transaction, evaluation)
 
     def list(self) -> pd.DataFrame:
-        """Every recorded evaluation, oldest first."""
+        """List the recorded evaluations and analyses, oldest first.
+
+        Returns:
+            A row for each, with its `id`, `kind` and `settings`.
+
+        Example:
+            >>> store.evaluations.list()
+        """
         with self.database.read() as transaction:
             return evaluations.listed(transaction)

@@ -180,8 +180,8 @@ def _results(
         if member.run and member.run in fitting and choices(member.run) == (method, protocol, level):
             results.append(member.run.result)
             continue
-        own = member.run.result.settings if member.run else Settings()
-        settings = Settings(method, protocol, level=level, exact_genes=own.exact_genes)
+        exact_genes = bool(member.run and member.run.result.settings.exact_genes)
+        settings = Settings(method, protocol, level=level, exact_genes=exact_genes)
         old = model.basis if model else named.basis
         try:
             result = rerun(member.expression, old, settings, named.basis, tree_of(store), store.progress)

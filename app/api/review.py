@@ -18,7 +18,7 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.results import Deconvolution
 from cellbasis.registry.data import run_sheets
-from cellbasis.registry.runs import analyses
+from cellbasis.registry.runs import analyses, runs
 
 
 def under(run: RecordedRun, named: NamedBasis, store: StoreHandle) -> Deconvolution:
@@ -59,7 +59,7 @@ class Reviewer:
             if not (self.basis or versioned):
                 raise InputError("Its matrix was a file, which has no newer version.")
             named = self.basis or as_basis(Stored(name), self.store)
-            notes = tuple(note for run in settings["runs"] for note in self._sheet_notes(run))
+            notes = tuple(note for run in settings["runs"] for note in self._changes_since(run))
             if named.basis.content_hash == settings["basis_hash"] and not notes and not settings.get("cohorts"):
                 conclusions = impact.conclusions(then.table, then.table)
             else:
@@ -69,9 +69,10 @@ class Reviewer:
             return replace(redone, failure=_cause(error))
         return replace(redone, after=named.ref, conclusions=conclusions, notes=notes)
 
-    def _sheet_notes(self, run: int) -> tuple[str, ...]:
+    def _changes_since(self, run: int) -> tuple[str, ...]:
         with self.store.database.read() as transaction:
-            return run_sheets.today(transaction, run).notes
+            erased = [f"Samples have been erased from run {run}."] * bool(runs.row(transaction, run)["n_erased"])
+            return (*run_sheets.today(transaction, run).notes, *erased)
 
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
         key = (run.number, named.basis.content_hash)
