@@ -101,10 +101,9 @@ def _require_separable(batches: np.ndarray, groups: np.ndarray, in_batch: np.nda
 
 def _batches(name: str, data: Expression, column: str) -> pd.Series:
     wanted = column.strip().casefold()
-    if found := next(
-        (key for key in (column, *data.samples) if key in data.samples and key.casefold() == wanted), None
-    ):
-        return data.samples[found].replace("", None)
+    for key in (column, *data.samples):
+        if key in data.samples and key.casefold() == wanted:
+            return data.samples[key].replace("", None)
     return pd.Series({"dataset": name, "platform": data.platform}.get(wanted), data.samples.index, dtype=str)
 
 

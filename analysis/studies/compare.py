@@ -6,9 +6,9 @@ import pandas as pd
 from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.analysis.stats.mixed import fit_contrasts
 from cellbasis.analysis.studies import wording
-from cellbasis.analysis.studies.design import Design, Study, select_study
+from cellbasis.analysis.studies.design import Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.model import INTERACTION, MAIN_TERMS, Model, build_model
+from cellbasis.analysis.studies.model import INTERACTION, MAIN_TERMS, StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
@@ -59,7 +59,9 @@ def log_ratios(shares: pd.DataFrame) -> pd.DataFrame:
     return np.log2(shares.div(yardstick, axis=0) + PSEUDO_SHARE)
 
 
-def contrast_table(responses: pd.DataFrame, shares: pd.DataFrame, study: Study, model: Model) -> pd.DataFrame:
+def contrast_table(
+    responses: pd.DataFrame, shares: pd.DataFrame, study: StudySamples, model: StudyModel
+) -> pd.DataFrame:
     """q is over the rows of one term. The counts are of subjects, and a type that never varies has no p."""
     fit = fit_contrasts(model.matrix, responses.to_numpy(dtype=float), model.weights, model.subjects)
     varies = np.ptp(responses.to_numpy(dtype=float), axis=0) > 1e-12
@@ -94,7 +96,7 @@ def contrast_table(responses: pd.DataFrame, shares: pd.DataFrame, study: Study, 
     return table
 
 
-def _answer(table: pd.DataFrame, study: Study) -> str:
+def _answer(table: pd.DataFrame, study: StudySamples) -> str:
     found, design = wording.significant_types(table, "difference", study.design.group), study.design
     if study.group.dtype == float:
         nothing, whom = f"follows {design.group}", f"with {design.group}"
@@ -111,7 +113,7 @@ def _answer(table: pd.DataFrame, study: Study) -> str:
     return found
 
 
-def _methods(study: Study) -> str:
+def _methods(study: StudySamples) -> str:
     effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
     sentences = [
         wording.samples_sentence(study),

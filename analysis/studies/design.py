@@ -35,7 +35,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class StudySamples:
     """The samples that answer a design.
 
     Attributes:
@@ -69,7 +69,7 @@ class Study:
         }
 
 
-def select_study(estimates: Estimates, design: Design) -> Study:
+def select_study(estimates: Estimates, design: Design) -> StudySamples:
     sheet = estimates.sheet.reindex(estimates.proportions.index)
     design = _resolved(design, sheet, estimates.donor_column)
     names_only = {*design.categorical, estimates.donor_column}
@@ -106,7 +106,7 @@ def select_study(estimates: Estimates, design: Design) -> Study:
     numeric = [column for column in (group, time) if column is not None and column.dtype == float]
     notes += [f"{column.name} was read as {_kind(column[samples])}." for column in (*numeric, *covariates)]
     kept = tuple(column[samples] for column in covariates)
-    return Study(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
+    return StudySamples(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
 
 
 def left_out_notes(left_out: pd.Series) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.studies import genes, wording
-from cellbasis.analysis.studies.design import Design, Study, select_study
+from cellbasis.analysis.studies.design import Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.model import MAIN_TERMS, Contrast, Model, build_model
+from cellbasis.analysis.studies.model import MAIN_TERMS, StudyContrast, StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.within_types import within_types
 from cellbasis.core.celltypes import CellTypeTree
@@ -60,22 +60,22 @@ def differential_expression(
     )
 
 
-def _is_measured(linear: pd.DataFrame, study: Study) -> pd.Series:
+def _is_measured(linear: pd.DataFrame, study: StudySamples) -> pd.Series:
     """Genes that rise above their lowest value, be it zero or an array's floor, in half of the smallest group."""
     smallest = len(study.samples) // 2 if study.group.dtype == float else study.group.value_counts().min()
     return linear.gt(linear.min(axis=1), axis=0).sum(axis=1) >= max(2, smallest // 2)
 
 
-def _main(model: Model) -> Model:
+def _main(model: StudyModel) -> StudyModel:
     return replace(model, contrasts=tuple(contrast for contrast in model.contrasts if contrast.term in MAIN_TERMS))
 
 
-def _described(contrast: Contrast, study: Study) -> dict[str, str | None]:
+def _described(contrast: StudyContrast, study: StudySamples) -> dict[str, str | None]:
     parts = ("term", "time", "group", "reference") if study.design.time else ("group", "reference")
     return {part: getattr(contrast, part) for part in parts}
 
 
-def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Analysis:
+def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> Analysis:
     """log2 expression = group + covariates + proportions, and the same without the proportions beside it."""
     plain, mixing = _main(build_model(study)), genes.mixing(cells)
     genes.require_spare_samples(len(cells), np.linalg.matrix_rank(plain.matrix) + mixing.shape[1], cells.shape[1])

@@ -10,7 +10,7 @@ from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.analysis.stats.pooling import Pooled, pool_effects
 from cellbasis.analysis.studies import wording
 from cellbasis.analysis.studies.compare import LOG_RATIO_METHOD, contrast_table, log_ratios
-from cellbasis.analysis.studies.design import INDEPENDENT, Design, Study, select_study
+from cellbasis.analysis.studies.design import INDEPENDENT, Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.meta_labels import choices_for, contrast_labels, find_column
 from cellbasis.analysis.studies.model import build_model
@@ -100,7 +100,7 @@ def _two_groups(labels: pd.Series, reference: list[str], case: list[str]) -> pd.
 
 def _cohort_effects(
     name: str, estimates: Estimates, groups: pd.Series, design: MetaDesign, cohorts: Mapping[str, Estimates]
-) -> tuple[Study, pd.DataFrame]:
+) -> tuple[StudySamples, pd.DataFrame]:
     subjects = choices_for(name, design.subject, cohorts)
     subject = INDEPENDENT if subjects == [INDEPENDENT] else None
     if subjects and not subject:
@@ -166,7 +166,7 @@ def _robustness_notes(pooled: pd.DataFrame) -> list[str]:
     return [f"{text} {wording.and_list(rows['cell_type'], 12)}." for text, rows in doubts.items() if len(rows)]
 
 
-def _methods(studies: Mapping[str, Study], design: MetaDesign) -> str:
+def _methods(studies: Mapping[str, StudySamples], design: MetaDesign) -> str:
     samples = sum(len(study.samples) for study in studies.values())
     repeated = sum(bool(study.design.subject) for study in studies.values())
     covariates = dict.fromkeys(name for study in studies.values() for name in study.design.covariates)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.stats.mixed import is_estimable
-from cellbasis.analysis.studies.design import Study, with_exclusions
+from cellbasis.analysis.studies.design import StudySamples, with_exclusions
 from cellbasis.analysis.studies.sheet import encoded
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
@@ -19,7 +19,7 @@ MAIN_TERMS = (INTERACTION, GROUP)
 
 
 @dataclass(frozen=True, eq=False)
-class Contrast:
+class StudyContrast:
     """
     Attributes:
         group, reference, time: In words. A continuous outcome is named as the group, and has no reference.
@@ -38,12 +38,12 @@ class Contrast:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class StudyModel:
     """`matrix` is samples × terms, and `subjects` has a code for each sample if any were measured again."""
 
     matrix: np.ndarray
     subjects: np.ndarray | None
-    contrasts: tuple[Contrast, ...]
+    contrasts: tuple[StudyContrast, ...]
     notes: tuple[str, ...]
 
     @property
@@ -61,7 +61,7 @@ class _Step:
     per_unit: float = 1.0
 
 
-def build_model(study: Study, adjusters: np.ndarray | None = None) -> Model:
+def build_model(study: StudySamples, adjusters: np.ndarray | None = None) -> StudyModel:
     """`adjusters` are further covariates, samples × columns."""
     groups = _columns(study.group)
     times = np.ones((len(groups), 1)) if study.time is None else _columns(study.time)
@@ -78,7 +78,7 @@ def build_model(study: Study, adjusters: np.ndarray | None = None) -> Model:
         weights[: crossed.shape[1]] = np.kron(group.weights, time.weights)
         sides = _sides(study, groups, times, group, time, term)
         contrasts.append(
-            Contrast(term, group.label, group.reference, when, weights, group.per_unit * time.per_unit, sides)
+            StudyContrast(term, group.label, group.reference, when, weights, group.per_unit * time.per_unit, sides)
         )
     estimable = is_estimable(matrix, np.column_stack([contrast.weights for contrast in contrasts]))
     lost = [contrast for contrast in compress(contrasts, ~estimable) if contrast.term in MAIN_TERMS]
@@ -88,7 +88,7 @@ def build_model(study: Study, adjusters: np.ndarray | None = None) -> Model:
     described = [f"{contrast.group} ({contrast.time or 'over all times'})" for contrast in lost]
     notes = [f"Not tested, for want of samples that show it: {listing(described)}."] if lost else []
     subjects = pd.factorize(study.subject)[0] if study.design.subject else None
-    return Model(matrix, subjects, kept, tuple(notes))
+    return StudyModel(matrix, subjects, kept, tuple(notes))
 
 
 def _columns(factor: pd.Series) -> np.ndarray:
@@ -110,7 +110,9 @@ def _differences(factor: pd.Series) -> list[_Step]:
     return [_Step(level.label, level.weights - first.weights, first.label) for level in others]
 
 
-def _questions(study: Study, groups: np.ndarray, times: np.ndarray) -> Iterator[tuple[str, _Step, _Step, str | None]]:
+def _questions(
+    study: StudySamples, groups: np.ndarray, times: np.ndarray
+) -> Iterator[tuple[str, _Step, _Step, str | None]]:
     if study.time is None:
         yield from ((GROUP, group, _Step("", np.ones(1)), None) for group in _differences(study.group))
         return
@@ -133,7 +135,9 @@ def _questions(study: Study, groups: np.ndarray, times: np.ndarray) -> Iterator[
         yield from ((IN_ONE_GROUP, group, change, when) for change, when in changes)
 
 
-def _sides(study: Study, groups: np.ndarray, times: np.ndarray, group: _Step, time: _Step, term: str) -> np.ndarray:
+def _sides(
+    study: StudySamples, groups: np.ndarray, times: np.ndarray, group: _Step, time: _Step, term: str
+) -> np.ndarray:
     sides = np.zeros((2, len(groups)))
     for side, sign in zip(sides, (1, -1), strict=True):
         members = np.full(len(groups), sign > 0) if study.group.dtype == float else groups @ group.weights == sign
@@ -145,7 +149,7 @@ def _sides(study: Study, groups: np.ndarray, times: np.ndarray, group: _Step, ti
     return sides
 
 
-def _confounded(study: Study, by_cells: bool) -> InputError:
+def _confounded(study: StudySamples, by_cells: bool) -> InputError:
     design = study.design
     others = [*design.covariates, *filter(None, [design.time]), *["the proportions"] * by_cells]
     return InputError(

@@ -11,7 +11,7 @@ from scipy.special import ndtri, stdtrit
 
 from cellbasis.analysis.stats.mixed import is_estimable
 from cellbasis.analysis.studies import genes, wording
-from cellbasis.analysis.studies.design import Study
+from cellbasis.analysis.studies.design import StudySamples
 from cellbasis.analysis.studies.model import build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.sheet import encoded
@@ -28,7 +28,7 @@ TOO_SMALL = "the cohort is too small to tell"
 SUMMARY = ["cell_type", "group", "reference", "mean_proportion", "genes_found", "detectable_fold", "caution"]
 
 
-def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Analysis:
+def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> Analysis:
     """`genes` has a row for each gene in each type that could be tested, and `cell_types` a row for every type."""
     if study.time is not None or study.group.dtype == float:
         raise InputError(
@@ -90,7 +90,7 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: Study) -> Ana
     )
 
 
-def _affordable_types(cells: pd.DataFrame, study: Study) -> tuple[list[str], pd.DataFrame]:
+def _affordable_types(cells: pd.DataFrame, study: StudySamples) -> tuple[list[str], pd.DataFrame]:
     """The commonest types that the groups have subjects for, and their proportions with all the others as one."""
     sizes = study.subject.groupby(study.group, observed=True).nunique()
     covariate_terms = np.linalg.matrix_rank(build_model(study).matrix) - len(sizes)
@@ -145,7 +145,7 @@ def _detectable_fold(tests: genes.GeneTests, share: float) -> float:
     return float(1 + needed * np.median(tests.error[0, known]) * share)
 
 
-def _notes(types: pd.DataFrame, study: Study) -> tuple[str, ...]:
+def _notes(types: pd.DataFrame, study: StudySamples) -> tuple[str, ...]:
     found = types[types["genes_found"] > 0].groupby("cell_type")["genes_found"].max().sort_values(ascending=False)
     where = wording.and_list(f"{name} ({wording.counted(int(count), 'gene')})" for name, count in found.items())
     answer = f"Genes differ with {study.design.group} within {where}" if where else "No gene differs within a cell type"
@@ -161,7 +161,7 @@ def _notes(types: pd.DataFrame, study: Study) -> tuple[str, ...]:
     )
 
 
-def _confounding(shares: pd.DataFrame, study: Study) -> list[str]:
+def _confounding(shares: pd.DataFrame, study: StudySamples) -> list[str]:
     by_group = shares.groupby(study.group, observed=True)
     gaps = (by_group.mean().max() - by_group.mean().min()) / np.sqrt(by_group.var().mean())
     if not (gaps > 1).any():
@@ -172,7 +172,7 @@ def _confounding(shares: pd.DataFrame, study: Study) -> list[str]:
     ]
 
 
-def _methods(study: Study, types: int) -> str:
+def _methods(study: StudySamples, types: int) -> str:
     covariates = study.design.covariates
     paired = study.group.groupby(study.subject).nunique().max() > 1
     sentences = [

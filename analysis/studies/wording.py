@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.analysis.studies.design import Design, Study
+from cellbasis.analysis.studies.design import Design, StudySamples
 from cellbasis.analysis.studies.model import INTERACTION
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 
@@ -73,7 +73,7 @@ def question(design: Design) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def model_sentence(study: Study, response: str, also: Iterable[str] = ()) -> str:
+def model_sentence(study: StudySamples, response: str, also: Iterable[str] = ()) -> str:
     design = study.design
     terms = [design.group, *([design.time, "their interaction"] if design.time else []), *design.covariates, *also]
     fitted = f"{response} was modelled on {and_list(terms, 20)}"
@@ -85,7 +85,7 @@ def model_sentence(study: Study, response: str, also: Iterable[str] = ()) -> str
     )
 
 
-def samples_sentence(study: Study) -> str:
+def samples_sentence(study: StudySamples) -> str:
     """Counts alone, so that a methods paragraph names no sample."""
     subjects = f" from {study.subject.nunique():,} subjects" if study.design.subject else ""
     reasons = and_list(f"{count:,} ({why})" for why, count in study.left_out.value_counts().items())
