@@ -8,7 +8,7 @@ import typer
 from cellbasis.api.design_options import CorrectionKeywords, DesignKeywords, DifferentialKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store, the_store
-from cellbasis.cli.output import check_outputs, save_figures, say, show_record, show_table
+from cellbasis.cli.output import check_outputs, file_ending_in, save_figures, say, show_record, show_table
 from cellbasis.core.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -21,7 +21,10 @@ Covariates = Annotated[
     list[str] | None, typer.Option("--covariate", metavar="COLUMN", help="A column to adjust for; repeatable.")
 ]
 Table = Annotated[str | None, typer.Option(metavar="NAME", help="Give this table of the result, not the main one.")]
-Methods = Annotated[Path | None, typer.Option(help="Write the methods paragraph to this text file.")]
+Methods = Annotated[
+    Path | None,
+    typer.Option(callback=file_ending_in(".txt", ".md", ""), help="Write the methods paragraph to this text file."),
+]
 
 
 def _names(metavar: str, text: str) -> Any:
