@@ -1,6 +1,6 @@
 """What rests on a dataset, a cohort or a matrix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -43,7 +43,7 @@ class Dependants:
         )
 
 
-def of(transaction: Transaction, kind: Kind, name: str) -> Dependants:
+def of(transaction: Transaction, kind: Kind, name: str, ignored_runs: Collection[int] = ()) -> Dependants:
     """Everything made from it, at first hand or through another matrix."""
     every = version_rows(transaction)
     if kind == "basis":
@@ -51,9 +51,14 @@ def of(transaction: Transaction, kind: Kind, name: str) -> Dependants:
         made_from_it = _with_descendants(every, own)
         return Dependants(_in_order(every, made_from_it - own), _runs(transaction, made_from_it, None), [])
     made_from_it = _with_descendants(every, {ref_of(row) for row in every if _names(row, kind, name)})
-    runs = _runs(transaction, made_from_it, name if kind == "cohort" else None)
+    used_by = _runs(transaction, made_from_it, name if kind == "cohort" else None)
+    runs = [run for run in used_by if run not in ignored_runs]
     settings = transaction.rows(sa.select(*evaluation_records.c["id", "settings"]).order_by(evaluation_records.c.id))
-    evaluations = [row["id"] for row in settings if name in (row["settings"].get(SETTING_OF[kind]) or ())]
+    evaluations = [
+        row["id"]
+        for row in settings
+        if name in (row["settings"].get(SETTING_OF[kind]) or ()) or set(row["settings"].get("runs") or ()) & set(runs)
+    ]
     return Dependants(_in_order(every, made_from_it), runs, evaluations)
 
 

@@ -98,9 +98,7 @@ def edit(
 def remove(transaction: Transaction, kind: Kind, name: str, reason: str) -> None:
     """Delete it and free its name, if nothing rests on it."""
     _require(transaction, kind, name)
-    blocking = dependants.of(transaction, kind, name)
-    earlier_runs = _runs_before(transaction, name) if kind == "cohort" else []
-    blocking = replace(blocking, runs=[run for run in blocking.runs if run not in earlier_runs])
+    blocking = dependants.of(transaction, kind, name, _runs_before(transaction, name) if kind == "cohort" else ())
     if blocking:
         raise ConflictError(
             f"{name} cannot be removed, because these depend on it: {blocking}. Keep it out of later work with ",

@@ -57,9 +57,9 @@ def recorded(transaction: Transaction) -> set[tuple[str, str]]:
         kind, _, verb = entry["action"].partition(" ")
         subject = entry["subject"]
         if kind not in NAMED_KINDS:
-            numbered = re.fullmatch(r"(run|evaluation) (\d+)", subject)
+            numbered = re.fullmatch(r"(run|evaluation|analysis) (\d+)", subject)
             if numbered and not verb:  # `token add` and `types add` have subjects that users choose
-                found.add((numbered[1], numbered[2]))
+                found.add((numbered[1].replace("analysis", "evaluation"), numbered[2]))
         elif verb in ("add", "import"):
             found.add((kind, subject))
         elif verb in ("rename", "remove"):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 from cellbasis.core.documents import Document
@@ -11,8 +12,19 @@ from cellbasis.core.donors import donor_column
 
 ERASED = "[erased]"
 SHORTEST_DISTINCTIVE = 4
-SCOPE_COLUMNS = ("cohort", "dataset", "run_id", "run")
+SCOPE_COLUMNS = ("run_id", "run", "cohort", "dataset")
 VOCABULARY_COLUMNS = ("gene", "cell_type", "basis", "method", "protocol")
+
+
+@dataclass(frozen=True)
+class ErasedNames:
+    """Kept apart, because the sample 2 need not be from the donor 2."""
+
+    samples: frozenset[str] = frozenset()
+    donors: frozenset[str] = frozenset()
+
+    def __or__(self, other: "ErasedNames") -> "ErasedNames":
+        return ErasedNames(self.samples | other.samples, self.donors | other.donors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +40,7 @@ class Mentions:
 
     names: Collection[str]
     distinctive: Collection[str]
-    by_scope: Mapping[object, Collection[str]]
+    by_scope: Mapping[object, ErasedNames]
     survivors: Collection[str]
     donor_header: str | None
 
@@ -50,16 +62,21 @@ class Mentions:
     def table(self, table: Document, related: bool) -> Document:
         """Without the rows and columns that are about an erased sample or donor."""
         header = [table["index_name"], *table["columns"]]
-        about = ("sample", donor_column(map(str, header), self.donor_header) or "sample")
-        identities = [place for place, column in enumerate(header) if column in about]
-        scopes = [place for place, column in enumerate(header) if column in SCOPE_COLUMNS]
+        donors = donor_column(map(str, header), self.donor_header)
         kept = [place for place, column in enumerate(header) if not place or column not in self.distinctive]
         rows = []
         for index, cells in zip(table["index"], table["data"], strict=True):
-            row = [index, *cells]
-            erased = self._erased_in([row[place] for place in scopes]) if related else ()
-            if not any(row[place] in erased or row[place] in self.distinctive for place in identities):
-                rows.append([self._cell(header[place], row[place]) for place in kept])
+            row = dict(zip(header, [index, *cells], strict=True))
+            erased = self._erased_in(row) if related else ErasedNames()
+            is_donors = donors is not None and (row[donors] in erased.donors or row[donors] in self.distinctive)
+            if "sample" not in row:
+                is_theirs = is_donors
+            else:
+                is_theirs = row["sample"] in erased.samples or row["sample"] in self.distinctive
+            if is_donors:  # if the row stays, a sheet that has since been corrected gave it this donor
+                row[donors] = ERASED
+            if not is_theirs:
+                rows.append([self._cell(header[place], row[header[place]]) for place in kept])
         return table | {
             "index": [row[0] for row in rows],
             "columns": [header[place] for place in kept[1:]],
@@ -67,8 +84,13 @@ class Mentions:
             "data": [row[1:] for row in rows],
         }
 
-    def _erased_in(self, scopes: list[object]) -> Collection[str]:
-        return next((self.by_scope[scope] for scope in scopes if scope in self.by_scope), self.names)
+    def _erased_in(self, row: Mapping[Any, Any]) -> ErasedNames:
+        scopes = [row[column] for column in SCOPE_COLUMNS if row.get(column) in self.by_scope]
+        return self.by_scope[scopes[0]] if scopes else self._erased_anywhere
+
+    @cached_property
+    def _erased_anywhere(self) -> ErasedNames:
+        return reduce(or_, self.by_scope.values(), ErasedNames())
 
     def _cell(self, column: object, cell: Any) -> Any:
         return self.text(cell, False) if isinstance(cell, str) and column not in VOCABULARY_COLUMNS else cell

@@ -1,5 +1,6 @@
 """Working out everything that an erasure will touch, before anything is touched."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from cellbasis.core.options import BUILT_INS
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.samples import folded
 from cellbasis.registry.data import life_cycle
-from cellbasis.registry.data.erasure.mentions import SHORTEST_DISTINCTIVE, Mentions
+from cellbasis.registry.data.erasure.mentions import SHORTEST_DISTINCTIVE, ErasedNames, Mentions
 from cellbasis.registry.data.erasure.places import Place, read_places
 from cellbasis.registry.data.erasure.targets import Request, Targets, find_targets
 from cellbasis.registry.store import lab
@@ -66,17 +67,18 @@ class Plan:
 def make_plan(transaction: Transaction, request: Request) -> Plan:
     places = read_places(transaction)
     targets = find_targets(transaction, places, request)
-    by_scope: dict[object, set[str]] = {}
+    by_scope: dict[object, ErasedNames] = defaultdict(ErasedNames)
+    names = set(targets.loose_names)
     survivors: set[str] = set()
     for place in places:
         samples, donors = targets.names_in(place), _donors_leaving(targets, place)
         accessions = {accession for sample in samples for accession in place.accessions[sample]}
         for scope in (place.name, *(run[part] for run in place.runs for part in ("id", "cohort"))):
-            by_scope[scope] = by_scope.get(scope, set()) | samples | donors | accessions
+            by_scope[scope] |= ErasedNames(frozenset(samples), frozenset(donors))
+        names |= samples | donors | accessions
         staying = place.samples - samples
         survivors |= staying | (place.donors - donors)
         survivors |= {accession for sample in staying for accession in place.accessions.get(sample, ())}
-    names = targets.loose_names.union(*by_scope.values())
     taken = set(map(folded, [*survivors, *BUILT_INS, *life_cycle.names(transaction, "basis")]))
     distinctive = _distinctive(names, taken, lab.tree(transaction))
     if vague := targets.loose_names - distinctive:

@@ -46,7 +46,11 @@ def of_evaluations(transaction: Transaction, plan: Plan) -> Iterator[Edit]:
         notes = plan.mentions.notes(old["notes"], related)
         if lost_rows and SUMMARIES_STAY not in notes:
             notes.append(SUMMARIES_STAY)
-        changes = {"findings": old | {"tables": tables, "notes": notes}, "settings": _scrubbed(plan, row["settings"])}
+        words = {part: plan.mentions.text(text, False) for part, text in old.items() if isinstance(text, str)}
+        changes = {
+            "findings": old | words | {"tables": tables, "notes": notes},
+            "settings": _scrubbed(plan, row["settings"]),
+        }
         if changes != {part: row[part] for part in changes}:
             effect = "loses their rows, and keeps its summaries" if lost_rows else NAME_ONLY
             change = partial(seals.update, transaction, evaluation_records, {"id": number}, **changes)

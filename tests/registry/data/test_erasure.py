@@ -7,8 +7,9 @@ import pytest
 
 import cellbasis
 import simulated
+from cellbasis.core.documents import table_to_document
 from cellbasis.core.errors import ConflictError, NotFoundError
-from cellbasis.registry.data.erasure.mentions import Mentions
+from cellbasis.registry.data.erasure.mentions import ErasedNames, Mentions
 from cellbasis.registry.store import schema
 from open_stores import kept_open
 
@@ -127,3 +128,12 @@ def test_text_loses_the_name_and_nothing_else():
     kept = "[erased] as [erased], [erased]_tpm.tsv, 17-002-b, 17-0021; revision 3 set aside "
     assert mentions.text(said, related=True) == kept + "'[erased]', '[erased]' and AB"
     assert mentions.text(said, related=False) == kept + "'3', 'A' and AB"
+
+
+def test_a_table_loses_no_row_of_a_namesake():
+    by_scope = {"A": ErasedNames(frozenset("34"), frozenset("2")), "B": ErasedNames()}
+    rows = ["A22", "A13", "A32", "A42", "A54", "B32"]
+    table = table_to_document(pd.DataFrame(map(list, rows), columns=["cohort", "sample", "subject"]))
+    mentions = Mentions({"2", "3", "4"}, set(), by_scope, set(), None)
+    assert ["".join(row) for row in mentions.table(table, related=True)["data"]] == ["A2[erased]", "A13", "A54", "B32"]
+    assert mentions.table(table, related=False) == table

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cellbasis
 import simulated
 from cellbasis.core.errors import ConflictError, InputError
 from cellbasis.registry.data import expression_values
@@ -117,3 +118,17 @@ def test_work_that_was_overtaken_by_a_removal_stores_nothing(store):
         expression_values.save(transaction, loaded)
     with pytest.raises(ConflictError, match="Somebody else"), store.database.write() as transaction:
         lineage.require_unchanged(transaction, inputs)
+
+
+def test_a_recorded_analysis_follows_renames(store):
+    sheet = pd.DataFrame({"sample": simulated.mixtures(50)[0].columns, "arm": ["a", "b"] * 6})
+    store.cohort.annotate("bulk", samples=sheet)
+    simulated.add_cohort(store, "other", seed=51, samples=sheet)
+    cellbasis.meta([1, "other"], ["bulk=arm", "other=arm"], store=store)
+    store.cohort.rename("bulk", "trial")
+    store.basis.rename("lab", "ours")
+    settings = store.evaluations.list()["settings"][0]
+    assert (settings["basis"], settings["design"]["group"]) == ("ours@1", ["trial=arm", "other=arm"])
+    assert set(store.evaluations.get(1).tables["samples"]["cohort"]) == {"trial", "other"}
+    with pytest.raises(ConflictError, match="evaluation 1"):
+        store.cohort.remove("other")
