@@ -48,6 +48,10 @@ class Mentions:
         pattern = self._related if related else self._anywhere
         return pattern.sub(lambda found: found["survivor"] or ERASED, text)
 
+    def data(self, text: str) -> str:
+        """For cells, names and settings, which a chance match would corrupt: `2021` or `Control` is left alone."""
+        return self._in_data.sub(lambda found: found["survivor"] or ERASED, text)
+
     def notes(self, notes: Iterable[str], related: bool) -> list[str]:
         return [self.text(note, related) for note in notes]
 
@@ -93,11 +97,17 @@ class Mentions:
         return reduce(or_, self.by_scope.values(), ErasedNames())
 
     def _cell(self, column: object, cell: Any) -> Any:
-        return self.text(cell, False) if isinstance(cell, str) and column not in VOCABULARY_COLUMNS else cell
+        return self.data(cell) if isinstance(cell, str) and column not in VOCABULARY_COLUMNS else cell
 
     @cached_property
     def _anywhere(self) -> re.Pattern[str]:
         return self._pattern(self.distinctive)
+
+    @cached_property
+    def _in_data(self) -> re.Pattern[str]:
+        worded = [name for name in self.distinctive if any(map(str.isalpha, name))]
+        donors = self._erased_anywhere.donors
+        return self._pattern([name for name in worded if name in donors or any(map(str.isdigit, name))])
 
     @cached_property
     def _related(self) -> re.Pattern[str]:
@@ -111,6 +121,8 @@ class Mentions:
 
     def _spellings(self, name: str) -> str:
         """Notes quote a sheet's spelling, as R's `X17.002` for `17-002`. A short number is a name only in quotes."""
+        if name in self.distinctive and name.isdecimal():
+            return rf"(?<!\d[.,])[Xx]?{name}(?![.,]\d)"
         if name in self.distinctive:
             return "(?i:x?" + r"[\W_]".join(map(re.escape, re.split(r"[\W_]", name))) + ")"
         return f"(?<='){name}(?=')" if name.isdecimal() else re.escape(name)

@@ -97,7 +97,7 @@ def of_names_and_log(transaction: Transaction, plan: Plan) -> Iterator[Edit]:
     entries = transaction.rows(sa.select(events).order_by(events.c.id))
     new_names = _new_names(transaction, plan, entries)
     for row in transaction.rows(sa.select(sample_sets)):
-        texts = {part: row[part] and plan.mentions.text(row[part], False) for part in ("description", "citation")}
+        texts = {part: row[part] and plan.mentions.data(row[part]) for part in ("description", "citation")}
         texts["name"] = new_names.get(row["name"], row["name"])
         if texts != {part: row[part] for part in texts}:
             effect = "is renamed" if row["name"] in new_names else NAME_ONLY
@@ -125,18 +125,12 @@ def _new_names(transaction: Transaction, plan: Plan, entries: list[dict[str, Any
     every.update(life_cycle.names(transaction, "dataset"), life_cycle.names(transaction, "cohort"))
     new_names: dict[str, str] = {}
     for name in sorted(every):
-        scrubbed = plan.mentions.text(name, False)
-        if scrubbed != name and not _is_only_a_number(name, scrubbed):
+        scrubbed = ERASED if name in plan.mentions.distinctive else plan.mentions.data(name)
+        if scrubbed != name:
             stem = scrubbed.replace(ERASED, "erased")[: LONGEST - 10]
             free = (f"{stem}-{number}" for number in count(1))
             new_names[name] = next(other for other in free if other not in every and other not in new_names.values())
     return new_names
-
-
-def _is_only_a_number(name: str, scrubbed: str) -> bool:
-    """The cohort `flu_2021` is not named after the donor 2021."""
-    letters_before, letters_after = (sum(map(str.isalpha, text)) for text in (name, scrubbed.replace(ERASED, "")))
-    return 0 < letters_before == letters_after
 
 
 def _scrubbed(plan: Plan, value: Any) -> Any:
@@ -147,7 +141,7 @@ def _scrubbed(plan: Plan, value: Any) -> Any:
         return [_scrubbed(plan, part) for part in value]
     if not isinstance(value, str) or any(place.history and place.name == value for place in plan.places):
         return value
-    return plan.mentions.text(value, False)
+    return plan.mentions.data(value)
 
 
 def _fingerprints(transaction: Transaction, plan: Plan) -> set[str]:

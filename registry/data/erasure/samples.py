@@ -92,7 +92,7 @@ class SampleEdits:
         donors = donor_column(sheet.columns, plan.mentions.donor_header)
         for column in sheet.columns.drop("cell_type", errors="ignore"):
             distinct = sheet[column].dropna().unique()
-            texts: dict[str, str | None] = {text: plan.mentions.text(text, False) for text in distinct}
+            texts: dict[str, str | None] = {text: plan.mentions.data(text) for text in distinct}
             texts |= dict.fromkeys(plan.donors_leaving(place) if column == donors else ())
             if any(new != old for old, new in texts.items()):
                 sheet[column] = sheet[column].map(texts).astype("str")
@@ -136,7 +136,7 @@ class SampleEdits:
         sheet = self._sheet_without(place, run["sheet"], erased)
         texts = {part: mentions.text(text, False) for part, text in details.items() if isinstance(text, str)}
         changes = {
-            "cohort": mentions.text(run["cohort"], False),
+            "cohort": run["cohort"] if run["cohort"] == run["stored_cohort"] else mentions.text(run["cohort"], False),
             "sheet": table_to_document(sheet),
             "details": details | texts | {"notes": mentions.notes(details["notes"], related)},
         }

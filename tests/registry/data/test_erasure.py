@@ -137,3 +137,11 @@ def test_a_table_loses_no_row_of_a_namesake():
     mentions = Mentions({"2", "3", "4"}, set(), by_scope, set(), None)
     assert ["".join(row) for row in mentions.table(table, related=True)["data"]] == ["A2[erased]", "A13", "A54", "B32"]
     assert mentions.table(table, related=False) == table
+
+
+def test_other_samples_cells_survive_a_chance_match():
+    names = {"2021", "Control", "Wx904", "Maud"}
+    mentions = Mentions(names, names, {"A": ErasedNames(donors=frozenset({"2021", "Maud"}))}, set(), None)
+    cells = ["2021-03-04", "Control", "twin of Wx904", "son of Maud"]
+    assert list(map(mentions.data, cells)) == ["2021-03-04", "Control", "twin of [erased]", "son of [erased]"]
+    assert mentions.text("2021 had 0.2021", related=False) == "[erased] had 0.2021"
