@@ -14,33 +14,32 @@ from sources import RECIPE, TREE, Benchmark
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.fingerprints import fingerprint
 from cellbasis.core.basis import Basis
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.reliability import AGREEMENT
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
-from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 
 FACTOR_SD = 0.25
 """How far the natural log of an mRNA factor is expected to be from the published figure."""
 COHORT_ERROR = 0.05
 """The error of a cohort's mean share of a class, in arcsin √p. Its samples share it, so a cohort counts once."""
-TRIED_WIDTHS = (0.06, 0.08, 0.1, 0.12)
+TRIED_WIDTHS = (0.03, 0.045, 0.06, 0.08, 0.11)
 LEAST_COVERAGE = 0.85
 
 
 def build_matrix(
-    datasets: Mapping[str, Expression], cell_types: Sequence[str] = RECIPE["cell_types"], **parameters: object
+    datasets: Mapping[str, Summary], cell_types: Sequence[str] = RECIPE["cell_types"], **parameters: object
 ) -> Basis:
     """The matrix of those of `cell_types` that the datasets hold."""
-    summaries = Summaries.of(Reference(dict(datasets), TREE))
-    held = set(TREE.partition(summaries.cell_types, cell_types).values())
+    summaries = Summaries(datasets, TREE)
+    sampled = set(TREE.partition(summaries.cell_types, cell_types).values())
     return build_summarised(
         summaries,
-        [name for name in cell_types if name in held],
+        [name for name in cell_types if name in sampled],
         WeightedParameters(**RECIPE["parameters"] | parameters),
     )
 
@@ -93,14 +92,19 @@ def with_fitted_intervals(basis: Basis, benchmarks: Sequence[Benchmark]) -> Basi
     def widened(width: float) -> Basis:
         return replace(basis, layers=basis.layers | {layers.INTERVALS: pd.DataFrame({"width": [round(width, 3)]})})
 
-    held = np.array([[coverage(each, widened(width)) for each in benchmarks] for width in TRIED_WIDTHS])
-    on_average = np.interp(COVERAGE, held.mean(axis=1), TRIED_WIDTHS)
-    return widened(float(max(on_average, np.interp(LEAST_COVERAGE, held.min(axis=1), TRIED_WIDTHS))))
+    covered = np.array([[coverage(each, widened(width)) for each in benchmarks] for width in TRIED_WIDTHS])
+    on_average = np.interp(COVERAGE, covered.mean(axis=1), TRIED_WIDTHS)
+    return widened(float(max(on_average, np.interp(LEAST_COVERAGE, covered.min(axis=1), TRIED_WIDTHS))))
 
 
-def for_shipping(basis: Basis, benchmarks: Sequence[Benchmark]) -> Basis:
-    """With intervals set on every cohort, credited, and cut to the digits that matter, to keep the file small."""
+def for_shipping(basis: Basis, benchmarks: Sequence[Benchmark], by_type: pd.DataFrame) -> Basis:
+    """With intervals set on every cohort, credited, and cut to the digits that matter, to keep the file small.
+
+    `by_type` is each type's agreement with cytometry, from matrices that lack the cohorts' donors.
+    """
     basis = with_fitted_intervals(basis, benchmarks)
+    agreement = by_type[["r", "cohorts"]].astype(float).fillna(0.0).rename_axis("cell_type")
+    basis = replace(basis, layers=basis.layers | {AGREEMENT: agreement})
     return replace(
         basis,
         values=basis.values.map(_to_digits(3)),

@@ -6,37 +6,37 @@ python scripts/blood/rebuild.py DATA [-o FILE] [--quick]
 import argparse
 from pathlib import Path
 
-import pandas as pd
 import tables
 from matrix import build_matrix, for_shipping, write
 from sources import read_benchmarks, sorted_datasets
+from tables import show
 
 SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "versions" / "data" / "blood.json.gz"
-
-
-def show(title: str, table: pd.DataFrame) -> None:
-    print(f"\n{title}\n{table.round(3).to_string(na_rep='-')}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds sorted/, cohorts/ and signatures/")
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED, help="where to write the matrix")
-    parser.add_argument("--quick", action="store_true", help="print only the first table")
+    parser.add_argument("--quick", action="store_true", help="leave out the comparisons")
     arguments = parser.parse_args()
     datasets, benchmarks = sorted_datasets(arguments.data), read_benchmarks(arguments.data)
 
-    blood = for_shipping(build_matrix(datasets), list(benchmarks.values()))
+    bases = tables.without_own_donors(datasets, benchmarks)
+    by_type = tables.by_type(bases, benchmarks)
+    blood = for_shipping(build_matrix(datasets), list(benchmarks.values()), by_type)
     write(blood, arguments.output)
     print(f"Wrote {arguments.output}: {len(blood.values):,} genes, {blood.values.shape[1]} cell types.")
 
-    bases = tables.without_own_donors(datasets, benchmarks)
     show("blood, with each cohort and its donors left out", tables.by_cohort(bases, benchmarks))
+    show("Each cell type", by_type)
+    print(f"Mean r of the finer types: {by_type.loc[tables.FINE_TYPES, 'r'].mean():.3f}")
+    held_out = read_benchmarks(arguments.data, "more/cohorts")
+    show("Cohorts that had no part in the design", tables.scores(dict.fromkeys(held_out, blood), held_out))
     if arguments.quick:
         return
-    show("Published matrices", tables.published(arguments.data / "signatures", benchmarks))
+    show("Published matrices", tables.published(arguments.data, benchmarks))
     show("Ablations", tables.ablations(datasets, bases, benchmarks))
-    show("Each cell type", tables.by_type(bases, benchmarks))
     show("The 17 types of ABIS-seq on S13", tables.fine_types(datasets, benchmarks, arguments.data))
 
 

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.basis import read_basis
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.sheets.labels import label_samples
+from cellbasis.ingest.sheets.labels import label_samples, match_columns
 from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.samples import attach_samples
+from cellbasis.registry.builders.weighted.summaries import Summary, summarise
 
 RECIPE = tomllib.loads(Path(__file__).with_name("recipe.toml").read_text(encoding="utf-8"))
 TREE = CellTypeTree.builtin()
@@ -45,24 +48,38 @@ class Benchmark:
 def read_sorted(folder: Path, entry: dict[str, Any]) -> Expression:
     expression = read_expression(folder / "expression.tsv.gz", ReadOptions(**entry["read"]))
     expression = attach_samples(expression, folder / "samples.tsv")
-    expression = replace(expression, values=expression.values.drop(entry.get("without_genes", []), errors="ignore"))
+    if entry.get("pareto_scaled"):  # x / √sd has the SD √sd, so multiplying by that gives x back
+        expression = replace(expression, values=expression.values.mul(expression.values.std(axis=1), axis=0))
     sheet = expression.samples
     used = sheet["cell_type"].isin(entry["labels"]) & ~sheet.index.isin(entry.get("without", []))
-    for column, value in entry.get("only", {}).items():
-        used &= sheet[column] == value
     if absent := set(entry["labels"]) - set(sheet["cell_type"][used]):
         raise SystemExit(f"{folder} has no samples labelled {sorted(absent)}.")
     return label_samples(expression.select(sheet.index[used]), TREE, entry["labels"]).by_gene()
 
 
-def sorted_datasets(data: Path) -> dict[str, Expression]:
-    return {name: read_sorted(data / "sorted" / name, entry) for name, entry in RECIPE["datasets"].items()}
+def sorted_folder(data: Path, name: str) -> Path:
+    return data / "sorted" / name if (data / "sorted" / name).exists() else data / "more" / "sorted" / name
 
 
-def read_benchmarks(data: Path) -> dict[str, Benchmark]:
-    """The cohorts whose about.json says how to score them."""
+def sorted_datasets(data: Path) -> dict[str, Summary]:
+    """The summary of each of the recipe's datasets."""
+    return {
+        name: summarise(read_sorted(sorted_folder(data, name), entry)) for name, entry in RECIPE["datasets"].items()
+    }
+
+
+def read_published(data: Path, name: str) -> Basis:
+    entry = RECIPE["published"][name]
+    basis = read_basis(
+        data / "signatures" / entry["file"], unit=entry["unit"], protocol=entry.get("protocol", "standard")
+    )
+    return replace(basis, cell_types=match_columns(basis.values.columns, TREE))
+
+
+def read_benchmarks(data: Path, folder: str = "cohorts") -> dict[str, Benchmark]:
+    """The cohorts whose about.json says how to score them. Those of `more/cohorts` had no part in the design."""
     found, scorer = {}, runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
-    for about in sorted(data.glob("cohorts/*/about.json")):
+    for about in sorted(data.glob(f"{folder}/*/about.json")):
         if scoring := json.loads(about.read_text(encoding="utf-8")).get("scoring"):
             flags = scoring["options"]
             options = {flag.removeprefix("--"): value for flag, value in zip(flags[::2], flags[1::2], strict=True)}

@@ -2,34 +2,43 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from matrix import build_matrix, coverage, estimate, with_fitted_intervals, with_fitted_mrna
-from sources import RECIPE, TREE, Benchmark
+from sources import RECIPE, TREE, Benchmark, read_published
 
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.matching import match
 from cellbasis.core.basis import Basis
-from cellbasis.core.expression import Expression
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.ingest.reading.basis import read_basis
+from cellbasis.registry.builders.weighted.summaries import Summary
+
+FINE_TYPES = [name for name in RECIPE["cell_types"] if name not in RECIPE["broad_types"]]
 
 Benchmarks = Mapping[str, Benchmark]
+Datasets = Mapping[str, Summary]
 Bases = Mapping[str, Basis]
 """The matrix to use on each cohort."""
 
 
-def without_own_donors(datasets: Mapping[str, Expression], benchmarks: Benchmarks, **options: object) -> Bases:
-    """For each cohort, a matrix built without any sorted cells from its donors."""
-    whole = build_matrix(datasets, **options)
+def without_own_donors(
+    datasets: Datasets, benchmarks: Benchmarks, make: Callable[[Datasets], Basis] = build_matrix
+) -> Bases:
+    """For each cohort, a matrix made without any sorted cells from its donors."""
+    whole = make(datasets)
     bases = {}
-    for name in benchmarks:
-        others = {own: data for own, data in datasets.items() if RECIPE["datasets"][own].get("same_donors_as") != name}
-        bases[name] = whole if len(others) == len(datasets) else build_matrix(others, **options)
+    for cohort in benchmarks:
+        others = {name: data for name, data in datasets.items() if shares_donors_with(name) != cohort}
+        bases[cohort] = whole if len(others) == len(datasets) else make(others)
     return bases
+
+
+def shares_donors_with(dataset: str) -> str | None:
+    return RECIPE["datasets"][dataset].get("same_donors_as")
 
 
 def fitted_on_the_others(bases: Bases, benchmarks: Benchmarks, fit: Callable[[Basis, list[Benchmark]], Basis]) -> Bases:
@@ -48,10 +57,10 @@ def scores(bases: Bases, benchmarks: Benchmarks, **settings: object) -> pd.DataF
 def by_cohort(bases: Bases, benchmarks: Benchmarks) -> pd.DataFrame:
     bases = fitted_on_the_others(bases, benchmarks, with_fitted_intervals)
     parts = {}
-    for title, adapt in (("default", False), ("--adapt", True)):
-        held = pd.Series({name: coverage(each, bases[name], adapt=adapt) for name, each in benchmarks.items()})
+    for title, adapt in (("default", False), ("adapted", True)):
+        covered = pd.Series({name: coverage(each, bases[name], adapt=adapt) for name, each in benchmarks.items()})
         fine = pd.Series({name: _fine_coverage(each, bases[name], adapt) for name, each in benchmarks.items()})
-        table = scores(bases, benchmarks, adapt=adapt).assign(coverage=held, unrolled=fine)
+        table = scores(bases, benchmarks, adapt=adapt).assign(coverage=covered, unrolled=fine)
         parts[title] = table.fillna(table.mean().to_frame("mean").T)
     return pd.concat(parts, axis=1)
 
@@ -67,17 +76,17 @@ def _fine_coverage(benchmark: Benchmark, basis: Basis, adapt: bool) -> float:
     return float(measured.between(intervals["low"], intervals["high"]).mean())
 
 
-def published(folder: Path, benchmarks: Benchmarks) -> pd.DataFrame:
+def published(data: Path, benchmarks: Benchmarks) -> pd.DataFrame:
     """Each published matrix with each method that the recipe lists for it."""
     rows = {}
     for name, entry in RECIPE["published"].items():
-        basis = read_basis(folder / entry["file"], unit=entry["unit"], protocol=entry.get("protocol", "standard"))
+        basis = read_published(data, name)
         for method in entry["methods"]:
             rows[f"{name}, {method}"] = scores(dict.fromkeys(benchmarks, basis), benchmarks, method=method).loc["mean"]
     return pd.DataFrame(rows).T
 
 
-def ablations(datasets: Mapping[str, Expression], bases: Bases, benchmarks: Benchmarks) -> pd.DataFrame:
+def ablations(datasets: Datasets, bases: Bases, benchmarks: Benchmarks) -> pd.DataFrame:
     """One idea changed at a time."""
 
     def changed(change: Callable[[Basis], Basis]) -> Bases:
@@ -93,8 +102,8 @@ def ablations(datasets: Mapping[str, Expression], bases: Bases, benchmarks: Benc
 
         return changed(change)
 
-    def rebuilt(used: Mapping[str, Expression] = datasets, **options: object) -> Bases:
-        return without_own_donors(used, benchmarks, **options)
+    def rebuilt(used: Datasets = datasets, **options: object) -> Bases:
+        return without_own_donors(used, benchmarks, partial(build_matrix, **options))
 
     variants = {
         "everything": bases,
@@ -102,7 +111,7 @@ def ablations(datasets: Mapping[str, Expression], bases: Bases, benchmarks: Benc
         "no mRNA scaling": changed(lambda basis: scaled(basis, 1 / pd.Series(basis.mrna_factors))),
         "no study effects": rebuilt(study_effects=False),
         "sorts taken as pure": rebuilt(impurities=False),
-        "no arrays in the reference": rebuilt({k: data for k, data in datasets.items() if data.unit != "intensity"}),
+        "no arrays in the reference": rebuilt({k: data for k, data in datasets.items() if data["unit"] != "intensity"}),
         "15 markers a contrast": rebuilt(markers_per_type=15),
         "broad types only": rebuilt(cell_types=RECIPE["broad_types"]),
         "one variance for all genes": with_gene_columns("floor", "discount", drop=layers.TYPE_SD),
@@ -111,9 +120,8 @@ def ablations(datasets: Mapping[str, Expression], bases: Bases, benchmarks: Benc
         "no usual shares": lacking(layers.USUAL_SHARES),
     }
     rows = {}
-    subsets = [name for name in RECIPE["cell_types"] if name not in RECIPE["broad_types"]]
     for title, variant in variants.items():
-        fine = by_type(variant, benchmarks).loc[subsets, ["r", "rmse"]].mean().add_prefix("fine ")
+        fine = by_type(variant, benchmarks).loc[FINE_TYPES, ["r", "rmse"]].mean().add_prefix("fine ")
         rows[title] = pd.concat([scores(variant, benchmarks).loc["mean"], fine])
     for method in ("nnls", "rlm", "svr"):
         rows[f"the same matrix under {method}"] = scores(bases, benchmarks, method=method).loc["mean"]
@@ -135,17 +143,18 @@ def by_type(bases: Bases, benchmarks: Benchmarks) -> pd.DataFrame:
     return table.reindex([name for name in TREE.types if name in columns or name in RECIPE["broad_types"]])
 
 
-def fine_types(datasets: Mapping[str, Expression], benchmarks: Benchmarks, data: Path) -> pd.DataFrame:
+def fine_types(datasets: Datasets, benchmarks: Benchmarks, data: Path) -> pd.DataFrame:
     """The recipe with ABIS-seq's 17 columns, beside ABIS-seq, on the cohort that ABIS-seq was fitted to."""
     entry = RECIPE["fine_comparison"]
     name, types = entry["cohort"], entry["cell_types"]
     benchmark = benchmarks[name]
     measured = pd.read_csv(data / "cohorts" / name / entry["measured"], sep="\t", index_col=0).rename(columns=types)
-    abis = read_basis(data / "signatures" / RECIPE["published"]["ABIS-seq"]["file"], unit="tpm", protocol="abis")
+    make = partial(build_matrix, cell_types=list(types.values()))
+    abis = read_published(data, "ABIS-seq")
     bases = {
         "ABIS-seq": abis,
-        "ours, with Monaco's means": build_matrix(datasets, list(types.values())),
-        "ours, without them": without_own_donors(datasets, {name: benchmark}, cell_types=list(types.values()))[name],
+        "ours, with Monaco's means": make(datasets),
+        "ours, without them": without_own_donors(datasets, {name: benchmark}, make)[name],
     }
     parts = {}
     for title, basis in bases.items():
@@ -159,3 +168,7 @@ def _compared(estimated: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
     errors = (estimated - measured)[names]
     r = estimated[names].corrwith(measured[names]).fillna(0)
     return pd.DataFrame({"r": r, "rmse": 100 * np.sqrt((errors**2).mean()), "measured": 100 * measured[names].mean()})
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    print(f"\n{title}\n{table.round(3).to_string(na_rep='-')}", flush=True)

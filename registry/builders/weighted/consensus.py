@@ -31,6 +31,8 @@ LONE_EVIDENCE = 0.2
 """A study of one cell type cannot tell that type from its platform."""
 SUBSET_RIDGE = 0.003
 IMPURITY_RIDGE = 0.3
+ROUND_OF_TRUST = 6
+"""Impurities come in only after this round, or they would hide a wrong label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Consensus:
 
 def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Consensus:
     sorted_shares = panel.labelled * ~panel.mixtures[:, None]
-    guess = _first_guess(panel, sorted_shares)
+    guess = _first_guess(panel, sorted_shares * Trust.at_first(panel).profiles[:, None])
     composition, trust, variance = _learn_profiles(panel, guess, study_effects, impurities)
     if not trust.profiles.all():
         guess = _first_guess(panel, sorted_shares * trust.profiles[:, None])
@@ -117,8 +119,8 @@ def _learn_profiles(
             variance = genes.error_variance(composition)
         genes.improve(composition, variance)
         if done % 3 == 1:
-            composition = genes.recomposed(composition, impurities and done > ROUNDS // 3)
-        if done == ROUNDS // 3 + 2:
+            composition = genes.recomposed(composition, impurities and done > ROUND_OF_TRUST)
+        if done == ROUND_OF_TRUST:
             trust = genes.reweigh(composition)
     return composition, trust, variance
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 EXCHANGES = 8
+LARGEST_PENALTY = 10.0
+"""Or one type of T cell, whose curvature comes from the genes that all share, could never be found in another."""
 
 
 def remixed(
@@ -24,7 +26,7 @@ def remixed(
     hessians = np.empty((len(pulls), size, size))
     hessians[:, first, second] = hessians[:, second, first] = curvatures @ (values[first] * values[second]).T
     diagonal = np.arange(size)
-    penalty = ridge * hessians[:, diagonal, diagonal] + 1e-6
+    penalty = np.minimum(ridge * hessians[:, diagonal, diagonal], LARGEST_PENALTY) + 1e-6
     hessians[:, diagonal, diagonal] += penalty
     gradients = pulls @ values.T + penalty * expected
     solution, free = np.zeros(gradients.shape), expected > 0

@@ -33,6 +33,13 @@ class Study:
     summary: Summary | None = None
     pooling: np.ndarray | None = None
 
+    @property
+    def samples(self) -> float:
+        """How many lie behind the profiles. A parent is taken to have more than any dataset."""
+        if self.summary is None or self.pooling is None:
+            return np.inf
+        return float(self.summary["replicates"][self.pooling.any(axis=0)].sum())
+
     def donor_variance(self, genes: np.ndarray) -> np.ndarray:
         """Profiles × the genes at these positions: that of the natural log between replicates, or NaN."""
         if self.summary is None or self.pooling is None:

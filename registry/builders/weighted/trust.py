@@ -13,6 +13,8 @@ nor a majority of bad profiles sets the standard."""
 LARGEST_SQUARE = 4.0
 LEAST_FREEDOM, LEAST_CHECKED_GENES = 0.15, 20
 LEAST_PLATFORM_VARIANCE = 0.1
+ON_TRIAL = 0.2
+"""The trust in the smaller of two studies of a type, until it has been compared with the larger."""
 LOW_TRUST = 0.25
 """Below this, a profile is taken to be mislabelled or spoilt, and is not used if its type has a sound one."""
 
@@ -31,31 +33,56 @@ class Trust:
 
     @classmethod
     def at_first(cls, panel: Panel) -> Self:
-        return cls(np.ones(len(panel.study), np.float32), np.ones(len(panel.studies), np.float32))
+        profiles = np.where(_ties(panel)[1], ON_TRIAL, 1).astype(np.float32)
+        return cls(profiles, np.ones(len(panel.studies), np.float32))
 
     @classmethod
     def learnt(
         cls, panel: Panel, errors: np.ndarray, expressed: np.ndarray, weights: np.ndarray, effects: np.ndarray
     ) -> Self:
-        """From a fit in which all were trusted alike. It is done once: a second time, the trusted would gain more.
+        """From a fit under the first trust. It is done once: a second time, the trusted would gain more.
 
         `expressed` is, like `errors` and `weights`, profiles × genes: from 0 to 1, how far a value is above the floor.
         """
-        judged = ~panel.mixtures & ~panel.of_parent
         variance, checked_genes = _disagreement(panel, errors, expressed, weights)
-        judged &= checked_genes > LEAST_CHECKED_GENES
-        profiles = np.ones(len(judged), np.float32)
-        if judged.any():
-            usual = np.clip(np.median(variance[judged]), *USUAL_DISAGREEMENT)
-            profiles[judged] = (usual / np.maximum(variance[judged], usual)) ** 2
-            has_sound = (panel.labelled[profiles >= LOW_TRUST] == 1).any(axis=0)
-            profiles[(profiles < LOW_TRUST) & (panel.labelled @ ~has_sound == 0)] = 0
+        judged = (checked_genes > LEAST_CHECKED_GENES) & ~panel.mixtures & ~panel.of_parent & ~_ties(panel)[0]
+        return cls(_profile_trust(panel, variance, judged), _level_trust(panel, expressed * (weights > 0), effects))
 
-        seen = np.maximum.reduceat(expressed * (weights > 0), panel.starts)
-        oddity = (seen * np.minimum(effects**2, LARGEST_SQUARE)).sum(axis=1) / (seen.sum(axis=1) + 1)
-        usual = max(np.median(oddity), LEAST_PLATFORM_VARIANCE)
-        levels = np.where(panel.of_parent[panel.starts], 1, usual / np.maximum(oddity, usual))
-        return cls(profiles, levels.astype(np.float32))
+
+def _profile_trust(panel: Panel, variance: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    trust = np.ones(len(judged), np.float32)
+    if not judged.any():
+        return trust
+    usual = np.clip(np.median(variance[judged]), *USUAL_DISAGREEMENT)
+    trust[judged] = (usual / np.maximum(variance[judged], usual)) ** 2
+    has_sound_profile = (panel.labelled[trust >= LOW_TRUST] == 1).any(axis=0)
+    trust[(trust < LOW_TRUST) & (panel.labelled @ ~has_sound_profile == 0)] = 0
+    # What spoils one sort of a study is likely to have touched the others.
+    totals = np.add.reduceat(trust * judged, panel.starts) + 1
+    records = totals / (np.add.reduceat(judged, panel.starts, dtype=int) + 1)
+    trust[judged] *= records[panel.study][judged]
+    return trust
+
+
+def _level_trust(panel: Panel, expressed: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    seen = np.maximum.reduceat(expressed, panel.starts)
+    oddity = (seen * np.minimum(effects**2, LARGEST_SQUARE)).sum(axis=1) / (seen.sum(axis=1) + 1)
+    usual = max(np.median(oddity), LEAST_PLATFORM_VARIANCE)
+    return np.where(panel.of_parent[panel.starts], 1, usual / np.maximum(oddity, usual)).astype(np.float32)
+
+
+def _ties(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Where just two profiles are of one type, whether each is from the study of more samples, and of fewer.
+
+    Two that disagree are equally far from each other, so their errors cannot say which is wrong.
+    """
+    samples = np.array([study.samples for study in panel.studies])[panel.study]
+    larger, smaller = np.zeros((2, len(samples)), bool)
+    for of_type in (panel.labelled == 1).T:
+        if of_type.sum() == 2:
+            pair = samples[of_type]
+            larger[of_type], smaller[of_type] = pair > pair.min(), pair < pair.max()
+    return larger, smaller
 
 
 def _disagreement(
