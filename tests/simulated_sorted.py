@@ -1,4 +1,4 @@
-"""Simulated sorted cells with planted markers, for the immunoStates builder and for extending a matrix."""
+"""Simulated sorted cells with planted markers, for the builders and for extending a matrix."""
 
 from dataclasses import replace
 
@@ -8,6 +8,9 @@ import pandas as pd
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
+from cellbasis.core.results import Settings
+from cellbasis.deconv.runner import run
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
 
 GENES = pd.Index([f"G{number:03}" for number in range(600)])
 LINEAGES = {
@@ -21,6 +24,7 @@ PLANTED = {
     name: GENES[20 * place : 20 * place + 20]
     for place, name in enumerate([*LINEAGES, *LINEAGES["T cell"], *LINEAGES["B cell"], "regulatory T cell"])
 }
+EQUAL_MRNA = {"blood cell": 1.0}
 
 
 def true_profiles(effect=3.0):
@@ -55,3 +59,18 @@ def shuffled(original):
         for name, data in reversed(original.datasets.items())
     }
     return reference(**datasets)
+
+
+def built(cell_types=(), *, parameters=None, **datasets):
+    """A weighted matrix whose shares are of transcripts."""
+    return build(
+        reference(**datasets), cell_types, WeightedParameters(**{"mrna_factors": EQUAL_MRNA} | (parameters or {}))
+    )
+
+
+def mixing_error(basis, profiles=None, unit="tpm"):
+    """The largest error over mixtures of the true profiles, as shares of transcripts."""
+    profiles = (true_profiles() if profiles is None else profiles)[[basis.cell_types[name] for name in basis.values]]
+    shares = np.random.default_rng(0).dirichlet(np.ones(profiles.shape[1]), 8)
+    mixed = Expression(((profiles / profiles.sum() * 1e6) @ shares.T).rename(columns=str), unit)
+    return np.abs(run(mixed, basis, Settings(permutations=0)).proportions.to_numpy() - shares).max()

@@ -13,7 +13,7 @@ from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
 from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
 from cellbasis.registry.builders.weighted.influence import influence, weaknesses
-from cellbasis.registry.builders.weighted.markers import with_added
+from cellbasis.registry.builders.weighted.markers import with_added, with_bans
 from cellbasis.registry.builders.weighted.panel import common_genes
 from cellbasis.registry.builders.weighted.parameters import WeightedParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
@@ -69,6 +69,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         notes=(*selection.notes, *assumptions, *weaknesses(estimate, markers, columns)),
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
+    basis = with_bans(basis, parameters.ban_markers, estimate.values.index)
     return tissue.for_tissue(basis, unknown) if is_tissue else basis
 
 

@@ -1,7 +1,10 @@
 """From the consensus to whole columns: each on the scale of a transcriptome, with a value for every gene."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.registry.builders.weighted.consensus import Consensus
 from cellbasis.registry.builders.weighted.mixing import remixed
 from cellbasis.registry.builders.weighted.panel import Panel
@@ -32,20 +35,27 @@ def column_scales(panel: Panel, consensus: Consensus, parent_vote: float) -> np.
     return scales
 
 
-def with_gaps_filled(values: np.ndarray, measured: np.ndarray) -> np.ndarray:
+def with_gaps_filled(
+    values: np.ndarray, measured: np.ndarray, columns: Sequence[str], tree: CellTypeTree
+) -> np.ndarray:
     """Columns × genes, in which a value that no study measured is predicted from the fuller columns.
 
-    Over the genes that it has, a column is fitted as a mixture of those columns and of each gene's lowest value. So
-    macrophages take as much of a new monocyte marker as they show of the known ones.
+    Over the genes that it has, a column is fitted as a mixture of those columns and of what its relatives among them
+    all express. So macrophages take as much of a new monocyte marker as they show of the known ones.
     """
     values = values.copy()
     counts = measured.sum(axis=1)
+    paths = [tree.path(column) if column in tree else [] for column in columns]
     for column in np.argsort(-counts, kind="stable"):
         gaps = ~measured[column]
         others = np.flatnonzero(measured[:, gaps].sum(axis=1) > gaps.sum() / 2)
         if not len(others) or counts[column] < LEAST_FITTED_GENES:
             continue
-        predictors = np.vstack([values[others], values[others].min(axis=0)])
+        families = {tuple(others)}
+        for ancestor in paths[column]:
+            families.add(tuple(other for other in others if ancestor in paths[other]))
+        common = [values[list(family)].min(axis=0) for family in sorted(families) if len(family) > 1]
+        predictors = np.vstack([values[others], *common])
         known = np.flatnonzero(measured[column])
         spread = np.log(predictors[:, known] + OFFSET).std(axis=0)
         known = known[np.argsort(-spread, kind="stable")[:FITTED_GENES]]

@@ -72,7 +72,7 @@ class Estimate:
             consensus = fit_consensus(panel, study_effects=study_effects, impurities=impurities)
             scaled = consensus.values * column_scales(panel, consensus, parent_vote)[:, None]
             evidence = consensus.evidence.astype(float)
-            values = with_gaps_filled(scaled, evidence > 0)
+            values = with_gaps_filled(scaled, evidence > 0, columns, tree)
         tables = (pd.DataFrame(table.T, genes, list(columns)) for table in (values, evidence))
         return cls(*tables, panel, consensus, tree)
 

@@ -1,15 +1,19 @@
 """Which genes go into the matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.registry.builders.weighted.summaries import LIBRARY_GENES
 
 ADDED = "added by name"
+BANNED = "banned_markers"
+"""A layer whose genes stay out of a matrix's children too, unless they are added by name."""
 OFFSET = 3.0
 """Added before taking logs, so that a ratio between two low values does not make a marker."""
 USUAL_LOG2_FOLD = 2.0
@@ -109,6 +113,16 @@ def with_added(markers: pd.DataFrame, wanted: Sequence[str], values: pd.DataFram
         return markers
     highest = values.loc[genes].idxmax(axis=1).to_numpy()
     return pd.concat([markers, pd.DataFrame({"gene": genes, "cell_type": highest, "marks": ADDED})], ignore_index=True)
+
+
+def with_bans(basis: Basis, banned: Collection[str], known: Collection[str]) -> Basis:
+    """The matrix with a record of the genes that it must not hold, and a note on those that are not among `known`."""
+    tables = {name: layer for name, layer in basis.layers.items() if name != BANNED}
+    if banned:
+        tables[BANNED] = pd.DataFrame({"banned": 1.0}, pd.Index(sorted(banned), name="gene"))
+    unknown = sorted(gene for gene in banned if gene not in known)
+    notes = [f"Banned as markers, but not among the genes at hand: {listing(unknown)}."] if unknown else []
+    return replace(basis, layers=tables, notes=(*basis.notes, *notes))
 
 
 def discounts(markers: pd.DataFrame) -> pd.Series:

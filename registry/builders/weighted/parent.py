@@ -72,6 +72,11 @@ class Parent:
         inherited = {self.names[column]: factor for column, factor in self.basis.mrna_factors.items()}
         return priors.mrna_factors(columns, self.tree, given, inherited)
 
+    def with_own_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table by cell type, with the parent's names for its columns."""
+        names = {name: column for column, name in self.names.items()}
+        return table.rename(columns=names, index=names if table.index.name == "cell_type" else {})
+
     def as_study(self, weight: float, studies: Sequence[Study]) -> Study:
         profiles = self.profiles
         if not self.is_weighted:

@@ -1,44 +1,36 @@
-"""The weighted builder and its extension, on simulated sorted cells with planted markers."""
+"""The weighted builder, on simulated sorted cells with planted markers."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import nnls
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Expression
-from cellbasis.deconv.runner import run
+from cellbasis.core.recipe import Step
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
-from cellbasis.registry.builders.weighted.extend import extend as extend_summarised
-from cellbasis.registry.builders.weighted.parameters import ExtendParameters
-from cellbasis.registry.builders.weighted.summaries import Summaries
-from simulated_sorted import GENES, PLANTED, TYPES, dataset, reference, shuffled, true_profiles
+from cellbasis.registry.builders.weighted.mixing import remixed
+from cellbasis.registry.versions import steps
+from simulated_sorted import (
+    EQUAL_MRNA,
+    GENES,
+    PLANTED,
+    TYPES,
+    built,
+    dataset,
+    mixing_error,
+    reference,
+    shuffled,
+    true_profiles,
+)
 
 TRUTH = true_profiles()
 T_AND_B = ["CD4 T cell", "CD8 T cell", "naive B cell"]
 T_AND_MYELOID = ["CD4 T cell", "CD8 T cell", "monocyte", "neutrophil"]
-EQUAL_MRNA = {"blood cell": 1.0}
-
-
-def built(cell_types=(), *, parameters=None, **datasets):
-    return build(
-        reference(**datasets), cell_types, WeightedParameters(**{"mrna_factors": EQUAL_MRNA} | (parameters or {}))
-    )
-
-
-def extend(parent, lab, *arguments, **options):
-    return extend_summarised(parent, Summaries.of(lab), *arguments, **options)
-
-
-def mixing_error(basis, profiles=TRUTH, unit="tpm"):
-    """The largest error over mixtures of the true profiles, as shares of transcripts."""
-    profiles = profiles[basis.values.columns]
-    shares = np.random.default_rng(0).dirichlet(np.ones(profiles.shape[1]), 12)
-    mixed = (profiles / profiles.sum() * 1e6) @ shares.T
-    return np.abs(run(Expression(mixed.rename(columns=str), unit), basis).proportions.to_numpy() - shares).max()
+TREG_GENES = {"add_markers": PLANTED["regulatory T cell"].tolist()}
 
 
 def contrast_error(basis, first, second):
@@ -121,7 +113,7 @@ def test_a_broad_sort_is_read_as_a_mixture_of_its_subsets():
 def test_columns_are_scaled_for_mrna():
     profiles = TRUTH[T_AND_MYELOID].rename(columns={"CD8 T cell": "NKT cell"})
     basis = build(reference(lab=dataset(profiles)), (), WeightedParameters(mrna_factors={"neutrophil": 0.25}))
-    assert basis.mrna_factors == {"CD4 T cell": 1, "monocyte": 2, "neutrophil": 0.25, "NKT cell": 1}
+    assert basis.mrna_factors == {"CD4 T cell": 1, "monocyte": 2.4, "neutrophil": 0.25, "NKT cell": 1}
     assert np.allclose(
         basis.values / pd.Series(basis.mrna_factors)[basis.values.columns], built(lab=dataset(profiles)).values
     )
@@ -151,6 +143,9 @@ def test_an_empty_sample_is_ignored():
         (dataset(TRUTH[TYPES].assign(monocyte=0.0)), {}, "monocyte have no values"),
         (dataset(TRUTH[TYPES]), {"mrna_factors": {"monocyte": 0}}, "positive"),
         (dataset(TRUTH[TYPES]), {"mrna_factors": {"mono": 2}}, "unknown cell types"),
+        (dataset(TRUTH[TYPES]), {"add_markers": ["TYPO"]}, "No dataset has values for TYPO"),
+        (dataset(TRUTH[TYPES]), {"add_markers": ["G1"], "ban_markers": ["G1"]}, "both added and banned"),
+        (dataset(TRUTH[["monocyte"]]), {}, "At least two"),
         (dataset(TRUTH[TYPES]), {"markers_per_type": 0}, "at least 1"),
     ],
 )
@@ -159,54 +154,85 @@ def test_refusals_name_the_cause(data, parameters, cause):
         built(parameters=parameters, lab=data)
 
 
-def test_extending_adds_a_type_with_markers_of_its_own():
-    without = [name for name in TYPES if name != "monocyte"]
-    small = built(one=dataset(TRUTH[without], seed=1), two=dataset(TRUTH[without], seed=2))
-    lab = reference(lab=dataset(TRUTH[T_AND_MYELOID], seed=3, platform=1))
-    child = extend(small, lab, (), ExtendParameters(mrna_factors=EQUAL_MRNA))
-    assert list(child.values.columns) == [*small.values.columns, "monocyte"]
-    assert small.values.index.isin(child.values.index).all()
-    assert PLANTED["monocyte"].isin(child.markers["gene"][child.markers["cell_type"] == "monocyte"]).sum() >= 18
-    assert mixing_error(child) < 0.06
+def test_the_usual_shares_of_subsets_make_up_their_column():
+    subsets = TRUTH[["CD8 T cell", "monocyte", "regulatory T cell"]].assign(**{"naive CD4 T cell": TRUTH["CD4 T cell"]})
+    basis = built(["CD4 T cell", "CD8 T cell", "monocyte"], lab=dataset(subsets, noise=0.01), parameters=TREG_GENES)
+    fold = (basis.values["CD4 T cell"] / basis.values["CD8 T cell"])[PLANTED["regulatory T cell"]].median()
+    assert fold == pytest.approx((15 + 2 * 8) / 17, rel=0.1)
 
 
-def test_a_subset_is_added_only_by_name(parent):
-    lab = reference(lab=dataset(TRUTH[["regulatory T cell", *T_AND_B]], seed=3))
-    assert "regulatory T cell" not in extend(parent, lab, (), ExtendParameters()).values
-    child = extend(parent, lab, ["regulatory T cell"], ExtendParameters())
-    assert child.mrna_factors["regulatory T cell"] == parent.mrna_factors["CD4 T cell"]
-    assert mixing_error(child) < 0.1
+def test_small_rnas_do_not_set_a_profiles_scale():
+    plain = dataset(TRUTH[TYPES])
+    swamped = plain.values.copy()
+    swamped.loc["RN7SL1"] = swamped.sum() * np.where(plain.samples["cell_type"] == "monocyte", 20, 0)
+    assert mixing_error(built(lab=replace(plain, values=swamped))) == pytest.approx(
+        mixing_error(built(lab=plain)), abs=0.003
+    )
 
 
-def test_prior_weight_sets_how_far_the_profiles_move(parent):
-    genes = PLANTED["monocyte"][:5]
-    profiles = TRUTH[TYPES].copy()
-    profiles.loc[genes, "monocyte"] *= 2
-    lab = reference(lab=dataset(profiles, noise=0.01))
-
-    def moved(weight):
-        child = extend(parent, lab, (), ExtendParameters(prior_weight=weight))
-        contrast = (child.values / parent.values).loc[genes]
-        return (contrast["monocyte"] / contrast["CD4 T cell"]).median()
-
-    assert moved(1000) == pytest.approx(1, abs=0.02)
-    assert 1.05 < moved(4) < moved(1) < moved(0.1) < 2.3
+@pytest.mark.parametrize("others", [1, 3])
+def test_a_study_with_swapped_labels_loses_its_weight(others):
+    swapped = TRUTH[TYPES].rename(columns={"monocyte": "naive B cell", "naive B cell": "monocyte"})
+    sound = {f"sound {seed}": dataset(TRUTH[TYPES], 5, seed=seed, platform=0.3) for seed in range(others)}
+    basis = built(wrong=dataset(swapped, seed=9, platform=0.3), **sound)
+    influence = basis.evidence["influence"].set_index("dataset")
+    assert influence.loc["wrong", "agreement"] < 0.6 < 0.95 < influence["agreement"].drop("wrong").min()
+    assert influence["share"].sum() == pytest.approx(1, abs=0.01)
+    assert any("monocyte of wrong, naive B cell of wrong" in note for note in basis.notes)
+    assert mixing_error(basis) < mixing_error(built(**sound)) + 0.015
 
 
-def test_the_child_keeps_the_parents_gene_names(parent):
-    today = {gene: f"NEW{gene}" for gene in GENES[::2]}
-    data = dataset(TRUTH[TYPES], seed=3)
-    renamed = reference(lab=replace(data, values=data.values.rename(index=today)))
-    child = extend(parent, renamed, (), ExtendParameters(), gene_names=today)
-    plain = extend(parent, reference(lab=data), (), ExtendParameters())
-    pd.testing.assert_frame_equal(child.values.sort_index(), plain.values, rtol=1e-3)
-    assert set(child.layers[layers.OTHER_GENES].index) == set(plain.layers[layers.OTHER_GENES].index)
+def test_a_dataset_of_one_type_is_left_out_unless_the_matrix_needs_it():
+    lone = {"more B": ["naive B cell"], "rare": ["gamma delta T cell"], "common": ["monocyte"]}
+    datasets = {name: dataset(TRUTH[types], seed=1) for name, types in lone.items()} | {"lab": dataset(TRUTH[T_AND_B])}
+    basis = built(**datasets)
+    assert set(basis.values) == {*T_AND_B, "monocyte"}
+    assert "more B (naive B cell), rare (gamma delta T cell)." in basis.notes[0]
+    assert basis.evidence["influence"].set_index("dataset").loc["rare", "share"] == 0
+    assert "gamma delta T cell" in built([*T_AND_B, "gamma delta T cell"], **datasets).values
 
 
-@pytest.mark.parametrize(
-    ("rows", "named", "cause"),
-    [(600, ["T cell"], "already has"), (600, ["NK cell"], "No dataset holds")],
-)
-def test_extending_refusals_name_the_cause(parent, rows, named, cause):
-    with pytest.raises(InputError, match=cause):
-        extend(parent, reference(lab=dataset(TRUTH[TYPES].iloc[:rows])), named, ExtendParameters())
+@pytest.mark.parametrize("name", ["erythroid cell", "platelet"])
+def test_red_cells_and_platelets_get_a_column_only_by_name(name):
+    data = dataset(TRUTH[T_AND_MYELOID].rename(columns={"neutrophil": name}))
+    basis = built(lab=data)
+    assert name not in basis.values
+    assert f"Left out {name}" in basis.notes[0]
+    named = build(reference(lab=data), [name, "monocyte"], WeightedParameters())
+    assert f"No mRNA content is known for {name}" in named.notes[0]
+
+
+def test_markers_can_be_added_and_banned():
+    banned, added = PLANTED["monocyte"][0], GENES[-1]
+    basis = built(lab=dataset(TRUTH[TYPES]), parameters={"add_markers": [added], "ban_markers": [banned, "TYPO"]})
+    assert banned not in basis.values.index
+    assert basis.markers.set_index("gene").loc[added, "marks"] == "added by name"
+    assert basis.values.loc[added].min() > 0
+    assert basis.notes[-1].endswith("at hand: TYPO.")
+
+
+def test_kept_summaries_give_the_matrix_that_the_samples_do(tmp_path):
+    data = reference(one=dataset(TRUTH[TYPES], seed=1), two=dataset(TRUTH[T_AND_B], seed=2, unit="intensity"))
+    kept = {}
+    for name, expression in data.datasets.items():
+        np.savez(tmp_path / "summary.npz", **steps.summarise(expression))
+        with np.load(tmp_path / "summary.npz") as stored:
+            kept[name] = dict(stored)
+    direct, _ = steps.run_step(Step("weighted"), None, data.datasets, {}, data.tree)
+    assert steps.run_summarised(Step("weighted"), None, kept, data.tree).content_hash == direct.content_hash
+
+
+def test_mixing_agrees_with_scipys_non_negative_least_squares():
+    rng = np.random.default_rng(0)
+    values, targets, weights = rng.random((6, 40)), rng.random((25, 40)), rng.random((25, 40))
+    found = remixed(
+        values,
+        weights,
+        weights * targets,
+        expected=np.eye(6)[rng.integers(6, size=25)],
+        ridge=np.zeros((25, 6)),
+        allowed=np.ones((25, 6), bool),
+    )
+    expected = [nnls((values * root).T, target * root)[0] for target, root in zip(targets, weights**0.5, strict=True)]
+    assert (np.array(expected) == 0).any()
+    assert found == pytest.approx(np.array(expected), abs=1e-4)

@@ -1,0 +1,135 @@
+"""A parent and new studies in one model, and the child that comes of it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cellbasis.core.basis import Basis
+from cellbasis.core.reliability import AGREEMENT
+from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.registry.builders.weighted import priors, tissue
+from cellbasis.registry.builders.weighted.columns import Selection
+from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
+from cellbasis.registry.builders.weighted.influence import influence, weaknesses
+from cellbasis.registry.builders.weighted.markers import with_added
+from cellbasis.registry.builders.weighted.panel import common_genes
+from cellbasis.registry.builders.weighted.parameters import ExtendParameters, WeightedParameters
+from cellbasis.registry.builders.weighted.parent import Parent
+from cellbasis.registry.builders.weighted.summaries import Summaries
+
+KEPT_LAYERS = (layers.INTERVALS, layers.STATES, AGREEMENT)
+"""The others are made again, or were fitted to values that have changed, as a calibration's were."""
+FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
+"""The parent's say in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
+
+
+def updated(
+    parent: Parent,
+    selection: Selection,
+    summaries: Summaries,
+    parameters: ExtendParameters,
+    unknown: tissue.UnknownPart | None,
+) -> tuple[Basis, tissue.UnknownPart | None]:
+    basis, columns, studies = parent.basis, selection.columns, selection.studies
+    new = columns[len(parent.columns) :]
+    factors, assumptions = parent.child_factors(columns, parameters.mrna_factors)
+    every_gene = common_genes(studies, parameters.add_markers).drop(parameters.ban_markers, errors="ignore")
+    estimate = Estimate.of(
+        [parent.as_study(parameters.prior_weight, studies), *studies],
+        every_gene.union(basis.values.index).rename("gene"),
+        columns,
+        parent.tree,
+        parent_vote=FIXED_SCALE if basis.mrna_factors else LOOSE_SCALE,
+    )
+    values, at_most = _within_what_the_parent_saw(estimate, parent)
+    # A new type needs markers however few of the others were sorted beside it.
+    of_new_types = values.columns[values.to_numpy().argmax(axis=1)].isin(new)
+    ceiling = None
+    if unknown is not None:
+        unknown = unknown.beside(values[new], parent.tree)
+        ceiling = unknown.ceiling
+    found = estimate.markers(parameters.markers_per_type, at_most, ceiling=ceiling, despite_gaps=of_new_types)
+    found = with_added(found, parameters.add_markers, values)
+    gained = pd.Index(found["gene"]).difference(basis.values.index).rename("gene")
+    genes = basis.values.index.append(gained)
+
+    type_cv = np.maximum(estimate.type_cv(genes), ((at_most - values) / (values + 1) / 2).loc[genes])
+    matrix, tables = scaled_tables(values, type_cv, estimate.by_gene(genes, found), factors)
+    tables[layers.OTHER_GENES]["highest"] = at_most.drop(genes).max(axis=1)
+    tables[STUDY_COUNTS] = estimate.evidence.loc[genes].round(2)
+    tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, WeightedParameters.platform_axes)
+    if layers.USUAL_SHARES in basis.layers or not parent.is_weighted:
+        tables[layers.USUAL_SHARES] = priors.usual_shares(columns, parent.tree)
+    if parent.is_weighted:
+        tables |= _inherited_variation(parent, estimate, tables, matrix, factors, found[found["cell_type"].isin(new)])
+
+    added = found[found["gene"].isin(gained) | found["cell_type"].isin(new)] if parent.is_weighted else found
+    in_parent = {name: column for column, name in parent.names.items()}
+    added = added.replace({"cell_type": in_parent, "closest_rival": in_parent})
+    markers = pd.concat([basis.markers, added], ignore_index=True).drop_duplicates(["gene", "cell_type"])
+    summary = (
+        f"The parent counts as up to {parameters.prior_weight:g} studies, beside {len(studies)} new. "
+        f"Gained {len(gained):,} markers. Added: {', '.join(new) or 'no cell type'}."
+    )
+    kept = {name: layer for name, layer in basis.layers.items() if name in KEPT_LAYERS}
+    child = replace(
+        basis,
+        values=parent.with_own_names(matrix),
+        unit="intensity" if all(study.on_arrays for study in estimate.panel.studies) else "tpm",
+        cell_types=basis.cell_types | {name: name for name in new},
+        markers=markers.reset_index(drop=True),
+        mrna_factors=factors.rename(in_parent).to_dict(),
+        layers=kept | {name: parent.with_own_names(table) for name, table in tables.items()},
+        notes=(summary, *assumptions, *weaknesses(estimate, found, new)),
+        evidence={"influence": influence(estimate, genes, summaries.datasets)},
+    )
+    return child, unknown
+
+
+def _within_what_the_parent_saw(estimate: Estimate, parent: Parent) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The values, and how high each may be.
+
+    Of a gene that is not among its markers, a weighted parent knows the typical and the highest level. They stand in
+    for the types that it had measured and the new data has not, so a new marker must beat that highest level.
+    """
+    values = estimate.values
+    if not parent.is_weighted:
+        return values, values
+    seen = parent.basis.layers[layers.OTHER_GENES].reindex(values.index)
+    searched = (parent.study_counts > 0).mean().reindex(values.columns, fill_value=0) > 0.5
+    stands_in = (estimate.evidence == 0) & np.outer(seen["highest"].notna(), searched)
+    return values.mask(stands_in, seen["typical"], axis=0), values.mask(stands_in, seen["highest"], axis=0)
+
+
+def _inherited_variation(
+    parent: Parent,
+    estimate: Estimate,
+    tables: Mapping[str, pd.DataFrame],
+    matrix: pd.DataFrame,
+    factors: pd.Series,
+    of_new_types: pd.DataFrame,
+) -> dict[str, pd.DataFrame]:
+    """The layers of variation, each a mean of the parent's and the new data's, by the studies behind them."""
+    inherited, genes = parent.basis.layers, matrix.index
+    weights = pd.DataFrame(estimate.panel.weights[estimate.panel.of_parent].T, estimate.values.index, parent.columns)
+    shares = (weights / estimate.evidence).loc[genes, matrix.columns].fillna(0.0).clip(upper=1)
+    type_cv = inherited[layers.TYPE_SD].rename(columns=parent.names) / ((parent.profiles + 1) * parent.factors)
+    type_sd = _blend(type_cv * (matrix + factors), tables[layers.TYPE_SD], shares)
+
+    by_gene = inherited[layers.GENES].reindex(genes)
+    by_gene.loc[of_new_types["gene"], "discount"] = np.nan
+    by_gene = by_gene.combine_first(tables[layers.GENES])
+
+    old_axes = inherited.get(layers.AXES, pd.DataFrame()).reindex(genes, fill_value=0.0).to_numpy(float).T
+    old_studies, new_studies = weights.to_numpy().max(), len(estimate.panel.studies) - 1
+    new_share = new_studies / (old_studies + new_studies)
+    axes = np.vstack([old_axes, np.sqrt(new_share) * estimate.axes(genes)])
+    count = max(len(old_axes), WeightedParameters.platform_axes)
+    return {layers.TYPE_SD: type_sd, layers.GENES: by_gene, layers.AXES: axes_layer(axes, genes, count)}
+
+
+def _blend(old_sd: pd.DataFrame, new_sd: pd.DataFrame, old_share: pd.DataFrame) -> pd.DataFrame:
+    old_sd = old_sd.reindex_like(new_sd).fillna(new_sd)
+    return (old_share * old_sd**2 + (1 - old_share) * new_sd**2) ** 0.5
