@@ -13,6 +13,8 @@ from cellbasis.registry.builders.weighted.studies import Study, studies_of
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
 BLOOD_MIXTURES = ("whole blood", "PBMC")
+COMMON_IN_TISSUE = ("plasma cell", "regulatory T cell")
+"""In a tissue matrix these subsets keep a column of their own beside their class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,8 @@ def _by_default(
     # A further subset would change what its class's other columns mean.
     subsets = [name for name in outside if any(tree.at_level(part, "broad") in classes for part in parts[name])]
     homes = tree.partition(set(outside) - set(subsets), non_blood=True)
+    if non_blood:
+        homes |= {name: kind for name in homes for kind in COMMON_IN_TISSUE if tree.covers(kind, name)}
     found = sorted(set(homes.values()))
     reasons = {
         "the subsets {}, whose classes have columns already": sorted(subsets),

@@ -99,7 +99,10 @@ def _within_what_the_parent_saw(estimate: Estimate, parent: Parent) -> tuple[pd.
         return values, values
     seen = parent.basis.layers[layers.OTHER_GENES].reindex(values.index)
     searched = (parent.study_counts > 0).mean().reindex(values.columns, fill_value=0) > 0.5
-    stands_in = (estimate.evidence == 0) & np.outer(seen["highest"].notna(), searched)
+    # Single cells of every type hold the ambient RNA of their tissue's own cells, so their word on its genes is no use.
+    of_tissue = [name for name in values if name not in parent.columns and parent.tree.is_non_blood(name)]
+    is_ambient = values.columns.isin(of_tissue)[values.to_numpy().argmax(axis=1), None]
+    stands_in = ((estimate.evidence == 0) | is_ambient) & np.outer(seen["highest"].notna(), searched)
     return values.mask(stands_in, seen["typical"], axis=0), values.mask(stands_in, seen["highest"], axis=0)
 
 
