@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import tables
-from matrix import build_matrix, for_shipping, write
+from matrix import build_matrix, coverage_by_width, for_shipping, with_fitted_intervals, write
 from sources import read_benchmarks, sorted_datasets
 from tables import show
 
@@ -24,11 +24,12 @@ def main() -> None:
 
     bases = tables.without_own_donors(datasets, benchmarks)
     by_type = tables.by_type(bases, benchmarks)
-    blood = for_shipping(build_matrix(datasets), list(benchmarks.values()), by_type)
+    by_width = coverage_by_width(bases, benchmarks)
+    blood = for_shipping(with_fitted_intervals(build_matrix(datasets), by_width), list(benchmarks.values()), by_type)
     write(blood, arguments.output)
     print(f"Wrote {arguments.output}: {len(blood.values):,} genes, {blood.values.shape[1]} cell types.")
 
-    show("blood, with each cohort and its donors left out", tables.by_cohort(bases, benchmarks))
+    show("blood, with each cohort and its donors left out", tables.by_cohort(bases, benchmarks, by_width))
     show("Each cell type", by_type)
     print(f"Mean r of the finer types: {by_type.loc[tables.FINE_TYPES, 'r'].mean():.3f}")
     held_out = read_benchmarks(arguments.data, "more/cohorts")

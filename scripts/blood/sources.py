@@ -84,8 +84,10 @@ def read_benchmarks(data: Path, folder: str = "cohorts") -> dict[str, Benchmark]
             flags = scoring["options"]
             options = {flag.removeprefix("--"): value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
             expression = read_expression(about.with_name("expression.tsv.gz"), ReadOptions(**options))
-            measured = read_measured(about.with_name("measured.tsv"), expression.samples.index, TREE)
-            classes = {name: measured.values[own].sum(axis=1, skipna=False) for name, own in scoring["classes"].items()}
+            sheet = about.with_name("measured.tsv")
+            measured = read_measured(sheet, expression.samples.index, TREE) if folder == "cohorts" else None
+            gates = scorer["read"](sheet)
+            classes = {name: gates[own].sum(axis=1, skipna=False) for name, own in scoring["classes"].items()}
             found[about.parent.name] = Benchmark(
                 Cohort(expression, measured), pd.DataFrame(classes), about.parents[1], scorer
             )

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from matrix import build_matrix, coverage, estimate, with_fitted_intervals, with_fitted_mrna
+from matrix import build_matrix, coverage, estimate, with_fitted_intervals
 from sources import RECIPE, TREE, Benchmark, read_published
 
 from cellbasis.analysis.calibration.scaling import scaled
@@ -41,10 +41,6 @@ def shares_donors_with(dataset: str) -> str | None:
     return RECIPE["datasets"][dataset].get("same_donors_as")
 
 
-def fitted_on_the_others(bases: Bases, benchmarks: Benchmarks, fit: Callable[[Basis, list[Benchmark]], Basis]) -> Bases:
-    return {name: fit(bases[name], [each for own, each in benchmarks.items() if own != name]) for name in benchmarks}
-
-
 def scores(bases: Bases, benchmarks: Benchmarks, **settings: object) -> pd.DataFrame:
     """score.py's r and RMSE for each cohort, and their means. Absolute fractions are first clipped and rescaled."""
     with TemporaryDirectory() as folder:
@@ -54,20 +50,18 @@ def scores(bases: Bases, benchmarks: Benchmarks, **settings: object) -> pd.DataF
         return each.scorer["score"](Path(folder), each.folder)
 
 
-def by_cohort(bases: Bases, benchmarks: Benchmarks) -> pd.DataFrame:
-    bases = fitted_on_the_others(bases, benchmarks, with_fitted_intervals)
-    parts = {}
-    for title, adapt in (("default", False), ("adapted", True)):
-        covered = pd.Series({name: coverage(each, bases[name], adapt=adapt) for name, each in benchmarks.items()})
-        fine = pd.Series({name: _fine_coverage(each, bases[name], adapt) for name, each in benchmarks.items()})
-        table = scores(bases, benchmarks, adapt=adapt).assign(coverage=covered, unrolled=fine)
-        parts[title] = table.fillna(table.mean().to_frame("mean").T)
-    return pd.concat(parts, axis=1)
+def by_cohort(bases: Bases, benchmarks: Benchmarks, by_width: pd.DataFrame) -> pd.DataFrame:
+    """Each cohort's intervals have the width that the other cohorts give."""
+    bases = {name: with_fitted_intervals(basis, by_width.drop(name)) for name, basis in bases.items()}
+    table = scores(bases, benchmarks).join(scores(bases, benchmarks, adapt=True), rsuffix=", adapted")
+    table["coverage"] = pd.Series({name: coverage(each, bases[name]) for name, each in benchmarks.items()})
+    table["unrolled"] = pd.Series({name: _fine_coverage(each, bases[name]) for name, each in benchmarks.items()})
+    return table.fillna(table.mean().to_frame("mean").T)
 
 
-def _fine_coverage(benchmark: Benchmark, basis: Basis, adapt: bool) -> float:
+def _fine_coverage(benchmark: Benchmark, basis: Basis) -> float:
     """Coverage for the matrix's own columns, where the cohort measured them."""
-    result = estimate(benchmark, basis, adapt=adapt)
+    result = estimate(benchmark, basis)
     matched = match(result.proportions, basis.cell_types, benchmark.cohort.measured, TREE, False)
     measured = (
         matched.measured[[name for name, columns in matched.columns.items() if columns == [name]]].stack().dropna()
@@ -95,27 +89,14 @@ def ablations(datasets: Datasets, bases: Bases, benchmarks: Benchmarks) -> pd.Da
     def lacking(layer: str) -> Bases:
         return changed(lambda basis: replace(basis, layers={k: v for k, v in basis.layers.items() if k != layer}))
 
-    def with_gene_columns(*kept: str, drop: str = "") -> Bases:
-        def change(basis: Basis) -> Basis:
-            rest = {name: layer for name, layer in basis.layers.items() if name != drop}
-            return replace(basis, layers=rest | {layers.GENES: basis.layers[layers.GENES][list(kept)]})
-
-        return changed(change)
-
     def rebuilt(used: Datasets = datasets, **options: object) -> Bases:
         return without_own_donors(used, benchmarks, partial(build_matrix, **options))
 
     variants = {
         "everything": bases,
-        "mRNA factors fitted to the other cohorts": fitted_on_the_others(bases, benchmarks, with_fitted_mrna),
         "no mRNA scaling": changed(lambda basis: scaled(basis, 1 / pd.Series(basis.mrna_factors))),
         "no study effects": rebuilt(study_effects=False),
-        "sorts taken as pure": rebuilt(impurities=False),
         "no arrays in the reference": rebuilt({k: data for k, data in datasets.items() if data["unit"] != "intensity"}),
-        "15 markers a contrast": rebuilt(markers_per_type=15),
-        "broad types only": rebuilt(cell_types=RECIPE["broad_types"]),
-        "one variance for all genes": with_gene_columns("floor", "discount", drop=layers.TYPE_SD),
-        "weak markers not discounted": with_gene_columns("floor", "sequencing_sd", "array_sd"),
         "no platform axes": lacking(layers.AXES),
         "no usual shares": lacking(layers.USUAL_SHARES),
     }
@@ -123,8 +104,7 @@ def ablations(datasets: Datasets, bases: Bases, benchmarks: Benchmarks) -> pd.Da
     for title, variant in variants.items():
         fine = by_type(variant, benchmarks).loc[FINE_TYPES, ["r", "rmse"]].mean().add_prefix("fine ")
         rows[title] = pd.concat([scores(variant, benchmarks).loc["mean"], fine])
-    for method in ("nnls", "rlm", "svr"):
-        rows[f"the same matrix under {method}"] = scores(bases, benchmarks, method=method).loc["mean"]
+    rows["the same matrix under svr"] = scores(bases, benchmarks, method="svr").loc["mean"]
     return pd.DataFrame(rows).T[["r", "rmse", "fine r", "fine rmse"]]
 
 

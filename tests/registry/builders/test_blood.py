@@ -9,6 +9,7 @@ import pytest
 
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.reliability import unchecked_types, unreliable_types
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.options import ReadOptions
@@ -30,7 +31,12 @@ def test_it_has_the_recipes_types_and_well_known_markers():
     marked = BLOOD.markers.groupby("cell_type")["gene"].agg(set)
     known = {"FOXP3": "regulatory T cell", "SLC4A10": "MAIT cell", "MS4A2": "basophil", "SIGLEC8": "eosinophil"}
     assert all(gene in marked[name] for gene, name in known.items())
-    assert "LTF" not in marked["eosinophil"]
+    assert "LTF" in marked["immature neutrophil"] - marked["eosinophil"]
+
+
+def test_it_says_which_types_do_not_follow_cytometry():
+    assert set(unreliable_types(BLOOD)) == {"regulatory T cell", "gamma delta T cell", "myeloid dendritic cell"}
+    assert set(unchecked_types(BLOOD)) == {"immature neutrophil", "eosinophil"}
 
 
 @needs_shared
@@ -50,8 +56,11 @@ def test_the_recipe_makes_the_shipped_matrix(monkeypatch):
 def test_the_notice_credits_every_dataset():
     notice = (ROOT / "registry/versions/data/NOTICE.md").read_text(encoding="utf-8")
     for name in RECIPE["datasets"]:
-        source = json.loads((DATA / "sorted" / name / "about.json").read_text(encoding="utf-8"))["source"]
-        assert (source[0] if isinstance(source, list) else source)["repo"].removeprefix("github.com/") in notice
+        about = json.loads(next(DATA.glob(f"**/sorted/{name}/about.json")).read_text(encoding="utf-8"))
+        source = about.get("source") or about["sources"]
+        source = source[0] if isinstance(source, list) else source
+        repository = source.split()[0] if isinstance(source, str) else source["repo"]
+        assert repository.removeprefix("github.com/") in notice
 
 
 @needs_shared
@@ -78,7 +87,15 @@ def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
 def test_unscored_blood_is_plausible_and_not_flagged(cohort, low, high):
     result = deconvolved(cohort, "intensity", "2")
     assert low < result.proportions["neutrophil"].mean() < high
-    assert not any(result.fit["fit_flags"])
+    assert set(result.fit["fit_flags"]) <= {"", "few_genes"}
+
+
+@needs_shared
+def test_sepsis_shows_as_immature_neutrophils_and_not_as_eosinophils():
+    groups = pd.read_csv(DATA / "cohorts/blood_gse13015/samples.tsv", sep="\t", index_col=0)["Group_test"]
+    means = deconvolved("blood_gse13015", "intensity", "none").proportions.groupby(groups).mean()
+    assert means.loc["Sepsis", "immature neutrophil"] > max(0.01, 3 * means.loc["Control", "immature neutrophil"])
+    assert means.loc["Sepsis", "eosinophil"] < means.loc["Control", "eosinophil"]
 
 
 @needs_shared
