@@ -18,6 +18,7 @@ MEANINGS = {
     "few_immune_cells": "under 2% of its cells are immune, so their shares are mostly noise",
     "too_few_reads": "counting noise alone can move a cell type by 10 points or more",
     "few_reads": "counting noise alone can move a cell type by 3 points or more",
+    "dividing_cells": "many of its cells are dividing, as in cell lines, marrow and cultures",
     "whole_blood": "neutrophil genes show whole blood, and the basis was made for PBMC",
     "platform": "the basis was made for another platform (arrays against sequencing)",
     "few_genes": "the genes that the table lacks could move a cell type by 3 points or more",

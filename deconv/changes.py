@@ -16,6 +16,8 @@ class Fix:
 FIXES = (
     Fix("0.2.0", ("weighted",), "The weighted method now fits gene-length bias, and no longer relies on the unit."),
     Fix("0.2.0", ("weighted",), "The weighted method now allows for counting noise and for genes filtered out as low."),
+    Fix("0.2.0", ("weighted",), "The weighted method now gives low genes less weight, and rare cell types more room."),
+    Fix("0.2.0", ("weighted",), "Adapting now keeps a cohort's mean composition, and declines where it does not help."),
     Fix("0.2.0", METHODS, "More samples that are not blood are flagged, and `blood` gives them no proportions."),
 )
 

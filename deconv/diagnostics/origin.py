@@ -45,7 +45,7 @@ GENES = pd.Index([gene for panel in PANELS for gene in panel.genes.split()])
 MIN_PANEL_GENES = 3
 LEAST_LEUKOCYTES = 1 / 8
 """Of all cells. Platforms and cell types move this estimate threefold, so it alone shows only the clearest cases."""
-SOME_STROMA, SOME_TISSUE, SOME_NEUTROPHILS = 0.08, 0.4, 0.1
+SOME_STROMA, SOME_TISSUE, SOME_NEUTROPHILS, SOME_DIVIDING = 0.08, 0.4, 0.1, 0.4
 """As multiples of the leukocytes' RNA."""
 
 
@@ -56,12 +56,12 @@ class Origin:
     Attributes:
         is_known: The table has the genes to tell.
         is_foreign: It is mostly solid tissue, progenitors or other cells that are not leukocytes.
-        is_dividing: Its cells are mostly dividing, as in a cell line, but also in plasmablasts.
+        dividing: The RNA of dividing cells over that of leukocytes. High in cell lines, but also in plasmablasts.
     """
 
     is_known: Mask
     is_foreign: Mask
-    is_dividing: Mask
+    dividing: Floats
     has_solid_tissue: Mask
     has_neutrophils: Mask
 
@@ -88,20 +88,25 @@ class Origin:
         is_solid = (stroma > SOME_STROMA * leukocytes) | (tissue > SOME_TISSUE * leukocytes)
         has_neutrophils = amount(NEUTROPHIL) > SOME_NEUTROPHILS * leukocytes
         return cls(
-            np.isfinite(leukocytes), is_foreign, foreign_amount(DIVIDING) > leukocytes, is_solid, has_neutrophils
+            np.isfinite(leukocytes),
+            is_foreign,
+            foreign_amount(DIVIDING) / (leukocytes + 1e-30),
+            is_solid,
+            has_neutrophils,
         )
 
     def flags(self, basis: Basis, misfit: Floats | None, is_far: Mask) -> dict[str, Mask]:
         """`misfit` is a model's residual variance over what its reference allows, and `is_far` where it is too high."""
         if not is_for_blood(basis):
             return {"poor_fit" if is_for_tissue(basis) else "not_blood": is_far}
-        is_cell_line = self.is_dividing & (False if misfit is None else misfit > 1)
+        is_cell_line = (self.dividing > 1) & (False if misfit is None else misfit > 1)
         not_blood = self.is_foreign | is_cell_line | (is_far & ~self.is_known)
         tissue = (basis.tissue or "").lower()
         for_pbmc_alone = ("pbmc" in tissue or "mononuclear" in tissue) and "whole" not in tissue
         return {
             "not_blood": not_blood,
             "solid_tissue": self.has_solid_tissue,
+            "dividing_cells": (self.dividing > SOME_DIVIDING) & ~not_blood,
             "whole_blood": self.has_neutrophils & ~self.has_solid_tissue & for_pbmc_alone,
             "poor_fit": is_far & ~not_blood,
         }

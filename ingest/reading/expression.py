@@ -21,6 +21,7 @@ from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
 from cellbasis.ingest.reading.logarithms import BASES, likely_offset, proven_base
 from cellbasis.ingest.reading.scale import LOG_NAMES, settle_scale
+from cellbasis.ingest.reading.species import are_human_genes
 from cellbasis.ingest.reading.units import check_declared, infer_unit
 from cellbasis.ingest.text.layout import Layout, arrange
 from cellbasis.ingest.text.numeric_table import Matrix, keep_rows
@@ -98,6 +99,8 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     lengths = _lengths(naming.genes, symbols, table) if unit in COUNTED_UNITS else None
     if lengths is not None and (lacking := len(genes) - len(lengths)):
         notes.append(f"Genes of unknown length ({lacking:,}) are left out wherever {unit} become TPM.")
+    if lengths is not None and options.exact_genes and not options.gene_table and not are_human_genes(genes.tolist()):
+        notes.append("Gene lengths are those of the human genes with the same symbols.")
     expression = Expression(
         pd.DataFrame(values, index=genes.rename("gene"), columns=pd.Index(matrix.columns), copy=False),
         unit,

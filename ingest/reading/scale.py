@@ -44,7 +44,7 @@ def looks_logged(evidence: Evidence) -> bool:
 def _require_abundances(name: str, evidence: Evidence, declared: Log | None) -> None:
     """Refuse values that are centred on zero: they have lost how much of each gene there is."""
     values = evidence.values
-    if evidence.share_below(0) < 0.2:
+    if evidence.share_below(0) < 0.2 or proven_base(evidence):
         return
     low, middle, high = np.quantile(evidence.present, [0.25, 0.5, 0.75]) * np.log2(BASES.get(declared or "2", 2))
     narrow = high - low < 2.5 and abs(middle) < 0.75

@@ -23,7 +23,8 @@ def infer_unit(evidence: Evidence, summed_cells: bool) -> tuple[Unit | None, str
     if evidence.share_below(0) > 0.01:
         return "intensity", "some values are negative, as after subtracting background"
     exponent = evidence.fit.length_exponent
-    if evidence.whole and not np.allclose(evidence.totals, 1e6, rtol=0.03):
+    may_be_rounded = bool(((evidence.totals > 0.85e6) & (evidence.totals < 1.005e6)).all())
+    if evidence.whole and not may_be_rounded:
         if summed_cells:
             return ("counts", "they grow with gene length") if exponent > GROWING else ("umi", "they are sums of cells")
         if exponent > GROWING or (evidence.has_zeros and not exponent <= FLAT):

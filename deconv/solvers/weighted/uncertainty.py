@@ -21,8 +21,8 @@ LARGEST_SCALE, LARGEST_UNTESTED_SCALE = 4.0, 15.0
 """A matrix of one or two studies underrates how far platforms differ, and real blood reaches half the second."""
 LARGEST_SHIFT, HOPELESS_SHIFT = 0.03, 0.1
 """A sample is flagged where thin data could move a broad type by the first, at `ERROR_MULTIPLE` standard errors."""
-WHOLE_TABLE_ALLOWANCE = 2.5
-"""No table of all genes has every marker, so the flag for absent ones is this many times more lenient on those."""
+WHOLE_TABLE_SHIFT, NEARLY_ALL_GENES = 0.05, 0.9
+"""Every annotation lacks some markers, so a table of all genes is allowed more, and one with nearly all of them any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Uncertainty:
         broad_groups = np.equal.outer(broad, np.unique(broad)).astype(float)
         gene_shift = LARGEST_SHIFT
         if problem.has_all_genes:
-            gene_shift = np.inf if problem.unit in (None, "intensity") else WHOLE_TABLE_ALLOWANCE * LARGEST_SHIFT
+            gene_shift = np.inf if problem.unit == "intensity" else WHOLE_TABLE_SHIFT
         return cls(problem.groups, names, broad_groups, width, largest_scale, gene_shift, note)
 
     def intervals(self, fits: Fits, factors: Floats) -> tuple[Floats, Floats]:
@@ -87,11 +87,12 @@ class Uncertainty:
             shifts: Floats = ERROR_MULTIPLE * np.sqrt(_shares(fits, covariance, self.broad_groups)[1].max(axis=1))
             return shifts
 
+        lacks_genes = (fits.weights > 0).mean(axis=1) < NEARLY_ALL_GENES
         by_counting = largest_shift(fits.counting_covariance)
         return {
             "too_few_reads": by_counting > HOPELESS_SHIFT,
             "few_reads": (by_counting > LARGEST_SHIFT) & (by_counting <= HOPELESS_SHIFT),
-            "few_genes": largest_shift(fits.absence_covariance) > self.largest_gene_shift,
+            "few_genes": lacks_genes & (largest_shift(fits.absence_covariance) > self.largest_gene_shift),
             **by_type("inseparable", self.names, inflation > LARGEST_INFLATION),
         }
 

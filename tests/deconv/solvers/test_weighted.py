@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 
@@ -13,14 +13,17 @@ from cellbasis.api.inputs import as_basis
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
+from cellbasis.core.genes import GeneTable
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
-from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.deconv.solvers.weighted import fitting, layers
 from cellbasis.deconv.solvers.weighted.steps import bounded_step
 
 BLOOD = as_basis("blood", None).basis
 BARE = Basis(BLOOD.values.iloc[::4], "tpm")
 BROAD = CellTypeTree.builtin().groups(BLOOD.values.columns, BLOOD.cell_types, "broad")
+LENGTHS = GeneTable.builtin().lengths.reindex(BLOOD.values.index).fillna(4000) / 4000
+FEW = settings(max_examples=6)
 
 
 def mixtures(basis=BLOOD, count=10, *, noise=0.0, platform=0.0, seed=0):
@@ -32,8 +35,8 @@ def mixtures(basis=BLOOD, count=10, *, noise=0.0, platform=0.0, seed=0):
     return values * np.exp(rng.normal(0, noise, values.shape) + rng.normal(0, platform, (len(values), 1))), shares
 
 
-def fitted(values, basis=BLOOD, unit="tpm", threads=1, **settings):
-    return run(Expression(values, unit), basis, Settings("weighted", permutations=0, **settings), threads=threads)
+def fitted(values, basis=BLOOD, unit="tpm", threads=1, **options):
+    return run(Expression(values, unit), basis, Settings("weighted", permutations=0, **options), threads=threads)
 
 
 def error(result, shares):
@@ -99,7 +102,7 @@ def test_a_known_kind_of_platform_shift_is_taken_out():
 
 @pytest.mark.parametrize("adapt", [False, True])
 def test_threads_change_nothing(adapt):
-    values, _ = mixtures(BARE, 70, noise=0.3)
+    values, _ = mixtures(BARE, 30, noise=0.3, platform=0.5)
     one, three = (fitted(values, BARE, threads=threads, adapt=adapt) for threads in (1, 3))
     assert one.proportions.equals(three.proportions)
     assert one.intervals.equals(three.intervals)
@@ -113,7 +116,7 @@ def test_a_sample_depends_on_no_other():
 
 
 def test_adapting_learns_factors_that_serve_a_later_sample():
-    values, shares = mixtures(count=20, noise=0.1, platform=0.7)
+    values, shares = mixtures(count=12, noise=0.1, platform=0.7)
     adapted = fitted(values, adapt=True)
     planted = np.log(values / (BLOOD.values @ shares.T)).mean(axis=1)
     assert np.log(pd.Series(adapted.gene_factors)).corr(planted) > 0.9
@@ -131,12 +134,87 @@ def test_adapting_declines_below_eight_samples():
     assert any("at least 8 samples" in note for note in declined.notes)
 
 
-def test_a_sample_that_is_not_blood_is_flagged_and_teaches_nothing():
-    values, _ = mixtures(noise=0.2, platform=0.3)
+def test_adapting_keeps_the_cohorts_mean_composition():
+    values, _ = mixtures(noise=0.2, platform=0.7)
+    adapted, plain = fitted(values, adapt=True), fitted(values)
+    assert adapted.gene_factors
+    assert (adapted.proportions - plain.proportions).mean().abs().max() < 0.003
+
+
+def test_adapting_declines_where_two_platforms_pull_apart():
+    values, _ = mixtures(BARE, 12, noise=0.05)
+    shifts = np.random.default_rng(2).normal(0, 0.8, (len(values), 1))
+    # One sample from another platform would teach the other eleven its own quirks.
+    values.iloc[:, :1] *= np.exp(shifts)
+    result = fitted(values, BARE, adapt=True)
+    assert not result.gene_factors
+    assert result.proportions.equals(fitted(values, BARE).proportions)
+    assert any("Did not adapt" in note for note in result.notes)
+
+
+def test_a_sample_that_fits_nothing_gets_no_numbers_and_teaches_nothing():
+    values, _ = mixtures(noise=0.2, platform=0.5)
     stranger = np.random.default_rng(0).permutation(values.iloc[:, 0].to_numpy())
     result = fitted(values.assign(z=stranger), adapt=True)
-    assert result.fit["fit_flags"].str.contains("not_blood").tolist() == [False] * 10 + [True]
+    assert result.proportions.isna().all(axis=1).tolist() == [False] * 10 + [True]
+    assert result.gene_factors
     assert result.gene_factors == pytest.approx(fitted(values, adapt=True).gene_factors)
+
+
+def broad_shift(first, second):
+    return (first.proportions - second.proportions).T.groupby(BROAD).sum().abs().max(axis=None)
+
+
+def with_length_bias(values, exponent):
+    return values.mul(LENGTHS**exponent, axis=0)
+
+
+def counted(values, reads, seed):
+    rates = with_length_bias(values, 1)
+    counts = np.random.default_rng(seed).poisson(rates / rates.sum() * reads)
+    return pd.DataFrame(counts.astype(float), values.index, values.columns)
+
+
+@FEW
+@given(st.integers(0, 1000), st.floats(-0.7, 1.6), st.sampled_from(["tpm", "counts", "intensity", None]))
+def test_neither_length_bias_nor_the_unit_moves_an_estimate(seed, exponent, unit):
+    values, _ = mixtures(count=2, noise=0.3, platform=0.3, seed=seed)
+    assert broad_shift(fitted(with_length_bias(values, exponent), unit=unit), fitted(values)) < 0.005
+
+
+def test_modelling_a_filter_beats_ignoring_it(monkeypatch):
+    values, _ = mixtures(count=1, seed=3)
+    values = pd.concat([values.iloc[:, 0]] * 6, axis=1, keys=list("abcdef"))
+    values *= np.random.default_rng(0).lognormal(0, 0.6, values.shape)
+    whole, filtered = fitted(values), values.where(values > 8)
+    modelled = broad_shift(fitted(filtered), whole)
+    monkeypatch.setattr(fitting, "infer_filter", lambda fitted, _: (0 * fitted[:, :1], 0 * fitted))
+    assert modelled < 0.7 * broad_shift(fitted(filtered), whole)
+
+
+def test_genes_that_are_missing_at_random_are_not_taken_for_low():
+    values, shares = mixtures(count=4)
+    assert error(fitted(values.sample(frac=0.6, random_state=0)), shares) < 1e-6
+
+
+@FEW
+@given(st.integers(0, 1000), st.sampled_from([0, 1]))
+def test_few_reads_widen_intervals_and_are_flagged(seed, divided):
+    values, _ = mixtures(count=2, noise=0.3, platform=0.3, seed=seed)
+    deep, shallow = (
+        fitted(with_length_bias(counted(values, reads, seed), -divided), unit=None, groups=BROAD)
+        for reads in (5e6, 5e3)
+    )
+    assert not deep.fit["fit_flags"].str.contains("few_reads").any()
+    assert shallow.fit["fit_flags"].str.contains("few_reads").all()
+    deep_width, shallow_width = ((each.intervals["high"] - each.intervals["low"]).mean() for each in (deep, shallow))
+    assert shallow_width > 1.1 * deep_width
+
+
+def test_rounded_tpm_is_not_taken_for_a_shallow_library():
+    values = mixtures(count=2, noise=0.3)[0].mul(0.1).round()
+    assert fitted(values, unit="umi").fit["fit_flags"].str.contains("few_reads").all()
+    assert not fitted(values).fit["fit_flags"].str.contains("too_few_reads").any()
 
 
 def test_near_twins_are_flagged_until_they_are_rolled_up():
