@@ -113,11 +113,12 @@ def _regression_solver(problem: Problem, method: Regression, protocol: Protocol)
 def _model_solver(problem: Problem, method: Model, learnt: Solution) -> Solver:
     factors = learnt.gene_factors or problem.settings.gene_factors
     settings = replace(problem.settings, adapt=False, gene_factors=factors)
+    shuffled = replace(problem, settings=settings, threads=1, progress=silent, is_shuffled=True)
 
     def solve(batch: Batch, y: Floats) -> Solution:
         samples = np.full((len(y), len(batch.genes)), np.nan)
         samples[:, batch.genes] = y
-        return method.solve(replace(problem, samples=samples, settings=settings, threads=1, progress=silent))
+        return method.solve(replace(shuffled, samples=samples))
 
     return solve
 

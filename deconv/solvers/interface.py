@@ -34,6 +34,7 @@ class Problem:
         lengths: Bases per gene, or NaN, for a model that fits length bias itself.
         is_foreign: The samples whose genes show that they are not of the basis's tissue.
         has_all_genes: Whether the table is of the whole transcriptome.
+        is_shuffled: The samples are the null of a p-value, so only their coefficients are used.
     """
 
     basis: Basis
@@ -46,6 +47,7 @@ class Problem:
     lengths: Floats | None
     is_foreign: Mask
     has_all_genes: bool
+    is_shuffled: bool = False
 
 
 @dataclass(frozen=True, eq=False)

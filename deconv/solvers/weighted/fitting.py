@@ -18,7 +18,8 @@ STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
 BACKGROUND_CV = 0.25
 FLOOR_CV = 0.5
 TOLERANCE = 2e-4
-MAX_STEPS = 200
+MAX_STEPS, MAX_STEPS_FOR_SHUFFLES = 200, 8
+"""The second is what a real sample takes. Noise creeps on for long after its r has settled."""
 STEPS_BEFORE_FILTER = 1
 STEPS_PER_HESSIAN = 3
 ROUGH_STEPS = 5
@@ -95,12 +96,12 @@ class _Prediction:
         """
         absent = np.nonzero(~present)
         fitted, limit = self.fitted[absent], (ceiling * self.total)[absent[0], 0]
-        excess = fitted / (fitted + limit + 1e-30)
-        self.residuals[absent] = np.log1p(-fitted * excess * self._inverse[absent])
+        over_ceiling = fitted / (fitted + limit + 1e-30)
+        self.residuals[absent] = np.log1p(-fitted * over_ceiling * self._inverse[absent])
         weights = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * self.variance + self.residuals**2)
         weights[absent] *= was_low[absent]
         curvature = weights.copy()
-        curvature[absent] *= excess
+        curvature[absent] *= over_ceiling
         return weights, curvature
 
     def scale_change(self, present: Mask, weights: Floats) -> Floats:

@@ -19,7 +19,7 @@ from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Model, Problem, Solution
 from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted.adaptation import adapt
-from cellbasis.deconv.solvers.weighted.fitting import BATCH_SAMPLES, fit_samples
+from cellbasis.deconv.solvers.weighted.fitting import BATCH_SAMPLES, MAX_STEPS, MAX_STEPS_FOR_SHUFFLES, fit_samples
 from cellbasis.deconv.solvers.weighted.model import GeneModel
 from cellbasis.deconv.solvers.weighted.states import with_states
 from cellbasis.deconv.solvers.weighted.uncertainty import Uncertainty
@@ -40,7 +40,7 @@ def solve(problem: Problem) -> Solution:
     model = model.on_platform(factors)
 
     def fit(part: slice) -> Solution:
-        fits = fit_samples(model, problem.samples[part])
+        fits = fit_samples(model, problem.samples[part], MAX_STEPS_FOR_SHUFFLES if problem.is_shuffled else MAX_STEPS)
         return Solution(
             row_products(fits.coefficients, into_columns),
             {NO_CONVERGENCE: ~fits.converged, **uncertainty.flags(fits)},

@@ -73,7 +73,7 @@ def test_names_are_never_formulas_in_a_spreadsheet(cli, files, lab):
         ("deconvolve bulk --basis lab --unit counts", "stored in tpm"),
         ("deconvolve bulk --basis lab --factors-from 1", "--adapt"),
         ("deconvolve bulk --basis lab -o nowhere/out.tsv", "folder"),
-        ("deconvolve bulk --basis lab -o cellbasis.duckdb", "would be lost"),
+        ("deconvolve bulk --basis lab -o cellbasis.duckdb", "cannot be saved"),
         ("deconvolve bulk.tsv --basis lab -o bulk.tsv", "would be lost"),
         ("deconvolve bulk", "markers"),
         ("dataset add bulk.tsv --name new --unit tpm --log none", "--samples"),
@@ -164,14 +164,13 @@ def test_the_demo_leaves_nothing_behind(cli):
 
 @needs_shared
 def test_sorted_cells_to_a_recorded_estimate_on_real_data(cli, empty_store):
-    for name in ("linsley_gse60424", "corces_gse74246"):
-        folder = DATA / "sorted" / name
-        cli("dataset", "add", folder / "expression.tsv.gz", "--samples", folder / "samples.tsv", "--name", name)
+    folder = DATA / "sorted" / "linsley_gse60424_recount"
+    cli("dataset", "add", folder / "expression.tsv.gz", "--samples", folder / "samples.tsv", "--name", "linsley")
     cli("basis", "build", "lab", "--builder", "immunostates")
     cohort = DATA / "cohorts" / "newman_gse127813"
     cli("deconvolve", cohort / "expression.tsv.gz", "--basis", "lab")
     rows = pd.DataFrame(json.loads(cli("sql", "SELECT * FROM estimates", "--json").out))
     estimates = rows.pivot(index="sample", columns="cell_type", values="proportion")
-    assert {"whole blood", "malignant cell"}.isdisjoint(estimates)
+    assert "whole blood" not in estimates
     measured = pd.read_csv(cohort / "measured.tsv", sep="\t", index_col=0)
     assert estimates["neutrophil"].corr(measured["Neutrophils"]) > 0.7

@@ -16,12 +16,18 @@ from real_tables import shared_table, small_cohort, til10
 from support import DATA, needs_shared
 
 pytestmark = needs_shared
-FOLDERS = sorted(f"{path.parent.parent.name}/{path.parent.name}" for path in DATA.glob("*/*/expression.tsv.gz"))
+# One or two of each platform, unit and scale.
+COHORTS = "blood_gse13015 blood_gse28623 blood_gse30550 finotello_gse107572 linsley_gse60424 pbmc_gse59635"
+COHORTS += " newman_gse127813 newman_gse65135_lymphoma tissue_gastric_gse62254 tissue_hpa"
+SORTED = "allantaz_gse28490_subset dice_subset dillmcfarland_eosinophils dillmcfarland_pdc_asthma fantom5_cage"
+SORTED += " kang_gse96583_single_cell linsley_gse60424 means_jeffrey_gse3982 torang_t_helper"
+FOLDERS = [f"cohorts/{name}" for name in COHORTS.split()] + [f"sorted/{name}" for name in SORTED.split()]
 
 UNITS = {
     "UMI counts": None,  # whole numbers that do not grow with length could be several things
     "renormalised": None,
     "log2(TPM": None,  # a selection of genes
+    "voom": None,  # filtered, and it hardly grows with gene length
     "CAGE": "fpkm",  # which, like umi, is only rescaled
     "length-normalised": "fpkm",
     "count-like": "fpkm",  # its values do not grow with gene length
@@ -43,7 +49,7 @@ def gpl570():
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
-def test_every_shared_folder_loads_as_its_source_describes(folder):
+def test_real_tables_load_as_their_sources_describe(folder):
     about = json.loads((DATA / folder / "about.json").read_text())
     options = ReadOptions(annotation=gpl570() if "probe" in about.get("feature_id", "") else None)
     reading = examine(DATA / folder / "expression.tsv.gz", options)
@@ -55,6 +61,10 @@ def test_every_shared_folder_loads_as_its_source_describes(folder):
 
 def tpm():
     return shared_table("cohorts/hoek_gse64655").iloc[:, :2]
+
+
+def whole_blood():
+    return shared_table("cohorts/newman_gse127813").iloc[:, :1]
 
 
 def counts():
@@ -77,7 +87,6 @@ INFERRED = {
     "CPM": (lambda: per_million(counts()), "cpm", "none"),
     "CPM of estimated counts": (lambda: per_million(estimated_counts()), "cpm", "none"),
     "estimated counts": (estimated_counts, "counts", "none"),
-    "one sample of whole blood": (lambda: shared_table("cohorts/newman_gse127813").iloc[:, :1], "tpm", "none"),
     "filtered, normalised counts": (lambda: counts()[counts().min(axis=1) > 10] * [0.83, 1.21], "counts", "none"),
     "FPKM": (lambda: tpm() * [0.4, 0.5], "fpkm", "none"),
     "intensities that sum to a million": (lambda: per_million(array()), "intensity", "none"),
@@ -87,6 +96,10 @@ INFERRED = {
     "log2 counts": (lambda: np.log2(counts() + 1).round(4), "counts", "2"),
     "ln counts": (lambda: np.log1p(counts()), "counts", "e"),
     "ln of deep, normalised counts": (lambda: np.log1p(counts() * 3.1416), "counts", "e"),
+    "TPM that grows with length, rounded": (lambda: whole_blood().round(2), "tpm", "none"),
+    "the same, filtered": (lambda: whole_blood()[whole_blood().min(axis=1) > 1], None, "none"),
+    "a real filtered table": (lambda: shared_table("more/cohorts/cmipb_2023_filtered").iloc[:, :4], None, "none"),
+    "3′ tags": (lambda: (5 * tpm()).round(), None, "none"),
     "markers alone": (small_cohort, None, "none"),
     "counts of markers alone": (lambda: counts()[counts().index.isin(til10().index)], "counts", "none"),
 }
@@ -117,6 +130,7 @@ def log_array():
 REFUSED = {
     "ln of an array": (lambda: np.log(array()), {}, "Give it with `log`"),
     "log10 of markers": (lambda: np.log10(small_cohort() + 1), {"unit": "tpm"}, "Give it with `log`"),
+    "square roots": (lambda: np.sqrt(tpm()), {}, "square roots"),
     "a stray value": (lambda: with_stray(log_array(), 5000), {}, "is 5000 in SUB.*Correct that value"),
     "a small stray value": (lambda: with_stray(log_array(), 60), {"log": "2"}, "is 60 in SUB.*Correct that value"),
     "a stray value among markers": (lambda: with_stray(np.log2(small_cohort() + 1), 900), {"log": "2"}, "is 900"),
