@@ -89,7 +89,7 @@ class GeoFile:
 
     def annotation(self) -> pd.Series | None:
         """Probe to gene, if the file holds a platform's table with a column of genes or accessions."""
-        rows = self._platform_rows()
+        rows = self.platform_rows()
         names = next(rows, [])
         columns = [0, *annotation_columns(names), *accession_columns(names)]
         if len(columns) == 1:
@@ -98,9 +98,9 @@ class GeoFile:
         return probe_genes(pd.DataFrame(cells, columns=[names[at] for at in columns]))
 
     def platform_columns(self) -> list[str]:
-        return next(self._platform_rows(), [])
+        return next(self.platform_rows(), [])
 
-    def _platform_rows(self) -> Iterator[list[str]]:
+    def platform_rows(self) -> Iterator[list[str]]:
         """The header first. Descriptions hold stray quotation marks, and rows often stop short."""
         table = next((table for table in self.tables if table.kind == "platform" and table.rows > 0), None)
         if table is None:

@@ -1,0 +1,31 @@
+"""Map GEO platforms by their GenBank accessions alone, and compare with the genes that the platforms name."""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from cellbasis.core.genes import GeneTable
+from cellbasis.ingest.formats.geo.platforms import read_platform
+from cellbasis.ingest.reading.probes import accession_columns, probe_genes
+from cellbasis.ingest.text.files import open_file
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("platforms", type=Path, nargs="+")
+    for path in parser.parse_args().platforms:
+        platform = read_platform(open_file(path))
+        names, *rows = platform.platform_rows()
+        column = accession_columns(names)[0]
+        mapped = probe_genes(pd.DataFrame([(row[0], row[column]) for row in rows], columns=["ID", names[column]]))
+        named = pd.Series(GeneTable.builtin().resolve(platform.annotation()[mapped.index]), mapped.index)
+        both = (mapped != "") & named.notna()
+        print(
+            f"{path.name}: {len(rows):,} probes; {named.notna().mean():.0%} named, {(mapped != '').mean():.0%} mapped; "
+            f"{(mapped == named)[both].mean():.1%} of {both.sum():,} agree"
+        )
+
+
+if __name__ == "__main__":
+    main()
