@@ -54,7 +54,7 @@ def _block(value: object) -> str | None:
             return "\n".join(_field_lines(value))
         case [Message(), *_]:
             return "\n".join(plain(value, in_shell))
-        case [Mapping(), *_] if all(map(_is_row, value)):
+        case [Mapping() as first, *rest] if all(map(_is_row, [first, *rest])):
             return table_text(pd.DataFrame(plain(value, in_shell)))
         case [Mapping(), *_]:
             return "\n".join(_field_lines(dict(enumerate(value, 1))))

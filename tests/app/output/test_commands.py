@@ -13,7 +13,7 @@ from cellbasis.core.errors import CellbasisError
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Record
 
-OUTPUTS = ("--intervals", "--plot")
+OUTPUTS = ("--output", "--intervals", "--plot", "--methods", "--newick")
 ANY_NAME = {"geo --output", "runs export --output"}
 """A folder, and a bundle, which --bundle writes under any name."""
 
@@ -35,7 +35,7 @@ def placeholders(command):
 
 def test_every_command_refuses_a_format_that_it_cannot_write_before_it_opens_anything():
     options = list(output_options(typer.main.get_command(app)))
-    assert len(options) > 10
+    assert len(options) > 30
     late = []
     for words, flag, command in options:
         name = " ".join([*words, flag])

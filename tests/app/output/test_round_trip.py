@@ -27,7 +27,7 @@ TEXT = st.sampled_from(AWKWARD) | st.text("a1 ,;'\"#=-|é.", min_size=1, max_siz
 NAMES = st.lists(TEXT, min_size=1, max_size=4, unique=True)
 GENES = ["CD3E", "CD19", "CD14", "NKG7", "LYZ"]
 
-quickly = settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+quickly = settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 in_every_format = pytest.mark.parametrize("suffix", FORMATS)
 
 

@@ -198,9 +198,9 @@ def test_declared_logarithms(log, base):
     assert "(x + 1)" in " ".join(expression.notes)
 
 
-def test_negative_logarithms_have_no_offset():
+def test_the_offset_inside_negative_logarithms_is_taken_off():
     expression = read(tsv(np.log2(small_cohort() + 0.01)), log="2")
-    pd.testing.assert_frame_equal(expression.values, small_cohort() + 0.01)
+    pd.testing.assert_frame_equal(expression.values, small_cohort())
 
 
 @pytest.mark.parametrize(("unit", "by_length"), [("counts", True), ("cpm", True), ("fpkm", False), ("umi", False)])
