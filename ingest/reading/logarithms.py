@@ -60,7 +60,8 @@ def likely_offset(evidence: Evidence, base: float) -> float:
 def _tied_floor(evidence: Evidence, base: float) -> float:
     lowest = evidence.present[0]
     is_tied = np.searchsorted(evidence.present, lowest, side="right") > 0.01 * len(evidence.present)
-    return float(f"{base**lowest:.3g}") if is_tied else 0.0
+    is_shared = np.median(np.nanmin(evidence.values, axis=0)) == lowest
+    return float(f"{base**lowest:.3g}") if is_tied and is_shared else 0.0
 
 
 def _within_range(evidence: Evidence) -> dict[Log, float]:
