@@ -43,7 +43,7 @@ def _field_lines(record: Mapping[Any, Any]) -> Iterator[str]:
             yield f"{name}: {text}"
 
 
-def _block(value: object) -> str | None:
+def _block(value: Any) -> str | None:
     """The lines of a value that has parts, or None for one that fits beside its name."""
     match value:
         case pd.DataFrame():
@@ -54,7 +54,7 @@ def _block(value: object) -> str | None:
             return "\n".join(_field_lines(value))
         case [Message(), *_]:
             return "\n".join(plain(value, in_shell))
-        case [Mapping() as first, *rest] if all(map(_is_row, [first, *rest])):
+        case [Mapping(), *_] if all(map(_is_row, value)):
             return table_text(pd.DataFrame(plain(value, in_shell)))
         case [Mapping(), *_]:
             return "\n".join(_field_lines(dict(enumerate(value, 1))))

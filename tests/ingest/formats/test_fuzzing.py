@@ -65,4 +65,4 @@ def read_damaged(kind, seed):
 
 @pytest.mark.parametrize("kind", SEEDS)
 def test_damaged_files(kind):
-    assert {read_damaged(kind, seed) for seed in range(14)} == {True, False}
+    assert {read_damaged(kind, seed) for seed in range(20)} == {True, False}
