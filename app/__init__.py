@@ -55,7 +55,11 @@ if TYPE_CHECKING:
     from cellbasis.core.records import Findings as Findings
     from cellbasis.core.results import Deconvolution as Deconvolution
     from cellbasis.core.results import Settings as Settings
+    from cellbasis.ingest.fetch.geo.series import GeoSeries as GeoSeries
     from cellbasis.ingest.reading.inspection import TableReport as TableReport
+    from cellbasis.ingest.sheets.labels import UnknownLabelsError as UnknownLabelsError
+    from cellbasis.registry.data.gene_lookup import UnknownGeneError as UnknownGeneError
+    from cellbasis.registry.data.importing.conflicts import ImportConflictError as ImportConflictError
     from cellbasis.registry.runs.queries import SearchChoices as SearchChoices
     from cellbasis.registry.runs.replay import Replay as Replay
     from cellbasis.registry.versions.descriptions import VersionDescription as VersionDescription
@@ -118,6 +122,10 @@ _HOMES = {
     "Erasure": "api.upkeep",
     "Imported": "api.upkeep",
     "Change": "api.maintenance",
+    "ImportConflictError": "registry.data.importing.conflicts",
+    "UnknownGeneError": "registry.data.gene_lookup",
+    "UnknownLabelsError": "ingest.sheets.labels",
+    "GeoSeries": "ingest.fetch.geo.series",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
