@@ -23,9 +23,9 @@ def infer_filter(fitted: Floats, present: Mask) -> tuple[Floats, Floats]:
     absent_share = absent.mean(axis=1, keepdims=True)
     unrelated_share = (absent & high).sum(axis=1, keepdims=True) / high.sum(axis=1, keepdims=True)
     filtered_share = np.maximum(absent_share - unrelated_share, 0) / np.maximum(1 - unrelated_share, 1e-9)
-    cutoff = np.take_along_axis(ascending, (filtered_share * (genes - 1)).astype(int), axis=1) + 1e-30
+    cutoff = np.take_along_axis(ascending, (filtered_share * (genes - 1)).astype(int), axis=1) + 1e-15
 
-    is_low = 1 / (1 + (fitted / cutoff) ** 2)
+    is_low = cutoff**2 / (cutoff**2 + fitted**2)
     low_share = is_low.mean(axis=1, keepdims=True)
     deviations = is_low - low_share
     squares = (deviations**2).sum(axis=1, keepdims=True) + 1e-9
