@@ -153,11 +153,14 @@ class BasisDescription(Record):
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class NamedBasis:
+@dataclass(frozen=True, repr=False)
+class NamedBasis(Summarised):
     """A basis and what to call it. One that came from a file, or was used with no store, has no version.
 
     Attributes:
+        name: A stored matrix's name, or a file's.
+        version: Its number.
+        basis: The matrix.
         notes: What was noticed on reading it from a file.
     """
 

@@ -90,7 +90,6 @@ def calibrate(
     tables = {"factors": table.reindex(factors.index).rename_axis("cell_type").reset_index()}
     if correction is not None:
         tables["factors"]["subset_factor"] = correction.subset_factors[factors.index].to_numpy()
-    made = (f"Scaled for mRNA per cell ({parameters.factor} factors).", *notes)
     if cohort is not None and measured is not None:
         matrices = {BEFORE: parent, AFTER: child}
         stages = {stage: run(cohort.expression, matrix, SETTINGS).proportions for stage, matrix in matrices.items()}
@@ -98,9 +97,11 @@ def calibrate(
         if correction is not None and len(correction.genes):
             tables["genes"] = _leading_genes(correction)
         if was_fitted_on(basis, cohort):
-            notes.append("The parent was itself fitted on these samples, so none of these figures is independent.")
-    child = replace(child, notes=(*child.notes, *made)).renamed({new: old for old, new in gene_names.items()})
-    return child, Findings("calibration", tables, (headline(Findings("calibration", tables)), *notes))
+            notes.append("These samples also shaped the parent, so its figures and the child's may be flattered.")
+    notes.insert(0, headline(Findings("calibration", tables)))
+    made = f"Scaled for mRNA per cell ({parameters.factor} factors)."
+    child = replace(child, notes=(*child.notes, made, *notes)).renamed({new: old for old, new in gene_names.items()})
+    return child, Findings("calibration", tables, tuple(notes))
 
 
 def _as_chosen(basis: Basis, parameters: CalibrationParameters) -> Basis:

@@ -25,7 +25,7 @@ FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class CytometryFit:
     """
     Attributes:
         factors: What each column of the matrix is multiplied by.
@@ -67,7 +67,7 @@ class CytometryModel:
         is_scaled = basis.method == "weighted" and bool(basis.mrna_factors)
         return cls(mrna, donors, learner if is_scaled else replace(learner, subsets={}), is_scaled)
 
-    def fit(self, samples: pd.Index, *, is_fold: bool = False) -> Fit:
+    def fit(self, samples: pd.Index, *, is_fold: bool = False) -> CytometryFit:
         """From the measurements of these samples alone. A class's factor all but divides its estimate, so in a fold
         the solver is not run again.
         """
@@ -77,11 +77,11 @@ class CytometryModel:
         else:
             factors, estimates = self.mrna.fit(samples)
         if self.learner is None or not (self.learner.subsets or self.donors[samples].nunique() >= FEWEST_DONORS):
-            return Fit(factors, None, estimates)
+            return CytometryFit(factors, None, estimates)
         correction = self.learner.correction(estimates, samples)
-        return Fit(factors, correction, correction.apply(estimates, self.learner.logs))
+        return CytometryFit(factors, correction, correction.apply(estimates, self.learner.logs))
 
-    def child(self, fit: Fit) -> Basis:
+    def child(self, fit: CytometryFit) -> Basis:
         basis = scaled(self.mrna.basis, fit.factors)
         if fit.correction is None:
             return basis
@@ -99,7 +99,7 @@ class CytometryModel:
         scheme = "leave-one-out" if folds == len(names) else f"{folds}-fold"
         return {scheme: estimates.fillna({UNGATED: 0.0}).loc[samples]}
 
-    def notes(self, fit: Fit) -> list[str]:
+    def notes(self, fit: CytometryFit) -> list[str]:
         donors, correction = self.donors.nunique(), fit.correction
         notes = [f"Fitted to {len(self.donors):,} samples of {donors:,} donor{'s' * (donors > 1)}."]
         if donors == 1:

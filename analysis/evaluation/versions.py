@@ -1,6 +1,6 @@
 """Two versions of a matrix, scored side by side on cohorts with measured proportions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,9 +52,24 @@ def compare_versions(
     cohorts: Iterable[tuple[str, Cohort]],
     tree: CellTypeTree,
     method_only: Basis | None = None,
+    taught_by: Collection[str] = (),
 ) -> VersionComparison:
-    """Each version runs with its own method. `method_only` is `before` as the method of `after` would have it."""
-    rows = [{"cohort": name} | _on_cohort(before, after, method_only, cohort, tree) for name, cohort in cohorts]
+    """Each version runs with its default method.
+
+    Args:
+        method_only: `before`, as the method of `after` would have it with no new data.
+        taught_by: The cohorts that `after` was calibrated on, and `before` was not.
+    """
+    rows = []
+    for name, cohort in cohorts:
+        row = {"cohort": name} | _on_cohort(before, after, method_only, cohort, tree)
+        if "counted" not in row:
+            fitted = [named.ref for named in (before, after) if was_fitted_on(named.basis, cohort)]
+            fitted = [after.ref] if name in taught_by else fitted
+            # A gain on the cohort that the candidate was fitted to is no evidence, and must not hide a loss elsewhere.
+            row["counted"] = bool(row["lost_types"]) or is_worse(row) or fitted != [after.ref]
+            row["note"] = f"used to fit {listing(fitted)}" if fitted else ""
+        rows.append(row)
     scores = SCORES + METHOD_SCORES * (method_only is not None)
     table = pd.DataFrame(rows, columns=["cohort", *scores, "lost_types", "counted", "note"])
     table = table.astype(dict.fromkeys(scores, float) | {"counted": bool})
@@ -86,7 +101,7 @@ def is_worse(scores: Mapping[str, float]) -> bool:
 def _on_cohort(
     before: NamedBasis, after: NamedBasis, method_only: Basis | None, cohort: Cohort, tree: CellTypeTree
 ) -> dict[str, Any]:
-    """Mean r and RMSE over the measured types that both versions estimate."""
+    """Mean r and RMSE over the measured types that both versions estimate, or else why there are none."""
     try:
         old = _by_type(before.basis, cohort, tree)
     except InputError as error:
@@ -105,10 +120,7 @@ def _on_cohort(
         scores = table.reindex(shared)
         row[f"r_{side}"] = scores["r"].fillna(0).mean()
         row[f"rmse_{side}"] = (scores["rmse"] ** 2).mean() ** 0.5
-    fitted = [named.ref for named in (before, after) if was_fitted_on(named.basis, cohort)]
-    # A gain on the cohort that the candidate was fitted to is no evidence, and must not hide a loss elsewhere.
-    counted = bool(row["lost_types"]) or is_worse(row) or fitted != [after.ref]
-    return row | {"counted": counted, "note": f"fitted on it: {listing(fitted)}" if fitted else ""}
+    return row
 
 
 def _by_type(basis: Basis, cohort: Cohort, tree: CellTypeTree) -> pd.DataFrame:

@@ -12,6 +12,8 @@ from cellbasis.core.errors import listing
 from cellbasis.core.records import Findings
 
 ERROR_COLUMN = re.compile(r"(baseline_)?(rmse|bias)(_low|_high|_before|_after|_method)?")
+CALIBRATION_VERDICT = "Calibration "
+"""How that headline starts. A calibrated matrix keeps it among its notes."""
 SAME_RMSE = 0.001
 SIGNIFICANT = 0.05
 SCORES = ["n", "mean_r", "rmse", "baseline_rmse"]
@@ -113,7 +115,7 @@ def _calibration(tables: dict[str, pd.DataFrame]) -> str:
     before, after = tables["accuracy"].iloc[0], tables["accuracy"].iloc[-1]
     outcome = "helped" if after["rmse"] < before["rmse"] - SAME_RMSE else "did not help"
     samples = "" if after["stage"] == "after" else f" on left-out donors ({after['stage']})"
-    return f"Calibration {outcome}: {_scores(after)}{samples}, against {_scores(before)} before."
+    return f"{CALIBRATION_VERDICT}{outcome}: {_scores(after)}{samples}, against {_scores(before)} before."
 
 
 def _merges(tables: dict[str, pd.DataFrame]) -> str:

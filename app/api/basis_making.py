@@ -292,7 +292,8 @@ class BasisMaking(Maintained[Change]):
             basis, promoted = bases.load(transaction, version.basis_id), versions.resolve(transaction, version.name)
         notes = [*built.losses, *first]
         if built.is_new:
-            notes += [*basis.notes, f"Made {version.ref}.", *last]
+            described = () if version.made_by == "calibrate" and first else basis.notes  # the rest are the parent's
+            notes += [*described, f"Made {version.ref}.", *last]
         else:
             notes.append(f"{version.ref} is up to date; nothing changed.")
         if promoted.number != version.number:

@@ -240,7 +240,7 @@ def _show_accuracy(comparison: "pd.DataFrame") -> None:
     from cellbasis.analysis.evaluation.wording import in_points
 
     if len(comparison):
-        show_table(in_points(comparison))
+        show_table(in_points(comparison).round(3))
 
 
 def _cut(tables: "dict[str, pd.DataFrame]") -> dict[str, object]:

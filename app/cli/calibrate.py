@@ -10,7 +10,7 @@ from cellbasis.api.evaluate_options import SortedKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store
 from cellbasis.cli.evaluate import Relative, Table, present
-from cellbasis.cli.output import check_outputs, save_figures, show_outcome, show_table, table_file
+from cellbasis.cli.output import check_outputs, save_figures, show_outcome, show_table, table_or_zip_file
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
 from cellbasis.deconv.protocols import PROTOCOLS
@@ -19,15 +19,13 @@ from cellbasis.deconv.solvers import METHODS
 if TYPE_CHECKING:
     from cellbasis.core.basis import Basis
 
-
-def _matrix_file(path: Path | None) -> Path | None:
-    return path if path and path.suffix.lower() == ".zip" else table_file(path)
-
-
 MatrixFile = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", callback=_matrix_file, help="A .zip file for the whole matrix, or a table for its values."
+        "--output",
+        "-o",
+        callback=table_or_zip_file,
+        help="A .zip file for the whole matrix, or a table for its values.",
     ),
 ]
 Measured = Annotated[Path | None, typer.Option(help="Measured proportions, if the cohort is a file.")]

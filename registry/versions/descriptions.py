@@ -155,6 +155,8 @@ def difference(before: Entry, after: Entry, now: Inventory) -> Findings:
 
     tables["cell_types"]["datasets"] = tables["cell_types"]["cell_type"].map(responsible)
     notes = [_difference_in_words(before.named.ref, after.named.ref, tables)]
+    if before.named.basis.unit != after.named.basis.unit:
+        notes.append("Their units differ, so part of each change is one of scale.")
     if before.record and after.record and before.record.recipe != after.record.recipe:
         first, second = (
             " + ".join(step.action for step in record.recipe.steps) or "as given"

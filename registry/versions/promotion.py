@@ -7,7 +7,7 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
-from cellbasis.core.basis import NamedBasis
+from cellbasis.analysis.evaluation.wording import CALIBRATION_VERDICT
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
@@ -18,7 +18,7 @@ from cellbasis.registry.data import cohorts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.versions import losses, steps, versions
-from cellbasis.registry.versions.versions import CURRENT
+from cellbasis.registry.versions.versions import CURRENT, BasisVersion
 
 
 class RegressionError(ConflictError):
@@ -57,10 +57,11 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
                     f"{after.ref} is the promoted version and has no parent. Name another with ", Option("against"), "."
                 )
             before = versions.load(transaction, record.parent)
+        taught_by = _cohorts_of(record) - _cohorts_of(versions.find(transaction, before.ref))
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
-    found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only)
+    found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only, taught_by)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append("Both use the same method, so the change is all from the data.")
     elif has_new_method and not found.is_tested:
@@ -68,7 +69,11 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
             f"{after.ref} has both new data and the {after.basis.method} method. How much each gains is not known "
             "until a cohort with measured proportions is stored."
         )
-    found.notes.extend(_lost_columns(before, after))
+    if taught_by and not found.is_tested:
+        found.notes.extend([note for note in after.basis.notes if note.startswith(CALIBRATION_VERDICT)][-1:])
+    found.notes.extend(
+        losses.of_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
+    )
     return found
 
 
@@ -107,8 +112,8 @@ def promote(
     return outcome(True, f"{pointer} now means {candidate.ref}.")
 
 
-def _lost_columns(before: NamedBasis, after: NamedBasis) -> list[str]:
-    return losses.of_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
+def _cohorts_of(version: BasisVersion | None) -> set[str]:
+    return {used["name"] for used in version.inputs if used["kind"] == "cohort"} if version else set()
 
 
 def _measured_cohorts(database: Database, progress: Progress) -> Iterator[tuple[str, Cohort]]:

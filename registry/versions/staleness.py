@@ -14,7 +14,7 @@ from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion
 
-NEWER_BUILT_IN = "this release ships another built-in matrix"
+NEWER_BUILT_IN = "this release ships a newer built-in matrix"
 STATUS = ["name", "promoted", "latest", "stale", "reasons", "next_step", "latest_reasons", "losses", "datasets"]
 
 

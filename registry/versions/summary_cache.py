@@ -43,7 +43,7 @@ class SummaryCache:
     def __getitem__(self, key: Key) -> Arrays:
         if key in self._added:
             return self._added[key]
-        content = io.BytesIO(self._stored[key])
+        content = pa.BufferReader(self._stored[key])
         return {name: np.load(content) for name in np.load(content).tolist()}
 
     def __setitem__(self, key: Key, arrays: Arrays) -> None:

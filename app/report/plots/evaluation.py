@@ -101,7 +101,8 @@ def calibration_figures(findings: Findings) -> dict[str, Figure]:
     axes.axvline(1, color=INK, linewidth=0.8)
     axes.set_yticks(range(len(factors)), map(plain, factors["cell_type"]))
     axes.set(xscale="log", xlabel="Factor (grey: not measured)", ylim=(len(factors) - 0.4, -0.6))
-    _plain_log_axis(axes)
+    is_narrow = factors["factor"].max() < 8 * factors["factor"].min()
+    _plain_log_axis(axes, (1, 1.2, 1.5, 2, 3, 5, 7) if is_narrow else (1, 2, 5))
     _titled(figure, "What each column was multiplied by")
     if "accuracy" not in findings.tables:
         return {"factors": figure}
@@ -275,7 +276,7 @@ def _legend(figure: Figure, palette: dict[str, str], more: Sequence[Line2D] = ()
     figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
 
 
-def _plain_log_axis(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+def _plain_log_axis(axes: Axes, steps: Sequence[float] = (1, 2, 5)) -> None:
+    axes.xaxis.set_major_locator(LogLocator(subs=steps))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())

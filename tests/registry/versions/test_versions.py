@@ -179,7 +179,7 @@ def test_a_new_built_in_matrix_is_offered_and_never_changes_what_its_name_means(
     assert lab.basis.import_(simulated.profiles(), "blood").ref == "blood@2"  # the lab's own is not the default
     lab.basis.calibrate("blood@1", parameters={"factor": "rna-yield", "yields": {"B cell": 1, "monocyte": 3}})
     ship(replace(old, values=old.values * 2))
-    assert "this release ships another" in run_notes(lab, "blood")
+    assert "this release ships a newer" in run_notes(lab, "blood")
     assert lab.basis.rebuild("blood").ref == "blood@5"
     assert lab.basis.show("blood@5").recipe["origin"] == "blood@4"
     assert lab.basis.load("blood").basis.content_hash == old.content_hash
