@@ -16,7 +16,7 @@ from cellbasis.analysis.qc.screen import PROBE_FORMAT, Screen, probe
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.progress import Progress, silent
-from cellbasis.deconv.parallel import available_cores, one_blas_thread
+from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
 from cellbasis.registry.data import snapshots
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.versions import steps
@@ -32,8 +32,10 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
         return {}, []
     sources = [source_of(used) for used in inputs]
     datasets = _Datasets(database, inputs, sources, SummaryCache.read(database, sources))
-    datasets.read_new(progress)
-    repeats = [repeat for group in datasets.suspect_groups() for repeat in datasets.repeats_in(group)]
+    with one_blas_thread("summaries"):
+        datasets.read_new(progress)
+        groups = datasets.suspect_groups()
+    repeats = [repeat for group in groups for repeat in datasets.repeats_in(group)]
     found = {}
     for place, used in enumerate(inputs):
         summary = datasets.summary(place, sorted(sample for owner, sample, _ in repeats if owner == place))
@@ -65,8 +67,7 @@ class _Datasets:
 
         keys = [(self._probe_key(place), self._summary_key(place, [])) for place in range(len(self.inputs))]
         new = [place for place, pair in enumerate(keys) if not all(key in self.cache for key in pair)]
-        threads = min(available_cores(), MOST_THREADS)
-        with one_blas_thread("summaries"), ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(_threads()) as pool:
             pending = []
             for place, data in self._load(new):
                 pending.append(pool.submit(work, place, data))
@@ -81,8 +82,8 @@ class _Datasets:
         keys = [self._key(place, "suspects", range(place)) for place in range(len(self.inputs))]
         if new := [place for place, key in enumerate(keys) if key not in self.cache]:
             screen = Screen([self.cache[self._probe_key(place)] for place in range(len(keys))])
-            for place in new:
-                self.cache[keys[place]] = {"places": np.array(screen.suspects(place), int)}
+            for place, found in zip(new, in_threads(screen.suspects, new, _threads()), strict=True):
+                self.cache[keys[place]] = {"places": np.array(found, int)}
         groups: list[set[int]] = []
         for place, key in enumerate(keys):
             if suspects := set(self.cache[key]["places"].tolist()):
@@ -125,6 +126,10 @@ class _Datasets:
 
     def _key(self, place: int, what: str, beside: Iterable[int]) -> Key:
         return self.sources[place], f"{what} {PROBE_FORMAT} {hash_document([self.sources[other] for other in beside])}"
+
+
+def _threads() -> int:
+    return min(available_cores(), MOST_THREADS)
 
 
 def _summarised(data: Expression) -> steps.Summary:

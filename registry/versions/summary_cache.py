@@ -15,6 +15,9 @@ from cellbasis.registry.data import datasets
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.schema import dataset_summaries
 
+LEAST_GROWTH = 0.04
+"""DuckDB rewrites the whole table to add a row, so a smaller addition is quicker to work out again."""
+
 Arrays = dict[str, np.ndarray]
 Key = tuple[str, str]
 """A dataset's `source_of`, and what was worked out."""
@@ -51,7 +54,8 @@ class SummaryCache:
 
     def save(self, database: Database) -> None:
         """Keep only what comes from the datasets as they are now, so that nothing outlives an erasure."""
-        if not self._added:
+        added = sum(array.nbytes for arrays in self._added.values() for array in arrays.values())
+        if added <= LEAST_GROWTH * sum(map(len, self._stored.values())):
             return
         packed = {key: _packed(arrays) for key, arrays in self._added.items()}
         with database.write() as transaction:
