@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.qc.likeness import EXPRESSED_GENES
+from cellbasis.analysis.qc.likeness import EXPRESSED_GENES, known_mean
 from cellbasis.analysis.qc.repeats import ACCESSION, ACCESSION_COLUMNS
 from cellbasis.core.expression import Expression
 
@@ -32,15 +32,15 @@ def probe(data: Expression) -> Probe:
     values = data.values.to_numpy()
     level = np.nansum(values[:, :: max(1, values.shape[1] // 8)], axis=1)
     least = np.partition(level, -EXPRESSED_GENES)[-EXPRESSED_GENES] if len(level) > EXPRESSED_GENES else 0
-    codes = _codes("\n".join(data.values.index.tolist()))
+    codes = _codes("\n".join(data.values.index.to_numpy(object)))
     rows = np.flatnonzero((codes % GENE_STRIDE == 0) & (level >= least) & (level > 0))
     rows = rows[(values[rows] > 0).sum(axis=1) >= 0.9 * values.shape[1]]
-    logs = pd.DataFrame(np.log2(np.where(values[rows] > 0, values[rows], np.nan)).T)
-    columns = [data.samples[column].dropna() for column in data.samples if column.lower() in ACCESSION_COLUMNS]
-    texts = pd.concat([data.samples.index.to_series(), *columns]).astype(str).groupby(level=0).agg(" ".join)
+    logs = np.log2(np.where(values[rows] > 0, values[rows], np.nan)).T
+    columns = [data.samples[column] for column in data.samples if column.lower() in ACCESSION_COLUMNS]
+    texts = [" ".join(map(str, cells)) for cells in zip(data.samples.index, *columns, strict=True)]
     return {
         "genes": codes[rows],
-        "logs": logs.fillna(logs.mean()).to_numpy(np.float32),
+        "logs": np.where(np.isnan(logs), known_mean(logs, axis=0), logs).astype(np.float32),
         "types": pd.factorize(data.samples["cell_type"])[0],
         "accessions": np.array([found for text in texts for found in set(re.findall(ACCESSION, text.upper()))], str),
     }
@@ -64,9 +64,7 @@ class Screen:
                 cells = np.ix_(self.owners == place, columns)
                 self.has_gene[place, columns], self.logs[cells] = 1, logs
                 self.departures[cells] = logs - same_type @ logs / same_type.sum(axis=1, keepdims=True)
-        self.sums, self.squares, self.departure_squares = (
-            table @ self.has_gene.T for table in (self.logs, self.logs**2, self.departures**2)
-        )
+        self.squares, self.departure_squares = self.logs**2, self.departures**2
         self.is_alone = np.count_nonzero(self.departures, axis=1) == 0
         self.shared_genes = self.has_gene @ self.has_gene.T
 
@@ -78,10 +76,10 @@ class Screen:
 
         def sides(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """For each pair of samples, each one's sum over the genes that both have."""
-            return table[these][:, owners], table[:end, place]
+            return (table[these] @ self.has_gene.T)[:, owners], table[:end] @ self.has_gene[place]
 
         genes = np.maximum(shared, 1)
-        mean = np.subtract(*sides(self.sums)) / genes
+        mean = np.subtract(*sides(self.logs)) / genes
         variance = (np.add(*sides(self.squares)) - 2 * self.logs[these] @ self.logs[:end].T) / genes - mean**2
         lengths = np.sqrt(np.multiply(*sides(self.departure_squares)))
         correlation = self.departures[these] @ self.departures[:end].T / (lengths + 1e-6)
