@@ -2,6 +2,7 @@
 
 Each client has a named token, and never pauses. In each round it uploads a cohort, deconvolves it, downloads the
 result and reads six other addresses. Exits 1 on any error, or if anything that was acknowledged is not in the store.
+A lone client does the same rounds first, so that its reads too follow a change and cannot come from the cache.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from cellbasis import Store
 
 COMMAND = [sys.executable, "-c", "from cellbasis.cli.main import main; main()"]
 SAMPLES = 12
+LONE_ROUNDS = 5
 READ_OPTIONS = {"unit": "tpm", "log": "none"}
 READS = ("/api/runs", "/api/datasets", "/api/status", "/api/log", "/history", "/matrices")
 
@@ -113,8 +115,8 @@ def benchmark(store: Store, clients: int, rounds: int, seconds: float) -> bool:
 
     with served(store) as address, ThreadPoolExecutor(clients + 1) as pool:
         alone: Timings = defaultdict(list)
-        for times in (defaultdict(list), alone):  # the first round loads libraries and kernels
-            warm = Client(address, tokens["client0"], times).round(profiles, "client0", [clients, 0])
+        for turn, times in enumerate([defaultdict(list), *[alone] * LONE_ROUNDS]):  # the first loads libraries
+            warm = Client(address, tokens["client0"], times).round(profiles, "client0", [clients, turn])
             acknowledged.append(("client0", *warm))
         stop, start = threading.Event(), time.perf_counter()
         ingesting = pool.submit(ingest, store, profiles, stop, timings)
@@ -135,14 +137,15 @@ def benchmark(store: Store, clients: int, rounds: int, seconds: float) -> bool:
     faults = [*filter(None, errors), *store.verify()]
     if len(owners) != len({run for _, run, _ in acknowledged}) or len(owners) != len(acknowledged):
         faults.append(f"{len(owners)} runs are stored, and {len(acknowledged)} were acknowledged")
-    print("| Request | Count | One client (ms) | Median (ms) | 95th percentile (ms) |\n|---|--:|--:|--:|--:|")
+    print("| Request | Count | One client (ms) | Median (ms) | 95th percentile (ms) | Times one client's |")
+    print("|---|--:|--:|--:|--:|--:|")
     for kind in dict.fromkeys([*alone, *timings]):
         quiet = f"{1000 * np.median(alone[kind]):,.0f}" if kind in alone else ""
         median, high = 1000 * np.percentile(timings[kind] or np.nan, [50, 95])
-        print(f"| {kind} | {len(timings[kind]):,} | {quiet} | {median:,.0f} | {high:,.0f} |")
-    print(
-        f"\n{clients} clients made {len(acknowledged) - 2} runs in {elapsed:.0f} s, beside {len(added)} new datasets."
-    )
+        ratio = f"{high / (1000 * np.median(alone[kind])):.1f}" if kind in alone else ""
+        print(f"| {kind} | {len(timings[kind]):,} | {quiet} | {median:,.0f} | {high:,.0f} | {ratio} |")
+    made = len(acknowledged) - LONE_ROUNDS - 1
+    print(f"\n{clients} clients made {made} runs in {elapsed:.0f} s, beside {len(added)} new datasets.")
     print(f"Errors: {faults or 'none'}. Lost: {lost or 'nothing'}.")
     return not faults and not lost
 

@@ -15,11 +15,13 @@ from cellbasis.api.handle import Section
 from cellbasis.api.inputs import tree_of
 from cellbasis.api.run_filters import RunFilterKeywords
 from cellbasis.api.runs import Runs
+from cellbasis.api.study_inputs import estimates_of
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings, Summarised
 from cellbasis.output.files import save_bytes, save_files
+from cellbasis.registry.runs import runs
 from cellbasis.report import summaries
 from cellbasis.report.headings import kind_title
 
@@ -99,7 +101,10 @@ class Reports(Section):
         record = Report.of("", shown).record
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
         record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
-        return Report(f"Run {run}: {shown.cohort}", record, summaries.run_findings(result, shown.warnings))
+        with self.database.read() as transaction:
+            basis = runs.load_basis(transaction, run)
+        untrusted = estimates_of(result, basis, pd.DataFrame()).cautions
+        return Report(f"Run {run}: {shown.cohort}", record, summaries.run_findings(result, shown.warnings, untrusted))
 
     def basis(self, ref: str, *, accuracy: bool = True) -> Report:
         """Report on a version of a matrix.

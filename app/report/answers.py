@@ -10,8 +10,9 @@ from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.records import Findings
-from cellbasis.report.tables import counted
-from cellbasis.report.wording import Caution
+from cellbasis.report.summaries import UNTRUSTED, stand_out
+from cellbasis.report.values import counted
+from cellbasis.report.wording import Caution, GraveCaution
 
 ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review")
 NAMED_TYPES = 3
@@ -22,6 +23,10 @@ class SortedNotes:
     warnings: list[str]
     answer: str
     others: list[str]
+
+    @property
+    def is_grave(self) -> bool:
+        return any(isinstance(warning, GraveCaution) for warning in self.warnings)
 
 
 def read_notes(findings: Findings) -> SortedNotes:
@@ -54,7 +59,11 @@ def estimates_caption(findings: Findings, record: Mapping[str, Any]) -> str:
         intervals = "Below each is the range that should hold the measured share 9 times in 10."
     else:
         intervals = "There are no intervals: only the weighted method gives them, and this run used another."
-    return f"{shares} {intervals}" + " ✕ marks a flagged sample." * bool(len(findings.tables["flags"]))
+    marks = {
+        "✕ marks a flagged sample.": stand_out(findings.table["fit_flags"]).any(),
+        f"* Take care: {UNTRUSTED}.": "caution" in findings.tables["cell_types"],
+    }
+    return " ".join([shares, intervals, *(words for words, is_used in marks.items() if is_used)])
 
 
 def _share(fraction: float) -> str:
@@ -98,14 +107,19 @@ def _gene(tables: dict[str, pd.DataFrame]) -> str:
 
 def _estimates(tables: dict[str, pd.DataFrame]) -> str:
     table = tables["estimates"].dropna(subset="proportion")
+    empty = tables["estimates"].groupby(["run_id", "sample"])["proportion"].count().loc[lambda counts: counts == 0]
+    runs = and_list(empty.index.unique("run_id"))
+    missing = f" Another {counted(len(empty), 'sample has', 'samples have')} no estimate (run {runs})." * bool(
+        len(empty)
+    )
     if table.empty:
-        return "No estimate matches."
+        return f"No estimate matches.{missing}"
     samples = len(table.drop_duplicates(["run_id", "sample"]))
     extent = f"{counted(samples, 'sample')} of {counted(table['run_id'].nunique(), 'run')}"
     if table["cell_type"].nunique() > 1:
-        return f"There are estimates for {extent}. Each is shown by itself, and none is averaged."
+        return f"There are estimates for {extent}. Each is shown by itself, and none is averaged.{missing}"
     low, middle, high = map(_share, table["proportion"].astype(float).quantile([0, 0.5, 1]))
-    return f"In {extent}, the median share of {table['cell_type'].iloc[0]} is {middle}, from {low} to {high}."
+    return f"In {extent}, the median share of {table['cell_type'].iloc[0]} is {middle}, from {low} to {high}.{missing}"
 
 
 def _coverage(tables: dict[str, pd.DataFrame]) -> str:

@@ -8,11 +8,11 @@ from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.software import software
-from cellbasis.report import answers, headings, summaries, tables, wording
+from cellbasis.report import answers, headings, summaries, tables, values, wording
 
 FILTERS = (
     *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
-    *(tables.cell, tables.counted, tables.fact_texts, tables.is_shown, tables.percentage, tables.table_text),
+    *(values.cell, values.counted, values.fact_texts, tables.is_shown, tables.table_text),
     *(answers.contrast_title, answers.estimates_caption, wording.choice, wording.deed, wording.without_codes),
 )
 
@@ -57,7 +57,6 @@ def new_environment(loader: BaseLoader) -> Environment:
         loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     made.filters |= {function.__name__: function for function in FILTERS} | {"worded": wording.spoken}

@@ -1,6 +1,6 @@
 """A run, a matrix, a gene and the reference's coverage as findings, so that one path shows, draws and exports them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,22 +9,26 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
-from cellbasis.core.flags import MEANINGS
+from cellbasis.core.flags import MEANINGS, UNRELIABLE
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
-from cellbasis.report.wording import Caution, choice
+from cellbasis.report.wording import Caution, GraveCaution, choice
 
 ENOUGH_SAMPLES = 3
 UNSTATED = "not stated"
+UNTRUSTED = "estimates of this type did not follow cytometry where the matrix was checked"
 
 
-def run_findings(result: Deconvolution, since: Sequence[str] = ()) -> Findings:
+def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Collection[str] = ()) -> Findings:
     """`estimates` as the command line gives them, a summary of `cell_types`, `flags`, and any `intervals`.
 
-    The notes begin with the run's warnings, and then with what has happened `since`.
+    The notes begin with the run's warnings, and then with what has happened `since`. `untrusted` types get a
+    `caution`.
     """
     shares = result.proportions
     types = pd.DataFrame({"median": shares.median(), "lowest": shares.min(), "highest": shares.max()})
+    if types.index.isin(untrusted).any():
+        types["caution"] = [UNTRUSTED * (name in untrusted) for name in types.index]
     raised = result.fit["fit_flags"].str.split(";").explode().rename_axis("sample").rename("flag")
     flags = raised[raised != ""].reset_index().groupby("flag")["sample"].agg(n_samples="size", which=listing)
     flags["meaning"] = [_flag_meaning(flag) for flag in flags.index]
@@ -37,8 +41,16 @@ def run_findings(result: Deconvolution, since: Sequence[str] = ()) -> Findings:
     if result.intervals is not None:
         estimates = shares.rename_axis(index="sample", columns="cell_type").stack().rename("proportion")
         tables["intervals"] = result.intervals.join(estimates, on=["sample", "cell_type"])
-    notes = (*map(Caution, result.warnings), *since, *result.routine_notes)
+    tone = GraveCaution if any(flag in UNRELIABLE for flag in flags.index) else Caution
+    notes = (*map(tone, result.warnings), *since, *result.routine_notes)
     return Findings("run", tables, tuple(dict.fromkeys(notes)))
+
+
+def stand_out(flags_by_sample: pd.Series) -> pd.Series:
+    """Which samples to mark. A mild flag that every sample has describes the table, and marks none."""
+    flags = {joined: set(joined.split(";")) - {""} for joined in flags_by_sample.unique()}
+    of_the_table = set.intersection(*flags.values()) - UNRELIABLE if flags else set()
+    return flags_by_sample.map({joined: bool(raised - of_the_table) for joined, raised in flags.items()}).astype(bool)
 
 
 def _flag_meaning(flag: str) -> str:

@@ -1,53 +1,55 @@
 """Tables as text for people, the same in pages and reports. Shares are in percent, and their differences in points."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
-from cellbasis.core.messages import Message
+from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
+from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
-from cellbasis.report.wording import CHOICES, choice, spoken
+from cellbasis.report.summaries import stand_out
+from cellbasis.report.values import field_text, percentage, points
 
-ERRORS = re.compile(r"(baseline_)?(rmse|bias)(_low|_high|_before|_after|_method)?")
 SHARES = {
     "accuracy": ("estimated", "measured"),
     "comparison": ("mean_group", "mean_reference"),
-    "estimates": ("proportion", "low", "high"),
+    "estimates": ("proportion",),
     "impact": ("before", "after"),
-    "run": ("proportion", "median", "lowest", "highest", "low", "high"),
+    "meta": ("mean_group", "mean_reference", "i2"),
+    "run": ("proportion", "median", "lowest", "highest"),
 }
 DIFFERENCES = {
-    "comparison": ("difference", "low", "high"),
+    "comparison": ("difference",),
     "impact": ("mean_shift", "largest_shift", "difference_before", "difference_after"),
+    "meta": ("difference",),
 }
-PROSE = ("answer", "details", "evidence", "note", "reason")
-"""Columns of the program's own sentences, which release 0.1.0 sometimes stored with a flag in them."""
-FOR_PROGRAMS = re.compile(r"df|seal|variance|\w+_hash")
+SAID_ONCE = ("group", "reference", "n_group", "n_reference", "n_cohorts", "method", "protocol", "fitted_on", "relative")
+"""Columns that go below the table if every row has the same value."""
+FOR_PROGRAMS = re.compile(r"caution|df|seal|variance|\w+_hash")
 FOR_DOWNLOAD = {"run": ("groups", "intervals", "flags"), "comparison": ("proportions", "samples")}
 COLUMNS_ON_PAPER = 9
+
+Writer = Callable[[Any], str]
 
 
 @dataclass(frozen=True)
 class RowText:
-    """`beneath` holds a second line for each cell, such as an interval."""
+    """`beneath` holds a second line for each cell, such as an interval. `tone` is flagged, significant or empty."""
 
     cells: list[str]
     beneath: list[str]
-    is_flagged: bool
+    tone: str
 
 
 @dataclass(frozen=True)
 class TableText:
-    """Some rows of a table. `numeric` says which columns to align on the right, and `key` explains some headings."""
+    """Some rows of a table. `numeric` says which columns to align on the right, and `key` explains the rest."""
 
     columns: list[str]
     headings: list[str]
@@ -69,27 +71,42 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     findings = source if isinstance(source, Findings) else Findings("", {name: source})
     table = findings.tables[name]
     table = table.reset_index(allow_duplicates=True) if any(table.index.names) else table
-    cell_types = _cell_type_columns(findings, name)
-    is_wanted = [column in cell_types or _says_something(str(column), values) for column, values in table.items()]
-    head = table.iloc[start : start + most, np.flatnonzero(is_wanted)]
-    names = [str(column) for column in head.columns]
-    in_points = {*filter(ERRORS.fullmatch, names), *_differences(findings)}
+    table = table.rename(columns=str).loc[:, lambda named: ~named.columns.duplicated()]
+    head, cell_types = table.iloc[start : start + most], _cell_type_columns(findings, name)
+    bounds = _bounds(table)
+    said_once = [column for column in SAID_ONCE if findings.kind and column in table and _is_constant(table[column])]
+    hidden = {"fit_flags", *said_once, *(bound for pair in bounds.values() for bound in pair)}
+    if "conclusion" in table:
+        hidden.add("changed")  # those rows are in bold
+    names = [column for column in table if column not in hidden and _says_something(table[column])]
+
+    in_points = {*filter(ERROR_COLUMN.fullmatch, names), *_differences(findings)}
     shares = {*cell_types, *SHARES.get(findings.kind, ())}
-    writers = [_writer(column, column in shares, column in in_points) for column in names]
-    # Past its first column, a table with a column for each cell type is headed by the user's own names.
-    is_ours = all(map(is_snake_case, names)) and not cell_types
-    headings = [
-        heading(column) if is_ours or not at else COLUMNS.get(column, column) for at, column in enumerate(names)
-    ]
-    key = {title: MEANINGS[column] for column, title in zip(names, headings, strict=True) if column in MEANINGS}
-    headings = [title + " (points)" * (column in in_points) for column, title in zip(names, headings, strict=True)]
-    intervals = _intervals(findings, head) if name == "estimates" else {}
-    rows = []
-    for values in head.itertuples(index=False):
-        cells = [write(value) for write, value in zip(writers, values, strict=True)]
-        beneath = [intervals.get((values[0], column), "") for column in names]
-        rows.append(RowText(cells, beneath, "fit_flags" in names and bool(cells[names.index("fit_flags")])))
-    return TableText(names, headings, [pd.api.types.is_any_real_numeric_dtype(kind) for kind in head.dtypes], rows, key)
+    writers = {column: _writer(column, column in shares, column in in_points) for column in names}
+    cells = pd.DataFrame({column: list(map(write, head[column])) for column, write in writers.items()}, dtype=object)
+    beneath = pd.DataFrame("", cells.index, cells.columns, dtype=object)
+    for column in bounds.keys() & writers.keys():
+        beneath[column] = [_interval(writers[column], *pair) for pair in head[list(bounds[column])].to_numpy()]
+    if cell_types and "intervals" in findings.tables:
+        beneath.update(_estimates_intervals(findings.tables["intervals"], head["sample"]))
+    if "fit_flags" in head and "sample" in cells:
+        beneath["sample"] = list(map(_flag_words, head["fit_flags"].fillna("")))
+    if "caution" in head and "cell_type" in cells:
+        cells["cell_type"] += np.where(head["caution"].fillna("") != "", "*", "")
+
+    titles = _titles(findings, names, cell_types)
+    key = {title: MEANINGS[column] for column, title in titles.items() if column in MEANINGS}
+    if bounds:
+        key["Small numbers"] = "the 95% confidence interval."
+    key |= {heading(column): f"{field_text(column, table[column].iloc[0])}." for column in said_once}
+    tones = _tones(table)[start : start + most]
+    return TableText(
+        names,
+        [title + " (points)" * (column in in_points) for column, title in titles.items()],
+        [pd.api.types.is_any_real_numeric_dtype(table[column]) for column in names],
+        list(map(RowText, cells.to_numpy().tolist(), beneath.to_numpy().tolist(), tones)),
+        key,
+    )
 
 
 def is_shown(findings: Findings, name: str) -> bool:
@@ -102,84 +119,67 @@ def _cell_type_columns(findings: Findings, name: str) -> set[str]:
     return set(findings.tables[name].columns[1:]) if name == "measurements" else set()
 
 
+def _titles(findings: Findings, names: list[str], cell_types: set[str]) -> dict[str, str]:
+    """Past its first column, a table of cell types or of a sheet is headed by the user's own names."""
+    is_ours = all(map(is_snake_case, names)) and not cell_types
+    titles = {name: heading(name) if is_ours or name == names[0] else COLUMNS.get(name, name) for name in names}
+    described = findings.tables.get("cell_types", pd.DataFrame())
+    if cell_types and "caution" in described:
+        titles |= {
+            name: f"{name}*" for name in described.loc[described["caution"] != "", "cell_type"] if name in titles
+        }
+    return titles
+
+
+def _bounds(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
+    """The columns that have a confidence interval, and the two that hold it."""
+    pairs = {column: (f"{column}_low", f"{column}_high") for column in table}
+    if "p" in table and "low" in table:
+        pairs[table.columns[table.columns.get_loc("low") - 1]] = ("low", "high")
+    return {column: pair for column, pair in pairs.items() if set(pair) <= set(table)}
+
+
+def _interval(write: Writer, low: float, high: float) -> str:
+    return "" if pd.isna(low) or pd.isna(high) else f"{write(low)} to {write(high)}"
+
+
+def _estimates_intervals(intervals: pd.DataFrame, samples: pd.Series) -> pd.DataFrame:
+    rows = intervals[intervals["sample"].isin(samples)].dropna(subset=["low", "high"])
+    rows = rows.assign(text=[f"{points(low)}–{points(high)}" for low, high in rows[["low", "high"]].to_numpy()])
+    return rows.pivot(index="sample", columns="cell_type", values="text").reindex(samples).reset_index(drop=True)
+
+
+def _tones(table: pd.DataFrame) -> list[str]:
+    if "fit_flags" in table:
+        return list(np.where(stand_out(table["fit_flags"].fillna("")), "flagged", ""))
+    if "q" in table and pd.api.types.is_float_dtype(table["q"]):
+        return list(np.where(table["q"] < SIGNIFICANCE, "significant", ""))
+    if "conclusion" in table and "changed" in table:
+        return list(np.where(table["changed"], "significant", ""))
+    return [""] * len(table)
+
+
 def _differences(findings: Findings) -> tuple[str, ...]:
-    is_log_ratio = findings.kind == "comparison" and "p_plain" in findings.table
-    return () if is_log_ratio else DIFFERENCES.get(findings.kind, ())
+    """Those of log ratios are not in points."""
+    is_log_ratio = "p_plain" in findings.table or "log ratios" in getattr(findings, "question", "")
+    hidden = ("difference", "difference_before", "difference_after") if is_log_ratio else ()
+    return tuple(column for column in DIFFERENCES.get(findings.kind, ()) if column not in hidden)
 
 
-def _says_something(name: str, values: pd.Series) -> bool:
-    if FOR_PROGRAMS.fullmatch(name):
-        return False
+def _is_constant(values: pd.Series) -> bool:
+    return len(values) > 1 and values.notna().all() and values.nunique() == 1
+
+
+def _says_something(values: pd.Series) -> bool:
     filled = values.dropna()
-    return bool(len(filled)) and not (pd.api.types.is_string_dtype(filled) and filled.eq("").all())
+    is_blank = filled.empty or (pd.api.types.is_string_dtype(filled) and filled.eq("").all())
+    return not is_blank and not FOR_PROGRAMS.fullmatch(str(values.name))
 
 
-def _intervals(findings: Findings, head: pd.DataFrame) -> dict[tuple[str, str], str]:
-    if "intervals" not in findings.tables:
-        return {}
-    table = findings.tables["intervals"]
-    table = table[table["sample"].isin(head["sample"])].dropna(subset=["low", "high"])
-    return {(row.sample, row.cell_type): f"{100 * row.low:z.1f}–{100 * row.high:z.1f}" for row in table.itertuples()}
+def _writer(column: str, is_share: bool, is_points: bool) -> Writer:
+    return points if is_points else percentage if is_share else partial(field_text, column)
 
 
-def _writer(column: str, is_share: bool, is_points: bool) -> Callable[[Any], str]:
-    if is_points:
-        return lambda value: "" if pd.isna(value) else f"{100 * value:z.1f}"
-    if is_share:
-        return percentage
-    if column == "fit_flags":
-        return lambda flags: ", ".join(dict.fromkeys(map(flag_words, filter(None, cell(flags).split(";")))))
-    if column in CHOICES:
-        return partial(_in_words, column)
-    if column in PROSE:
-        return lambda value: spoken(value) if isinstance(value, str) else cell(value)
-    return cell
-
-
-def _in_words(column: str, value: Any) -> str:
-    return choice(cell(value), column)
-
-
-def flag_words(flag: str) -> str:
-    """`few_markers:B cell` as "few markers (B cell)"."""
-    kind, _, cell_type = flag.partition(":")
-    return kind.replace("_", " ") + f" ({cell_type})" * bool(cell_type)
-
-
-def percentage(value: Any) -> str:
-    return "" if pd.isna(value) else f"{value:z.1%}"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def fact_texts(record: Mapping[str, Any]) -> dict[str, str]:
-    """A record's values in words, by their headings, without those that are empty."""
-    texts = {
-        heading(name): value if isinstance(value, Markup) else _writer(name, False, False)(value)
-        for name, value in record.items()
-    }
-    return {name: text for name, text in texts.items() if text}
-
-
-def cell(value: Any) -> str:
-    """A value as text, with numbers to three significant digits or the nearest whole."""
-    if isinstance(value, Mapping):
-        return "; ".join(f"{name}: {text}" for name, part in value.items() if (text := cell(part)))
-    if isinstance(value, list | tuple | np.ndarray):
-        return ", ".join(map(cell, value))
-    if isinstance(value, str):
-        return spoken(value) if isinstance(value, Message) else value
-    if pd.isna(value):
-        return ""
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M}"
-    if isinstance(value, Integral):
-        return f"{int(value):,}"
-    if isinstance(value, Real):
-        size = abs(float(value))
-        return f"{value:,.0f}" if size >= 99.95 or not size else f"{value:#.3g}" if size >= 1e-4 else f"{value:.1e}"
-    return str(value)
+def _flag_words(flags: str) -> str:
+    """Each kind once: `few_markers:B cell;few_markers:NK cell` is "few markers"."""
+    return ", ".join(dict.fromkeys(flag.partition(":")[0].replace("_", " ") for flag in flags.split(";")))

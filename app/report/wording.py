@@ -92,7 +92,7 @@ CHOICES = {
         "abis": "As for ABIS: absolute fractions",
     },
     "builder": {
-        "weighted": "Weighted: learns how far to trust each gene",
+        "weighted": "Weighted (recommended)",
         "immunostates": "As in the immunoStates paper",
         "abis": "As in the ABIS paper",
     },
@@ -127,12 +127,16 @@ CHOICES = {
 _TYPED = re.compile(
     r"`cellbasis (?P<quoted>[^`]+)`|cellbasis (?P<bare>basis promote .+)|(?<![^ (])--(?P<flag>[a-z][a-z-]+)"
 )
-_FLAG_CODES = re.compile("|".join(MEANINGS))
+_FLAG_CODES = re.compile(rf"\b({'|'.join(MEANINGS)})\b")
 _GROUPS = ("basis", "cohort", "dataset", "evaluate", "runs", "types")
 
 
 class Caution(Message):
     """A note that must be read before any number."""
+
+
+class GraveCaution(Caution):
+    """One that puts some samples' estimates in question."""
 
 
 def choice(code: object, option: str) -> str:
@@ -164,13 +168,14 @@ def as_message(text: str) -> Message:
     return text if isinstance(text, Message) else Message(*_parts(text))
 
 
-def without_codes(warning: str) -> Message:
-    """A warning with its flags as words: a table has to say `not_blood`, but a page does not."""
+def without_codes(note: str) -> Message:
+    """A note with its flags as words: a table has to say `not_blood`, but a page does not."""
 
     def plain(text: str) -> str:
-        return _FLAG_CODES.sub(lambda code: code[0].replace("_", " "), re.sub(r" \(flag \w+\)", "", text))
+        text = re.sub(r" \(flag \w+\)", "", text).replace("the basis ", "the matrix ")
+        return _FLAG_CODES.sub(lambda code: code[0].replace("_", " "), text)
 
-    return Message(*(plain(part) if isinstance(part, str) else part for part in as_message(warning).parts))
+    return Message(*(plain(part) if isinstance(part, str) else part for part in as_message(note).parts))
 
 
 def deed(action: str) -> str:

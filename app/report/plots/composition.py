@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from cellbasis.analysis.studies.sheet import in_order
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.report.plots.rows import distinct_labels, label, legend_beside, percent_tick
@@ -83,7 +84,9 @@ def _related_together(names: pd.Index) -> list[str]:
 def _arranged(shares: pd.DataFrame, flagged: pd.Series, groups: pd.Series | None, by: str | None) -> _Bars:
     if groups is None or groups.nunique() > MOST_GROUPS:
         groups = pd.Series("", shares.index)
-    codes, group_names = pd.factorize(groups.fillna("not stated").astype(str))
+    groups = groups.fillna("not stated").astype(str)
+    group_names = pd.Index(in_order(groups))
+    codes = group_names.get_indexer(groups)
     within = np.zeros(len(shares)) if by is None else shares[by].to_numpy()
     rows = np.lexsort((within, codes))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_DRAWN)).round().astype(int)]

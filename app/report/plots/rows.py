@@ -43,7 +43,7 @@ def percent_tick(fraction: float, _position: float) -> str:
 
 def name_rows(axes: Axes, names: Iterable[object]) -> None:
     """Row 0 is at the top."""
-    labels = distinct_labels(names, 26 if narrow.get() else 40)
+    labels = distinct_labels(names, 29 if narrow.get() else 40)
     tidy(axes).set_yticks(range(len(labels)), labels)
     axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -9,15 +9,22 @@ from cellbasis.core.records import Findings
 from cellbasis.report.plots.composition import FLAGGED, MOST_DRAWN, MOST_NAMED, composition
 from cellbasis.report.plots.rows import MOST_VECTOR_POINTS, ROW_INCHES, label, name_rows, percent_tick, strip
 from cellbasis.report.plots.style import INK, PALETTE, cell_type_colours, new_figure, tidy
+from cellbasis.report.summaries import stand_out
 
 MOST_NAMED_RUNS = 30
 
 
 def run_figures(findings: Findings) -> dict[str, Figure]:
     table = findings.table.set_index("sample")
-    shares, flagged = table[findings.tables["cell_types"]["cell_type"]], table["fit_flags"] != ""
+    shares, flagged = table[findings.tables["cell_types"]["cell_type"]], stand_out(table["fit_flags"])
     groups = findings.tables["groups"]["group"] if "groups" in findings.tables else None
-    return {"composition": composition(shares, flagged, groups), "types": _types(shares, flagged), "fit": _fit(table)}
+    described = findings.tables["cell_types"]
+    untrusted = set(described.loc[described["caution"] != "", "cell_type"]) if "caution" in described else set()
+    return {
+        "composition": composition(shares, flagged, groups),
+        "types": _types(shares, flagged, untrusted),
+        "fit": _fit(table),
+    }
 
 
 def estimates_figures(findings: Findings) -> dict[str, Figure]:
@@ -58,9 +65,9 @@ def _one_type(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _types(shares: pd.DataFrame, flagged: pd.Series) -> Figure:
+def _types(shares: pd.DataFrame, flagged: pd.Series, untrusted: set[str]) -> Figure:
     shares = shares[shares.median().sort_values(ascending=False, kind="stable").index]
-    figure = new_figure(6.0, 1.0 + ROW_INCHES * len(shares.columns))
+    figure = new_figure(6.0, 1.1 + ROW_INCHES * len(shares.columns))
     axes, rows = figure.subplots(), np.arange(len(shares.columns))
     drawn = shares.sample(min(len(shares), MOST_DRAWN), random_state=0)
     colours = list(cell_type_colours(shares.columns).values())
@@ -70,10 +77,11 @@ def _types(shares: pd.DataFrame, flagged: pd.Series) -> Figure:
     if len(marked):
         strip(axes, marked.to_numpy().ravel(), np.tile(rows, len(marked)), FLAGGED, "X")
     axes.vlines(shares.median(), rows - 0.38, rows + 0.38, color=INK, linewidth=1.6)
-    name_rows(axes, shares.columns)
+    name_rows(axes, [f"{name}*" if name in untrusted else name for name in shares.columns])
     axes.xaxis.set_major_formatter(percent_tick)
     points = "Each sample" if len(drawn) == len(shares) else f"{len(drawn):,} samples at random"
-    axes.set_xlabel(f"{points}, and the median" + "\n× marks flagged samples" * bool(len(marked)), fontsize=10)
+    marks = "\n× a flagged sample" * bool(len(marked)) + "\n* did not follow cytometry" * bool(untrusted)
+    axes.set_xlabel(f"{points}, and the median{marks}", fontsize=10)
     return figure
 
 
@@ -81,9 +89,9 @@ def _fit(table: pd.DataFrame) -> Figure:
     figure = new_figure(5.0, 3.2)
     axes = tidy(figure.subplots())
     fitted = table.dropna(subset="fit_r").sort_values("fit_r")
-    ranks, flagged = np.arange(1, len(fitted) + 1), (fitted["fit_flags"] != "").to_numpy()
+    ranks, flagged = np.arange(1, len(fitted) + 1), stand_out(table["fit_flags"])[fitted.index].to_numpy()
     size, is_dense = (30, False) if len(fitted) <= MOST_NAMED else (12, len(fitted) > MOST_VECTOR_POINTS)
-    for name, chosen, colour, marker in (("no flag", ~flagged, PALETTE[0], "o"), ("flagged", flagged, FLAGGED, "X")):
+    for name, chosen, colour, marker in (("others", ~flagged, PALETTE[0], "o"), ("flagged", flagged, FLAGGED, "X")):
         values, key = fitted["fit_r"][chosen], f"{name} ({chosen.sum():,})"
         axes.scatter(ranks[chosen], values, size, colour, marker=marker, linewidths=0, label=key, rasterized=is_dense)
     axes.set(ylim=(min([0.0, *fitted["fit_r"][:1]]) - 0.02, 1.02), xlim=(0, len(fitted) + 1))
@@ -91,5 +99,6 @@ def _fit(table: pd.DataFrame) -> Figure:
     unfitted = f"\n({len(table) - len(fitted):,} not fitted)" * (len(fitted) < len(table))
     axes.set_xlabel(f"Samples, from the worst fit to the best{unfitted}", fontsize=10)
     axes.set_ylabel("Fit (r)", fontsize=10)
-    axes.legend(loc="best", frameon=False, fontsize=9)
+    if flagged.any():
+        axes.legend(loc="best", frameon=False, fontsize=9)
     return figure
