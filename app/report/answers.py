@@ -109,9 +109,8 @@ def _estimates(tables: dict[str, pd.DataFrame]) -> str:
     table = tables["estimates"].dropna(subset="proportion")
     empty = tables["estimates"].groupby(["run_id", "sample"])["proportion"].count().loc[lambda counts: counts == 0]
     runs = and_list(empty.index.unique("run_id"))
-    missing = f" Another {counted(len(empty), 'sample has', 'samples have')} no estimate (run {runs})." * bool(
-        len(empty)
-    )
+    others = counted(len(empty), "sample has", "samples have")
+    missing = f" Another {others} no estimate (run {runs})." if len(empty) else ""
     if table.empty:
         return f"No estimate matches.{missing}"
     samples = len(table.drop_duplicates(["run_id", "sample"]))

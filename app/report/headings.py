@@ -54,9 +54,9 @@ MEANINGS = {
     "mad": "how much the fit varies between platforms.",
     "mean_r": "how well estimates rank the samples, averaged over cell types; 1 is perfect.",
     "q": "the p-value, adjusted for testing many at once; below 0.05 counts as a finding.",
-    "r_before": "r is how well estimates rank the samples; 1 is perfect.",
+    "r_before": "how well estimates rank the samples; 1 is perfect.",
     "rmse": "the typical distance from the measured share; lower is better.",
-    "rmse_before": "RMSE is the typical distance from the measured share; lower is better.",
+    "rmse_before": "the typical distance from the measured share; lower is better.",
 }
 
 KINDS = {
@@ -94,6 +94,9 @@ TABLES = {
     "run.marker_coverage": "Markers found",
 }
 FIGURES = {
+    "accuracy.points": "Estimates against cytometry",
+    "accuracy.pooled": "Accuracy in each cohort",
+    "accuracy.types": "Accuracy for each cell type",
     "basis.heatmap": "Each gene in each cell type",
     "comparison.differences": "The differences, with their confidence intervals",
     "comparison.groups": "Each cell type in each group",

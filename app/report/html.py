@@ -12,7 +12,7 @@ from cellbasis.report import answers, headings, summaries, tables, values, wordi
 
 FILTERS = (
     *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
-    *(values.cell, values.counted, values.fact_texts, tables.is_shown, tables.table_text),
+    *(values.cell, values.counted, values.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
     *(answers.contrast_title, answers.estimates_caption, wording.choice, wording.deed, wording.without_codes),
 )
 
@@ -31,10 +31,13 @@ def findings_report(
     """
     from cellbasis.report.figures import figure_bytes, figures
 
-    def images(part: Findings) -> dict[str, str]:
-        """Not inline SVG, where the ids in one drawing would clash with those in the next."""
+    def images(part: Findings) -> dict[str, tuple[str, bool]]:
+        """Each with whether it bears a title. Not inline SVG, where one drawing's ids would clash with the next's."""
         drawn = figures(part) if part.tables else {}
-        return {name: b64encode(figure_bytes(figure, "svg")).decode() for name, figure in drawn.items()}
+        return {
+            name: (b64encode(figure_bytes(figure, "svg")).decode(), bool(figure.get_suptitle()))
+            for name, figure in drawn.items()
+        }
 
     is_of_run = findings[0].kind == "run" and facts is not None and "settings" in facts
     return (

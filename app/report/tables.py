@@ -14,7 +14,7 @@ from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
 from cellbasis.report.summaries import stand_out
-from cellbasis.report.values import field_text, percentage, points
+from cellbasis.report.values import cell, field_text, percentage, points
 
 SHARES = {
     "accuracy": ("estimated", "measured"),
@@ -109,8 +109,19 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     )
 
 
-def is_shown(findings: Findings, name: str) -> bool:
-    return name != "sheet" and name not in FOR_DOWNLOAD.get(findings.kind, ())
+def shown_tables(findings: Findings) -> list[str]:
+    """The tables that are for people, with what became of the findings first."""
+    names = [name for name in findings.tables if name not in ("sheet", *FOR_DOWNLOAD.get(findings.kind, ()))]
+    return sorted(names, key=lambda name: name not in ("conclusions", "findings"))
+
+
+def sheet_text(sheet: pd.DataFrame, most: int, start: int) -> TableText:
+    """A sample sheet's columns are the user's own, so none of their names means anything here."""
+    sheet = sheet.dropna(axis=1, how="all")
+    names = [str(column) for column in sheet]
+    rows = [RowText(list(map(cell, row)), [""] * len(names), "") for row in sheet.iloc[start : start + most].to_numpy()]
+    titles = [heading(name) if name in ("sample", "cell_type", "label", "set_aside") else name for name in names]
+    return TableText(names, titles, [False] * len(names), rows, {})
 
 
 def _cell_type_columns(findings: Findings, name: str) -> set[str]:
@@ -120,14 +131,13 @@ def _cell_type_columns(findings: Findings, name: str) -> set[str]:
 
 
 def _titles(findings: Findings, names: list[str], cell_types: set[str]) -> dict[str, str]:
-    """Past its first column, a table of cell types or of a sheet is headed by the user's own names."""
+    """Past its first column, a table with a column for each cell type is headed by the user's own names."""
     is_ours = all(map(is_snake_case, names)) and not cell_types
     titles = {name: heading(name) if is_ours or name == names[0] else COLUMNS.get(name, name) for name in names}
     described = findings.tables.get("cell_types", pd.DataFrame())
     if cell_types and "caution" in described:
-        titles |= {
-            name: f"{name}*" for name in described.loc[described["caution"] != "", "cell_type"] if name in titles
-        }
+        untrusted = described.loc[described["caution"] != "", "cell_type"]
+        titles |= {name: f"{name}*" for name in untrusted if name in titles}
     return titles
 
 

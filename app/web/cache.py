@@ -61,9 +61,10 @@ class Drawings:
         self._figures = cached(LRUCache(8), _by_content)(_draw)
         self.image = cached(LRUCache(64), _by_content, threading.Lock())(self._image)
 
-    def names(self, findings: Findings) -> list[str]:
+    def names(self, findings: Findings) -> dict[str, bool]:
+        """Each figure's name, and whether it bears a title."""
         with self.lock:
-            return list(self._figures(findings, False))
+            return {name: bool(figure.get_suptitle()) for name, figure in self._figures(findings, False).items()}
 
     def _image(self, findings: Findings, name: str, format: str, for_phone: bool) -> bytes:
         from cellbasis.report.figures import figure_bytes

@@ -51,7 +51,7 @@ def diff_figures(findings: Findings) -> dict[str, Figure]:
     strip(axes, values["log2_change"], medians.index.get_indexer(values["cell_type"]), PALETTE[0])
     axes.vlines(medians, rows - 0.38, rows + 0.38, color=INK, linewidth=1.6)
     name_rows(axes, medians.index)
-    axes.set_xlabel("log2 change of each shared gene\nthat changed, and the median", fontsize=10)
+    axes.set_xlabel("log2 change of each gene,\nand the median", fontsize=10)
     return {"changes": figure}
 
 

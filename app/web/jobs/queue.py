@@ -30,6 +30,7 @@ MOST_UNSEEN = 6
 JUST_ENDED_SECONDS = 5
 """Whoever waits for a job gets its outcome from memory. Later it comes from the store, where an erasure reaches it."""
 INTERRUPTED = "The server stopped before this job ended. Nothing is half stored: see the log, then submit it again."
+ERASED = "What this job gave named a sample or a donor that has been erased, so it is gone too."
 CANCELLED = "This job was cancelled. Nothing is half stored, and the log shows anything that it had already done."
 
 log = logging.getLogger("uvicorn.error")
@@ -56,10 +57,16 @@ class Job:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
-        unfinished = outcomes.of_ending(INTERRUPTED if row["state"] == "interrupted" else "")
-        report, error = outcomes.read(row["outcome"] or unfinished, f"{row['kind']} {row['subject']}")
+        outcome = row["outcome"] or _missing_outcome(row["state"])
+        report, error = outcomes.read(outcome, f"{row['kind']} {row['subject']}")
         parts = {name: row[name] for name in ("id", "kind", "subject", "state", "created_at", "created_by")}
         return cls(**parts, finished_at=row["finished_at"], report=report, error=error)
+
+
+def _missing_outcome(state: str) -> Document:
+    if state == "done":
+        return outcomes.of_result({"notes": [ERASED]})
+    return outcomes.of_ending({"running": "", "interrupted": INTERRUPTED}.get(state, ERASED))
 
 
 @dataclass

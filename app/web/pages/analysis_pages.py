@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from cellbasis.analysis.evaluation.wording import headline, overview
 from cellbasis.core.errors import InputError
+from cellbasis.core.records import Findings
 from cellbasis.registry.runs.analyses import KINDS as ANALYSIS_KINDS
 from cellbasis.web.api import analyses as api
 from cellbasis.web.api.bodies import Number, RunId, Text
@@ -78,4 +79,7 @@ def evaluations(lab: Lab, show: Page) -> Response:
 @router.get("/evaluations/{evaluation}")
 def evaluation(lab: Lab, show: Page, evaluation: Number) -> Response:
     report = api.evaluation(lab, evaluation)
-    return show("analyses/evaluation.html", report=report, number=evaluation, overview=overview(report.findings))
+    scores = overview(report.findings)
+    last = [column for column in ("method", "protocol") if column in scores]
+    short = Findings(report.findings.kind, {"scores": scores[[*scores.columns.drop(last), *last]]})
+    return show("analyses/evaluation.html", report=report, number=evaluation, overview=short)

@@ -2,11 +2,14 @@
 
 from typing import Annotated
 
+import pandas as pd
 from fastapi import APIRouter, Depends, Response
 
 from cellbasis.api.reports import Report
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.registry.builders import BUILDERS
+from cellbasis.report.headings import heading
+from cellbasis.report.values import field_text
 from cellbasis.web.api import matrices as api
 from cellbasis.web.api.bodies import Name, Text
 from cellbasis.web.pages import choices
@@ -62,4 +65,10 @@ def accuracy(lab: Lab, show: Page, ref: Name) -> Response:
 
 @router.get("/diff")
 def diff(show: Page, report: Annotated[Report, Depends(api.diff)]) -> Response:
-    return show("matrices/diff.html", report=report)
+    summary = [
+        (heading(name.replace(" ", "_")), field_text(name, before), field_text(name, after))
+        for name, before, after in report.findings.tables["summary"].itertuples(index=False)
+        if name != "version"
+    ]
+    sides = pd.DataFrame(summary, columns=["property", "before", "after"])
+    return show("matrices/diff.html", report=report, summary=sides)
