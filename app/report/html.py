@@ -29,29 +29,29 @@ def findings_report(
 
     `captions` gives a heading and a sentence by kind. Tables named in `hidden` only feed the figures.
     """
-    from cellbasis.report.figures import figure_bytes, figures
-
-    def images(part: Findings) -> dict[str, tuple[str, bool]]:
-        """Each with whether it bears a title. Not inline SVG, where one drawing's ids would clash with the next's."""
-        drawn = figures(part) if part.tables else {}
-        return {
-            name: (b64encode(figure_bytes(figure, "svg")).decode(), bool(figure.get_suptitle()))
-            for name, figure in drawn.items()
-        }
-
     is_of_run = findings[0].kind == "run" and facts is not None and "settings" in facts
     return (
         new_environment(PackageLoader("cellbasis.report"))
         .get_template("report.html")
         .render(
             title=title,
-            sections=[(part, images(part)) for part in findings],
+            sections=[(part, _images(part)) for part in findings],
             settings=summaries.run_settings(facts) if facts and is_of_run else {},
             facts=facts or {},
             captions=captions or {},
             hidden=hidden,
         )
     )
+
+
+def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
+    """Each figure, and whether it bears a title. Not inline SVG, where one drawing's ids clash with the next's."""
+    from cellbasis.report.figures import figure_bytes, figures
+
+    images = {}
+    for name, figure in (figures(findings) if findings.tables else {}).items():
+        images[name] = b64encode(figure_bytes(figure, "svg")).decode(), bool(figure.get_suptitle())
+    return images
 
 
 def new_environment(loader: BaseLoader) -> Environment:

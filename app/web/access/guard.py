@@ -71,6 +71,8 @@ class Guard:
             receive = _limited(request, receive, limit)
         except HTTPException as error:
             return await refusal(request, error.status_code, error.detail)(scope, receive, send_with_headers)
+        if private and scope["path"].startswith("/static/"):
+            added["Cache-Control"] = "private, max-age=86400"  # the path changes with each start
         request.state.caller, answer = caller, self._app
         if "token" in request.query_params and "authorization" not in request.headers:
             added["Set-Cookie"] = _cookie(caller, secure=scope["scheme"] == "https")

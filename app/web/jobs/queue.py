@@ -94,7 +94,7 @@ class Jobs:
     def running(self) -> Iterator[None]:
         """Leaving this block stops every job at once."""
         with jobs.serving(self._store.database) as self._server:
-            self._workers.prepare()
+            self._pool.submit(self._workers.prepare)
             try:
                 yield
             finally:

@@ -7,6 +7,7 @@ the server along; and its work does not hold up the server's interpreter. The st
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -26,7 +27,6 @@ Work = Callable[..., outcomes.Made]
 """Called with `store=`. It is pickled, so it must be a module's function or a `partial` of one."""
 
 KILLED = -9
-NICENESS = 5
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,18 @@ class Assignment:
     private_folders: list[Path]
 
 
+def _context() -> Any:
+    """On Linux, workers are forked from one process that has done the slow imports, and start at once."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["cellbasis.web.application", "cellbasis.deconv.runner"])
+    return context
+
+
 class Worker:
     def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")
+        context = _context()
         self._line, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), name="cellbasis job", daemon=True)
         self._process.start()
@@ -72,7 +81,7 @@ class Worker:
 
 
 class Workers:
-    """Idle workers are kept, since starting one takes seconds."""
+    """Idle workers are kept, with the tables and libraries that they have loaded."""
 
     def __init__(self) -> None:
         self._idle: list[Worker] = []
@@ -111,8 +120,6 @@ def _serve(line: Any) -> None:
     # Ctrl-C reaches every process of the terminal. The server answers it for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_server, daemon=True).start()
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)  # pages come before jobs
     sending = threading.Lock()
 
     def progress(task: str, done: int, total: int) -> None:

@@ -10,8 +10,9 @@ from serving import Client
 
 @pytest.fixture(scope="session")
 def workers():
-    """Shared by all servers, since starting one takes seconds."""
+    """Shared by all servers, since the first takes seconds to start."""
     with closing(Workers()) as shared:
+        shared.prepare()
         yield shared
 
 

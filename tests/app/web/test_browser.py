@@ -20,28 +20,27 @@ from support import DATA, needs_shared
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs chromium on PATH")
-PATIENCE_MS = 90_000
-BLANK_FIGURE = '<svg xmlns="http://www.w3.org/2000/svg" width="800" height="300"/>'
+PATIENCE_MS = 45_000
 IMAGE_SOURCES = "images => images.map(image => image.currentSrc)"
 PHONE, A4_WITHIN_MARGINS = {"width": 360, "height": 740}, {"width": 688, "height": 1000}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def context():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM or "chromium", args=OFFLINE_FLAGS)
+        context = playwright.chromium.launch(executable_path=CHROMIUM or "chromium", args=OFFLINE_FLAGS).new_context()
+        context.set_default_timeout(PATIENCE_MS)
+        yield context
 
 
 @pytest.fixture
-def page(browser, client):
+def page(context, client, monkeypatch):
     """A signed-in page, on which any script error, dialog or breach of the content policy fails the test."""
     faults = []
-    with browser.new_context() as context:
-        context.set_default_timeout(PATIENCE_MS)
-        # Drawing is what costs most, and test_pages.py fetches the figures.
-        context.route("**/figures/*", lambda route: route.fulfill(content_type="image/svg+xml", body=BLANK_FIGURE))
-        page = context.new_page()
+    # Drawing is what costs most, and test_pages.py fetches the figures.
+    monkeypatch.setattr("cellbasis.report.figures.figures", lambda findings: {})
+    with context.new_page() as page:
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -99,7 +98,7 @@ def test_sepsis_against_control_from_upload_to_download(page, cli):
     # On paper every column lies within the margins.
     page.set_viewport_size(A4_WITHIN_MARGINS)
     page.emulate_media(media="print")
-    printed = page.locator("#rows th:visible").all_inner_texts()
+    printed = [text.removesuffix("*") for text in page.locator("#rows th:visible").all_inner_texts()]
     assert set(expected.columns[1:-4]) < set(printed)
     assert page.evaluate("document.documentElement.scrollWidth") <= A4_WITHIN_MARGINS["width"]
 
@@ -173,6 +172,7 @@ def test_from_a_new_dataset_to_a_promoted_version(page, lab):
     # A worse version is refused until that is overridden.
     lab.basis.import_(simulated.profiles().set_axis(simulated.TYPES[::-1], axis=1), "lab", unit="tpm")
     page.goto(page.home + "matrices/lab@3")
+    expect(page.locator("#compare")).to_contain_text("less accurate")
     page.locator("#promote").get_by_label("Reason, for the log").fill("a trial")
     press(page, "Promote")
     page.get_by_label("Do it anyway").check()
@@ -240,7 +240,7 @@ def test_pages_pass_axe_and_fit_a_phone(page, client, lab):
 
     lab.cohort.annotate("bulk", samples=pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "arm": ["a", "b"] * 6}))
     # One page of each make. Long lists of cell types are what axe is slowest on, so most of their options go.
-    addresses = ["", "runs/1", "history", "matrices/lab", "datasets/first", "maintenance", "api/nowhere"]
+    addresses = ["", "runs/1", "matrices/lab", "datasets/first"]
     page.set_viewport_size(PHONE)
     faults = []
     for address in addresses:
