@@ -11,8 +11,10 @@ import numpy as np
 from cellbasis.deconv.solvers.interface import Floats
 from cellbasis.deconv.solvers.linalg import row_products
 
-PRIOR_CV, PRIOR_FREEDOM = 0.7, 3.0
-"""A heavy tail lets a rare type be found where it is common, as in sorted cells."""
+PRIOR_CV = 0.7
+USUAL_FREEDOM, UNUSUAL_FREEDOM, UNUSUAL_DEPARTURE = 10.0, 2.0, 0.05
+"""A heavy tail lets a rare type be found in sorted cells. In ordinary blood it would give the fit two optima to jump
+between, so it sets in only as a departure passes 5% of all cells."""
 LEAST_USUAL_SHARE = 1e-4
 RIDGE = 1e-6
 """Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
@@ -66,10 +68,12 @@ def priors(unknowns: Floats, usual: Floats) -> tuple[Floats, Floats]:
     gradient[:, positions] = -unknowns[:, positions]
 
     coefficients, own_share = unknowns[:, :types], np.diag(usual)
+    total = coefficients.sum(axis=1, keepdims=True)
     expected = row_products(coefficients, usual.T)
     departures = coefficients - expected
-    sd = PRIOR_CV * (1 - own_share) * expected + LEAST_USUAL_SHARE * coefficients.sum(axis=1, keepdims=True)
-    weights = (own_share > 0) / (sd**2 + departures**2 / PRIOR_FREEDOM)
+    sd = PRIOR_CV * (1 - own_share) * expected + LEAST_USUAL_SHARE * total
+    freedom = UNUSUAL_FREEDOM + USUAL_FREEDOM / (1 + (departures / (UNUSUAL_DEPARTURE * total)) ** 4)
+    weights = (own_share > 0) / (sd**2 + departures**2 / freedom)
     contrasts = np.eye(types) - usual
     precision[:, :types, :types] = (contrasts.T * weights[:, None]) @ contrasts
     gradient[:, :types] = -row_products(weights * departures, contrasts)
