@@ -56,9 +56,12 @@ def test_a_store_of_each_released_format_opens_whole(revision):
             assert old.dataset.show("first").matrices["change"].eq("relabelled").all()
             assert old.dataset.restore("first", "d1_0").type_counts["B cell"] == 4
             assert not old.basis.status()["stale"].any()
-            assert old.runs.list()["stored_cohort"].eq("bulk").all()
+            assert old.runs.list()["stored_cohort"][:3].eq("bulk").all()
             simulated.add_sorted(old, "second", 2)
             assert old.basis.rebuild("weighted")["changed"]
+            if revision >= "0004":
+                assert old.runs.list()["n_samples"].tolist() == [12, 12, 12, 6] and old.runs.replay(4)["reproduced"]
+                assert old.log("trial")["subject"].iloc[0] == "pilot"
             assert old.verify() == []
 
 
