@@ -17,7 +17,8 @@ LEAST_VARIANCE = 0.02
 STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
 BACKGROUND_CV = 0.25
 FLOOR_CV = 0.5
-TOLERANCE = 2e-4
+TOLERANCE, CLOSE_FIT_SCALE = 2e-4, 0.01
+"""A sample that fits more closely than any real one does is followed further."""
 MAX_STEPS, MAX_STEPS_FOR_SHUFFLES = 200, 8
 """The second is what a real sample takes. Noise creeps on for long after its r has settled."""
 STEPS_BEFORE_FILTER = 1
@@ -26,6 +27,8 @@ ROUGH_STEPS = 5
 """In single precision. Their number is fixed, so that its rounding cannot decide where a fit stops."""
 STARTING_ROUNDS, STARTING_BACKGROUND = 3, 0.5
 LONGEST_AXIS_STEP = 1.0
+LEAST_TOTAL = 1e-4
+"""Coefficients start with a sum near 1. A sample whose sum falls to this holds none of the cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +145,10 @@ class _Search:
         self._last_step = step[:, :types]
         length = np.minimum(self._damping, _longest(step, self.unknowns, types))
         self.unknowns = self.unknowns + length[:, None] * step
-        moving: Mask = (np.abs(step[:, :types]) >= TOLERANCE * expected.total).any(axis=1) | (change[:, 0] < 0.9)
-        return moving
+        tolerance = TOLERANCE * np.minimum(np.sqrt(self.scale / CLOSE_FIT_SCALE), 1)
+        moving: Mask = (np.abs(step[:, :types]) >= tolerance * expected.total).any(axis=1)
+        moving |= np.abs(change[:, 0] - 1) > 0.1
+        return moving & (expected.total[:, 0] > LEAST_TOTAL)
 
     def keep(self, wanted: Mask) -> None:
         for name, part in vars(self).items():
@@ -184,7 +189,7 @@ def fit_samples(model: GeneModel, samples: Floats, most_steps: int = MAX_STEPS) 
         counting_covariance=posterior @ counting @ posterior,
         absence_covariance=posterior - inverse(precision + absent + prior),
         scale=scale[:, 0],
-        converged=~np.isin(np.arange(len(samples)), search.rows),
+        converged=~np.isin(np.arange(len(samples)), search.rows) & (expected.total[:, 0] > LEAST_TOTAL),
         residuals=expected.residuals * observed.present,
         sensitivity=expected.sensitivity,
         weights=weights * observed.present,

@@ -64,7 +64,7 @@ def tpm():
 
 
 def whole_blood():
-    return shared_table("cohorts/newman_gse127813").iloc[:, :1]
+    return shared_table("cohorts/newman_gse127813").iloc[:, :4]
 
 
 def counts():
