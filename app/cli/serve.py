@@ -1,5 +1,6 @@
 """`cellbasis serve`."""
 
+import sys
 from contextlib import closing, suppress
 from typing import Annotated
 
@@ -35,5 +36,7 @@ def serve(
         say("Other machines can reach this address, and HTTP is not encrypted. Put it behind HTTPS, or use SSH.")
     say(f"Serving {store.path}. Open this link, and keep it to yourself. Ctrl-C stops the service.")
     print(server.link, flush=True)
+    # A request that holds the store's lock must not wait 5 ms behind each busy page whenever it leaves DuckDB.
+    sys.setswitchinterval(0.0005)
     with closing(workers), suppress(KeyboardInterrupt):  # the usual way to stop it
         server.run()

@@ -42,7 +42,7 @@ def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Co
         estimates = shares.rename_axis(index="sample", columns="cell_type").stack().rename("proportion")
         tables["intervals"] = result.intervals.join(estimates, on=["sample", "cell_type"])
     tone = GraveCaution if any(flag in UNRELIABLE for flag in flags.index) else Caution
-    notes = (*map(tone, result.warnings), *since, *result.routine_notes)
+    notes = (*map(tone, result.warnings), *map(Caution, since), *result.routine_notes)
     return Findings("run", tables, tuple(dict.fromkeys(notes)))
 
 

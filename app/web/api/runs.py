@@ -15,7 +15,8 @@ from cellbasis.api.store import Store
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import ReadKeywords
-from cellbasis.web.api.bodies import Body, File, Files, Name, Number, ReadBody, Text, body_of
+from cellbasis.output.table_formats import table_bytes
+from cellbasis.web.api.bodies import Body, File, Files, Name, Number, ReadBody, TableFormat, Text, body_of
 from cellbasis.web.api.queries import query_of
 from cellbasis.web.api.reports import publish
 from cellbasis.web.api.responses import A_FILE, JobResponse, Paging, TablePage, download
@@ -68,6 +69,14 @@ def estimates(lab: Lab, filters: Filters, cell_type: Text = "") -> Report:
     """The `estimates` of one cell type, donor, sample or cohort across runs. Notes name the runs that cannot answer."""
     wanted = filters | ({"cell_type": cell_type.strip()} if cell_type.strip() else {})
     return lab.read(lab.store.reports.estimates, **wanted)
+
+
+@router.get("/runs/{run}/tables/estimates.{format}", **A_FILE)
+def estimates_file(lab: Lab, run: Number, format: TableFormat) -> Response:
+    """A run's estimates. This is the commonest download, and needs none of the rest of the run's report."""
+    result = lab.read(lab.store.runs.result, run)
+    stem = f"Run {run}: {result.provenance['cohort']} estimates"
+    return download(table_bytes(result.table(), f".{format}"), stem, format)
 
 
 publish(router, "/runs/{run}", run)

@@ -25,7 +25,8 @@ from support import ROOT
 UNFOLLOWED = ("api/", "openapi", "./", "genes?", "matrices/blood", "docs")
 """Files, thousands of genes, a page that is as slow and as much alike as that of `tissue`, and one for programmers."""
 LINEAR = {"unit": "tpm", "log": "none"}
-TYPED = re.compile(r"(?<![\w-])--[a-z]|`|cellbasis (?!\d|report\b|, )[a-z]+ [a-z]+@?|\bstore\.\w+[.(]")
+COMMANDS = "basis|cohort|compare|dataset|deconvolve|erase|evaluate|import|init|meta|runs|serve|token|types|upgrade"
+TYPED = re.compile(rf"(?<![\w-])--[a-z]|`|cellbasis (?:{COMMANDS})\b|\bstore\.\w+[.(]")
 """A flag, anything set as code, a command, or a call in Python."""
 
 
@@ -91,7 +92,7 @@ def test_no_page_of_a_store_from_release_0_1_0_holds_a_command(serve):
     store.upgrade()
     pages = crawl(serve(store))
     assert "runs/1" in pages
-    assert not {address for address, page in pages.items() if TYPED.search(text_of(page))}
+    assert not {address: found for address, page in pages.items() if (found := TYPED.findall(text_of(page)))}
 
 
 @pytest.mark.parametrize(
