@@ -14,7 +14,10 @@ FROM estimates WHERE cell_type = 'monocyte' ORDER BY sample"""
 
 
 def demo() -> None:
-    """Deconvolve three real samples in a temporary store, and trace the result."""
+    """Try cellbasis on three real blood samples.
+
+    It estimates their cells in a temporary store, and traces the result.
+    """
     from cellbasis.api.store import Store
 
     say(

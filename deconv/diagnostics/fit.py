@@ -66,7 +66,8 @@ def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
         needed = observed - BOUND_ROUNDING
         samples, shuffles = np.nonzero(np.linalg.norm(projections, axis=2) >= needed[:, None])
         if len(samples) > MANY_FITS and not null.absolute:
-            possible = _non_negative_lengths(span.T @ columns, projections[samples, shuffles]) >= needed[samples]
+            lengths = _non_negative_lengths(span.T @ columns, projections[samples, shuffles].astype(float))
+            possible = lengths >= needed[samples]
             samples, shuffles = samples[possible], shuffles[possible]
         for part in chunks(len(samples), 256):
             which = samples[part]

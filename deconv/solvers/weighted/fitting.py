@@ -148,7 +148,8 @@ class _Search:
         tolerance = TOLERANCE * np.minimum(np.sqrt(self.scale / CLOSE_FIT_SCALE), 1)
         moving: Mask = (np.abs(step[:, :types]) >= tolerance * expected.total).any(axis=1)
         moving |= np.abs(change[:, 0] - 1) > 0.1
-        return moving & (expected.total[:, 0] > LEAST_TOTAL)
+        moving &= expected.total[:, 0] > LEAST_TOTAL
+        return moving
 
     def keep(self, wanted: Mask) -> None:
         for name, part in vars(self).items():
@@ -159,8 +160,8 @@ def fit_samples(model: GeneModel, samples: Floats, most_steps: int = MAX_STEPS) 
     """Fit samples × genes, in which NaN is absent."""
     types, observed = len(model.profiles), Observations.of(samples, model)
     jacobian = Jacobian(model.profiles, model.axes)
-    search = _Search(observed, _start(model, observed), types)
     rough_model, roughly_observed = in_single_precision(model), in_single_precision(observed)
+    search = _Search(observed, _start(rough_model, roughly_observed), types)
     for number in range(ROUGH_STEPS):
         search.step(rough_model, roughly_observed, jacobian, number)
 
@@ -198,15 +199,15 @@ def fit_samples(model: GeneModel, samples: Floats, most_steps: int = MAX_STEPS) 
 
 def _start(model: GeneModel, observed: Observations) -> Floats:
     """Each type in proportion to the level of its own genes, on a total that suits the sample."""
-    types, level = len(model.profiles), model.profiles.mean(axis=0) + model.floor
-    specific = (model.profiles / (model.profiles.sum(axis=0) + model.floor)).T.astype(np.float32)
-    present, values = observed.present.astype(np.float32), observed.values.astype(np.float32)
-    background = (STARTING_BACKGROUND * observed.background).astype(np.float32)
-    profiles, offset = model.profiles.astype(np.float32), (0.1 * level).astype(np.float32)
-    coefficients, totals = np.full((len(values), types), 1 / types, np.float32), row_products(present, specific) + 1e-9
+    types, values = len(model.profiles), observed.values
+    specificity = (model.profiles / (model.profiles.sum(axis=0) + model.floor)).T
+    offset = 0.1 * (model.profiles.mean(axis=0) + model.floor)
+    totals = row_products(observed.present.astype(values.dtype), specificity) + 1e-9
+    coefficients = np.full((len(values), types), 1 / types, values.dtype)
     for _ in range(STARTING_ROUNDS):
-        fitted = row_products(coefficients, profiles) + background + offset
-        coefficients *= ((row_products(present * np.sqrt((values + offset) / fitted), specific) + 1e-9) / totals) ** 2
+        fitted = row_products(coefficients, model.profiles) + STARTING_BACKGROUND * observed.background
+        roots = observed.present * np.sqrt((values + offset) / (fitted + offset))
+        coefficients *= ((row_products(roots, specificity) + 1e-9) / totals) ** 2
     unknowns = np.zeros((len(values), types + 1 + len(model.axes)))
     unknowns[:, :types], unknowns[:, types] = coefficients, STARTING_BACKGROUND
     return unknowns

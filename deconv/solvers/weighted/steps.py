@@ -35,9 +35,9 @@ class Jacobian:
     """How each gene's log fitted value moves with each unknown: a fixed row times a factor by sample and gene."""
 
     def __init__(self, profiles: Floats, axes: Floats) -> None:
-        self._blocks = profiles, np.ones((1, profiles.shape[1])), axes
+        self._blocks = [profiles, np.ones((1, profiles.shape[1])), axes]
         self._ends = np.cumsum([len(block) for block in self._blocks])
-        self._single = [block.astype(np.float32) for block in self._blocks]
+        self._single: list[Any] = [block.astype(np.float32) for block in self._blocks]
 
     def project(self, factors: tuple[Floats, Floats, Floats], values: Floats) -> Floats:
         """Jᵀ values, by sample."""
