@@ -47,12 +47,12 @@ def assign_columns(
     A column with too few samples is dropped, and so is one that only narrow datasets hold, unless half of the columns
     are like it. The rest are then partitioned again, since a broader type may no longer be in the way.
     """
-    held = Counter(kind for source in sources for kind in source.samples["cell_type"])
+    sampled = Counter(kind for source in sources for kind in source.samples["cell_type"])
     in_full = {kind for source in sources if not source.narrow for kind in source.samples["cell_type"]}
-    present, notes = set(held), []
+    present, notes = set(sampled), []
     while True:
         columns = partition(present)
-        sizes = Counter(columns[kind] for kind in held.elements() if kind in columns)
+        sizes = Counter(columns[kind] for kind in sampled.elements() if kind in columns)
         weak = {column for column, size in sizes.items() if size < min_samples}
         if short := sorted(weak.intersection(required)):
             found = tally([column for column in sizes.elements() if column in short])
@@ -68,7 +68,7 @@ def assign_columns(
                 break
         notes.append(f"Left out {reason}: {tally([column for column in sizes.elements() if column in weak])}.")
         present -= {kind for kind, column in columns.items() if column in weak}
-    if homeless := [kind for kind in held.elements() if kind in present and kind not in columns]:
+    if homeless := [kind for kind in sampled.elements() if kind in present and kind not in columns]:
         notes.append(f"Left out as fitting no single column: {tally(homeless)}.")
     if len(sizes) < 2:
         raise InputError(

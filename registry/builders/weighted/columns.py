@@ -111,7 +111,7 @@ def _by_default(
 def _with_mixtures(
     homes: Mapping[str, str], columns: Sequence[str], present: Collection[str], tree: CellTypeTree
 ) -> dict[str, str]:
-    """`homes`, and as themselves the samples that mix several columns: broad sorts, and unsorted blood."""
+    """`homes`, and as themselves the samples that mix columns: broad sorts, and unsorted blood."""
     others = [name for name in present if name not in homes and (name in BLOOD_MIXTURES or tree.is_sorted(name))]
     return dict(homes) | {name: name for name in others if may_hold(name, columns, tree).any()}
 

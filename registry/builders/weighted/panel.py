@@ -35,6 +35,7 @@ class Panel:
         weights: Like `values`: how much each counts, 0 where not measured.
         floors: Profiles × 1: the level below which values say little.
         labelled: Profiles × columns: the shares that each profile's label implies.
+        of_tissue: Whether some column is of non-blood cells.
     """
 
     studies: Sequence[Study]
@@ -45,6 +46,7 @@ class Panel:
     weights: np.ndarray
     floors: np.ndarray
     labelled: np.ndarray
+    of_tissue: bool
 
     @classmethod
     def of(cls, studies: Sequence[Study], genes: pd.Index, columns: Sequence[str], tree: CellTypeTree) -> Self:
@@ -68,7 +70,8 @@ class Panel:
             _like_sequencing(values, weights, labelled, lesser, study)
             weights[lesser] *= ARRAY_WEIGHT
         floors = np.where(lesser, ARRAY_FLOOR, SEQUENCING_FLOOR).astype(np.float32)[:, None]
-        return cls(studies, cell_types, study, positions, values, weights, floors, labelled)
+        of_tissue = any(column in tree and tree.is_non_blood(column) for column in columns)
+        return cls(studies, cell_types, study, positions, values, weights, floors, labelled, of_tissue)
 
     @cached_property
     def blocks(self) -> list[slice]:

@@ -18,7 +18,7 @@ from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 class Study:
     """
     Attributes:
-        name: The dataset's, with the study's if the dataset holds several.
+        name: The dataset's, with the study's if the dataset holds more than one.
         profiles: Genes × the study's own cell types, linear.
         weights: How many studies each profile counts as: profiles × 1, or profiles × genes.
         summary: Where the profiles came from. None for a parent matrix.

@@ -87,7 +87,7 @@ def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, st
     undescribed = sheet["cell_type"].isin(UNDESCRIBED)
     kind = sheet["label"].astype(object).fillna("") if single_cells else sheet.index.to_series()
     keys = [sheet["study"].astype(object).fillna(""), sheet["cell_type"], kind.astype(str).where(undescribed, "")]
-    groups = sorted(sheet.groupby(keys).indices.items())
+    groups = sorted(sheet.groupby([key.to_numpy(object) for key in keys]).indices.items())
     examples = [group for group in groups if group[0][1] in UNDESCRIBED]
     step = 1 + max(len(examples) - 1, 0) // MOST_UNDESCRIBED
     return [group for group in groups if group[0][1] not in UNDESCRIBED] + examples[::step]

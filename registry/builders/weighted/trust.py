@@ -1,4 +1,7 @@
-"""How a study that disagrees with the rest loses weight."""
+"""How a study that disagrees with the rest loses weight.
+
+None does in a matrix for tissue, where one type differs from organ to organ, and the matrix must know by how much.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -33,7 +36,7 @@ class Trust:
 
     @classmethod
     def at_first(cls, panel: Panel) -> Self:
-        profiles = np.where(_ties(panel)[1], ON_TRIAL, 1).astype(np.float32)
+        profiles = np.where(_ties(panel)[1] & (not panel.of_tissue), ON_TRIAL, 1).astype(np.float32)
         return cls(profiles, np.ones(len(panel.studies), np.float32))
 
     @classmethod
@@ -44,6 +47,8 @@ class Trust:
 
         `expressed` is, like `errors` and `weights`, profiles × genes: from 0 to 1, how far a value is above the floor.
         """
+        if panel.of_tissue:
+            return cls.at_first(panel)
         variance, checked_genes = _disagreement(panel, errors, expressed, weights)
         judged = (checked_genes > LEAST_CHECKED_GENES) & ~panel.mixtures & ~panel.of_parent & ~_ties(panel)[0]
         return cls(_profile_trust(panel, variance, judged), _level_trust(panel, expressed * (weights > 0), effects))
