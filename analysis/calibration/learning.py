@@ -17,6 +17,8 @@ STANDARD_ERRORS = 4.0
 FEWEST_DONORS = 15
 """For learning about genes. With fewer, even choosing how little to learn fits noise."""
 PENALTIES = np.geomspace(0.1, 100, 10)
+CLEAR_GAIN = 3.0
+"""In standard errors. It is above the usual two, since the best of several penalties is tested."""
 LEAST_UNGATED = 0.02
 TRUSTED_DISTANCE = 1.5
 """Times that of the calibration cohort's own outlying samples."""
@@ -94,10 +96,14 @@ class Learner:
         totals = shares.loc[measured.index] @ members
         if self.matched.relative:  # shares of the measured types must leave room for the unmeasured columns
             measured = measured.mul((totals.sum(axis=1) / measured.sum(axis=1)).clip(upper=1), axis=0)
-        scales = (measured.mean() / (totals.mean() + 1e-9)).clip(1 / self.limit, self.limit)
+        factors = cautious_factors(
+            totals.to_numpy(), measured.to_numpy(), self.donors[totals.index].to_numpy(), self.limit
+        )
+        scales = pd.Series(measured.sum(axis=None) / totals.sum(axis=None) / factors, self.classes)
         ungated = totals.sum(axis=1).mean() - measured.sum(axis=1).mean()
         scaled = replace(plain, scales=scales, has_ungated=bool(ungated > LEAST_UNGATED))
-        return self._with_genes(scaled, measured - totals * scales)
+        errors = measured - totals * scales
+        return self._with_genes(scaled, errors - errors.mean())
 
     def _with_genes(self, correction: Correction, errors: pd.DataFrame) -> Correction:
         logs = self.logs.loc[errors.index]
@@ -132,11 +138,11 @@ class _Ridge:
     donors: np.ndarray
 
     def best_penalty(self) -> float | None:
-        """The one that best predicts left-out donors, or None unless it beats no genes by two standard errors."""
+        """The one that best predicts left-out donors, or None unless it clearly beats learning nothing."""
         losses = np.array([self._left_out_losses(penalty) for penalty in PENALTIES])
         best = int(losses.sum(axis=1).argmin())
         gains = self._left_out_losses(np.inf) - losses[best]
-        is_clear = gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains))
+        is_clear = gains.mean() > CLEAR_GAIN * gains.std(ddof=1) / np.sqrt(len(gains))
         return float(PENALTIES[best]) if is_clear else None
 
     def weights(self, penalty: float) -> Floats:
