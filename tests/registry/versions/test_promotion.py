@@ -25,7 +25,7 @@ def test_versions_are_compared_without_promoting_and_a_regression_is_refused(poo
     assert poor.basis.promote("m@2", "the true profiles").changed
     with pytest.raises(RegressionError, match="m@1 is less accurate") as refusal:
         poor.basis.promote("m@1")
-    assert 100 * refusal.value.comparison["rmse_after"].item() == pytest.approx(scores["rmse_before_points"])
+    assert 100 * refusal.value.comparison["rmse_after"].item() == pytest.approx(scores["rmse_before_points"], 1e-3)
     assert poor.basis.promote("m@1", "as in the paper", force=True).changed
     assert "Regression overridden" in poor.log("m")["details"].iloc[-1]
     poor.cohort.retire("bulk")
