@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from cellbasis.analysis.evaluation.accuracy import score_types
+from cellbasis.analysis.evaluation.matching import main_types, match
 from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Cohort, Expression, Measured
 
@@ -31,3 +33,8 @@ def simulated_cohort(basis, samples=20, noise=0.02, mrna=1.0, total=0.9, seed=0,
 
 def measured_as(table: pd.DataFrame) -> Measured:
     return Measured(table, {name: name for name in table.columns})
+
+
+def score(proportions, cell_types, measured, tree, relative=None) -> pd.DataFrame:
+    matched = match(proportions, cell_types, measured, tree, relative)
+    return score_types(matched, main_types(matched.columns, tree), 0)

@@ -21,25 +21,8 @@ from cellbasis.core.records import Findings
 STATISTICS = [f"{name}{end}" for name in ("r", "concordance", "rmse", "bias") for end in ("", "_low", "_high")]
 
 
-def score(
-    proportions: pd.DataFrame,
-    cell_types: Mapping[str, str],
-    measured: Measured,
-    tree: CellTypeTree,
-    *,
-    relative: bool | None = None,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """A row for each type that was both measured and estimated. Errors are fractions of 1.
-
-    Rows may be nested (T trials, CD4 T trials); those marked `main` count each trial once. To compare two matrices,
-    average over `main_types` of the rows that they share.
-    """
-    matched = match(proportions, cell_types, measured, tree, relative)
-    return score_types(matched, main_types(matched.columns, tree), seed)
-
-
 def score_types(matched: Matched, main: list[str], seed: int) -> pd.DataFrame:
+    """A row for each type. Rows may be nested (T cells, CD4 T cells); those marked `main` count each cell once."""
     rows = []
     for name, columns in matched.columns.items():
         estimated, measured = matched.estimated[[name]].to_numpy(), matched.measured[[name]].to_numpy()

@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, ValidationError
 
 from cellbasis.core.basis import Basis, NamedBasis
+from cellbasis.core.correction import Correction
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Unit
@@ -97,6 +98,8 @@ def read(path: Path) -> Basis:
             raise ValueError("its markers lack their genes or cell types")
         if not all(layer.index.is_unique and layer.columns.is_unique for layer in basis.layers.values()):
             raise ValueError("a layer repeats a row or a column")
+        if correction := Correction.of(basis):  # so that a broken one fails here, and not in a run
+            correction.apply(basis.values.head(1), pd.DataFrame(0.0, basis.values.index[:1], correction.genes.index))
         if basis.content_hash != document["content_hash"]:
             raise ValueError("its numbers do not match their hash")
         if VALUES in archive and not _has_values(archive.read(VALUES), basis):

@@ -1,6 +1,7 @@
 """Learning from cytometry, beyond one factor for each cell type."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,15 @@ from sklearn.linear_model import Ridge
 
 import cellbasis
 from cellbasis.analysis.calibration.learning import _Ridge
-from cellbasis.analysis.evaluation.accuracy import score
-from cellbasis.api.inputs import as_cohort
+from cellbasis.api import basis_export
+from cellbasis.api.inputs import as_basis, as_cohort
+from cellbasis.core.basis import NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED, Correction
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
-from simulated_cohorts import TYPES, measured_as, simulated_basis, simulated_cohort
+from simulated_cohorts import TYPES, measured_as, score, simulated_basis, simulated_cohort
 from support import DATA, needs_shared
 
 BASIS = simulated_basis(method="nnls")
@@ -59,6 +61,11 @@ def test_cells_outside_the_gates_get_a_column_and_no_sample_depends_on_another(l
     groups = {name: "T cell" if "T cell" in name else name for name in TYPES}
     rolled = run(expression, learnt.basis, replace(QUICK, groups=groups)).proportions
     np.testing.assert_allclose(rolled["T cell"], whole["CD4 T cell"] + whole["CD8 T cell"])
+
+
+def test_a_zip_file_keeps_what_was_learnt(learnt):
+    basis_export.export(NamedBasis("m", None, learnt.basis), Path("m.zip"), None)
+    assert as_basis("m.zip").basis.content_hash == learnt.basis.content_hash
 
 
 def test_what_was_learnt_is_not_used_on_another_platform_or_method(learnt):

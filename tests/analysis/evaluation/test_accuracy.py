@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import root_mean_squared_error
 
-from cellbasis.analysis.evaluation.accuracy import evaluate_accuracy, score
+from cellbasis.analysis.evaluation.accuracy import evaluate_accuracy
 from cellbasis.analysis.evaluation.agreement import agreement, with_intervals
 from cellbasis.analysis.evaluation.fingerprints import fingerprint, was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
-from simulated_cohorts import TYPES, measured_as, simulated_basis, simulated_cohort
+from simulated_cohorts import score, TYPES, measured_as, simulated_basis, simulated_cohort
 
 TREE = CellTypeTree.builtin()
 

@@ -12,13 +12,13 @@ import pytest
 from cellbasis.analysis.calibration.calibrate import calibrate
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.evaluation import fingerprints
-from cellbasis.analysis.evaluation.accuracy import score
 from cellbasis.api import evaluate
 from cellbasis.api.inputs import as_cohort, read_matrix
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort
 from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.sheets.measured import read_measured
+from simulated_cohorts import score
 from support import DATA, ROOT, SHARED, needs_shared
 
 pytestmark = needs_shared

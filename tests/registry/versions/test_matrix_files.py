@@ -65,6 +65,7 @@ def spoil(*path, value):
         (spoil("basis", "layers", value=[]), "not a whole"),
         (spoil("basis", "layers", "genes", "index", value=["G0000"] * 120), "repeats"),
         (spoil("basis", "values", "columns", value=["x"] * 501), "limit"),
+        (lambda document: (layers := document["basis"]["layers"]).update(cytometry_members=layers["genes"]), "lacks"),
         (lambda document: document.pop("basis"), "lacks 'basis'"),
         ("[" * 100_000, "not a whole"),
         ("0" * 6_000_000, "past the limit"),
