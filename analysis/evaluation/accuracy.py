@@ -1,6 +1,5 @@
 """Accuracy against measured proportions."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -11,9 +10,7 @@ from cellbasis.analysis.evaluation.agreement import agreement, mean_of_others, w
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, shares
-from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Measured
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings

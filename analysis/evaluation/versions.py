@@ -91,7 +91,7 @@ def compare_versions(
     return VersionComparison(before.ref, after.ref, not counted.empty, worse, table, notes)
 
 
-def is_worse(scores: Mapping[str, float]) -> bool:
+def is_worse(scores: Mapping[str, Any]) -> bool:
     """A higher RMSE, or a lower r that RMSE does not make up for. Calibration often trades a little r for much RMSE."""
     before, after = ((1 - scores[f"r_{side}"]) * scores[f"rmse_{side}"] for side in ("before", "after"))
     lower_r = scores["r_after"] < scores["r_before"] - R_TOLERANCE and after > before

@@ -15,7 +15,7 @@ from cellbasis.analysis.evaluation.grid import Grid
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
-from simulated_cohorts import score, TYPES, measured_as, simulated_basis, simulated_cohort
+from simulated_cohorts import TYPES, measured_as, score, simulated_basis, simulated_cohort
 
 TREE = CellTypeTree.builtin()
 
