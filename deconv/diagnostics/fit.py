@@ -7,10 +7,10 @@ import numpy as np
 
 from cellbasis.deconv.parallel import chunks
 from cellbasis.deconv.solvers.interface import Floats, Mask
-from cellbasis.deconv.solvers.linalg import orthonormal, row_products
+from cellbasis.deconv.solvers.linalg import bounded_step, orthonormal, row_products
 
-SHUFFLES_AT_ONCE = 50
-MANY_FITS = 20
+SHUFFLES_AT_ONCE = 100
+BOUND_STEPS = 15
 ROUNDING = 1e-9
 BOUND_ROUNDING = 1e-4
 """The bound is computed in single precision."""
@@ -65,7 +65,7 @@ def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
         projections = (directions @ rough_span.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(y), count, -1)
         needed = observed - BOUND_ROUNDING
         samples, shuffles = np.nonzero(np.linalg.norm(projections, axis=2) >= needed[:, None])
-        if len(samples) > MANY_FITS and not null.absolute:
+        if len(samples) and not null.absolute:
             lengths = _non_negative_lengths(span.T @ columns, projections[samples, shuffles].astype(float))
             possible = lengths >= needed[samples]
             samples, shuffles = samples[possible], shuffles[possible]
@@ -78,10 +78,20 @@ def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
 
 
 def _non_negative_lengths(x: Floats, y: Floats) -> Floats:
-    """The length of each row's non-negative fit: a tighter bound, worth SciPy's import only to save many fits."""
-    from cellbasis.deconv.solvers.nnls import non_negative
-
-    return np.array([np.linalg.norm(x @ non_negative(x, row)) for row in y])
+    """The length of each row's non-negative fit, which is a tighter bound. Infinite if the search has not ended."""
+    x = x / np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+    types, gram = x.shape[1], x.T @ x
+    weights, pending = np.zeros((len(y), types)), np.arange(len(y))
+    for _ in range(BOUND_STEPS):
+        now = weights[pending]
+        step = bounded_step(np.broadcast_to(gram, (len(now), types, types)), y[pending] @ x - now @ gram, now, types)
+        weights[pending] += step
+        pending = pending[np.abs(step).max(axis=1) > BOUND_ROUNDING / 100]
+        if not len(pending):
+            break
+    lengths: Floats = np.linalg.norm(weights @ x.T, axis=1)
+    lengths[pending] = np.inf
+    return lengths
 
 
 def _ranks(rows: Floats) -> Floats:

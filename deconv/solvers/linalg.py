@@ -5,6 +5,8 @@ import numpy as np
 from cellbasis.deconv.solvers.interface import Floats
 
 RANK_TOLERANCE = 1e-10
+RIDGE = 1e-6
+"""Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
 
 
 def row_products(rows: Floats, matrix: Floats) -> Floats:
@@ -38,3 +40,24 @@ def centred_logs(values: Floats) -> Floats:
     logs = np.log(values)
     deviations: Floats = np.nan_to_num(logs - np.nanmean(logs))
     return deviations
+
+
+def bounded_step(hessian: Floats, gradient: Floats, now: Floats, bounded: int) -> Floats:
+    """Newton's step, with each of the first `bounded` unknowns stopped at zero if it would pass it.
+
+    It is zero only at the constrained optimum, since an unknown at zero is freed whenever its gradient is positive.
+    """
+    size = now.shape[1]
+    identity, is_bounded = np.eye(size), np.arange(size) < bounded
+    hessian = hessian * (1 + RIDGE * identity) + 1e-30 * identity
+    stopped = is_bounded & (now <= 0) & (gradient <= 0)
+    step, pending = np.zeros_like(now), np.arange(len(now))
+    while len(pending):
+        fixed, to_zero = stopped[pending], -now[pending]
+        system = np.where(fixed[:, :, None], identity, hessian[pending])
+        solved = np.linalg.solve(system, np.where(fixed, to_zero, gradient[pending])[:, :, None])[:, :, 0]
+        step[pending] = np.where(fixed, to_zero, solved)
+        passed = is_bounded & (step[pending] < to_zero)
+        stopped[pending] |= passed
+        pending = pending[passed.any(axis=1)]
+    return step

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellbasis.deconv.solvers.interface import Floats, Mask
-from cellbasis.deconv.solvers.linalg import row_products
+from cellbasis.deconv.solvers.linalg import bounded_step, row_products
 from cellbasis.deconv.solvers.weighted.filtering import infer_filter
 from cellbasis.deconv.solvers.weighted.model import GeneModel
 from cellbasis.deconv.solvers.weighted.observations import Observations
-from cellbasis.deconv.solvers.weighted.steps import Jacobian, bounded_step, in_single_precision, inverse, priors
+from cellbasis.deconv.solvers.weighted.steps import Jacobian, in_single_precision, inverse, priors
 
 BATCH_SAMPLES = 25
 DEGREES_OF_FREEDOM = 8.0

@@ -60,7 +60,9 @@ class GeneModel:
             profiles, background = values - lowest[:, None], np.abs(lowest)
 
         def layer(name: str, index: pd.Index, wanted: pd.Index | list[str], default: Floats | float) -> Floats:
-            found = basis.layers.get(name, pd.DataFrame()).reindex(index=index, columns=wanted).to_numpy(float)
+            found = np.full((len(index), len(wanted)), np.nan)
+            if name in basis.layers:
+                found = basis.layers[name].reindex(index=index, columns=wanted).to_numpy(float)
             return np.ascontiguousarray(np.where(np.isnan(found), default, found).T)
 
         axes = basis.layers[layers.AXES].columns if layers.AXES in basis.layers else []

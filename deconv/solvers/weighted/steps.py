@@ -9,15 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cellbasis.deconv.solvers.interface import Floats
-from cellbasis.deconv.solvers.linalg import row_products
+from cellbasis.deconv.solvers.linalg import RIDGE, row_products
 
 PRIOR_CV = 0.7
 USUAL_FREEDOM, UNUSUAL_FREEDOM, UNUSUAL_DEPARTURE = 10.0, 2.0, 0.05
 """A heavy tail lets a rare type be found in sorted cells. In ordinary blood it would give the fit two optima to jump
 between, so it sets in only as a departure passes 5% of all cells."""
 LEAST_USUAL_SHARE = 1e-4
-RIDGE = 1e-6
-"""Above the rounding of a single-precision Hessian. It changes the steps, and not where they end."""
 NEGLIGIBLE_ROOT = 0.1
 
 
@@ -78,27 +76,6 @@ def priors(unknowns: Floats, usual: Floats) -> tuple[Floats, Floats]:
     precision[:, :types, :types] = (contrasts.T * weights[:, None]) @ contrasts
     gradient[:, :types] = -row_products(weights * departures, contrasts)
     return precision, gradient
-
-
-def bounded_step(hessian: Floats, gradient: Floats, now: Floats, bounded: int) -> Floats:
-    """Newton's step, with each of the first `bounded` unknowns stopped at zero if it would pass it.
-
-    It is zero only at the constrained optimum, since an unknown at zero is freed whenever its gradient is positive.
-    """
-    size = now.shape[1]
-    identity, is_bounded = np.eye(size), np.arange(size) < bounded
-    hessian = hessian * (1 + RIDGE * identity) + 1e-30 * identity
-    stopped = is_bounded & (now <= 0) & (gradient <= 0)
-    step, pending = np.zeros_like(now), np.arange(len(now))
-    while len(pending):
-        fixed, to_zero = stopped[pending], -now[pending]
-        system = np.where(fixed[:, :, None], identity, hessian[pending])
-        solved = np.linalg.solve(system, np.where(fixed, to_zero, gradient[pending])[:, :, None])[:, :, 0]
-        step[pending] = np.where(fixed, to_zero, solved)
-        passed = is_bounded & (step[pending] < to_zero)
-        stopped[pending] |= passed
-        pending = pending[passed.any(axis=1)]
-    return step
 
 
 def inverse(precision: Floats) -> Floats:

@@ -16,8 +16,8 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.solvers.linalg import bounded_step
 from cellbasis.deconv.solvers.weighted import fitting, layers
-from cellbasis.deconv.solvers.weighted.steps import bounded_step
 
 BLOOD = as_basis("blood", None).basis
 BARE = Basis(BLOOD.values.iloc[::4], "tpm")
