@@ -73,8 +73,8 @@ class Estimate:
             scaled = consensus.values * column_scales(panel, consensus, parent_vote)[:, None]
             evidence = consensus.evidence.astype(float)
             values = with_gaps_filled(scaled, evidence > 0, columns, tree)
-        tables = (pd.DataFrame(table.T, genes, list(columns)) for table in (values, evidence))
-        return cls(*tables, panel, consensus, tree)
+        by_gene, counts = (pd.DataFrame(table.T, genes, list(columns)) for table in (values, evidence))
+        return cls(by_gene, counts, panel, consensus, tree)
 
     @cached_property
     def usual_rna(self) -> np.ndarray:

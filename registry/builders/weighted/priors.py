@@ -143,7 +143,7 @@ def usual_shares(columns: Sequence[str], tree: CellTypeTree) -> pd.DataFrame:
     """
     percent = np.array([USUAL_PERCENT.get(column, 0.0) for column in columns])
     table = np.zeros((len(columns), len(columns)))
-    for row in np.flatnonzero(percent):
+    for row in np.flatnonzero(percent).tolist():
         group = tree.at_level(columns[row], "broad")
         if USUAL_PERCENT.get(group, 0.0) < RARE_PERCENT:
             group = "T cell" if tree.covers("T cell", group) else tree.path(group)[-1]
