@@ -49,10 +49,10 @@ def unknown_levels(
 ) -> pd.DataFrame:
     """By gene, what is left of genes × `examples` beside genes × `columns`, on the scale of the columns.
 
-    `typical` is its median, and `low` a level that nearly all examples reach. `excess` is the root mean square of what
-    goes far beyond the typical, so one organ in fifty is enough to distrust a gene. `variance` is that of the natural
-    log, and `examples` counts those that measured the gene. If only some genes are `known` in each column, they alone
-    set the scale and the shares.
+    `typical` is its median, and `low` a level that nearly all examples and non-blood columns reach. `excess` is the
+    root mean square of what goes far beyond the typical, so one organ in fifty is enough to distrust a gene. `variance`
+    is that of the natural log, and `examples` counts those that measured the gene. If only some genes are `known` in
+    each column, they alone set the scale and the shares.
     """
     profiles, observed = columns.to_numpy(), examples.reindex(columns.index).to_numpy(float)
     rows = np.ones(len(columns), bool) if known is None else columns.index.isin(known)
@@ -66,10 +66,11 @@ def unknown_levels(
     typical = rest.median(axis=1).fillna(columns.min(axis=1))
     beyond = pd.DataFrame(np.maximum(observed - SLACK * (explained + typical.to_numpy()[:, None]), 0), columns.index)
     variance = pd.DataFrame(np.log(observed + OFFSET), columns.index).var(axis=1).fillna(ASSUMED_VARIANCE)
+    non_blood = np.hstack([observed, columns[_non_blood(columns, tree)]])
     return pd.DataFrame(
         {
             "typical": typical,
-            "low": pd.DataFrame(observed, columns.index).T.quantile(LOW_QUANTILE).fillna(typical),
+            "low": _quantile_by_row(non_blood, LOW_QUANTILE),
             "excess": ((beyond**2).mean(axis=1) ** 0.5).fillna(ASSUMED_EXCESS * columns.max(axis=1)),
             "variance": variance.clip(upper=MOST_VARIANCE) + LEAST_VARIANCE,
             "examples": rest.count(axis=1).astype(float),
@@ -95,6 +96,13 @@ def pooled_levels(old: pd.DataFrame, new: pd.DataFrame, weight: float) -> pd.Dat
     return pooled.assign(excess=np.sqrt((1 - share) * old["excess"] ** 2 + share * new["excess"] ** 2))
 
 
+def _quantile_by_row(values: np.ndarray, quantile: float) -> np.ndarray:
+    """Of what is not NaN, or 0. NumPy's own takes the rows one at a time."""
+    ascending = np.sort(np.column_stack([values, np.full(len(values), np.nan)]))
+    ranks = (quantile * np.isfinite(values).sum(axis=1, keepdims=True)).astype(int)
+    return np.nan_to_num(np.take_along_axis(ascending, ranks, axis=1)[:, 0])
+
+
 def _non_blood(columns: pd.DataFrame, tree: CellTypeTree) -> list[str]:
     return [name for name in columns.columns if name in tree and tree.is_non_blood(name)]
 
@@ -106,8 +114,7 @@ def _gains(examples: np.ndarray, columns: pd.DataFrame, tree: CellTypeTree) -> n
     if steady.sum() < FEWEST_STEADY_GENES:
         steady = lowest >= lowest.median()
     level = columns.loc[steady, _non_blood(columns, tree) or columns.columns].median(axis=1)
-    gains: np.ndarray = pd.DataFrame(examples[steady.to_numpy()] / level.to_numpy()[:, None]).median().to_numpy()
-    return gains
+    return _quantile_by_row(examples[steady.to_numpy()].T / level.to_numpy(), 0.5)
 
 
 def _shares(examples: np.ndarray, profiles: np.ndarray) -> np.ndarray:
@@ -116,6 +123,5 @@ def _shares(examples: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     for place, profile in enumerate(profiles.T):
         specificity = profile / (np.delete(profiles, place, axis=1).max(axis=1) + OFFSET)
         specific = np.argsort(-specificity, kind="stable")[:OWN_GENES]
-        ratios = pd.DataFrame(examples[specific] / profile[specific, None])
-        shares.append(ratios.quantile(OWN_QUANTILE).fillna(0.0).to_numpy())
+        shares.append(_quantile_by_row(examples[specific].T / profile[specific], OWN_QUANTILE))
     return np.array(shares)

@@ -85,7 +85,7 @@ class UnknownPart:
         values = estimate.values
         levels = unknown_levels(examples_of(summaries, homes), values, summaries.tree)
         count = int(levels["examples"].max())
-        note = f"Learnt {REMAINDER} from {count:,} profiles of tissues and of cells that have no column."
+        note = f"Tissues and cells that show what {REMAINDER} expresses: {count:,}."
         if not count:
             levels = assumed_levels(values, summaries.tree)
             note = f"No sample shows what {REMAINDER} expresses, so its share is rough and no gene is distrusted."
@@ -122,7 +122,7 @@ class UnknownPart:
         columns = pd.concat([in_matrix, elsewhere])
         found = unknown_levels(examples_of(summaries, homes), columns, summaries.tree, in_matrix.index)
         count = int(found["examples"].max())
-        notes = (f"Updated {REMAINDER} with {count:,} profiles.",) if count else ()
+        notes = (f"New tissues and cells that show what {REMAINDER} expresses: {count:,}.",) if count else ()
         return type(self)(pooled_levels(self.levels, found, parameters.prior_weight), factor, notes)
 
     def beside(self, new_columns: pd.DataFrame, tree: CellTypeTree) -> Self:
