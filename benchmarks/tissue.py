@@ -44,6 +44,7 @@ MEASURED = {
 }
 SHARES_OF_MEASURED_TYPES = "newman_gse65135_lymphoma"
 LYMPHOID = ["Spleen", "Tonsil", "Lymph.Node"]
+MEASURES = ("r", "RMSE", "in interval")
 TIMED_SAMPLES = 240
 
 
@@ -83,6 +84,13 @@ def score(estimated: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     return {"r": np.mean(r), "RMSE": 100 * np.sqrt(((estimated - truth) ** 2).mean(axis=None))}
 
 
+def coverage(result: Deconvolution, truth: pd.DataFrame) -> float:
+    """The share of true values that lie within their intervals."""
+    known = truth.stack()
+    intervals = result.intervals.set_index(["sample", "cell_type"]).loc[known.index]
+    return float(known.between(intervals["low"], intervals["high"]).mean())
+
+
 def immune_share(expression: Expression, basis: Basis) -> pd.Series:
     proportions = deconvolve(expression, basis).proportions
     return proportions.loc[:, [TREE.is_immune(name) for name in proportions]].sum(axis=1)
@@ -111,7 +119,8 @@ def simulated(datasets: Mapping[str, Expression], matrices: Mapping[str, Basis],
         as_assumed, truth = mix(profiles, basis.mrna_factors)
         halves = {"as assumed": as_assumed, "equal": mix(profiles, {})[0]}
         both = Expression(pd.concat([half.add_prefix(mrna) for mrna, half in halves.items()], axis=1), unit)
-        estimates = {"cellbasis": deconvolve(both, basis).proportions, **peers(both, program)}
+        result = deconvolve(both, basis)
+        estimates = {"cellbasis": result.proportions, **peers(both, program)}
         immune = [column for column in truth if TREE.is_immune(column)]
         for mrna in halves:
             known = truth.add_prefix(mrna, axis=0)
@@ -121,10 +130,11 @@ def simulated(datasets: Mapping[str, Expression], matrices: Mapping[str, Basis],
             if "regulatory T cell" not in truth:  # such a sort of CD4 T cells holds them
                 ours = ours.assign(**{"CD4 T cell": in_classes(ours)["CD4"]})
             rows[mrna, "cellbasis, immune columns", name] = score(ours, known[immune])
-            rows[mrna, "cellbasis, all columns", name] = score(ours, known)
+            rows[mrna, "cellbasis, all columns", name] = score(ours, known) | {"in interval": coverage(result, known)}
     table = pd.DataFrame(rows).T.unstack().swaplevel(axis=1)[list(DESIGNS)]
-    means = {("mean", measure): table.xs(measure, axis=1, level=1).mean(axis=1) for measure in ("r", "RMSE")}
-    return pd.concat([table, pd.DataFrame(means)], axis=1).rename_axis(["mRNA per cell", "scored"])
+    means = {("mean", measure): table.xs(measure, axis=1, level=1).mean(axis=1) for measure in MEASURES}
+    by_design = table.drop(columns="in interval", level=1)
+    return pd.concat([by_design, pd.DataFrame(means)], axis=1).rename_axis(["mRNA per cell", "scored"])
 
 
 def checks(data: Path, datasets: Mapping[str, Expression], matrices: Mapping[str, Basis]) -> pd.DataFrame:
@@ -135,15 +145,15 @@ def checks(data: Path, datasets: Mapping[str, Expression], matrices: Mapping[str
     found = {
         "immune, in solid organs": [immune_share(organs.select(half), matrices[fold]) for fold, half in halves.items()],
         "immune, in spleen, tonsil and lymph node": [immune_share(every_organ.select(LYMPHOID), tissue)],
-        "immune, in pure fibroblasts and endothelium": [],
-        "immune, in other pure non-blood cells": [],
+        "immune, in cultured non-blood cells": [],
+        "immune, in non-blood clusters, which hold ambient RNA": [],
         "other cell, in blood": [],
     }
     for name, fold in {design.not_immune: design.fold for design in DESIGNS.values()}.items():
         labels = datasets[name].samples["cell_type"]
-        shares = immune_share(datasets[name], matrices[fold])
-        found["immune, in pure fibroblasts and endothelium"].append(shares[labels.map(TREE.is_non_blood)])
-        found["immune, in other pure non-blood cells"].append(shares[labels == REMAINDER])
+        non_blood = datasets[name].select(labels.index[~labels.map(TREE.is_sorted).astype(bool)])
+        kind = "non-blood clusters, which hold ambient RNA" if non_blood.unit == "umi" else "cultured non-blood cells"
+        found[f"immune, in {kind}"].append(immune_share(non_blood, matrices[fold]))
     for about in sorted(data.glob("cohorts/*/about.json")):
         if "scoring" in json.loads(about.read_text(encoding="utf-8")):
             cohort = read_expression(about.with_name("expression.tsv.gz"))

@@ -38,6 +38,8 @@ LEAST_MEASURED = 0.7
 """The share of the examples that must have measured a gene for it to measure `other cell`."""
 COMMON_SD = {HOUSEKEEPING_GENES: 0.08, TISSUE_GENES: 0.2}
 """Each kind of gene rises and falls as one between platforms and between kinds of cell, by this SD of natural logs."""
+AMBIENT_FOLD = 10.0
+"""A gene this much higher in a new column than in the examples reached them as its ambient RNA."""
 RARE = ("regulatory T cell", "dendritic cell")
 """A type's markers need not beat these, which add little to any tissue."""
 TREG_SHARE = 0.25
@@ -130,8 +132,10 @@ class UnknownPart:
         assumed = {"typical": 0.0, "excess": 0.0, "variance": ASSUMED_VARIANCE}
         levels = self.levels.reindex(self.levels.index.union(new_columns.index, sort=False)).fillna(assumed)
         described = new_columns[[name for name in new_columns if not tree.is_sorted(name)]].max(axis=1)
-        excess = levels["excess"].sub(described, fill_value=0.0).clip(lower=0.0)
-        return replace(self, levels=levels.assign(excess=excess))
+        described = described.reindex(levels.index).fillna(0.0)
+        typical = levels["typical"].mask(described > AMBIENT_FOLD * levels["typical"], 0.0)
+        excess = (levels["excess"] - described).clip(lower=0.0)
+        return replace(self, levels=levels.assign(typical=typical, excess=excess))
 
     @property
     def ceiling(self) -> pd.Series:

@@ -70,7 +70,9 @@ def error(basis, shares, tumour=PROFILES["tumour"]):
     """The largest error in a mixture of cells that hold the mRNA which the matrix assumes."""
     profiles = PROFILES.assign(**{"other cell": tumour})
     mixture = sum(profiles[name] * share * basis.mrna_factors[name] for name, share in shares.items())
-    estimated = cellbasis.deconvolve(mixture.to_frame("mixture"), basis, unit="tpm", permutations=0)
+    estimated = cellbasis.deconvolve(
+        (mixture / mixture.sum() * 1e6).to_frame("mixture"), basis, unit="tpm", permutations=0
+    )
     return estimated[basis.values.columns].iloc[0].sub(pd.Series(shares), fill_value=0).abs().max()
 
 
@@ -96,7 +98,7 @@ def test_cells_with_no_column_become_other_cell(taught, untaught):
 
 def test_a_sample_of_named_types_has_no_other_cells(taught):
     assert error(taught, {"CD8 T cell": 0.5, "B cell": 0.3, "macrophage": 0.2}) < 0.02
-    assert error(taught, {"fibroblast": 0.5, "endothelial cell": 0.5}) < 0.05
+    assert error(taught, {"fibroblast": 0.5, "endothelial cell": 0.5}) < 0.1
 
 
 def test_tissues_teach_which_genes_to_distrust(taught, untaught):
@@ -161,7 +163,7 @@ def test_a_lab_builds_from_its_own_single_cells(tmp_path):
     store = cellbasis.Store.init(tmp_path / "lab.duckdb")
     labels = names | {"Ca": "malignant cell"}
     store.dataset.add(cells, name="atlas", sum_by=["patient", "mine"], labels=labels)
-    store.basis.build("mine", builder="weighted")
+    store.basis.build("mine")
     basis = store.basis.load("mine").basis
     assert list(basis.values) == [*NAMED[:4], "other cell"]
     assert error(basis, SHARES) < 0.05

@@ -1,0 +1,112 @@
+"""The built-in matrix `tissue`, on real samples whose answer is obvious. benchmarks/tissue.py measures its accuracy."""
+
+import json
+import runpy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellbasis
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.reference import Reference
+from cellbasis.deconv.solvers.weighted import layers
+from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.versions.supplied import built_in
+from support import DATA, ROOT, needs_shared
+
+TREE = CellTypeTree.builtin()
+TISSUE = built_in("tissue")
+NOT_IMMUNE = ["fibroblast", "endothelial cell", "other cell"]
+SHARES = pd.Series(np.arange(1, 15) / 105, TISSUE.values.columns)
+MIXTURE = (TISSUE.values @ SHARES).to_frame("mixture")
+
+
+@cache
+def estimated(folder):
+    return cellbasis.estimate(DATA / folder / "expression.tsv.gz", "tissue", permutations=0)
+
+
+def immune_share(folder):
+    return estimated(folder).proportions.drop(columns=NOT_IMMUNE).sum(axis=1)
+
+
+def test_a_mixture_of_its_own_columns_is_recovered_at_any_level_and_within_its_intervals():
+    result = cellbasis.estimate(MIXTURE, "tissue", unit="tpm", permutations=0)
+    assert (result.proportions.iloc[0] - SHARES).abs().max() < 0.02
+    intervals = result.intervals.set_index("cell_type")
+    assert SHARES.between(intervals["low"], intervals["high"]).all()
+    lineages = cellbasis.estimate(MIXTURE, "tissue", unit="tpm", permutations=0, level="lineage").proportions
+    pd.testing.assert_frame_equal(lineages[NOT_IMMUNE], result.proportions[NOT_IMMUNE])
+    immune = cellbasis.estimate(MIXTURE, "tissue", unit="tpm", permutations=0, immune_only=True).proportions
+    expected = result.proportions.drop(columns=NOT_IMMUNE)
+    pd.testing.assert_frame_equal(immune, expected / expected.sum(axis=None))
+
+
+def test_cells_in_one_state_count_as_their_type():
+    germinal_centre = TISSUE.values["B cell"] * TISSUE.layers[layers.STATES]["B cell: germinal centre B cell"]
+    sample = (0.6 * germinal_centre + 0.4 * TISSUE.values["other cell"]).to_frame("follicle")
+    stateless = replace(TISSUE, layers={name: layer for name, layer in TISSUE.layers.items() if name != layers.STATES})
+    with_states, without = (
+        cellbasis.deconvolve(sample, basis, unit="tpm", permutations=0)["B cell"].item()
+        for basis in (TISSUE, stateless)
+    )
+    assert abs(with_states - 0.6) < 0.01 < 0.05 < abs(without - 0.6)
+
+
+def test_a_store_records_replays_and_extends_it(tmp_path):
+    store = cellbasis.Store.init(tmp_path / "lab.duckdb")
+    run = store.deconvolve(MIXTURE, "tissue", unit="tpm", permutations=0)
+    assert store.runs.replay(run.attrs["run_id"]).identical
+    cells = TISSUE.values[["B cell", "macrophage", "fibroblast"]]
+    sheet = pd.DataFrame({"sample": cells.columns, "cell_type": cells.columns})
+    store.dataset.add(cells, name="own", samples=sheet, unit="tpm")
+    store.basis.extend("tissue")
+    child = store.basis.load("tissue@2").basis
+    assert child.layers.keys() == TISSUE.layers.keys()
+    again = cellbasis.deconvolve(MIXTURE, child, unit="tpm", permutations=0)
+    assert (again[SHARES.index].iloc[0] - SHARES).abs().max() < 0.03
+
+
+@needs_shared
+def test_lymphoid_organs_are_mostly_immune_and_the_others_are_not():
+    immune = immune_share("cohorts/tissue_hpa")
+    assert immune[["Spleen", "Tonsil", "Lymph.Node"]].min() > 0.5
+    assert immune.drop(["Spleen", "Tonsil", "Lymph.Node", "Appendix", "Bone.Marrow"]).max() < 0.4
+    assert estimated("cohorts/tissue_hpa").fit["fit_flags"].eq("").all()
+
+
+@needs_shared
+def test_granulomas_have_more_macrophages_than_normal_skin_on_arrays():
+    macrophages = estimated("cohorts/tissue_skin_diseases").proportions["macrophage"]
+    assert macrophages[["LL", "SAR"]].min() > 0.1 > 0.02 > macrophages["NS"]
+
+
+@needs_shared
+@pytest.mark.parametrize("cohort", ["finotello_gse107572", "newman_gse65133"])
+def test_blood_is_immune(cohort):
+    assert immune_share(f"cohorts/{cohort}").min() > 0.9
+
+
+@needs_shared
+def test_cultured_cells_that_it_never_saw_are_not_immune():
+    table = pd.read_csv(DATA / "more/sorted/means_bluecode/expression.tsv.gz", sep="\t", index_col=0)
+    unseen = table.filter(regex="Smooth|Osteoblast|MSC|Myo|Chondrocyte")
+    shares = cellbasis.deconvolve(unseen, "tissue", unit="tpm", log="none", permutations=0)
+    assert shares[NOT_IMMUNE].sum(axis=1).min() > 0.97
+
+
+@needs_shared
+def test_its_recipe_makes_it_and_its_notice_credits_every_source():
+    script = runpy.run_path(str(ROOT / "scripts/tissue/rebuild.py"))
+    summaries = Summaries.of(Reference(script["read_datasets"](DATA), TREE))
+    rebuilt = script["for_shipping"](script["build_matrix"](summaries))
+    shared = TISSUE.values.index.intersection(rebuilt.values.index)
+    assert len(shared) > 0.99 * len(TISSUE.values), "run scripts/tissue/rebuild.py"
+    pd.testing.assert_frame_equal(rebuilt.values.loc[shared], TISSUE.values.loc[shared], rtol=0.03, atol=0.01)
+    notice = (ROOT / "registry/versions/data/tissue_NOTICE.md").read_text(encoding="utf-8")
+    for entry in script["RECIPE"]["datasets"].values():
+        about = json.loads((DATA / entry["folder"] / "about.json").read_text(encoding="utf-8"))
+        assert about["citation"].split()[0].strip(",").replace("Uhlen", "Uhlén") in notice
