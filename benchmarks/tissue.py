@@ -202,7 +202,8 @@ def main() -> None:
     datasets = RECIPE["read_datasets"](arguments.data)
     matrices = left_out_matrices(datasets)
     print(f"Simulated mixtures\n{simulated(datasets, matrices, arguments.iobrpy).round(2).to_string()}\n")
-    print(f"Samples whose answer is obvious, in percent\n{checks(arguments.data, datasets, matrices).round(1)}\n")
+    obvious = checks(arguments.data, datasets, matrices)
+    print(f"Samples whose answer is obvious, in percent\n{obvious.round(1).to_string()}\n")
     if not arguments.no_measured:
         print(f"Measured by flow cytometry\n{measured(arguments.data, arguments.iobrpy).round(2)}\n")
     print(f"Time per sample: {time_ratio(arguments.data):.2f} times that of blood")

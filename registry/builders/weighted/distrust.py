@@ -100,7 +100,8 @@ def _quantile_by_row(values: np.ndarray, quantile: float) -> np.ndarray:
     """Of what is not NaN, or 0. NumPy's own takes the rows one at a time."""
     ascending = np.sort(np.column_stack([values, np.full(len(values), np.nan)]))
     ranks = (quantile * np.isfinite(values).sum(axis=1, keepdims=True)).astype(int)
-    return np.nan_to_num(np.take_along_axis(ascending, ranks, axis=1)[:, 0])
+    found: np.ndarray = np.nan_to_num(np.take_along_axis(ascending, ranks, axis=1)[:, 0])
+    return found
 
 
 def _non_blood(columns: pd.DataFrame, tree: CellTypeTree) -> list[str]:
