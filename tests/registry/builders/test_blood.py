@@ -31,7 +31,7 @@ def test_it_has_the_recipes_types_and_well_known_markers():
     marked = BLOOD.markers.groupby("cell_type")["gene"].agg(set)
     known = {"FOXP3": "regulatory T cell", "SLC4A10": "MAIT cell", "MS4A2": "basophil", "SIGLEC8": "eosinophil"}
     assert all(gene in marked[name] for gene, name in known.items())
-    assert "LTF" in marked["immature neutrophil"] - marked["eosinophil"]
+    assert "MMP8" in marked["immature neutrophil"] - marked["eosinophil"]
 
 
 def test_it_says_which_types_do_not_follow_cytometry():

@@ -58,5 +58,5 @@ def test_refuses_when_too_little_is_shared():
         reestimate(reference(a=dataset(TRUTH[150:])), TEMPLATE, DEFAULTS)
     with pytest.raises(InputError, match="At least two cell types"):
         reestimate(reference(a=dataset(TRUTH[["monocyte"]])), TEMPLATE, DEFAULTS)
-    with pytest.raises(InputError, match="--labels"):
+    with pytest.raises(InputError, match="`labels`"):
         reestimate(reference(a=dataset(TRUTH)), replace(TEMPLATE, cell_types={}), DEFAULTS)
