@@ -223,5 +223,9 @@ if __name__ == "__main__":
         for line in pool.map(partial(false_positives, permutations=arguments.permutations), titles):
             print(line, flush=True)
     if arguments.only in "planted":
+        vaccines = {name: load(name).estimates for name in VACCINES}
+        for log_ratio in (False, True):
+            table = meta_analysis(vaccines, MetaDesign(("day",), log_ratio=log_ratio), {}).table
+            print(f"Day 7 against day 0, {log_ratio=}:", table.nsmallest(2, "p").iloc[:, :9].round(4), sep="\n")
         labelled = compared(load(VISITS).estimates, Design("day")).dropna()
         print(f"Visits as labelled: {(labelled < 0.05).sum()} of {len(labelled)} tests", *planted(), sep="\n")

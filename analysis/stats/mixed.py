@@ -43,7 +43,8 @@ class ContrastFit:
 
     @property
     def hedges_g(self) -> np.ndarray:
-        return np.asarray(self.estimate / self.sd * (1 - 3 / (4 * self.sd_df - 1)))
+        # On one degree of freedom the correction would take any effect to zero.
+        return np.asarray(self.estimate / self.sd * (1 - 3 / (4 * self.sd_df.clip(2) - 1)))
 
     @property
     def hedges_variance(self) -> np.ndarray:

@@ -79,7 +79,7 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
     contrasts = [f"{name}, {' against '.join(study.group.cat.categories[::-1])}" for name, study in studies.items()]
     pooled, column = tables["pooled"], columns[next(iter(studies))]
     case, reference = (wording.named(by_cohort[side].iloc[0], column) for side in ("group", "reference"))
-    nothing = f"No cell type differs between {case} and {reference} at q < {SIGNIFICANCE}."
+    nothing = f"No cell type differs between {case} and {reference} at q < {SIGNIFICANCE}{_closest(pooled, column)}."
     found = wording.significant_types(pooled, "effect_size", column) or nothing
     notes = [
         f"Over {len(studies)} cohorts, {found[0].lower()}{found[1:]}",
@@ -154,6 +154,14 @@ def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str]) -> dict[str, p
 
 def _pool(effects: pd.DataFrame) -> Pooled:
     return pool_effects(effects["effect_size"].to_numpy(), effects["variance"].to_numpy())
+
+
+def _closest(pooled: pd.DataFrame, column: str) -> str:
+    if not (pooled["p"] < SIGNIFICANCE).any():
+        return ""
+    row = pooled.loc[pooled["p"].idxmin()]
+    how = wording.direction(row, row["effect_size"], column)
+    return f"; the closest is {row['cell_type']}, {how} (p = {row['p']:.2g}, q = {row['q']:.2g})"
 
 
 def _robustness_notes(pooled: pd.DataFrame) -> list[str]:
