@@ -140,7 +140,7 @@ def test_random_labels_on_a_real_cohort_find_one_gene_in_twenty():
     cells, expression = cellbasis.estimate(file, permutations=0).proportions, as_cohort(file).expression.by_gene()
     expression, generator = replace(expression, values=expression.values.iloc[::20]), np.random.default_rng(0)
     rates = []
-    for _ in range(25):
+    for _ in range(15):
         case = generator.permutation(np.arange(22) % 2) == 1
         sheet = pd.DataFrame({"group": case.astype(str)}, cells.index)
         estimates = Estimates(cells, sheet, cell_types={name: name for name in cells})

@@ -1,13 +1,15 @@
-"""All data here is simulated."""
+"""The cohorts are simulated unless a test says otherwise."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import cellbasis
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
 from cellbasis.analysis.studies.meta_labels import contrast_labels
 from cellbasis.core.errors import InputError
+from support import DATA, needs_shared
 
 
 def cohort(seed, column, labels, donors=8):
@@ -70,3 +72,16 @@ def test_a_sample_counts_once():
     assert partly.tables["samples"]["cohort"].value_counts().to_dict() == {"a": 16, "b": 16, "copy": 10}
     with pytest.raises(InputError, match="two cohorts with samples of their own"):
         meta_analysis({name: cohorts[name] for name in ("a", "copy")}, design, repeats)
+
+
+@needs_shared
+def test_plasmablasts_lead_a_week_after_vaccination():
+    """These three cohorts are real."""
+    cohorts = {}
+    for name in ("hoek_gse64655", "pbmc_gse59635", "pbmc_gse59654"):
+        sheet = pd.read_csv(DATA / "cohorts" / name / "samples.tsv", sep="\t", index_col="sample", dtype=str)
+        cells = cellbasis.estimate(DATA / "cohorts" / name / "expression.tsv.gz", permutations=0).proportions
+        cohorts[name] = Estimates(cells, sheet, donor_column=sheet.columns[0])
+    found = meta_analysis(cohorts, MetaDesign(("day", "bloodDrawDay")), {})
+    assert found.table.nsmallest(1, "p").query("p < 0.05 and effect_size > 0")["cell_type"].tolist() == ["plasmablast"]
+    assert "plasmablast" in found.answer

@@ -125,7 +125,7 @@ def test_one_verb_checks_every_recorded_finding(store, cli):
     assert store.runs.impact().answer.startswith("No analysis is on record")
     given = trial(0)[1].rename(columns={"arm": "given"})[["sample", "given"]]
     cellbasis.compare(1, "given", samples=given, store=store)
-    cellbasis.compare(2, "sex", store=store)
+    cellbasis.compare(2, "age", samples=given.assign(age=[*range(0, 20, 2), *range(1, 20, 2)]), store=store)
     cellbasis.meta([1, 2], "arm", store=store)
     cli("differential", "first", "--estimates", 1, "--group", "arm", "-o", "genes.tsv")
     cellbasis.differential(trial(0)[0].head(200), 1, "arm", store=store, **READ)
@@ -135,6 +135,7 @@ def test_one_verb_checks_every_recorded_finding(store, cli):
     changed = found.table[found.table["changed"]].groupby("analysis_id")["cell_type"].agg(set)
     assert changed.tolist() == [{"B cell", "monocyte"}] * 2
     assert list(cellbasis.figures(found)) == ["findings"]
+    assert "change in none of 2 recorded" in store.runs.impact(2, record=False).answer
 
 
 def test_a_corrected_sheet_is_used_and_reverses_the_recorded_finding(store):
