@@ -66,7 +66,7 @@ CELL_TYPE_COLOURS = {
     "activated dendritic cell": "#fff3b0",
     "granulocyte": "#d9505e",
     "neutrophil": "#d43d51",
-    "neutrophil progenitor": "#f29a94",
+    "immature neutrophil": "#f5938a",
     "eosinophil": "#f9b4d0",
     "basophil": "#8c1548",
     "mast cell": "#e062b4",
@@ -80,6 +80,7 @@ CELL_TYPE_COLOURS = {
     "epithelial cell": "#857466",
     "malignant cell": "#33363b",
     "other cell": "#d3d7dc",
+    "other blood cell": "#b3bac4",
 }
 SHADES = (0.22, -0.2, 0.42, -0.38, 0.6, -0.55)
 """How far a subset's colour lies from its parent's, towards white or black, by its place among its siblings."""
@@ -115,7 +116,7 @@ def cell_type_colours(names: Iterable[str], cell_types: Mapping[str, str] | None
     chosen = {}
     for name in names:
         known = match_label((cell_types or {}).get(name, str(name)), tree)
-        chosen[name] = _tree_colour(known, tree) if known else _any_colour(str(name))
+        chosen[name] = _tree_colour(known, tree) if known else CELL_TYPE_COLOURS.get(name) or _any_colour(str(name))
     return chosen
 
 
