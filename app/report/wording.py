@@ -9,8 +9,6 @@ from cellbasis.core.messages import Cure, Message, Option, Verb, worded
 OPTIONS = {
     "alias": "Name to move",
     "basis": "Matrix",
-    "cell_type": "Cell type",
-    "cell_types": "Cell types",
     "data": "Expression",
     "force": "Do it anyway",
     "group": "Groups",
@@ -19,20 +17,18 @@ OPTIONS = {
     "measured": "Measured proportions",
     "covariates": "Adjust for",
     "samples": "Sample sheet",
-    "since": "From",
     "source": "Matrix file",
     "within": "Only in",
-    "until": "To",
 }
 """What forms call an option, where that is not its keyword."""
 
 TASKS = {
     "basis compare": "Is it better?",
-    "basis fetch": "Get",
+    "basis fetch": "Use a published matrix",
     "basis list": "Matrices",
     "basis status": "Matrices",
     "cohort add": "Add a cohort",
-    "cohort annotate": "Update the sheet of",
+    "cohort annotate": "Correct or add to what is known",
     "cohort list": "Cohorts",
     "dataset add": "Add a dataset",
     "dataset list": "Datasets",
@@ -40,8 +36,9 @@ TASKS = {
     "evaluate list": "Evaluations",
     "dataset restore": "Restore the ticked",
     "dataset set-aside": "Set the ticked aside",
-    "dataset qc": "Check the samples of",
+    "dataset qc": "Check the samples",
     "init": "A new store, from whoever runs the service",
+    "donor-column": "Donor column",
     "runs analyses": "Findings",
     "runs list": "History",
     "types add": "Add a cell type",
@@ -149,16 +146,15 @@ def option_label(name: str) -> str:
 
 
 def task_label(verb: Verb) -> str:
-    """As on its button. Only a label that ends in a verb or a preposition takes the verb's subject."""
-    label = TASKS.get(verb.words) or verb.words.split()[-1].replace("-", " ").capitalize()
-    takes_subject = verb.words not in TASKS or label.endswith(("Get", " of"))
-    return " ".join([label, *verb.arguments[:1]]) if takes_subject else label.removesuffix(" of")
+    """As on its button or its page, such as "Rebuild lab"."""
+    action = verb.words.split()[-1].replace("-", " ").capitalize()
+    return TASKS.get(verb.words) or " ".join([action, *verb.arguments[:1]])
 
 
 def in_words(cure: Cure, label: str | None = None) -> str:
     """`label` is what the form at hand calls an option."""
     if isinstance(cure, Verb):
-        return f"“{task_label(cure).removesuffix(' of')}”"
+        return f"“{task_label(cure)}”"
     setting = "" if cure.value is None else f": {choice(cure.value, cure.name)}"
     return f"“{label or option_label(cure.name)}{setting}”"
 

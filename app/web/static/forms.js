@@ -28,7 +28,6 @@ async function readFields(fields, send) {
       body[name] = field.multiple ? ids : ids[0];
     } else if ("key" in dataset) body[name] = { ...body[name], [dataset.key]: value };
     else if (dataset.as === "item") body[name] = [...body[name] ?? [], value];
-    else if (dataset.as === "flag") body[value] = true;
     else if (dataset.as === "list") body[name] = items(value);
     else if (dataset.as === "pairs") body[name] = Object.fromEntries(items(value).map(pair));
     else body[name] = type === "number" ? Number(value) : type === "text" ? value.trim() : value;

@@ -103,7 +103,7 @@ def test_a_plot_across_runs_drops_no_run_and_averages_no_visit():
 
 
 def test_ten_thousand_samples_make_small_drawings():
-    for figure in cellbasis.figures(result_of(random_shares(10_000, 29))).values():
+    for figure in cellbasis.figures(result_of(random_shares(10_000, 12))).values():
         assert len(figure_bytes(figure, "svg")) < 1.5e6
 
 

@@ -82,7 +82,9 @@ def test_datasets_and_matrices(client, lab):
     assert rows(client.job("/api/datasets", "failed", **new), "proposal").loc[0, "label"] == "tube 4"
     client.job("/api/datasets", labels={"tube 4": "NK cell"}, **new)
     client.job("/api/datasets/second/relabel", cell_types={"d2_0": "monocyte"})
-    assert rows(client.job("/api/datasets/second/qc"), "findings")["sample"].tolist() == ["d2_0"]
+    checked = client.job("/api/datasets/second/qc")
+    assert rows(checked, "findings")["sample"].tolist() == ["d2_0"]
+    assert "1 sample looks doubtful" in client.get(f"/jobs/{checked['id']}").text
     assert rows(client.json("/api/coverage"), "grid")["n_samples"].sum() == 40
     assert client.json("/api/gene", id="SIM0")["tables"]["samples"]["total"] == 40
     client.job("/api/datasets/second/retire", reason="a swap")

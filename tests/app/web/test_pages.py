@@ -63,14 +63,13 @@ def test_every_page_opens_with_an_answer_and_holds_no_command(client, lab):
     lab.runs.impact(1, "lab@2", group="arm")
     cellbasis.evaluate.accuracy("bulk", ["lab@1", "lab@2"], store=lab)
     simulated.add_sorted(lab, "second", 2)
-    client.job("/api/datasets/second/qc")
     client.job("/api/runs", "failed", cohort="bulk", basis="lab", method="lm", adapt=True)
     client.job("/api/datasets/first/remove", "failed")
 
     pages = crawl(client)
     more = ("genes?id=SIM0", "estimates?cell_type=T cell", "add-dataset", "api/runs/1/grouped/report.html?group=arm")
     pages |= {address: client.get(f"/{address}").raise_for_status().text for address in more}
-    assert {"runs/1", "cohorts/bulk", "analyses/1", "evaluations/3", "matrices/lab@2/accuracy", "jobs/3"} < set(pages)
+    assert {"runs/1", "cohorts/bulk", "analyses/1", "evaluations/3", "matrices/lab@2/accuracy", "jobs/2"} < set(pages)
     for address, page in pages.items():
         assert not TYPED.search(text_of(page)), (address, TYPED.search(text_of(page)))
         assert "<main>" not in page or answer_of(page).endswith("."), address
@@ -79,7 +78,7 @@ def test_every_page_opens_with_an_answer_and_holds_no_command(client, lab):
     assert "only the weighted method gives them" in text_of(pages["runs/1"])
     assert "Impact of another matrix" in text_of(pages["runs/1"])
     assert re.match(r"lab@\d (did better than|was about as accurate as) lab@\d", answer_of(pages["evaluations/3"]))
-    assert "“Adapt to this cohort”" in text_of(pages["jobs/2"]) or "“Method: " in text_of(pages["jobs/2"])
+    assert "“Adapt to this cohort”" in text_of(pages["jobs/1"]) or "“Method: " in text_of(pages["jobs/1"])
     assert "out of date" in text_of(pages["datasets/second"]) and "out of date" not in text_of(pages["datasets/first"])
     for address in ("runs/1", "datasets"):
         for figure in re.findall(r'srcset="([^"]+)"', pages[address]):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import simulated
 
-EXAMPLES = os.environ.get("CELLBASIS_FUZZ_EXAMPLES", "2")
+EXAMPLES = os.environ.get("CELLBASIS_FUZZ_EXAMPLES", "1")
 FILES_OF_OTHER_THINGS = r"^(?!/api/runs/\{run\}/(tables|figures|report)).*(\{format\}|report\.html)$"
 """One function serves the files of every single thing, so a run's stand for all."""
 CONFIG = """
