@@ -94,9 +94,9 @@ CHOICES = {
         "abis": "As in the ABIS paper",
     },
     "level": {
-        "lineage": "Lineages (T cells)",
-        "broad": "Broad types (CD4 T cells)",
-        "fine": "Subsets (naive CD4 T cells)",
+        "lineage": "Lineages, like T cells",
+        "broad": "Broad types, like CD4 T cells",
+        "fine": "Subsets, like naive B cells",
     },
     "unit": {
         "tpm": "TPM",
