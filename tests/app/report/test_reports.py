@@ -59,7 +59,7 @@ def test_figures_alone(lab, cli, tmp_path):
     cli("report", "run", 1, "-o", "run.png")
     assert {path.name for path in tmp_path.glob("run*")} == {"run.png", "run-types.png", "run-fit.png"}
     assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
-    assert ".html, .svg, .png or .pdf" in cli("report", "run", 1, "-o", "run.doc", code=2).err
+    assert "End its name in .html" in cli("report", "run", 1, "-o", "run.doc", code=2).err
     assert "nothing to draw" in cli("report", "diff", "lab", "lab", "-o", "same.svg", code=2).err
 
 
