@@ -19,12 +19,14 @@ from cellbasis.api.store import Store
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.messages import Message
+from cellbasis.deconv.parallel import available_cores
 from cellbasis.registry.service import jobs
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.jobs import outcomes
 from cellbasis.web.jobs.workers import Assignment, Work, Worker, Workers
 
-AT_ONCE = 4
+AT_ONCE = min(4, max(2, available_cores()))
+"""More jobs than cores would end no sooner, and would starve the pages."""
 MOST_UNFINISHED = 200
 MOST_UNSEEN = 6
 JUST_ENDED_SECONDS = 5

@@ -1,5 +1,6 @@
 """Which matrices are there, are they up to date, and would a new version be better?"""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pandas as pd
@@ -23,15 +24,18 @@ PUBLISHED_NAMES = {"immunostates": "immunoStates", "abis-seq": "ABIS for RNA-seq
 
 @router.get("/matrices")
 def matrices(lab: Lab, show: Page) -> Response:
-    versions = choices.versions(lab)
+    # Side by side they wait for one writer; one after another, each could wait for its own.
+    with ThreadPoolExecutor(2) as pool:
+        status, datasets = pool.submit(choices.status, lab), pool.submit(choices.datasets, lab)
+        versions = choices.versions(lab)
     stored = {row["name"] for row in versions}
     return show(
         "matrices/matrices.html",
         versions=versions,
         names=list(dict.fromkeys(row["name"] for row in versions)),
-        status=choices.status(lab),
+        status=status.result(),
         published={name: PUBLISHED_NAMES.get(name, name) for name in PUBLISHED if name not in stored},
-        datasets=choices.datasets(lab),
+        datasets=datasets.result(),
         made_for=choices.MADE_FOR,
         builders=worded_choices("builder", BUILDERS),
     )
