@@ -7,13 +7,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start the command many times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint reference clean always
+.PHONY: demo test coverage lint reference clean always
 
 demo: .venv/installed
 	$(BIN)/cellbasis demo
 
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+coverage: .venv/installed-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
+	    --cov cellbasis --cov-branch --cov-report term-missing:skip-covered
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
