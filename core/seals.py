@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from cellbasis.core.hashing import hash_document
@@ -15,4 +14,4 @@ def seal_of(row: Mapping[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else value.item()
+    return value.isoformat() if hasattr(value, "isoformat") else value.item()
