@@ -27,7 +27,9 @@ from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 
 SIDES = ("before", "after")
-HOLDS, NEW, ENDED, REVERSED = "holds", "newly significant", "no longer significant", "reversed"
+HOLDS, NEW, ENDED, REVERSED = "holds", "gained", "lost", "reversed"
+IN_WORDS = {NEW: "newly significant", ENDED: "no longer significant"}
+"""For pages and figures, where "gained" would be read as "increased"."""
 NOTHING, MISSING = "no difference", "not in both"
 KEYS = ("gene", "cell_type", "term", "time", "group", "reference")
 NUMBERS = ("difference", "effect_size", "log2_fold_change", "q")

@@ -75,7 +75,7 @@ def test_a_table_brings_its_flags_and_any_columns_of_text(store):
 def test_impact_says_which_findings_stand_and_in_which_direction(store, cli):
     found = store.runs.impact(1, "m@2", group="arm", subject="patient")
     verdicts = found.tables["conclusions"].set_index("cell_type")["conclusion"]
-    expected = ["no longer significant", "newly significant", "holds", "no difference"]
+    expected = ["lost", "gained", "holds", "no difference"]
     assert verdicts[["B cell", "monocyte", "NK cell", "CD4 T cell"]].tolist() == expected
     assert found.answer == (
         "Of 2 findings at q < 0.05, 1 stands: NK cell is still lower in treated than in control; B cell is no longer "

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.rows import ROW_INCHES, name_rows, percent_tick, strip
@@ -80,7 +81,7 @@ def _conclusions(table: pd.DataFrame) -> Figure:
             axes.scatter([], [], 36, colour, marker=marker, label=side if name == contrasts[0][0] else None)
         name_rows(axes, rows["cell_type"])
         for place in np.flatnonzero(rows["changed"]):
-            said = "◂" if narrow.get() else rows["conclusion"].iloc[place]
+            said = "◂" if narrow.get() else rows["conclusion"].replace(IN_WORDS).iloc[place]
             axes.annotate(said, (1.01, place), xycoords=("axes fraction", "data"), va="center", fontsize=9, color=INK)
         axes.set_xlabel(f"Effect size, {name}\nFilled where q < {SIGNIFICANCE}", fontsize=9)
     figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9)
