@@ -11,33 +11,33 @@ if TYPE_CHECKING:
     from cellbasis.analysis.studies.result import Analysis as Analysis
     from cellbasis.api import atlas as atlas
     from cellbasis.api import evaluate as evaluate
-    from cellbasis.api.basis_making import CalibratedVersion as CalibratedVersion
-    from cellbasis.api.basis_making import NewVersion as NewVersion
-    from cellbasis.api.calibrate import CalibratedMatrix as CalibratedMatrix
-    from cellbasis.api.calibrate import calibrate as calibrate
-    from cellbasis.api.calibrate import merges as merges
-    from cellbasis.api.cohorts import CohortChange as CohortChange
-    from cellbasis.api.cohorts import CohortDetails as CohortDetails
-    from cellbasis.api.datasets import DatasetChange as DatasetChange
-    from cellbasis.api.datasets import DatasetDetails as DatasetDetails
+    from cellbasis.api.data.cohorts import CohortChange as CohortChange
+    from cellbasis.api.data.cohorts import CohortDetails as CohortDetails
+    from cellbasis.api.data.datasets import DatasetChange as DatasetChange
+    from cellbasis.api.data.datasets import DatasetDetails as DatasetDetails
+    from cellbasis.api.data.maintenance import Change as Change
+    from cellbasis.api.data.upkeep import Erasure as Erasure
+    from cellbasis.api.data.upkeep import Imported as Imported
     from cellbasis.api.deconvolution import deconvolve as deconvolve
     from cellbasis.api.deconvolution import estimate as estimate
-    from cellbasis.api.downstream import compare as compare
-    from cellbasis.api.downstream import comparison as comparison
-    from cellbasis.api.downstream import correct as correct
-    from cellbasis.api.downstream import differential as differential
     from cellbasis.api.drawing import figures as figures
     from cellbasis.api.files import fetch as fetch
     from cellbasis.api.files import geo as geo
     from cellbasis.api.files import inspect as inspect
-    from cellbasis.api.maintenance import Change as Change
-    from cellbasis.api.meta import meta as meta
-    from cellbasis.api.replay import replay as replay
+    from cellbasis.api.history.replay import replay as replay
+    from cellbasis.api.history.runs import RunDescription as RunDescription
     from cellbasis.api.reports import Report as Report
-    from cellbasis.api.runs import RunDescription as RunDescription
     from cellbasis.api.store import Store as Store
-    from cellbasis.api.upkeep import Erasure as Erasure
-    from cellbasis.api.upkeep import Imported as Imported
+    from cellbasis.api.studies.downstream import compare as compare
+    from cellbasis.api.studies.downstream import comparison as comparison
+    from cellbasis.api.studies.downstream import correct as correct
+    from cellbasis.api.studies.downstream import differential as differential
+    from cellbasis.api.studies.meta import meta as meta
+    from cellbasis.api.versions.calibrate import CalibratedMatrix as CalibratedMatrix
+    from cellbasis.api.versions.calibrate import calibrate as calibrate
+    from cellbasis.api.versions.calibrate import merges as merges
+    from cellbasis.api.versions.making import CalibratedVersion as CalibratedVersion
+    from cellbasis.api.versions.making import NewVersion as NewVersion
     from cellbasis.core.basis import Basis as Basis
     from cellbasis.core.basis import BasisDescription as BasisDescription
     from cellbasis.core.basis import NamedBasis as NamedBasis
@@ -72,14 +72,14 @@ _HOMES = {
     "estimate": "api.deconvolution",
     "inspect": "api.files",
     "figures": "api.drawing",
-    "compare": "api.downstream",
-    "comparison": "api.downstream",
-    "meta": "api.meta",
-    "differential": "api.downstream",
-    "correct": "api.downstream",
-    "replay": "api.replay",
-    "calibrate": "api.calibrate",
-    "merges": "api.calibrate",
+    "compare": "api.studies.downstream",
+    "comparison": "api.studies.downstream",
+    "meta": "api.studies.meta",
+    "differential": "api.studies.downstream",
+    "correct": "api.studies.downstream",
+    "replay": "api.history.replay",
+    "calibrate": "api.versions.calibrate",
+    "merges": "api.versions.calibrate",
     "fetch": "api.files",
     "geo": "api.files",
     "Store": "api.store",
@@ -95,20 +95,20 @@ _HOMES = {
     "Expression": "core.expression",
     "Cohort": "core.expression",
     "Measured": "core.expression",
-    "RunDescription": "api.runs",
+    "RunDescription": "api.history.runs",
     "Replay": "registry.runs.replay",
     "SearchChoices": "registry.runs.queries",
-    "NewVersion": "api.basis_making",
-    "CalibratedVersion": "api.basis_making",
-    "CalibratedMatrix": "api.calibrate",
+    "NewVersion": "api.versions.making",
+    "CalibratedVersion": "api.versions.making",
+    "CalibratedMatrix": "api.versions.calibrate",
     "VersionDescription": "registry.versions.descriptions",
     "BasisDescription": "core.basis",
     "VersionComparison": "analysis.evaluation.versions",
     "Promotion": "registry.versions.promotion",
-    "DatasetChange": "api.datasets",
-    "DatasetDetails": "api.datasets",
-    "CohortChange": "api.cohorts",
-    "CohortDetails": "api.cohorts",
+    "DatasetChange": "api.data.datasets",
+    "DatasetDetails": "api.data.datasets",
+    "CohortChange": "api.data.cohorts",
+    "CohortDetails": "api.data.cohorts",
     "Option": "core.messages",
     "Verb": "core.messages",
     "CellbasisError": "core.errors",
@@ -119,9 +119,9 @@ _HOMES = {
     "DownloadError": "core.errors",
     "RegressionError": "registry.versions.promotion",
     "TableReport": "ingest.reading.inspection",
-    "Erasure": "api.upkeep",
-    "Imported": "api.upkeep",
-    "Change": "api.maintenance",
+    "Erasure": "api.data.upkeep",
+    "Imported": "api.data.upkeep",
+    "Change": "api.data.maintenance",
     "ImportConflictError": "registry.data.importing.conflicts",
     "UnknownGeneError": "registry.data.gene_lookup",
     "UnknownLabelsError": "ingest.sheets.labels",

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, basis_warnings, is_stored_cohort, name_of, tree_of
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
@@ -134,7 +134,7 @@ def _read(data: Source, store: StoreHandle | None, options: RunKeywords) -> Expr
 def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:
     if store is None or not is_stored_cohort(data, store):
         return False
-    from cellbasis.api.cohorts import Cohorts
+    from cellbasis.api.data.cohorts import Cohorts
 
     return Cohorts(store).has_exact_genes(str(data))
 

@@ -6,11 +6,11 @@ from typing import Any, Self, Unpack
 
 from cellbasis.analysis.evaluation.grid import Grid, facts
 from cellbasis.analysis.evaluation.wording import headline
-from cellbasis.api import candidates
-from cellbasis.api.candidates import BasisSources, CohortSources, to_list
-from cellbasis.api.evaluate_options import GridKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
+from cellbasis.api.options.evaluation import GridKeywords
+from cellbasis.api.versions import candidates
+from cellbasis.api.versions.candidates import BasisSources, CohortSources, to_list
 from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
 from cellbasis.core.keywords import spelt_out
@@ -183,7 +183,7 @@ def recorded(findings: Findings, settings: dict[str, Any], store: StoreHandle | 
     notes = tuple(dict.fromkeys([headline(findings), *findings.notes]))
     if store is None:
         return replace(findings, notes=(*notes, "The evaluation was not recorded: there is no store."))
-    from cellbasis.api.evaluations import Evaluations
+    from cellbasis.api.versions.evaluations import Evaluations
 
     number = Evaluations(store).record(replace(findings, notes=tuple(filter(None, map(facts, notes)))), settings)
     findings.table.attrs["evaluation_id"] = number

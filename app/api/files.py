@@ -17,7 +17,7 @@ from cellbasis.ingest.reading import inspection
 from cellbasis.ingest.reading.inspection import TableReport
 
 if TYPE_CHECKING:
-    from cellbasis.api.basis_making import NewVersion
+    from cellbasis.api.versions.making import NewVersion
     from cellbasis.ingest.fetch.geo.series import GeoSeries
 
 
@@ -89,7 +89,7 @@ def fetch(name: str, *, store: StoreHandle | None = None) -> "BasisDescription |
     from cellbasis.ingest.fetch.published import fetch_basis
 
     if store:
-        from cellbasis.api.basis import Bases
+        from cellbasis.api.versions.basis import Bases
 
         return Bases(store).fetch(name)
     basis = fetch_basis(name, tree_of(None))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import pandas as pd
 
-from cellbasis.api.basis import Bases
-from cellbasis.api.datasets import Datasets
-from cellbasis.api.evaluations import Evaluations
+from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.handle import Section
+from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import tree_of
-from cellbasis.api.run_filters import RunFilterKeywords
-from cellbasis.api.runs import Runs
-from cellbasis.api.study_inputs import estimates_of
+from cellbasis.api.options.filters import RunFilterKeywords
+from cellbasis.api.studies.study_inputs import estimates_of
+from cellbasis.api.versions.basis import Bases
+from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.options import FIGURE_FORMATS

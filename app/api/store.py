@@ -9,18 +9,18 @@ from typing import Self, Unpack
 import pandas as pd
 
 from cellbasis.api import deconvolution
-from cellbasis.api.basis import Bases
-from cellbasis.api.cohorts import Cohorts
-from cellbasis.api.datasets import Datasets
-from cellbasis.api.evaluations import Evaluations
+from cellbasis.api.data.cohorts import Cohorts
+from cellbasis.api.data.datasets import Datasets
+from cellbasis.api.data.types import Types
+from cellbasis.api.data.upkeep import Erasure, Imported
 from cellbasis.api.handle import StoreHandle
+from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, as_list
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.api.reports import Reports
-from cellbasis.api.runs import Runs
 from cellbasis.api.tokens import Tokens
-from cellbasis.api.types import Types
-from cellbasis.api.upkeep import Erasure, Imported
+from cellbasis.api.versions.basis import Bases
+from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import spelt_out
 from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent

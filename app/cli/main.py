@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cellbasis.cli import (
+from cellbasis.cli.commands import (
     atlas,
     basis,
     cohort,

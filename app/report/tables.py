@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
+from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
@@ -72,6 +73,8 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     table = findings.tables[name]
     table = table.reset_index(allow_duplicates=True) if any(table.index.names) else table
     table = table.rename(columns=str).loc[:, lambda named: ~named.columns.duplicated()]
+    if "conclusion" in table:
+        table = table.replace({"conclusion": IN_WORDS})
     head, cell_types = table.iloc[start : start + most], _cell_type_columns(findings, name)
     bounds = _bounds(table)
     said_once = [column for column in SAID_ONCE if findings.kind and column in table and _is_constant(table[column])]

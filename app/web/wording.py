@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from cellbasis.api.design_options import DesignKeywords
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.design import DesignKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.core.keywords import declared
 from cellbasis.core.messages import Cure, Option, Verb, worded
 from cellbasis.report.wording import as_message, in_words, option_label

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cellbasis import evaluate
 from cellbasis.analysis.evaluation.sizes import trimmed
-from cellbasis.api import candidates
-from cellbasis.api.calibrate import calibrate, merges
+from cellbasis.api.versions import candidates
+from cellbasis.api.versions.calibrate import calibrate, merges
 from cellbasis.core.basis import Basis
 from claims.evidence import ARRAYED, S13, SEQUENCED, TREE, Claim, Data, listed
 

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api import downstream, evaluate
-from cellbasis.api.design_options import DesignKeywords, ModelKeywords
-from cellbasis.api.meta import meta as pool
+from cellbasis.api import evaluate
+from cellbasis.api.options.design import DesignKeywords, ModelKeywords
 from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
+from cellbasis.api.studies import downstream
+from cellbasis.api.studies.meta import meta as pool
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message
 from cellbasis.core.options import Level

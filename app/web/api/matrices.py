@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from cellbasis.api.basis_export import packed
 from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
+from cellbasis.api.versions.export import packed
 from cellbasis.core.errors import NotFoundError, listing
 from cellbasis.core.options import PUBLISHED, Unit
 from cellbasis.deconv.protocols import PROTOCOLS

@@ -8,9 +8,9 @@ from pydantic import model_validator
 from pydantic_core import PydanticCustomError
 
 from cellbasis.api import files
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.filters import RunFilterKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.api.reports import Report
-from cellbasis.api.run_filters import RunFilterKeywords
 from cellbasis.api.store import Store
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.results import Deconvolution

@@ -12,8 +12,8 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from cellbasis.analysis.studies.wording import and_list
-from cellbasis.api.design_options import DesignKeywords
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.design import DesignKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.core.options import BUILT_IN
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.report import html

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 
 import cellbasis
 from cellbasis.analysis.calibration.learning import _Ridge
-from cellbasis.api import basis_export
 from cellbasis.api.inputs import as_basis, as_cohort
+from cellbasis.api.versions import export
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED, Correction
@@ -64,7 +64,7 @@ def test_cells_outside_the_gates_get_a_column_and_no_sample_depends_on_another(l
 
 
 def test_a_zip_file_keeps_what_was_learnt(learnt):
-    basis_export.export(NamedBasis("m", None, learnt.basis), Path("m.zip"), None)
+    export.export(NamedBasis("m", None, learnt.basis), Path("m.zip"), None)
     assert as_basis("m.zip").basis.content_hash == learnt.basis.content_hash
 
 

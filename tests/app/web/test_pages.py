@@ -12,7 +12,7 @@ import pytest
 import cellbasis
 import old_stores
 import simulated
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.core.keywords import declared
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.deconv.protocols import PROTOCOLS

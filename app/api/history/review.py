@@ -12,8 +12,8 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.review import Redone, against_record, review
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import Stored, as_basis, as_cohort, tree_of
-from cellbasis.api.meta import member_names, meta
-from cellbasis.api.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
+from cellbasis.api.studies.meta import member_names, meta
+from cellbasis.api.studies.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.results import Deconvolution

@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import pandas as pd
 
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api.design_options import DesignKeywords
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, tree_of
+from cellbasis.api.options.design import DesignKeywords
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
@@ -49,7 +49,8 @@ class ImpactVerbs(Section):
         Example:
             >>> store.runs.impact(basis="lab@latest").answer
         """
-        from cellbasis.api import review, study_inputs
+        from cellbasis.api.history import review
+        from cellbasis.api.studies import study_inputs
 
         _require_group(run is not None, group, {**options, "covariates": covariates})
         named = None if basis is None else as_basis(basis, self.store)
@@ -166,7 +167,7 @@ class ImpactVerbs(Section):
         options: DesignKeywords,
     ) -> Analysis:
         from cellbasis.analysis.studies.impact import compare_estimates, run_notes
-        from cellbasis.api.study_inputs import design_of, estimates_of, load_run, prepared
+        from cellbasis.api.studies.study_inputs import design_of, estimates_of, load_run, prepared
 
         then = load_run(run, self.store)
         before, after = (

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cellbasis.api.design_options import DesignKeywords
+from cellbasis.api.options.design import DesignKeywords
 from cellbasis.cli import options
+from cellbasis.cli.commands.downstream import Covariates, Methods, Table, show_analysis
 from cellbasis.cli.context import the_store
-from cellbasis.cli.downstream import Covariates, Methods, Table, show_analysis
 from cellbasis.cli.output import check_outputs, show_table
 
 if TYPE_CHECKING:

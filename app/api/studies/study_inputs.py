@@ -10,9 +10,9 @@ import pandas as pd
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api.design_options import EstimateKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, as_list, label_map_of
+from cellbasis.api.options.design import EstimateKeywords
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column

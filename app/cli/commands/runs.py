@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from cellbasis.api.run_filters import RunFilterKeywords
-from cellbasis.cli import impact, options
+from cellbasis.api.options.filters import RunFilterKeywords
+from cellbasis.cli import options
+from cellbasis.cli.commands import impact
 from cellbasis.cli.context import the_store
 from cellbasis.cli.output import check_outputs, say, show_record, show_table, table_file
 from cellbasis.cli.progress import bars
@@ -87,7 +88,7 @@ def replay(
 
     Exits 1 if there is one.
     """
-    from cellbasis.api import replay
+    from cellbasis.api.history import replay
 
     report = the_store().runs.replay(int(run)) if run.isdecimal() else replay.replay(run, progress=bars)
     show_record(report, as_json)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cellbasis.cli import maintenance, options
-from cellbasis.cli.calibrate import MatrixFile, calibrate, merges
+from cellbasis.cli import options
+from cellbasis.cli.commands import maintenance
+from cellbasis.cli.commands.calibrate import MatrixFile, calibrate, merges
 from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.output import check_outputs, say, show_outcome, show_record, show_table
 from cellbasis.core.options import PUBLISHED, Unit
@@ -123,7 +124,7 @@ app.command()(calibrate)
 @app.command()
 def status(as_json: options.Json = False) -> None:
     """Say which matrices are stale, and why."""
-    from cellbasis.api.basis import next_steps
+    from cellbasis.api.versions.basis import next_steps
 
     table = the_store().basis.status()
     show_table(table if as_json else table[["name", "promoted", "latest", "stale", "reasons", "next_step"]], as_json)
@@ -221,12 +222,12 @@ def show(
 @app.command()
 def export(ref: options.Ref, output: MatrixFile = None) -> None:
     """Write a matrix to a zip file, or its values to a table."""
-    from cellbasis.api import basis_export
     from cellbasis.api.inputs import as_basis
+    from cellbasis.api.versions import export
 
     check_outputs(output, inputs=[ref])
     store = optional_store()
-    values = basis_export.export(as_basis(ref, store), output, store)
+    values = export.export(as_basis(ref, store), output, store)
     if output is None:
         show_table(values)
     say(*values.attrs["notes"])

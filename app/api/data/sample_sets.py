@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import pandas as pd
 
-from cellbasis.api.basis import Bases
-from cellbasis.api.exporting import save_export, zipped
+from cellbasis.api.data.exporting import save_export, zipped
+from cellbasis.api.data.maintenance import Maintained, Result
 from cellbasis.api.inputs import as_list, gene_table_hash, with_platform
-from cellbasis.api.maintenance import Maintained, Result
+from cellbasis.api.versions.basis import Bases
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option

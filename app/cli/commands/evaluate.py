@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cellbasis.api.evaluate_options import GridKeywords
+from cellbasis.api.options.evaluation import GridKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.output import check_outputs, save_figures, say, show_findings, show_table

@@ -5,7 +5,8 @@ from typing import Annotated, Unpack
 
 import typer
 
-from cellbasis.cli import maintenance, options
+from cellbasis.cli import options
+from cellbasis.cli.commands import maintenance
 from cellbasis.cli.context import the_store
 from cellbasis.cli.output import label_map_on_refusal, show_outcome, show_record, show_table
 from cellbasis.ingest.options import ReadKeywords

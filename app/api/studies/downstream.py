@@ -10,10 +10,10 @@ from cellbasis.analysis.studies.compare import compare_proportions
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
-from cellbasis.api.design_options import CorrectionKeywords, DesignKeywords, DifferentialKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_cohort, as_list, is_stored_cohort, tree_of
-from cellbasis.api.study_inputs import (
+from cellbasis.api.options.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
+from cellbasis.api.studies.study_inputs import (
     EstimateSource,
     RecordedRun,
     added_cells,

@@ -5,7 +5,6 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, TypeAlias
 
-from cellbasis.api.evaluate_options import GridKeywords, SortedKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import (
     BasisSource,
@@ -18,6 +17,7 @@ from cellbasis.api.inputs import (
     tree_of,
     with_platform,
 )
+from cellbasis.api.options.evaluation import GridKeywords, SortedKeywords
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
@@ -94,7 +94,7 @@ def load_reference(store: StoreHandle | None, options: SortedKeywords, read: Rea
                 Option("dataset_samples"),
                 ".",
             )
-        from cellbasis.api.datasets import Datasets
+        from cellbasis.api.data.datasets import Datasets
 
         return Datasets(store).reference([str(name) for name in datasets])
     names = _unique_names(datasets, [name_of(source) for source in datasets])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cellbasis.api.design_options import CorrectionKeywords, DesignKeywords, DifferentialKeywords
+from cellbasis.api.options.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store, the_store
 from cellbasis.cli.output import check_outputs, file_ending_in, save_figures, say, show_record, show_table
@@ -47,7 +47,7 @@ def compare(
 
     Donors who gave several samples are allowed for, and flagged samples are left out.
     """
-    from cellbasis.api import downstream
+    from cellbasis.api.studies import downstream
 
     check_outputs(output, plot, methods, inputs=(estimates, *design.values()))
     check_table(table, "differences", "samples", "proportions", "left_out", *["by_time"] * ("time" in design))
@@ -83,7 +83,7 @@ def meta(
     All cohorts are estimated with one matrix, and no sample counts twice. A value such as hoek=day or 3=day holds for
     that cohort or run alone.
     """
-    from cellbasis.api.meta import meta
+    from cellbasis.api.studies.meta import meta
 
     check_outputs(output, plot, methods, inputs=(basis, *(samples or ())))
     check_table(table, "pooled", "cohorts", "leave_one_out", "samples", "left_out")
@@ -122,7 +122,7 @@ def differential(
     **given: Any,
 ) -> None:
     """Test genes between groups, allowing for the cells."""
-    from cellbasis.api import downstream
+    from cellbasis.api.studies import downstream
 
     check_outputs(output, plot, methods, inputs=(data, estimates, *given.values()))
     check_table(table, "genes", "samples", "left_out", *["cell_types"] * by_cell_type)
@@ -147,7 +147,7 @@ def correct(
 
     The result is on a log2 scale. To test genes between groups, differential has more power.
     """
-    from cellbasis.api import downstream
+    from cellbasis.api.studies import downstream
 
     check_outputs(output, inputs=(data, estimates, *given.values()))
     table = downstream.correct(data, _run_or_file(estimates), keep=keep or (), store=optional_store(), **given)

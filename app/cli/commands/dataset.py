@@ -5,7 +5,8 @@ from typing import Annotated, Unpack
 
 import typer
 
-from cellbasis.cli import maintenance, options
+from cellbasis.cli import options
+from cellbasis.cli.commands import maintenance
 from cellbasis.cli.context import the_store
 from cellbasis.cli.output import (
     check_outputs,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cellbasis.api.basis_making import BasisMaking
+from cellbasis.api.data.maintenance import Change
 from cellbasis.api.inputs import basis_names, stored_basis
-from cellbasis.api.maintenance import Change
+from cellbasis.api.versions.making import BasisMaking
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import CellbasisError, ConflictError
 from cellbasis.core.messages import Message, Verb
@@ -211,9 +211,9 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.export("lab", "lab.zip")
         """
-        from cellbasis.api import basis_export
+        from cellbasis.api.versions import export
 
-        return basis_export.export(self.load(ref), None if path is None else Path(path), self.store)
+        return export.export(self.load(ref), None if path is None else Path(path), self.store)
 
     def names(self) -> Sequence[str]:
         """List the names that a REF can start with.

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cellbasis.api.options import RunKeywords
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.cli import options
 from cellbasis.cli.context import optional_store
 from cellbasis.cli.output import check_outputs, say, show_table, table_file

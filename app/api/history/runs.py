@@ -10,10 +10,10 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
-from cellbasis.api.impact import ImpactVerbs
+from cellbasis.api.history.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_list, basis_warnings, tree_of
-from cellbasis.api.options import RunKeywords
-from cellbasis.api.run_filters import RunFilterKeywords, moment, values_by_column
+from cellbasis.api.options.filters import RunFilterKeywords, moment, values_by_column
+from cellbasis.api.options.run import RunKeywords
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
+from cellbasis.api.data.maintenance import Change, Maintained
 from cellbasis.api.inputs import LabelSource, as_list, read_named_matrix, stored_basis, tree_of
-from cellbasis.api.maintenance import Change, Maintained
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing

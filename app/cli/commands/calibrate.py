@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, Factor
-from cellbasis.api.evaluate_options import SortedKeywords
+from cellbasis.api.options.evaluation import SortedKeywords
 from cellbasis.cli import options
+from cellbasis.cli.commands.evaluate import Relative, Table, present
 from cellbasis.cli.context import optional_store
-from cellbasis.cli.evaluate import Relative, Table, present
 from cellbasis.cli.output import check_outputs, save_figures, show_outcome, show_table, table_or_zip_file
 from cellbasis.cli.progress import bars
 from cellbasis.core.errors import InputError
@@ -61,7 +61,7 @@ def calibrate(
 
     With stored inputs, this makes the matrix's next version. It is scored on donors that were left out of the fit.
     """
-    from cellbasis.api import calibrate as api
+    from cellbasis.api.versions import calibrate as api
 
     inputs = (basis, cohort, measured, samples, yields, matched, *shared.values())
     may_write_target = output is not None and output.suffix.lower() != ".zip"
@@ -117,7 +117,7 @@ def merges(
     **shared: Any,
 ) -> None:
     """Find the cell types that cannot be estimated apart."""
-    from cellbasis.api import calibrate as api
+    from cellbasis.api.versions import calibrate as api
 
     check_outputs(output, plot, inputs=(basis, cohort, measured, *shared.values()))
     findings = api.merges(
@@ -142,14 +142,14 @@ def _write(basis: "Basis", ref: str | None, path: Path) -> list[str]:
     """Write the matrix. Beside a plain table go its target quantiles, and a note on how to use it."""
     import pandas as pd
 
-    from cellbasis.api import basis_export
     from cellbasis.api.inputs import as_basis
+    from cellbasis.api.versions import export
     from cellbasis.core.basis import NamedBasis
     from cellbasis.output.files import save_table
 
     store = optional_store()
     named = as_basis(ref, store) if ref else NamedBasis(path.name, None, basis)
-    losses: list[str] = basis_export.export(named, path, store).attrs["notes"]
+    losses: list[str] = export.export(named, path, store).attrs["notes"]
     if path.suffix.lower() == ".zip":
         return [f"Wrote {path}. Deconvolve with it using --basis."]
     needed = f"--protocol {basis.protocol}" + (f" --method {basis.method}" if basis.method else "")

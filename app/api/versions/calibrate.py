@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from typing import Unpack
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, CalibrationParameters, Factor
-from cellbasis.api import candidates
-from cellbasis.api.basis import Bases
-from cellbasis.api.basis_making import CalibratedVersion
-from cellbasis.api.candidates import CohortSource, to_list
 from cellbasis.api.evaluate import recorded
-from cellbasis.api.evaluate_options import SortedKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, basis_names, is_stored_cohort, label_map_of, name_of, tree_of
+from cellbasis.api.options.evaluation import SortedKeywords
+from cellbasis.api.versions import candidates
+from cellbasis.api.versions.basis import Bases
+from cellbasis.api.versions.candidates import CohortSource, to_list
+from cellbasis.api.versions.making import CalibratedVersion
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import only, spelt_out

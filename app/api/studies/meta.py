@@ -14,7 +14,15 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
-from cellbasis.api.study_inputs import RecordedRun, added_cells, estimates_of, load_run, prepared, recorded, run_input
+from cellbasis.api.studies.study_inputs import (
+    RecordedRun,
+    added_cells,
+    estimates_of,
+    load_run,
+    prepared,
+    recorded,
+    run_input,
+)
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression

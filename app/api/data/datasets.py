@@ -7,9 +7,9 @@ from typing import Unpack
 
 import pandas as pd
 
+from cellbasis.api.data.maintenance import Change
+from cellbasis.api.data.sample_sets import SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
-from cellbasis.api.maintenance import Change
-from cellbasis.api.sample_sets import SampleSets
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import spelt_out

@@ -1,0 +1,1 @@
+"""Verbs on datasets, cohorts and cell types."""

@@ -1,0 +1,1 @@
+"""Verbs on past runs and analyses."""

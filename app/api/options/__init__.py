@@ -1,0 +1,1 @@
+"""Groups of options, said once for every front end. Nothing here imports anything heavy."""

@@ -1,0 +1,1 @@
+"""Verbs that compare groups, visits and cohorts."""
