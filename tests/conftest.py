@@ -5,10 +5,11 @@ from hypothesis import settings
 
 import simulated
 from cellbasis import Store
-from cellbasis.cli.main import main
+from cellbasis.cli.main import main, tune_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+tune_process()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """The `cellbasis` command."""
 
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -87,9 +88,19 @@ def main(arguments: list[str] | None = None) -> None:
         bars.clear()
 
 
-def run_program() -> None:
-    """The console script. Imports make many long-lived objects, which the collector would scan again and again."""
+def tune_process() -> None:
+    """Settings for a process of our own, which a library must not impose on its caller's."""
+    # Imports make many long-lived objects, which the collector would scan again and again.
     gc.set_threshold(200_000)
+    # OpenBLAS's idle threads would otherwise spin on the cores that ours need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Once glibc has freed a block this large it reuses memory, rather than asking the system for each array.
+    bytes(31 * 2**20)
+
+
+def run_program() -> None:
+    """The console script."""
+    tune_process()
     try:
         main()
     finally:

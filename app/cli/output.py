@@ -45,7 +45,8 @@ def file_ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
 
     def check(path: Path | None) -> Path | None:
         if path and path.suffix.lower() not in suffixes:
-            choices = " or ".join(filter(None, suffixes))
+            *others, last = filter(None, suffixes)
+            choices = f"{', '.join(others)} or {last}" if others else last
             raise InputError(f"This cannot be saved as {path.name}. End its name in {choices}.")
         return path
 

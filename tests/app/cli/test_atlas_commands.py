@@ -88,7 +88,10 @@ def test_modules_and_lists_against_a_gmt_file(store, cli):
     store.path.unlink()
     Path("mine.txt").write_text("\n".join(own("B cell")[:10]))
     assert table(cli("atlas", "enrich", "--gmt", "sets.gmt", "--genes", "mine.txt"))["overlap"].tolist() == [10]
-    assert "also an input" in cli("atlas", "enrich", "--gmt", "sets.gmt", "-o", "sets.gmt", code=2).err
+    assert (
+        "also an input"
+        in cli("atlas", "enrich", "--gmt", "sets.gmt", "--genes", "mine.txt", "-o", "mine.txt", code=2).err
+    )
 
 
 def test_a_cohorts_changed_genes_against_the_modules(store):

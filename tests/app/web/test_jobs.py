@@ -48,10 +48,10 @@ def submit(client, work, *given):
 
 
 def wait_for_progress(client, path):
-    deadline = time.monotonic() + 100
-    while not (progress := client.json(path, wait=0.1)["progress"]):
-        assert time.monotonic() < deadline
-    return progress
+    deadline = time.monotonic() + 60
+    while not (job := client.json(path, wait=0.1))["progress"]:
+        assert job["state"] in ("queued", "running") and time.monotonic() < deadline, job
+    return job["progress"]
 
 
 def test_a_job_reports_progress_blocks_nothing_and_can_be_cancelled(client, serve, lab, tmp_path):
