@@ -25,6 +25,7 @@ COMMANDS_PREFACE = f"""# Commands
 
 `cellbasis COMMAND --help` says the same at the terminal. `--store FILE` stands before the command. Where a command
 takes them, `-o FILE` writes its table, `--json` prints JSON, and the {READ_LINK} say how to read expression.
+An option that a command only names means what it does further up.
 """
 API_PREFACE = f"""# Python API
 
@@ -46,15 +47,23 @@ def cell(text):
     return text.replace("|", "\\|")
 
 
-def command_entry(words, command):
+def command_entry(words, command, described):
+    """`described` holds the options of the commands above, which are then only named."""
     names = {part.name for part in command.params}
     shared = READ if names >= READ else ()
-    common = [text for name, text in SAID_ONCE.items() if name in names] + ["the read options"] * bool(shared)
-    rows = [
-        f"| `{cell(cli_help.label(part, command))}` | {cell(cli_help.meaning(part))} |"
-        for part in command.params
-        if cli_help.meaning(part) and part.name not in (*shared, *SAID_ONCE) and not part.hidden
-    ]
+    rows, repeated = [], []
+    for part in command.params:
+        label, meaning = cli_help.label(part, command), cli_help.meaning(part)
+        if not meaning or part.name in (*shared, *SAID_ONCE) or part.hidden:
+            continue
+        if (label, meaning) in described and not part.required:
+            repeated.append(f"`{label.split()[0]}`")
+        else:
+            rows.append(f"| `{cell(label)}` | {cell(meaning)} |")
+        described.add((label, meaning))
+    common = (
+        repeated + [text for name, text in SAID_ONCE.items() if name in names] + ["the read options"] * bool(shared)
+    )
     about = inspect.cleandoc(command.help) + (f" Takes {', '.join(common)}." if common else "")
     lines = [f"\n### {' '.join(words)}\n", f"`cellbasis {' '.join([*words, *cli_help.usage(command)])}`\n", about]
     return lines + (["", "| | |", "|---|---|", *rows] if rows else [])
@@ -62,11 +71,12 @@ def command_entry(words, command):
 
 def command_page():
     root, lines = typer.main.get_command(app), [NOTICE, COMMANDS_PREFACE.rstrip()]
+    described = set()
     for title, names in cli_help.jobs(root).items():
         lines.append(f"\n## {title}")
         for name in names:
             for words, command in leaves(root.commands[name], [name]):
-                lines += command_entry(words, command)
+                lines += command_entry(words, command, described)
     return "\n".join(lines) + "\n"
 
 
