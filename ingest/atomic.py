@@ -104,11 +104,12 @@ def _move(draft: Path, target: Path) -> None:
     if target.exists():
         if not target.is_file():
             raise OSError(errno.EINVAL, "it is not an ordinary file")
-        _pass_on_permissions(target, draft)
+        pass_on_permissions(target, draft)
     draft.replace(target)
 
 
-def _pass_on_permissions(old: Path, new: Path) -> None:
+def pass_on_permissions(old: Path, new: Path) -> None:
+    """Give `new` the old file's mode, and as much of its ownership as this user may give away."""
     about = old.stat()
     mode = stat.S_IMODE(about.st_mode) & 0o777
     if hasattr(os, "chown"):

@@ -23,8 +23,9 @@ SAID_ONCE = {"as_json": "`--json`", "output": "`-o`"}
 
 COMMANDS_PREFACE = f"""# Commands
 
-`cellbasis COMMAND --help` says the same at the terminal. `--store FILE` stands before the command. Where a command
-takes them, `-o FILE` writes its table, `--json` prints JSON, and the {READ_LINK} say how to read expression.
+`cellbasis COMMAND --help` says the same at the terminal. `--store FILE` stands before the command.
+Where a command takes them, `-o FILE` writes its table and `--json` prints JSON.
+The {READ_LINK} say how to read expression.
 An option that a command only names means what it does further up.
 """
 API_PREFACE = f"""# Python API
@@ -96,7 +97,7 @@ def function_entry(name, function):
     text = str(inspect.Signature(shown)).replace(f"={silent!r}", "")
     text = text[:-1] + ", …)" if reads else text
     gives = section(inspect.getdoc(function), "Returns")
-    return f"\n`{name}{text}`\n\n{first_paragraph(function)}" + (f" Gives: {gives}" if gives else "")
+    return f"\n`{name}{text}`\n\n{first_paragraph(function)}" + (f" **Result:** {gives}" if gives else "")
 
 
 def public_functions(owner):

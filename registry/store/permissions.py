@@ -1,24 +1,16 @@
 """Files beside a store are as private, and as shared, as the store itself."""
 
-import os
-import stat
-from contextlib import suppress
 from pathlib import Path
+
+from cellbasis.ingest.atomic import pass_on_permissions
 
 
 def copy_permissions(model: Path, path: Path) -> None:
-    """Give `path` the model's mode, and as much of its ownership as this user may give away."""
-    about = model.stat()
-    mode = stat.S_IMODE(about.st_mode) & 0o666
-    if hasattr(os, "chown"):
-        for owner in ((-1, about.st_gid), (about.st_uid, -1)):
-            with suppress(OSError):
-                os.chown(path, *owner)
-        if path.stat().st_gid != about.st_gid:  # another group must get no more than everyone does
-            mode = mode & ~0o070 | (mode & 0o007) << 3
+    """Whoever may read the model may also enter a folder."""
+    pass_on_permissions(model, path)
     if path.is_dir():
-        mode |= 0o700 | (mode & 0o444) >> 2
-    path.chmod(mode)
+        mode = path.stat().st_mode & 0o777
+        path.chmod(mode | 0o700 | (mode & 0o444) >> 2)
 
 
 def create_like(model: Path, path: Path) -> None:
