@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -27,6 +28,8 @@ Work = Callable[..., outcomes.Made]
 """Called with `store=`. It is pickled, so it must be a module's function or a `partial` of one."""
 
 KILLED = -9
+LONGEST_SOCKET_FOLDER = 75
+"""The fork server's socket adds 32 bytes to the temporary folder's path, and Linux allows 107."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Assignment:
 
 def _context() -> Any:
     """On Linux, workers are forked from one process that has done the slow imports, and start at once."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > LONGEST_SOCKET_FOLDER:
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["cellbasis.web.application", "cellbasis.deconv.runner"])

@@ -50,7 +50,7 @@ def submit(client, work, *given):
 def wait_for_progress(client, path):
     deadline = time.monotonic() + 60
     while not (job := client.json(path, wait=0.1))["progress"]:
-        assert job["state"] in ("queued", "running") and time.monotonic() < deadline, job
+        assert job["state"] in ("queued", "running") and time.monotonic() < deadline, job["error"]
     return job["progress"]
 
 
