@@ -1,9 +1,7 @@
 """Sorted-cell datasets, as builders and the atlas receive them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
@@ -15,7 +13,7 @@ class Reference:
     """Datasets by name, each with one row per gene and a `cell_type` for each sample.
 
     Samples that were set aside or that repeat another are already gone. Mixtures, cell lines and malignant cells
-    are still here, because some analyses use them; `labelled` leaves them out.
+    are still here, because some analyses use them; `columns` leaves them out.
     """
 
     datasets: dict[str, Expression]
@@ -31,11 +29,3 @@ class Reference:
             names = listing(found) or "none"
             raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {names}.")
         return columns
-
-    def labelled(self, wanted: Sequence[str] = ()) -> Iterator[tuple[str, Expression, pd.Series]]:
-        """Each dataset's name, its samples that go into a column, and those columns. One at a time, to save memory."""
-        columns = self.columns(wanted)
-        for name, data in self.datasets.items():
-            assigned = data.samples["cell_type"].map(columns).dropna()
-            if len(assigned):
-                yield name, data if len(assigned) == len(data.samples) else data.select(assigned.index), assigned

@@ -60,5 +60,10 @@ def test_figures_are_drawn_from_any_result(lab):
     table = lab.deconvolve("bulk", "lab", method="nnls")
     assert cellbasis.figures(table).keys() == cellbasis.figures(lab.runs.result(2)).keys() != set()
     assert cellbasis.figures(lab.runs.estimates(cell_type="T cell"))
-    with pytest.raises(InputError, match="cannot be drawn"):
-        cellbasis.figures(lab.runs.list())
+    sheet = pd.DataFrame({"sample": table.index, "side": ["a", "b"] * 6})
+    assert cellbasis.figures(cellbasis.compare(table, "side", samples=sheet))
+    assert cellbasis.figures(lab.basis.load("lab")).keys() == cellbasis.figures(lab.reports.basis("lab")).keys()
+    assert cellbasis.figures(lab.runs.show(2)) and not cellbasis.figures(lab.runs.replay(2))
+    for other in (lab.runs.list(), "run 2"):
+        with pytest.raises(InputError, match="cannot be drawn"):
+            cellbasis.figures(other)
