@@ -76,8 +76,11 @@ def estimates(
         runs, notes = set(samples["run_id"]), samples.attrs.pop("notes")
     tree, rows = lab.tree(transaction), []
     for layout in layouts(transaction):
+        chosen = runs.intersection(layout.runs)
+        if not chosen:
+            continue
         positions = layout.renamed(tree) if cell_type is None else _positions_of(cell_type, layout, tree)
-        for run in runs.intersection(layout.runs):
+        for run in chosen:
             rows += [(run, name, [position + 1 for position in summed]) for name, summed in positions.items()]
             if not positions:
                 unanswered[run] = f"the cell types estimated there do not make up {cell_type}"
