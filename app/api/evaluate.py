@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 from cellbasis.analysis.evaluation.grid import Grid, facts
-from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
 from cellbasis.api.options.evaluation import GridKeywords
+from cellbasis.api.recording import Recorder
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.candidates import BasisSources, CohortSources, to_list
 from cellbasis.core.errors import InputError
@@ -178,24 +178,13 @@ def concordance(
     return evaluation.finish(evaluate_concordance(evaluation.grid))
 
 
-def recorded(findings: Findings, settings: dict[str, Any], store: StoreHandle | None) -> Findings:
-    """The findings under their headline, on record if there is a store. Their table's `attrs` then hold the id."""
-    notes = tuple(dict.fromkeys([headline(findings), *findings.notes]))
-    if store is None:
-        return replace(findings, notes=(*notes, "The evaluation was not recorded: there is no store."))
-    from cellbasis.api.versions.evaluations import Evaluations
-
-    number = Evaluations(store).record(replace(findings, notes=tuple(filter(None, map(facts, notes)))), settings)
-    findings.table.attrs["evaluation_id"] = number
-    return replace(findings, notes=(*notes, f"Recorded as evaluation {number}."))
-
-
 @dataclass(frozen=True)
 class _Evaluation:
     """A grid with its inputs loaded, and what the record needs to know of them."""
 
     grid: Grid
     store: StoreHandle | None
+    recorder: Recorder
     matrix_hashes: dict[str, str]
     datasets: list[str]
     notes: list[str]
@@ -209,7 +198,7 @@ class _Evaluation:
         progress: Progress,
         options: GridKeywords,
     ) -> Self:
-        builder = options.get("builder")
+        recorder, builder = Recorder(store), options.get("builder")
         if builder is None and (options.get("by_platform") or to_list(options.get("datasets"))):
             builder = DEFAULT_BUILDER
         wanted = bases if to_list(bases) or builder else BUILT_IN
@@ -243,7 +232,8 @@ class _Evaluation:
             progress=progress,
             adapt=options.get("adapt", False),
         )
-        return cls(grid, store, {name: basis.content_hash for name, basis in matrices.items()}, datasets, notes)
+        hashes = {name: basis.content_hash for name, basis in matrices.items()}
+        return cls(grid, store, recorder, hashes, datasets, notes)
 
     def finish(self, findings: Findings, **chosen: object) -> Findings:
         grid = self.grid
@@ -257,4 +247,4 @@ class _Evaluation:
             "adapt": grid.adapt,
             "seed": grid.seed,
         }
-        return recorded(replace(findings, notes=(*findings.notes, *self.notes)), settings | chosen, self.store)
+        return self.recorder.evaluation(replace(findings, notes=(*findings.notes, *self.notes)), settings | chosen)

@@ -46,6 +46,10 @@ def about(transaction: Transaction, subject: str) -> list[int]:
     return found
 
 
+def count_erasures(transaction: Transaction) -> int:
+    return int(transaction.scalars(sa.select(sa.func.count()).where(events.c.action == "erase"))[0])
+
+
 def has_erasure(transaction: Transaction, kind: str, name: str) -> bool:
     return bool(entries(transaction, name)["action"].eq(f"{kind} erase").any())
 

@@ -13,6 +13,7 @@ from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_cohort, as_list, is_stored_cohort, tree_of
 from cellbasis.api.options.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
+from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.study_inputs import (
     EstimateSource,
     RecordedRun,
@@ -21,7 +22,6 @@ from cellbasis.api.studies.study_inputs import (
     load_estimates,
     load_run,
     prepared,
-    recorded,
     run_input,
 )
 from cellbasis.core.errors import InputError
@@ -96,6 +96,7 @@ def comparison(
         >>> cellbasis.figures(cellbasis.comparison(1, "disease", store=store))["groups"].savefig("groups.pdf")
     """
     design = design_of(group, covariates, options)
+    recorder = Recorder(store)
     loaded, run = load_estimates(estimates, store)
     used = prepared(loaded, store, options)
     found = compare_proportions(used, design)
@@ -105,7 +106,7 @@ def comparison(
     if not record:
         return found
     settings = _settings(run, design, options.get("level"))
-    return recorded(found, settings, store, {"sheet": added_cells(used, run.sheet, design.columns)})
+    return recorder.analysis(found, settings, {"sheet": added_cells(used, run.sheet, design.columns)})
 
 
 @spelt_out
@@ -141,6 +142,7 @@ def differential(
     from cellbasis.analysis.studies.differential import differential_expression
 
     design, level = design_of(group, covariates, options), options.get("level")
+    recorder = Recorder(store)
     if isinstance(data, int):
         sheet = load_run(data, store).sheet
         expression = replace(run_input(data, cast(StoreHandle, store)), samples=sheet)
@@ -161,7 +163,9 @@ def differential(
     else:
         settings["genes_of_run"] = expression.values.shape == run_input(run.number, store).values.shape
     genes = found.table[(found.table["q"] < SIGNIFICANCE) | (found.table.index < RECORDED_GENES)]
-    return recorded(found, settings, store, {"genes": genes, "sheet": added_cells(used, loaded.sheet, design.columns)})
+    return recorder.analysis(
+        found, settings, {"genes": genes, "sheet": added_cells(used, loaded.sheet, design.columns)}
+    )
 
 
 @spelt_out

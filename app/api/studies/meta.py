@@ -14,13 +14,13 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
+from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.study_inputs import (
     RecordedRun,
     added_cells,
     estimates_of,
     load_run,
     prepared,
-    recorded,
     run_input,
 )
 from cellbasis.core.basis import NamedBasis
@@ -90,6 +90,7 @@ def meta(
     Example:
         >>> cellbasis.meta([1, 2, 3], ["day", "visit"], reference="0", case="7", store=store).answer
     """
+    recorder = Recorder(store)
     members = _members([runs] if isinstance(runs, str | int) else list(runs), store)
     sheets = list(samples) if isinstance(samples, list | tuple) else [samples]
     if len(sheets) not in (1, len(members)):
@@ -128,7 +129,7 @@ def meta(
         text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)
     ]
     added = [added_cells(cohorts[m.name], m.sheet, columns).assign(cohort=m.name) for m in members]
-    return recorded(found, settings, store, {"sheet": pd.concat(added, ignore_index=True)})
+    return recorder.analysis(found, settings, {"sheet": pd.concat(added, ignore_index=True)})
 
 
 def member_names(runs: Sequence[int | str], store: StoreHandle) -> list[str]:

@@ -9,14 +9,13 @@ import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, as_list, label_map_of
 from cellbasis.api.options.design import EstimateKeywords
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import InputError, StoreError
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only
 from cellbasis.core.messages import Option
@@ -134,21 +133,3 @@ def added_cells(used: Estimates, stored: pd.DataFrame, columns: Sequence[str | N
     sheet = used.sheet[[column for column in used.sheet if column.casefold() in wanted]]
     added = sheet.where(sheet.astype(object) != stored.reindex_like(sheet).astype(object))
     return added.dropna(how="all").dropna(axis=1, how="all").rename_axis("sample").reset_index()
-
-
-def recorded(
-    analysis: Analysis,
-    settings: dict[str, Any],
-    store: StoreHandle,
-    stored_tables: Mapping[str, pd.DataFrame] | None = None,
-) -> Analysis:
-    """The analysis with its id. `stored_tables` go on record beside its own, or in their place."""
-    from cellbasis.registry.runs import analyses
-
-    tables = analysis.tables | dict(stored_tables or {})
-    try:
-        with store.database.write() as transaction:
-            number = analyses.record(transaction, replace(analysis, tables=tables), settings)
-    except StoreError as error:  # someone who may only read the store still gets the answer
-        return replace(analysis, notes=(*analysis.notes, f"The analysis was not recorded. {error}"))
-    return replace(analysis, notes=(*analysis.notes, f"Recorded as analysis {number}."), analysis_id=number)

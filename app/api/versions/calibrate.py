@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Unpack
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, CalibrationParameters, Factor
-from cellbasis.api.evaluate import recorded
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, basis_names, is_stored_cohort, label_map_of, name_of, tree_of
 from cellbasis.api.options.evaluation import SortedKeywords
+from cellbasis.api.recording import Recorder
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.candidates import CohortSource, to_list
@@ -99,6 +99,7 @@ def calibrate(
     sheets = [measured, samples, *to_list(options.get("dataset_samples"))]
     if store and makes_version(basis, [cohort, matched], sheets, store):
         names = [None if source is None else str(source) for source in (cohort, matched)]
+        recorder = Recorder(store)
         made = Bases(store).calibrate(
             str(basis), names[0], datasets=datasets, matched=names[1], parameters=asdict(chosen)
         )
@@ -107,7 +108,7 @@ def calibrate(
         inputs = Bases(store).show(made.ref, accuracy=False).inputs
         read = inputs.loc[(inputs["kind"] == "cohort") & (inputs["step"] == inputs["step"].max()), "name"]
         settings = {"basis": made.ref, "cohorts": read.tolist(), **asdict(chosen)}
-        findings = recorded(made.findings, settings, store)
+        findings = recorder.evaluation(made.findings, settings)
         return replace(made, findings=findings, notes=list(dict.fromkeys([*findings.notes, *made.notes])))
 
     parent = candidates.load_matrix(basis, store, options.get("labels")).basis
@@ -168,6 +169,7 @@ def merges(
 
     if basis is not None and to_list(options.get("datasets")):
         raise InputError("Search either a matrix's columns or the types of ", Option("datasets"), ", not both.")
+    recorder = Recorder(store)
     bulk = candidates.load_cohort(cohort, store, options, measured)
     if basis is None:
         reference = candidates.load_reference(store, options)
@@ -186,4 +188,4 @@ def merges(
     }
     matrix = matrix.renamed(candidates.gene_names(matrix, [bulk], options))
     findings = search_merges(matrix, bulk, tree_of(store), min_r=min_r, named_only=named_only, progress=progress)
-    return recorded(findings, settings, store)
+    return recorder.evaluation(findings, settings)

@@ -21,6 +21,7 @@ from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.messages import Message
 from cellbasis.deconv.parallel import available_cores
 from cellbasis.registry.service import jobs
+from cellbasis.registry.store.log import count_erasures
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.jobs import outcomes
 from cellbasis.web.jobs.workers import Assignment, Work, Worker, Workers
@@ -32,7 +33,7 @@ MOST_UNSEEN = 6
 JUST_ENDED_SECONDS = 5
 """Whoever waits for a job gets its outcome from memory. Later it comes from the store, where an erasure reaches it."""
 INTERRUPTED = "The server stopped before this job ended. Nothing is half stored: see the log, then submit it again."
-ERASED = "What this job gave named a sample or a donor that has been erased, so it is gone too."
+ERASED = "What this job gave may have named a sample or a donor that has been erased, so it is gone too."
 CANCELLED = "This job was cancelled. Nothing is half stored, and the log shows anything that it had already done."
 
 log = logging.getLogger("uvicorn.error")
@@ -75,6 +76,7 @@ def _missing_outcome(state: str) -> Document:
 class _Unfinished:
     row: dict[str, Any]
     job: Job
+    erasures: int
     worker: Worker | None = None
     is_stopped: bool = False
 
@@ -112,13 +114,13 @@ class Jobs:
             raise HTTPException(429, "The server has too many jobs waiting. Try again shortly.")
         try:
             with replace(self._store.database, actor=actor).write() as transaction:
-                row = jobs.add(transaction, kind, subject, server)
+                row, erasures = jobs.add(transaction, kind, subject, server), count_erasures(transaction)
         except BaseException:
             self._room.release()
             raise
         job = replace(Job.from_row(row), state="queued")
         with self._lock:
-            entry = self._unfinished[job.id] = _Unfinished(row, job)
+            entry = self._unfinished[job.id] = _Unfinished(row, job, erasures)
             if not is_quiet:
                 self._unseen[job.id] = job
         self._pool.submit(self._run, entry, work)
@@ -200,7 +202,8 @@ class Jobs:
         job = Job.from_row(entry.row | ended)
         try:
             with self._store.database.write() as transaction:
-                jobs.finish(transaction, job.id, **ended)
+                is_outdated = count_erasures(transaction) > entry.erasures + (job.kind == "erase" and state == "done")
+                jobs.finish(transaction, job.id, **ended | ({"outcome": None} if is_outdated else {}))
         except StoreError as error:
             log.error("Job %d ended, but that is not on record: %s", job.id, error)
             self._unrecorded[job.id] = job

@@ -71,6 +71,17 @@ def test_a_job_reports_progress_blocks_nothing_and_can_be_cancelled(client, serv
     assert "data-follow" not in client.get("/matrices").text
 
 
+def test_a_job_that_outlasts_an_erasure_leaves_no_result_in_the_store(client, serve, lab, tmp_path):
+    path = submit(client, serving.wait_for_file, tmp_path / "go")
+    wait_for_progress(client, path)
+    erasure = client.job("/api/erasures", samples=["m1"], yes=True)
+    (tmp_path / "go").touch()
+    assert client.json(path, wait=60)["record"] == {"answer": 42}
+    other = serve(lab)
+    assert "has been erased" in other.json(path)["notes"][0] and not other.json(path)["tables"]
+    assert other.json(f"/api/jobs/{erasure['id']}")["notes"][0] == "Erased."
+
+
 def test_a_fault_or_a_lack_of_memory_fails_one_job_and_reveals_nothing(client):
     fault = client.json(submit(client, serving.fail_with, OSError("/no/such/secret")), wait=60)
     assert fault["state"] == "failed" and "secret" not in fault["error"] and "fault in cellbasis" in fault["error"]

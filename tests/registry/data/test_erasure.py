@@ -7,6 +7,8 @@ import pytest
 
 import cellbasis
 import simulated
+from cellbasis.analysis.evaluation import accuracy
+from cellbasis.api.studies import downstream
 from cellbasis.core.documents import table_to_document
 from cellbasis.core.errors import ConflictError, NotFoundError
 from cellbasis.registry.data.erasure.mentions import ErasedNames, Mentions
@@ -120,6 +122,30 @@ def test_a_fit_that_drew_on_the_erased_says_so_and_an_emptied_dataset_stays_whol
         assert lab.dataset.list()[["n_samples", "retired"]].to_numpy().tolist() == [[0, True]]
         assert "dataset first was erased" in lab.basis.status()["reasons"][0]
         assert lab.dataset.show("first").samples.empty
+
+
+@pytest.mark.parametrize(
+    ("module", "step", "verb"),
+    [
+        (downstream, "compare_proportions", lambda lab, **sheet: cellbasis.compare(1, "arm", store=lab, **sheet)),
+        (accuracy, "evaluate_accuracy", lambda lab, **_: cellbasis.evaluate.accuracy("bulk", "lab", store=lab)),
+    ],
+)
+def test_work_that_read_a_sample_before_its_erasure_is_not_recorded(lab, monkeypatch, module, step, verb):
+    compute = getattr(module, step)
+
+    def interrupted(*given, **options):
+        monkeypatch.setattr(module, step, compute)
+        lab.erase(samples="m11", yes=True)
+        return compute(*given, **options)
+
+    monkeypatch.setattr(module, step, interrupted)
+    sheet = pd.DataFrame({"sample": simulated.mixtures(50)[0].columns, "arm": ["a", "b"] * 6})
+    with pytest.raises(ConflictError, match="just erased"):
+        verb(lab, samples=sheet)
+    assert lab.evaluations.list().empty
+    verb(lab, samples=sheet[:-1])
+    assert len(lab.evaluations.list()) == 1 and "'m11'" not in every_cell(lab.path)[0]
 
 
 def test_text_loses_the_name_and_nothing_else():
