@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ COLUMNS = {
     "bloodDrawDay": "day",
     "timepoint": "day",
 }
+USUAL_RNA = {"Neutrophils": 14, "Monocytes": 6, "B-cells": 3, "CD4": 8, "CD8": 5, "NK": 3}
 generator = np.random.default_rng(0)
 
 
@@ -205,6 +207,32 @@ def _plant_in_type(name: str, cell_type: str) -> tuple[float, float, float]:
     return hits[right].mean(), hits[~right].mean(), (overall["q"] < 0.05).mean()
 
 
+def unequal_groups() -> Iterator[str]:
+    """Simulated: mixtures of Linsley's sorted cells, in which the cases only have more neutrophils."""
+    folder = DATA / "sorted" / "linsley_gse60424"
+    sorts = as_cohort(folder / "expression.tsv.gz", samples=folder / "samples.tsv").expression.by_gene()
+    tpm = sorts.tpm()
+    donors = [tpm.loc[:, sorts.samples["cell_type"] == name].to_numpy() for name in USUAL_RNA]
+    for size, fold in product((40, 120), (2, 4)):
+        tables: dict[bool, list[pd.DataFrame]] = {False: [], True: []}
+        for _ in range(4):
+            case = np.arange(size) % 2
+            rna = generator.gamma(list(USUAL_RNA.values()), size=(size, len(donors))).T
+            rna[0] *= fold**case
+            drawn = (own[:, generator.integers(own.shape[1], size=size)] for own in donors)
+            mixed = sum(map(np.multiply, drawn, rna)) * generator.lognormal(0, 0.1, (len(tpm), size))
+            values = pd.DataFrame(mixed / mixed.sum(axis=0) * 1e6, tpm.index).add_prefix("s")
+            cells = estimate(values, permutations=0).proportions
+            sheet = pd.DataFrame({"group": np.where(case, "case", "control")}, cells.index)
+            estimates = Estimates(cells, sheet, cell_types={name: name for name in cells})
+            given = Expression(values[values.mean(axis=1) > 5], "tpm"), estimates, Design("group"), TREE
+            for by_cell_type, found in tables.items():
+                found.append(differential_expression(*given, by_cell_type=by_cell_type).table)
+        for by_cell_type, found in tables.items():
+            rate, hits = (pd.concat(found)["p"] < 0.05).mean(), [int((table["q"] < 0.05).sum()) for table in found]
+            yield f"{size} samples, neutrophils × {fold}, {by_cell_type=}: {rate:.1%}, and at q < 0.05 {hits}"
+
+
 def false_positives(title: str, permutations: int) -> str:
     global generator
     generator = np.random.default_rng(0)
@@ -229,3 +257,4 @@ if __name__ == "__main__":
             print(f"Day 7 against day 0, {log_ratio=}:", table.nsmallest(2, "p").iloc[:, :9].round(4), sep="\n")
         labelled = compared(load(VISITS).estimates, Design("day")).dropna()
         print(f"Visits as labelled: {(labelled < 0.05).sum()} of {len(labelled)} tests", *planted(), sep="\n")
+        print(*unequal_groups(), sep="\n")

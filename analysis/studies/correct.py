@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from cellbasis.analysis.studies import genes
+from cellbasis.analysis.studies import genes, unequal_cells
 from cellbasis.analysis.studies.design import left_out_notes
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.sheet import covariate, encoded
@@ -42,6 +42,9 @@ def correct_expression(
     genes.require_spare_samples(len(samples), design.shape[1], cells.shape[1])
     if np.linalg.matrix_rank(design) < np.linalg.matrix_rank(kept) + mixing.shape[1]:
         raise InputError(f"The proportions follow {listing(keep)} exactly, so their effects cannot be told apart.")
+    if keep:
+        differences = unequal_cells.shifts(cells, kept, np.eye(kept.shape[1])[:, 1:], None)
+        design = np.hstack([design, unequal_cells.bends(cells, differences, design.shape[1])])
 
     logs = genes.log2_values(genes.linear_values(expression, samples), expression.unit)
     values = logs.to_numpy(copy=True)

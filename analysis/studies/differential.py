@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.studies import genes, wording
+from cellbasis.analysis.studies import genes, unequal_cells, wording
 from cellbasis.analysis.studies.design import Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.model import MAIN_TERMS, StudyContrast, StudyModel, build_model
@@ -15,6 +15,8 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.options import Level
+
+BENT = "As the proportions differed between groups, their effect was a cubic along that difference."
 
 
 def differential_expression(
@@ -78,8 +80,10 @@ def _described(contrast: StudyContrast, study: StudySamples) -> dict[str, str | 
 def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> Analysis:
     """log2 expression = group + covariates + proportions, and the same without the proportions beside it."""
     plain, mixing = _main(build_model(study)), genes.mixing(cells)
-    genes.require_spare_samples(len(cells), np.linalg.matrix_rank(plain.matrix) + mixing.shape[1], cells.shape[1])
-    model = _main(build_model(study, mixing))
+    used = np.linalg.matrix_rank(plain.matrix) + mixing.shape[1]
+    genes.require_spare_samples(len(cells), used, cells.shape[1])
+    bends = unequal_cells.bends(cells, unequal_cells.shifts(cells, plain.matrix, plain.weights, plain.subjects), used)
+    model = _main(build_model(study, np.hstack([mixing, bends])))
     tests = genes.moderated_gene_tests(model.matrix, logs.to_numpy(), model.weights, model.subjects)
     terms = plain.matrix.shape[1]
     unadjusted = genes.moderated_gene_tests(plain.matrix, logs.to_numpy(), model.weights[:terms], plain.subjects)
@@ -112,6 +116,7 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> A
         wording.model_sentence(
             study, "Each gene's log2 expression", [f"the proportions of {cells.shape[1]} cell types"]
         ),
+        *[BENT] * bool(bends.size),
         genes.MODERATION,
         f"{wording.FDR} across genes.",
     ]

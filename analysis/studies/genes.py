@@ -33,6 +33,11 @@ class GeneTests:
     p: np.ndarray
     q: np.ndarray
 
+    @classmethod
+    def of_errors(cls, estimate: np.ndarray, error: np.ndarray, df: np.ndarray) -> "GeneTests":
+        p = 2 * stdtr(df, -np.abs(estimate) / error)
+        return cls(estimate, error, df, p, false_discovery_rates(p.T).T)
+
     def of(self, contrasts: slice) -> "GeneTests":
         return GeneTests(*(part[contrasts] for part in vars(self).values()))
 
@@ -111,9 +116,7 @@ def moderated_gene_tests(
     for place, tested in enumerate(np.isfinite(variance)):
         if tested.any():
             variance[place, tested], df[place, tested] = moderated_variances(variance[place, tested], df[place, tested])
-    error = np.sqrt(variance * unscaled)
-    p = 2 * stdtr(df, -np.abs(estimate) / error)
-    return GeneTests(estimate, error, df, p, false_discovery_rates(p.T).T)
+    return GeneTests.of_errors(estimate, np.sqrt(variance * unscaled), df)
 
 
 def by_p(parts: list[pd.DataFrame]) -> pd.DataFrame:

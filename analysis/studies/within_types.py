@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from cellbasis.analysis.stats.mixed import is_estimable
-from cellbasis.analysis.studies import genes, wording
+from cellbasis.analysis.studies import genes, unequal_cells, wording
 from cellbasis.analysis.studies.design import StudySamples
 from cellbasis.analysis.studies.model import build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
@@ -25,6 +25,10 @@ LEAST_SHARE = 0.02
 DOUBLING = 2.0
 GENES_FOR_WEIGHTS = 50
 TOO_SMALL = "the cohort is too small to tell"
+UNEQUAL = (
+    "As the proportions differed between groups, they were scaled by a fitted mRNA content for each type, and "
+    "standard errors allowed for noise that grows with expression."
+)
 SUMMARY = ["cell_type", "group", "reference", "mean_proportion", "genes_found", "detectable_fold", "caution"]
 
 
@@ -39,11 +43,14 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
         )
     tested, shares = _affordable_types(cells, study)
     groups = list(study.group.cat.categories)
-    blocks = [shares.to_numpy() * (study.group == group).to_numpy()[:, None] for group in groups]
     covariates = [columns - columns.mean(axis=0) for columns in map(encoded, study.covariates)]
     # On this scale a gene's noise is a share of its mean, which is alike enough between genes to be moderated.
     means = linear.mean(axis=1).to_numpy()
     relative = linear.to_numpy().T / means
+    model = build_model(study)
+    if unequal := bool(len(unequal_cells.shifts(shares, model.matrix, model.weights, model.subjects))):
+        shares = unequal_cells.shares_of_rna(shares, relative, covariates)
+    blocks = [shares.to_numpy() * (study.group == group).to_numpy()[:, None] for group in groups]
 
     # The model is linear, so it holds for the mean of a subject's samples too, and those are independent.
     units = pd.DataFrame({"subject": study.subject, "group": study.group})
@@ -66,7 +73,11 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
     contrasts = {key: pair for key, pair in contrasts.items() if is_estimable(matrix, pair).all()}
     if not contrasts:
         raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
-    every = genes.moderated_gene_tests(matrix, relative.T, np.hstack(list(contrasts.values())), subjects)
+    weights = np.hstack(list(contrasts.values()))
+    every = genes.moderated_gene_tests(matrix, relative.T, weights, subjects)
+    if unequal:
+        error = every.error * unequal_cells.widening(matrix, relative, weights)
+        every = genes.GeneTests.of_errors(every.estimate, error, every.df)
     tests_of = {key: every.of(slice(2 * place, 2 * place + 2)) for place, key in enumerate(contrasts)}
 
     parts, summary = [], []
@@ -74,7 +85,7 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
         described = {"cell_type": name, "group": group, "reference": groups[0]}
         row = described | {"mean_proportion": cells[name].mean(), "caution": TOO_SMALL}
         if tests := tests_of.get((name, group)):
-            fold = _detectable_fold(tests, cells[name].mean())
+            fold = _detectable_fold(tests, shares[name].mean())
             row |= {"detectable_fold": fold, "genes_found": int((tests.q[0] < SIGNIFICANCE).sum())}
             row["caution"] = "" if fold <= DOUBLING else TOO_SMALL
             columns = {"gene": linear.index, **described, **_levels(tests, means), "caution": row["caution"]}
@@ -82,12 +93,7 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
         summary.append(row)
     types = pd.DataFrame(summary, columns=SUMMARY)
     tables = {"genes": genes.by_p(parts), "cell_types": types.astype({"genes_found": "Int64"})}
-    return Analysis(
-        "differential",
-        tables,
-        (*_notes(types, study), *_confounding(shares[tested], study)),
-        statistics=_methods(study, len(tested)),
-    )
+    return Analysis("differential", tables, _notes(types, study), statistics=_methods(study, len(tested), unequal))
 
 
 def _affordable_types(cells: pd.DataFrame, study: StudySamples) -> tuple[list[str], pd.DataFrame]:
@@ -161,24 +167,14 @@ def _notes(types: pd.DataFrame, study: StudySamples) -> tuple[str, ...]:
     )
 
 
-def _confounding(shares: pd.DataFrame, study: StudySamples) -> list[str]:
-    by_group = shares.groupby(study.group, observed=True)
-    gaps = (by_group.mean().max() - by_group.mean().min()) / np.sqrt(by_group.var().mean())
-    if not (gaps > 1).any():
-        return []
-    return [
-        f"The groups differ by more than an SD in their proportions of {wording.and_list(gaps.index[gaps > 1])}. "
-        "Errors in those proportions can then pass for changes within a type, above all in a type's own markers."
-    ]
-
-
-def _methods(study: StudySamples, types: int) -> str:
+def _methods(study: StudySamples, types: int, unequal: bool) -> str:
     covariates = study.design.covariates
     paired = study.group.groupby(study.subject).nunique().max() > 1
     sentences = [
         f"Each gene's linear expression was modelled as the sum over {types} cell types and the rest of proportion × "
         f"the type's expression, which could differ with {study.design.group} (Shen-Orr et al. 2010; Li et al. 2019)"
         f"{', adjusting for ' + wording.and_list(covariates) if covariates else ''}.",
+        UNEQUAL if unequal else None,
         study.design.subject and f"Each {study.design.subject}'s samples in a group were averaged.",
         "Each subject had a random intercept." if paired else "Samples were weighted by their noise across genes.",
         genes.MODERATION,

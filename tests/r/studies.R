@@ -69,14 +69,37 @@ linear[1:6, mixed$group == "case"] <- 1.6 * linear[1:6, mixed$group == "case"]
 linear <- round(linear, 2)
 linear[cbind(c(7, 8, 8, 9), c(1, 4, 9, 4))] <- NA
 dimnames(linear) <- list(sprintf("G%02d", 1:60), mixed$sample)
+mixed$site <- factor(rep(c("east", "east", "west", "west"), 9))
 save(cbind(mixed, cells), "mixtures")
 save(data.frame(gene = rownames(linear), linear), "mixture_genes")
-tests <- function(values, design, column, weights = NULL) {
+tests <- function(values, design, column, weights = NULL, widening = 1) {
   fit <- eBayes(lmFit(values, design, weights = weights))
-  data.frame(gene = rownames(values), effect = fit$coefficients[, column], p = fit$p.value[, column], q = p.adjust(fit$p.value[, column], "BH"))
+  p <- 2 * pt(-abs(fit$t[, column]) / widening, fit$df.total)
+  data.frame(gene = rownames(values), effect = fit$coefficients[, column], p = p, q = p.adjust(p, "BH"))
 }
-save(tests(log2(linear), model.matrix(~ mixed$group + mixed$age + cells[, -1]), 2), "limma")
-within <- cbind(cells, cells * (mixed$group == "case"))
 relative <- linear / rowMeans(linear, na.rm = TRUE)
-noise <- rowMeans(apply(na.omit(relative), 1, function(y) rstandard(lm(y ~ 0 + cells))^2))
-save(do.call(rbind, lapply(1:4, function(k) cbind(cell_type = types[k], tests(relative, within, 4 + k, 1 / noise)))), "limma_within")
+within_types <- function(shares, case, widen) {
+  design <- cbind(shares, shares * case)
+  weights <- 1 / rowMeans(apply(na.omit(relative), 1, function(y) rstandard(lm(y ~ 0 + shares))^2))
+  weighted <- design * sqrt(weights)
+  filled <- apply(relative, 1, function(y) replace(y * sqrt(weights), is.na(y), mean(y * sqrt(weights), na.rm = TRUE)))
+  fit <- lm(filled ~ 0 + weighted)
+  noise <- sweep(pmax(fitted(fit), 0)^2, 2, (0.3 * colMeans(fitted(fit)))^2, "+")
+  sway <- solve(crossprod(weighted), t(weighted))^2
+  do.call(rbind, lapply(1:4, function(k) {
+    ratio <- apply(noise, 2, function(v) weighted.mean(v, sway[4 + k, ]) / weighted.mean(v, 1 - hat(weighted, FALSE)))
+    cbind(cell_type = types[k], tests(relative, design, 4 + k, weights, if (widen) sqrt(pmax(ratio, 1)) else 1))
+  }))
+}
+
+# The sites are alike in their cells, so their models are the plain ones.
+save(tests(log2(linear), model.matrix(~ mixed$site + mixed$age + cells[, -1]), 2), "limma_site")
+save(within_types(cells, mixed$site == "west", FALSE), "limma_within_site")
+
+# The groups are not.
+place <- c(cells %*% coef(lm(cells ~ mixed$group + mixed$age))[2, ])
+save(tests(log2(linear), model.matrix(~ mixed$group + mixed$age + cells[, -1] + poly(place, 3)[, -1]), 2), "limma_group")
+as_rna <- function(logs) prop.table(sweep(cells, 2, exp(logs), "*"), 1)
+misfit <- function(logs) mean(log(colSums(resid(lm(t(na.omit(relative)) ~ 0 + as_rna(logs)))^2))) + 1e-3 * sum(logs^2)
+best <- optim(rep(0, 4), misfit, method = "BFGS", control = list(reltol = 1e-14))
+save(within_types(as_rna(best$par), mixed$group == "case", TRUE), "limma_within_group")

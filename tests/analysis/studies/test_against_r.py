@@ -77,14 +77,18 @@ def test_a_whole_meta_analysis_matches_metafor():
     assert_allclose(without[["effect_size", "p"]], expected[["effect_without", "p_without"]], atol=5e-4)
 
 
-def test_genes_match_limma():
+@pytest.mark.parametrize(("column", "searched"), [("site", 0), ("group", 1e-5)])
+def test_genes_match_limma(column, searched):
+    """The groups differ in their cells, so for them both sides first search for each type's mRNA content."""
     mixtures, values = estimates(from_r("mixtures", "sample")), from_r("mixture_genes", "gene")
     given = Expression(values, "intensity"), mixtures
-    table = differential_expression(*given, Design("group", ("age",)), CellTypeTree.builtin()).table
-    expected = from_r("limma", "gene")
+    table = differential_expression(*given, Design(column, ("age",)), CellTypeTree.builtin()).table
+    expected = from_r(f"limma_{column}", "gene")
     assert_allclose(table.set_index("gene").loc[expected.index, ["log2_fold_change", "p", "q"]], expected, rtol=1e-8)
 
-    table = differential_expression(*given, Design("group"), CellTypeTree.builtin(), by_cell_type=True).table
-    expected = from_r("limma_within", ["cell_type", "gene"])
+    table = differential_expression(*given, Design(column), CellTypeTree.builtin(), by_cell_type=True).table
+    expected = from_r(f"limma_within_{column}", ["cell_type", "gene"])
     table["effect"] = table["difference"] / np.asarray(values.mean(axis=1)[table["gene"]])
-    assert_allclose(table.set_index(["cell_type", "gene"]).loc[expected.index, expected.columns], expected, rtol=1e-8)
+    assert_allclose(
+        table.set_index(["cell_type", "gene"]).loc[expected.index, expected.columns], expected, rtol=1e-8, atol=searched
+    )

@@ -25,7 +25,7 @@ TYPES = ["naive B cell", "memory B cell", "CD4 T cell", "NK cell", "monocyte", "
 TREE = CellTypeTree.builtin()
 
 
-def mixtures(samples=80, seed=0, more_nk=1.0, planted=1.0):
+def mixtures(samples=80, seed=0, more_nk=1.0, planted=1.0, nk_rna=1.0):
     """Cases have `more_nk` times the NK cells, and their monocytes `planted` times the first twenty genes."""
     generator = np.random.default_rng(seed)
     names, case = [f"s{number}" for number in range(samples)], np.arange(samples) % 2 == 1
@@ -35,8 +35,10 @@ def mixtures(samples=80, seed=0, more_nk=1.0, planted=1.0):
     profiles = np.random.default_rng(99).lognormal(5, 1, (300, 6))
     profiles[:, 1] = profiles[:, 0]
     profiles[:20, 4] = 3 * profiles[:20].max(axis=1)
-    values = profiles @ cells.T
-    values[:20] += (planted - 1) * np.outer(profiles[:20, 4], cells[:, 4] * case)
+    rna = cells * [1, 1, 1, nk_rna, 1, 1]
+    rna /= rna.sum(axis=1, keepdims=True)
+    values = profiles @ rna.T
+    values[:20] += (planted - 1) * np.outer(profiles[:20, 4], rna[:, 4] * case)
     values *= generator.lognormal(0, 0.08, values.shape)
     sheet = pd.DataFrame({"group": np.where(case, "case", "control")}, names)
     estimates = Estimates(pd.DataFrame(cells, names, TYPES), sheet, cell_types={name: name for name in TYPES})
@@ -60,6 +62,23 @@ def test_a_change_planted_in_one_type_is_found_in_that_type():
     cautions = found.tables["cell_types"].set_index("cell_type")["caution"]
     assert cautions[cautions != ""].index.tolist() == ["basophil"]
     assert "within monocyte" in found.answer and "too small to tell for basophil" in found.answer
+
+
+@pytest.mark.parametrize("by_cell_type", [False, True])
+def test_groups_that_differ_greatly_in_a_type_poor_in_rna_differ_in_no_gene(by_cell_type):
+    def p_values(seed, planted=1.0):
+        given = mixtures(120, seed, more_nk=6, planted=planted, nk_rna=0.3)
+        return differential_expression(*given, Design("group"), TREE, by_cell_type=by_cell_type).table
+
+    null = pd.concat(map(p_values, range(5)))
+    assert 0.02 < (null["p"] < 0.05).mean() < 0.07 and (null["q"] < 0.05).sum() <= 2
+    found = p_values(0, planted=2).query("q < 0.05" + " and cell_type == 'monocyte'" * by_cell_type)
+    assert found["gene"].isin([f"G{number}" for number in range(20)]).sum() == 20
+
+
+def test_correction_leaves_no_difference_between_groups_that_differ_greatly_in_cells():
+    corrected = correct_expression(*mixtures(120, more_nk=6, nk_rna=0.3), ["group"]).to_numpy().T
+    assert (stats.ttest_ind(corrected[1::2], corrected[::2]).pvalue < 0.05).mean() < 0.08
 
 
 def test_a_small_cohort_gets_fewer_types_or_is_told_so():
