@@ -28,7 +28,7 @@ def adapt(problem: Problem, model: GeneModel, factors: Floats, uncertainty: Unce
     candidates = problem.samples[~problem.is_foreign]
     candidates = candidates[:: -(-len(candidates) // MOST_SAMPLES) or 1]
     plain = _Batches(problem, candidates).fit(model, factors)
-    is_blood = np.array([scale <= uncertainty.largest_scale for fits in plain for scale in fits.scale], bool)
+    is_blood = np.array([not far for fits in plain for far in uncertainty.is_far(fits)], bool)
     if is_blood.sum() < LEAST_SAMPLES:
         reason = f"that needs at least {LEAST_SAMPLES} samples of blood, and there are {is_blood.sum()}"
         return None, f"Did not adapt: {reason}. Each sample was fitted alone."

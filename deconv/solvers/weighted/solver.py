@@ -46,7 +46,7 @@ def solve(problem: Problem) -> Solution:
             {NO_CONVERGENCE: ~fits.converged, **uncertainty.flags(fits)},
             uncertainty.intervals(fits, factors),
             misfit=fits.scale,
-            is_far=fits.scale > uncertainty.largest_scale,
+            is_far=uncertainty.is_far(fits),
             length_exponents=fits.length_exponent,
         )
 

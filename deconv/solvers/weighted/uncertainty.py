@@ -19,6 +19,8 @@ ERROR_MULTIPLE = 3.0
 LARGEST_INFLATION = 50.0
 LARGEST_SCALE, LARGEST_UNTESTED_SCALE = 4.0, 15.0
 """A matrix of one or two studies underrates how far platforms differ, and real blood reaches half the second."""
+LEAST_SIGNAL = 0.04
+"""The mean square of the part of a fitted value that the cells give. Real samples have over 0.07."""
 LARGEST_SHIFT, HOPELESS_SHIFT = 0.03, 0.1
 """A sample is flagged where thin data could move a broad type by the first, at `ERROR_MULTIPLE` standard errors."""
 WHOLE_TABLE_SHIFT, NEARLY_ALL_GENES = 0.05, 0.9
@@ -61,6 +63,13 @@ class Uncertainty:
         if problem.has_all_genes:
             gene_shift = np.inf if problem.unit == "intensity" else WHOLE_TABLE_SHIFT
         return cls(problem.groups, names, broad_groups, width, largest_scale, gene_shift, note)
+
+    def is_far(self, fits: Fits) -> Mask:
+        """A fit can hold down the scale of a shapeless sample, though not to 1, by calling it background."""
+        signal = np.square(fits.sensitivity).sum(axis=1, where=fits.weights > 0) / (fits.weights > 0).sum(axis=1)
+        is_shapeless = (signal < LEAST_SIGNAL) & (fits.scale > 1) & (self.largest_scale == LARGEST_SCALE)
+        far: Mask = (fits.scale > self.largest_scale) | is_shapeless
+        return far
 
     def intervals(self, fits: Fits, factors: Floats) -> tuple[Floats, Floats]:
         """Low and high ends, each samples × output columns.

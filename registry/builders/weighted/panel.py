@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.deconv.parallel import chunks
+from cellbasis.registry.builders.weighted.clarity import clarity
 from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
 from cellbasis.registry.builders.weighted.priors import usual_mixture
 from cellbasis.registry.builders.weighted.studies import Study
@@ -35,6 +35,7 @@ class Panel:
         weights: Like `values`: how much each counts, 0 where not measured.
         floors: Profiles × 1: the level below which values say little.
         labelled: Profiles × columns: the shares that each profile's label implies.
+        clarity: For each study, a factor that is already in its weights.
         of_tissue: Whether some column is of non-blood cells.
     """
 
@@ -46,6 +47,7 @@ class Panel:
     weights: np.ndarray
     floors: np.ndarray
     labelled: np.ndarray
+    clarity: np.ndarray
     of_tissue: bool
 
     @classmethod
@@ -71,7 +73,15 @@ class Panel:
             weights[lesser] *= ARRAY_WEIGHT
         floors = np.where(lesser, ARRAY_FLOOR, SEQUENCING_FLOOR).astype(np.float32)[:, None]
         of_tissue = any(column in tree and tree.is_non_blood(column) for column in columns)
-        return cls(studies, cell_types, study, positions, values, weights, floors, labelled, of_tissue)
+        factors = np.ones(len(studies), np.float32)
+        if not of_tissue:
+            is_parent = np.array([each.summary is None for each in studies])
+            compared = (~is_parent & [each.is_whole for each in studies])[study] & ~np.isin(cell_types, BLOOD_MIXTURES)
+            factors[~is_parent] = clarity(np.where(weights > 0, values, np.nan), floors, study, cell_types, compared)[
+                ~is_parent
+            ]
+        weights *= factors[study, None]
+        return cls(studies, cell_types, study, positions, values, weights, floors, labelled, factors, of_tissue)
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -97,8 +107,7 @@ class Panel:
     @cached_property
     def narrow(self) -> np.ndarray:
         """For each profile, whether its study lacks so many genes that its totals mean little."""
-        sizes = np.array([len(study.profiles) for study in self.studies])
-        narrow: np.ndarray = (sizes < WHOLE_TRANSCRIPTOME)[self.study]
+        narrow: np.ndarray = np.array([not study.is_whole for study in self.studies])[self.study]
         return narrow
 
 

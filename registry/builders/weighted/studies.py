@@ -9,6 +9,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.core.messages import Option
 from cellbasis.registry.builders.weighted.priors import usual_mixture, usual_percent
 from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
@@ -32,6 +33,11 @@ class Study:
     weights: np.ndarray
     summary: Summary | None = None
     pooling: np.ndarray | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has a whole transcriptome, and not just chosen genes."""
+        return len(self.profiles) >= WHOLE_TRANSCRIPTOME
 
     @property
     def samples(self) -> float:

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from cellbasis.registry.builders.weighted.panel import Panel
+from cellbasis.registry.builders.weighted.panel import ARRAY_FLOOR, ARRAY_WEIGHT, Panel
 
 USUAL_DISAGREEMENT = 0.15, 0.3
 """Bounds on the variance of the natural log by which sound sorts of one type differ, so that neither close agreement
@@ -24,7 +24,7 @@ LOW_TRUST = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Trust:
-    """Factors from 0 to 1 on weights.
+    """Factors on weights. Once learnt, they are from 0 to 1.
 
     Attributes:
         profiles: For each profile, on all that it says.
@@ -36,8 +36,13 @@ class Trust:
 
     @classmethod
     def at_first(cls, panel: Panel) -> Self:
-        profiles = np.where(_ties(panel)[1] & (not panel.of_tissue), ON_TRIAL, 1).astype(np.float32)
-        return cls(profiles, np.ones(len(panel.studies), np.float32))
+        """Until they are judged, all studies have an equal say. A weightier one would win any dispute."""
+        levels = np.ones(len(panel.studies), np.float32)
+        if panel.of_tissue:
+            return cls(np.ones(len(panel.study), np.float32), levels)
+        worth = panel.clarity[panel.study] * np.where(panel.floors[:, 0] == ARRAY_FLOOR, ARRAY_WEIGHT, 1)
+        profiles = np.where(_ties(panel)[1], ON_TRIAL, 1) / np.where(panel.of_parent, 1, worth)
+        return cls(profiles.astype(np.float32), levels)
 
     @classmethod
     def learnt(
@@ -77,11 +82,12 @@ def _level_trust(panel: Panel, expressed: np.ndarray, effects: np.ndarray) -> np
 
 
 def _ties(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Where just two profiles are of one type, whether each is from the study of more samples, and of fewer.
+    """Where just two profiles are of one type, whether each is from the larger study, and from the smaller.
 
-    Two that disagree are equally far from each other, so their errors cannot say which is wrong.
+    Two that disagree are equally far from each other, so their errors cannot say which is wrong. A study's size is
+    its number of samples times its clarity.
     """
-    samples = np.array([study.samples for study in panel.studies])[panel.study]
+    samples = (panel.clarity * [study.samples for study in panel.studies])[panel.study]
     larger, smaller = np.zeros((2, len(samples)), bool)
     for of_type in (panel.labelled == 1).T:
         if of_type.sum() == 2:

@@ -76,7 +76,7 @@ def _votes(panel: Panel, consensus: Consensus) -> np.ndarray:
 
 def _study_trust(panel: Panel, consensus: Consensus) -> np.ndarray:
     """A parent's effects are what sets it apart from the new data, and not a platform's."""
-    trust: np.ndarray = np.maximum.reduceat(consensus.trust * ~panel.of_parent, panel.starts)
+    trust: np.ndarray = np.maximum.reduceat(consensus.trust * ~panel.of_parent, panel.starts) * panel.clarity
     return trust
 
 

@@ -1,5 +1,8 @@
-"""The immunoStates builder and extension on real sorted cells."""
+"""The builders and extension on real sorted cells."""
 
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +16,7 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples, match_columns
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
+from cellbasis.registry.builders.weighted import builder as weighted
 from cellbasis.registry.builders.weighted.extend import extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
@@ -39,6 +43,16 @@ def test_a_built_matrix_tracks_measured_counts_in_whole_blood(datasets):
     measured = measured.rename(columns=match_columns(measured.columns, TREE))
     for kind in ("B cell", "CD4 T cell", "CD8 T cell", "NK cell", "monocyte", "neutrophil"):
         assert estimates[kind].corr(measured[kind]) > 0.65, kind
+
+
+def test_of_two_studies_the_one_whose_sorts_differ_by_batch_counts_for_little(datasets):
+    sound = datasets["linsley_gse60424"]
+    kinds, labels = pd.factorize(sound.samples["cell_type"])
+    batches = np.random.default_rng(0).lognormal(0, 0.3, (len(sound.values), len(labels)))  # simulated
+    spoilt = replace(sound, values=sound.values * batches[:, kinds])
+    reference = Reference({"large": spoilt, "small": datasets["corces_gse74246"]}, TREE)
+    weights = weighted.build(reference, [], weighted.WeightedParameters()).evidence["influence"].set_index("dataset")
+    assert weights.loc["large", "weight"] < 0.2 and weights.loc["small", "weight"] > 0.6
 
 
 def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(datasets):
