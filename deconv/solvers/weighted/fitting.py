@@ -11,7 +11,8 @@ from cellbasis.deconv.solvers.weighted.model import GeneModel
 from cellbasis.deconv.solvers.weighted.observations import Observations
 from cellbasis.deconv.solvers.weighted.steps import Jacobian, in_single_precision, inverse, priors
 
-BATCH_SAMPLES = 25
+BATCH_SAMPLES = 50
+"""Fewer, and threads wait on the interpreter; more, and a batch outgrows the cache."""
 DEGREES_OF_FREEDOM = 8.0
 LEAST_VARIANCE = 0.02
 STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12

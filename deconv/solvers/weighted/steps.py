@@ -49,9 +49,10 @@ class Jacobian:
         size, genes = self._ends[-1], weights.shape[1]
         rows, grams = np.empty((size, genes), np.float32), np.empty((len(weights), size, size), np.float32)
         for sample, out in enumerate(grams):
+            kept = np.flatnonzero(weighted[-1][sample] > NEGLIGIBLE_ROOT) if thin else slice(None)
+            used = rows if isinstance(kept, slice) else rows[:, : len(kept)]
             for block, factor, end in zip(self._single, weighted, self._ends, strict=True):
-                np.multiply(block, factor[sample], out=rows[end - len(block) : end])
-            used = rows.compress(weighted[-1][sample] > NEGLIGIBLE_ROOT, axis=1) if thin else rows
+                np.multiply(block[:, kept], factor[sample, kept], out=used[end - len(block) : end])
             np.matmul(used, used.T, out=out)
         return grams.astype(float)
 
