@@ -8,6 +8,7 @@ from typing import get_args
 from cellbasis.analysis.atlas import enrichment
 from cellbasis.analysis.atlas.compare import compare_pools
 from cellbasis.analysis.atlas.composition import mrna_composition
+from cellbasis.analysis.atlas.enrichment import GeneSets
 from cellbasis.analysis.atlas.housekeeping import find_housekeeping
 from cellbasis.analysis.atlas.markers import find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
@@ -23,8 +24,6 @@ from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 
 MOST_COMPARISONS = 4
-
-GeneSets = dict[str, list[str]]
 
 
 def survey_reference(
@@ -52,7 +51,7 @@ def survey_reference(
     return [first, *(_without_notes(findings, first.notes) for findings in rest)]
 
 
-def atlas_sets(pool: Pool, sets: AtlasSets, progress: Progress) -> GeneSets:
+def atlas_sets(pool: Pool, sets: AtlasSets, progress: Progress) -> dict[str, list[str]]:
     if sets not in get_args(AtlasSets):
         raise InputError(f"There are no sets {sets!r}. Choose from {listing(get_args(AtlasSets))}.")
     if sets == "markers":
@@ -73,7 +72,7 @@ def members(sets: GeneSets) -> set[str]:
 def _enriched(pool: Pool, modules: list[Findings], known: GeneSets | None) -> Findings:
     if known is None:
         raise InputError("Give gene sets with ", Option("gmt"), ".")
-    lists: GeneSets = {}
+    lists: dict[str, list[str]] = {}
     for findings in modules:
         if findings.tables:
             lists |= enrichment.module_sets(findings)
