@@ -30,7 +30,7 @@ import pandas as pd
 
 import cellbasis
 from cellbasis import Store
-from cellbasis.core.errors import CellbasisError
+from cellbasis.core.errors import CellbasisError, StoreError
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import log, schema, seals
 from cellbasis.registry.store.database import Database
@@ -44,6 +44,15 @@ QUICK = {"method": "lm", "permutations": 0}
 CELLS, LABELS = simulated.sorted_cells(9)
 BULK, SHARES = simulated.mixtures(59)
 SHEET = pd.DataFrame({"sample": BULK.columns, "donor": [f"P{n // 2:04}" for n in range(12)], "arm": list("aabb") * 3})
+
+
+def compare(store):
+    """A comparison that cannot be recorded still gives its answer, and says so in a note."""
+    found = cellbasis.comparison(1, "arm", store=store)
+    if found.analysis_id is None:
+        assert "was not recorded" in found.notes[-1]
+        raise StoreError(found.notes[-1])
+
 
 VERBS = {
     "dataset add": lambda store: store.dataset.add(CELLS, "new", samples=LABELS, **READ),
@@ -74,7 +83,7 @@ VERBS = {
     "basis remove": lambda store: store.basis.remove("given"),
     "deconvolve": lambda store: store.deconvolve(BULK, "lab", **QUICK, **READ),
     "evaluate": lambda store: cellbasis.evaluate.accuracy(cohorts=["bulk"], bases=["lab"], methods=["lm"], store=store),
-    "compare": lambda store: cellbasis.compare(1, "arm", store=store),
+    "compare": compare,
     "types add": lambda store: store.types.add("gate 9", "NK cell"),
     "donor-column": lambda store: store.donor_column("volunteer"),
     "token add": lambda store: store.tokens.add("bench"),

@@ -29,6 +29,8 @@ def test_the_examples_run(page, monkeypatch):
         else:
             done = subprocess.run(["bash", "-euo", "pipefail", "-c", code], capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stderr}"
+    if page.name == "compare.md":
+        assert names["pooled"].answer in page.read_text()
 
 
 def test_links_lead_somewhere():
