@@ -14,8 +14,10 @@ LEAST_LEVEL = 30.0
 """In about transcripts per million. Lower genes differ by how deeply they were sequenced."""
 LEAST_GENES, MOST_GENES = 200, 15_000
 LARGEST = 0.99
-LEAST_DIFFERENCE = 0.02
+LEAST_DIFFERENCE = 0.05
 """Of natural logs. No real pair of sorts is closer, and a copy of one must not set the standard."""
+LEAST_CLARITY = 0.05
+"""A study may be the only source of a type, which must still be fitted."""
 
 
 def clarity(
@@ -43,8 +45,8 @@ def clarity(
     stakes = pairs["signal"].groupby(pairs["types"]).transform("median") ** -2
     by_study = (stakes * excess).groupby(pairs["study"]).sum() / stakes.groupby(pairs["study"]).sum()
     # The ratio of variances, squared as for a profile that disagrees.
-    factors = (by_study.min() - by_study).mul(4).map(np.exp)
-    return np.asarray(factors.reindex(range(study.max() + 1), fill_value=factors.median()), np.float32)
+    factors = (by_study.min() - by_study).mul(4).map(np.exp).clip(lower=LEAST_CLARITY)
+    return np.array(factors.reindex(range(study.max() + 1), fill_value=factors.median()), np.float32)
 
 
 def _pairs(values: np.ndarray, floors: np.ndarray, cell_types: list[str]) -> Iterator[tuple[str, float, float]]:

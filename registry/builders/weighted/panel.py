@@ -77,9 +77,8 @@ class Panel:
         if not of_tissue:
             is_parent = np.array([each.summary is None for each in studies])
             compared = (~is_parent & [each.is_whole for each in studies])[study] & ~np.isin(cell_types, BLOOD_MIXTURES)
-            factors[~is_parent] = clarity(np.where(weights > 0, values, np.nan), floors, study, cell_types, compared)[
-                ~is_parent
-            ]
+            factors = clarity(np.where(weights > 0, values, np.nan), floors, study, cell_types, compared)
+            factors[is_parent] = 1
         weights *= factors[study, None]
         return cls(studies, cell_types, study, positions, values, weights, floors, labelled, factors, of_tissue)
 

@@ -55,6 +55,19 @@ def test_of_two_studies_the_one_whose_sorts_differ_by_batch_counts_for_little(da
     assert weights.loc["large", "weight"] < 0.2 and weights.loc["small", "weight"] > 0.6
 
 
+def test_a_study_that_holds_one_sort_under_two_labels_still_gives_the_type_that_only_it_has(datasets):
+    sound = datasets["linsley_gse60424"]
+    cd4, cd8 = (sound.samples["cell_type"].eq(name).to_numpy() for name in ("CD4 T cell", "CD8 T cell"))
+    values = sound.values.copy()
+    values.loc[:, cd8] = values.loc[:, cd4].to_numpy()
+    reference = Reference(datasets | {"linsley_gse60424": replace(sound, values=values)}, TREE)
+    basis = weighted.build(reference, [], weighted.WeightedParameters())
+    markers = basis.markers.groupby("cell_type")["gene"]
+    assert 0.01 < basis.evidence["influence"].set_index("dataset").loc["linsley_gse60424", "weight"] < 0.1
+    assert {"CD8A", "CD8B"} & set(markers.get_group("CD8 T cell"))
+    assert {"FCGR3B", "CXCR1", "CXCR2", "ALPL"} & set(markers.get_group("neutrophil"))
+
+
 def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(datasets):
     published = pd.read_csv(DATA / "signatures" / "immunostates.tsv", sep="\t", index_col=0)
     rest = published.drop(columns="neutrophil")
