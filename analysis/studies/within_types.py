@@ -12,7 +12,7 @@ from scipy.special import ndtri, stdtrit
 from cellbasis.analysis.stats.mixed import is_estimable
 from cellbasis.analysis.studies import genes, unequal_cells, wording
 from cellbasis.analysis.studies.design import StudySamples
-from cellbasis.analysis.studies.model import build_model
+from cellbasis.analysis.studies.model import StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.sheet import encoded
 from cellbasis.core.celltypes import REMAINDER
@@ -41,13 +41,13 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
             Option("by_cell_type"),
             ".",
         )
-    tested, shares = _affordable_types(cells, study)
+    model = build_model(study)
+    tested, shares = _affordable_types(cells, study, model)
     groups = list(study.group.cat.categories)
     covariates = [columns - columns.mean(axis=0) for columns in map(encoded, study.covariates)]
     # On this scale a gene's noise is a share of its mean, which is alike enough between genes to be moderated.
     means = linear.mean(axis=1).to_numpy()
     relative = linear.to_numpy().T / means
-    model = build_model(study)
     if unequal := bool(len(unequal_cells.shifts(shares, model.matrix, model.weights, model.subjects))):
         shares = unequal_cells.shares_of_rna(shares, relative, covariates)
     blocks = [shares.to_numpy() * (study.group == group).to_numpy()[:, None] for group in groups]
@@ -96,10 +96,10 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
     return Analysis("differential", tables, _notes(types, study), statistics=_methods(study, len(tested), unequal))
 
 
-def _affordable_types(cells: pd.DataFrame, study: StudySamples) -> tuple[list[str], pd.DataFrame]:
+def _affordable_types(cells: pd.DataFrame, study: StudySamples, model: StudyModel) -> tuple[list[str], pd.DataFrame]:
     """The commonest types that the groups have subjects for, and their proportions with all the others as one."""
     sizes = study.subject.groupby(study.group, observed=True).nunique()
-    covariate_terms = np.linalg.matrix_rank(build_model(study).matrix) - len(sizes)
+    covariate_terms = np.linalg.matrix_rank(model.matrix) - len(sizes)
     most = min(sizes.min() - 1, (sizes.sum() - genes.SPARE_SAMPLES - covariate_terms) // len(sizes)) - 1
     if most < 1:
         raise InputError(

@@ -10,7 +10,6 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, tree_of
 from cellbasis.api.options.design import DesignKeywords
-from cellbasis.api.recording import Recorder
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import spelt_out
@@ -51,10 +50,11 @@ class ImpactVerbs(Section):
             >>> store.runs.impact(basis="lab@latest").answer
         """
         from cellbasis.api.history import review
+        from cellbasis.api.recording import Recorder
         from cellbasis.api.studies import study_inputs
 
         _require_group(run is not None, group, {**options, "covariates": covariates})
-        recorder = Recorder(self.store)
+        recorder = Recorder(self.store if record else None)
         named = None if basis is None else as_basis(basis, self.store)
         if run is None:
             found = review.Reviewer(self.store, named).review()
@@ -63,7 +63,7 @@ class ImpactVerbs(Section):
                 "runs": sorted({int(number) for number in listed if number}),
                 "basis": named and named.ref,
             }
-            return recorder.analysis(found, settings) if record and len(found.tables["analyses"]) else found
+            return recorder.analysis(found, settings) if len(found.tables["analyses"]) else found
 
         then = study_inputs.load_run(run, self.store)
         if named is None and then.result.provenance["version"] is None:
@@ -77,7 +77,7 @@ class ImpactVerbs(Section):
                 found = replace(found, tables=found.tables | reviewed.tables, notes=(*reviewed.notes, *found.notes))
         design = group and asdict(study_inputs.design_of(group, covariates, options))
         settings = {"runs": [run], "basis": named.ref, "level": options.get("level"), "design": design}
-        return recorder.analysis(found, settings) if record else found
+        return recorder.analysis(found, settings)
 
     @spelt_out
     def compare(

@@ -96,7 +96,7 @@ def comparison(
         >>> cellbasis.figures(cellbasis.comparison(1, "disease", store=store))["groups"].savefig("groups.pdf")
     """
     design = design_of(group, covariates, options)
-    recorder = Recorder(store)
+    recorder = Recorder(store if record else None)
     loaded, run = load_estimates(estimates, store)
     used = prepared(loaded, store, options)
     found = compare_proportions(used, design)
@@ -142,7 +142,7 @@ def differential(
     from cellbasis.analysis.studies.differential import differential_expression
 
     design, level = design_of(group, covariates, options), options.get("level")
-    recorder = Recorder(store)
+    recorder = Recorder(store if record else None)
     if isinstance(data, int):
         sheet = load_run(data, store).sheet
         expression = replace(run_input(data, cast(StoreHandle, store)), samples=sheet)

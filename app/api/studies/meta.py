@@ -90,7 +90,7 @@ def meta(
     Example:
         >>> cellbasis.meta([1, 2, 3], ["day", "visit"], reference="0", case="7", store=store).answer
     """
-    recorder = Recorder(store)
+    recorder = Recorder(store if record else None)
     members = _members([runs] if isinstance(runs, str | int) else list(runs), store)
     sheets = list(samples) if isinstance(samples, list | tuple) else [samples]
     if len(sheets) not in (1, len(members)):
