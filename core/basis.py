@@ -11,6 +11,7 @@ import pandas as pd
 from cellbasis.core.documents import Document, table_from_document, table_to_document
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record, Summarised
 
@@ -102,13 +103,15 @@ class Basis(Summarised):
             document["evidence"] = {name: table_to_document(table) for name, table in self.evidence.items()}
         return document | {
             "values": table_to_document(self.values),
+            "notes": notes_to_document(self.notes),
             "markers": None if self.markers is None else table_to_document(self.markers),
             "layers": {name: table_to_document(layer) for name, layer in self.layers.items()},
         }
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
-        parts: Document = document | {name: tuple(document[name]) for name in ("target", "fitted_on", "notes")}
+        parts: Document = document | {name: tuple(document[name]) for name in ("target", "fitted_on")}
+        parts["notes"] = notes_from_document(document["notes"])
         parts["values"] = table_from_document(document["values"])
         parts["markers"] = document["markers"] and table_from_document(document["markers"])
         for part in ("layers", "evidence"):

@@ -20,6 +20,7 @@ from cellbasis.core.correction import Correction, uncorrected
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort, Measured
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 from cellbasis.core.results import Settings
@@ -98,7 +99,10 @@ def calibrate(
             tables["genes"] = _leading_genes(correction)
         if was_fitted_on(basis, cohort):
             notes.append("These samples also shaped the parent, so its figures and the child's may be flattered.")
-    notes.insert(0, headline(Findings("calibration", tables)))
+    verdict = headline(Findings("calibration", tables))
+    notes.insert(
+        0, Note("calibration_verdict" if "accuracy" in tables else "text", "{text}", Weight.ANSWER, text=verdict)
+    )
     made = f"Scaled for mRNA per cell ({parameters.factor} factors)."
     child = replace(child, notes=(*child.notes, made, *notes)).renamed({new: old for old, new in gene_names.items()})
     return child, Findings("calibration", tables, tuple(notes))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cellbasis.analysis.evaluation.grid import facts
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.handle import StoreHandle
 from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 
 if TYPE_CHECKING:
@@ -47,14 +47,16 @@ class Recorder:
 
     def evaluation(self, findings: Findings, settings: dict[str, Any]) -> Findings:
         """The findings under their headline, on record if there is a store. Their table's `attrs` then hold the id."""
-        notes = tuple(dict.fromkeys([headline(findings), *findings.notes]))
+        notes = findings.notes
+        if (answer := headline(findings)) and answer not in notes:
+            notes = (as_note(answer, Weight.ANSWER), *notes)
+        notes = tuple(dict.fromkeys(notes))
         if self._store is None:
             return replace(findings, notes=(*notes, "The evaluation was not recorded: there is no store."))
         from cellbasis.registry.runs import evaluations
 
         with self._writing(self._store) as transaction:
-            kept = replace(findings, notes=tuple(filter(None, map(facts, notes))))
-            number = evaluations.record(transaction, kept, settings)
+            number = evaluations.record(transaction, replace(findings, notes=notes), settings)
         findings.table.attrs["evaluation_id"] = number
         return replace(findings, notes=(*notes, f"Recorded as evaluation {number}."))
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import notes_from_document
 from cellbasis.core.records import Record
 from cellbasis.registry.data import revisions
 from cellbasis.registry.store.database import Transaction
@@ -66,7 +67,10 @@ def records(transaction: Transaction, *where: sa.ColumnElement[bool]) -> dict[st
         .where(IS_DATASET, revisions.IS_LATEST, *where)
         .order_by(sample_sets.c.id)
     )
-    return {row["name"]: DatasetRecord(**row) for row in transaction.rows(query)}
+    rows = transaction.rows(query)
+    for row in rows:
+        row["notes"] = list(notes_from_document(row["notes"]))
+    return {row["name"]: DatasetRecord(**row) for row in rows}
 
 
 def record(transaction: Transaction, name: str) -> DatasetRecord:

@@ -11,6 +11,7 @@ from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.registry.data import expression_values
 from cellbasis.registry.store import seals
 from cellbasis.registry.store.database import Transaction
@@ -91,7 +92,7 @@ class Revision:
             "type_counts": {cell_type: int(count) for cell_type, count in counts.items()},
             "tpm_factors": self.tpm_factors,
             "gene_table_hash": self.gene_table_hash,
-            "notes": list(self.notes),
+            "notes": notes_to_document(self.notes),
         }
 
 
@@ -176,7 +177,7 @@ def _from_row(row: dict[str, Any]) -> Revision:
         set_aside=row["set_aside"],
         measured=measured and Measured(table_from_document(measured["values"]), measured["cell_types"]),
         tpm_factors=row["tpm_factors"],
-        notes=tuple(row["notes"]),
+        notes=notes_from_document(row["notes"]),
         retired=row["retired"],
         stored={
             part: row[part]

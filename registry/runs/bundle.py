@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,9 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.archive import Archive, open_archive
 from cellbasis.registry.data.expression_values import HashedExpression
 
-FORMAT = 2
-FIRST_RELEASE = "cellbasis 0.1.0"
-"""It wrote format 1, which has no hash of the run's record and methods paragraph."""
+FORMAT = 3
+OLDEST_FORMAT = 2
+"""Format 1 has no hash of the run's record, so it cannot say which matrix made a number."""
 MIN_BYTES_PER_VALUE = 0.05
 """Parquet stores a run of equal values in no space at all. Even very sparse counts take several times this."""
 FREE_VALUES = 2_000_000
@@ -41,7 +41,6 @@ class Bundle:
     basis: Basis
     settings: Settings
     table: pd.DataFrame
-    notes: tuple[str, ...] = ()
 
 
 def pack(bundle: Bundle, methods: str) -> bytes:
@@ -76,6 +75,8 @@ def unpack(path: Path) -> Bundle:
         manifest, exact = archive.json("manifest.json"), archive.json("exact.json")
         if manifest["format"] > FORMAT:
             raise InputError(f"{path.name} was written by a newer release. Upgrade cellbasis.")
+        if manifest["format"] < OLDEST_FORMAT:
+            raise InputError(f"{path.name} is in a format that is no longer read. Export the run from its store again.")
         lengths = pd.Series(exact["lengths"], dtype=float) if exact["lengths"] else None
         bundle = Bundle(
             manifest["run"],
@@ -87,12 +88,7 @@ def unpack(path: Path) -> Bundle:
         if altered := _altered(archive, manifest, bundle):
             raise InputError(f"The {altered[0]} in {path.name} has been altered: it does not match the rest.")
         completed(bundle.settings, bundle.basis)
-    if "record" in manifest["hashes"]:
-        return bundle
-    unproven = (
-        f"This bundle's format does not hash the name of its matrix, whose SHA-256 is {bundle.basis.content_hash[:12]}."
-    )
-    return replace(bundle, notes=(unproven,))
+    return bundle
 
 
 def _input(archive: Archive) -> pd.DataFrame:
@@ -131,10 +127,9 @@ def _altered(archive: Archive, manifest: dict[str, Any], bundle: Bundle) -> list
         "protocol": bundle.settings.protocol,
         "n_samples": len(bundle.table["fit_flags"]),
     }
-    is_hashed = manifest["format"] > 1 or "record" in hashes or record["software"] != FIRST_RELEASE
     if any(record[name] != fact for name, fact in facts.items()) or not isinstance(record["run_id"], int):
         altered.append("manifest.json")
-    if is_hashed and hashes["record"] != _record_hash(manifest, methods):
+    if hashes["record"] != _record_hash(manifest, methods):
         altered.append("manifest.json or methods.txt")
     if str(record["basis"]) not in methods or bundle.basis.content_hash[:12] not in methods:
         altered.append("methods.txt")

@@ -82,7 +82,7 @@ def recompute(bundle: Bundle, progress: Progress) -> Replay:
         fixes=fixes,
         samples_with_other_flags=reflagged,
         differences=both[gaps > TOLERANCE].reset_index(),
-        notes=[f"Run {number} {verdict}.", *notes, *bundle.notes],
+        notes=[f"Run {number} {verdict}.", *notes],
     )
 
 

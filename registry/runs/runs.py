@@ -15,6 +15,7 @@ from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.messages import Verb
+from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.registry.data import cohorts, expression_values, run_sheets
 from cellbasis.registry.runs import type_sums
@@ -46,7 +47,7 @@ def record(
         "columns": result.coefficients.columns.tolist(),
         "coverage": table_to_document(result.coverage),
         "gene_factors": result.gene_factors,
-        "notes": list(result.notes),
+        "notes": notes_to_document(result.notes),
     }
     cohort, name, version = (result.provenance[part] for part in ("cohort", "basis", "version"))
     with database.write() as transaction:
@@ -122,7 +123,7 @@ def load_result(transaction: Transaction, number: int) -> Deconvolution:
         settings=Settings(**stored["settings"]),
         intervals=intervals,
         gene_factors=details["gene_factors"],
-        notes=tuple(details["notes"]),
+        notes=notes_from_document(details["notes"]),
         provenance={"run_id": number} | {part: stored[part] for part in ("cohort", "basis", "version", "basis_hash")},
     )
 

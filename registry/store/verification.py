@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from cellbasis.core.basis import Basis
 from cellbasis.core.errors import CellbasisError, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.registry.data import dependants, expression_values, revisions
@@ -122,8 +123,9 @@ def _basis(number: int, transaction: Transaction) -> str | None:
     recorded = transaction.first(sa.select(*schema.bases.c["content_hash", "document_hash"]).filter_by(id=number))
     if recorded is None:
         return None
-    hashed = bases.HashedBasis.of(bases.read(transaction, number))
-    return _mismatch(recorded, content_hash=hashed.content_hash, document_hash=hashed.document_hash)
+    document = bases.stored_document(transaction, number)
+    content = Basis.from_document(document).content_hash
+    return _mismatch(recorded, content_hash=content, document_hash=bases.document_hash(content, document))
 
 
 def _run(number: int, transaction: Transaction) -> str | None:

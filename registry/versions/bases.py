@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from cachetools import LRUCache, cached
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.documents import table_to_document
+from cellbasis.core.documents import Document, table_to_document
 from cellbasis.core.hashing import hash_document
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import bases
@@ -32,8 +32,13 @@ class HashedBasis:
 
     @classmethod
     def of(cls, basis: Basis) -> Self:
-        rest = replace(basis, layers={}).to_document()  # layers can be large, and the content hash has them
-        return cls(basis, basis.content_hash, hash_document([basis.content_hash, rest]))
+        return cls(
+            basis, basis.content_hash, document_hash(basis.content_hash, replace(basis, layers={}).to_document())
+        )
+
+
+def document_hash(content_hash: str, document: Document) -> str:
+    return hash_document([content_hash, document | {"layers": {}}])  # layers are large, and the content hash has them
 
 
 def save(transaction: Transaction, hashed: HashedBasis) -> int:
@@ -76,6 +81,10 @@ def shaped_like(transaction: Transaction, values: pd.DataFrame) -> set[int]:
 
 
 def read(transaction: Transaction, number: int) -> Basis:
+    return Basis.from_document(stored_document(transaction, number))
+
+
+def stored_document(transaction: Transaction, number: int) -> Document:
     row = transaction.rows(sa.select(bases).filter_by(id=number))[0]
     values = pd.DataFrame(row["amounts"], row["genes"], row["cell_types"])
-    return Basis.from_document(row["details"] | {"values": table_to_document(values)})
+    return {**row["details"], "values": table_to_document(values.rename_axis("gene"))}

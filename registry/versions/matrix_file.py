@@ -22,7 +22,8 @@ from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest import limits
 from cellbasis.ingest.archive import open_archive
 
-FORMAT = 1
+FORMAT = 2
+"""In format 1, notes are plain text."""
 DOCUMENT, VALUES, README = "matrix.json", "values.tsv", "README.txt"
 MAX_VALUES = 20_000_000
 """Of a matrix and its layers together."""
@@ -55,7 +56,7 @@ class _Matrix(BaseModel):
     fitted_on: list[str]
     licence: str | None
     citation: str | None
-    notes: list[str]
+    notes: list[str | Document]
 
 
 def pack(named: NamedBasis, lineage: pd.DataFrame, records: Sequence[Document]) -> bytes:
@@ -90,7 +91,7 @@ def read(path: Path) -> Basis:
         if DOCUMENT not in archive:
             raise InputError(f"{path.name} is not an exported matrix. Unpack it, and give the table of values inside.")
         document = archive.json(DOCUMENT)
-        if document["format"] != FORMAT:
+        if document["format"] not in (1, FORMAT):
             raise InputError(f"{path.name} was written by a newer release. Upgrade cellbasis.")
         _check(document["basis"], path.name)
         basis = Basis.from_document(document["basis"])

@@ -7,11 +7,11 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
-from cellbasis.analysis.evaluation.wording import CALIBRATION_VERDICT
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Cure, Option
+from cellbasis.core.notes import of_kind
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts
@@ -70,7 +70,7 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
             "until a cohort with measured proportions is stored."
         )
     if taught_by and not found.is_tested:
-        found.notes.extend([note for note in after.basis.notes if note.startswith(CALIBRATION_VERDICT)][-1:])
+        found.notes.extend(of_kind(after.basis.notes, "calibration_verdict")[-1:])
     found.notes.extend(
         losses.of_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
     )

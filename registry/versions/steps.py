@@ -58,14 +58,12 @@ class Action:
         parameters: A frozen dataclass of the action's settings.
         takes_summaries: Whether the datasets' summaries are all that it reads of them.
         needs_datasets: Whether a recipe that selects no sorted samples is a mistake.
-        upgraded: Today's form of parameters that an earlier release stored.
     """
 
     parameters: type
     run: Callable[[StepInputs], tuple[Basis, Findings | None]]
     takes_summaries: bool = False
     needs_datasets: bool = True
-    upgraded: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict
 
 
 def _build(name: str) -> Action:
@@ -81,14 +79,14 @@ def _build(name: str) -> Action:
 
 def _extend() -> Action:
     from cellbasis.registry.builders.weighted.extend import extend
-    from cellbasis.registry.builders.weighted.parameters import ExtendParameters, upgraded
+    from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 
     def run(inputs: StepInputs) -> tuple[Basis, None]:
         names = current_gene_names(inputs.parent)
         child = extend(inputs.parent, inputs.summaries(), inputs.step.cell_types, inputs.parameters, gene_names=names)
         return child, None
 
-    return Action(ExtendParameters, run, takes_summaries=True, needs_datasets=False, upgraded=upgraded)
+    return Action(ExtendParameters, run, takes_summaries=True, needs_datasets=False)
 
 
 def _reestimate() -> Action:
@@ -129,8 +127,7 @@ ACTIONS: dict[str, Callable[[], Action]] = {
 
 def parameters_of(step: Step) -> Any:
     """The step's parameters as the dataclass that its action takes."""
-    action = _action(step)
-    return parse_parameters(action.parameters, action.upgraded(step.parameters))
+    return parse_parameters(_action(step).parameters, step.parameters)
 
 
 def with_defaults(step: Step) -> Step:

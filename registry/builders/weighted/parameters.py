@@ -1,13 +1,10 @@
 """The settings of the weighted builder, and of extending a matrix."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from cellbasis.core.errors import InputError, listing
 
 LEAST_PRIOR_WEIGHT, MOST_PRIOR_WEIGHT = 0.01, 1e6
-SAMPLES_IN_A_STUDY = 5
 
 
 @dataclass(frozen=True)
@@ -66,11 +63,3 @@ class ExtendParameters(MarkerParameters):
         super().__post_init__()
         if not LEAST_PRIOR_WEIGHT <= self.prior_weight <= MOST_PRIOR_WEIGHT:
             raise InputError(f"prior_weight is a number of studies, from 0.01 to a million, not {self.prior_weight}.")
-
-
-def upgraded(stored: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Release 0.1.0 extended unweighted matrices with a marker search of their own, and counted them in samples."""
-    if not {"auroc_tolerance", "coverage", "prior_weight"} <= stored.keys():
-        return stored
-    studies = stored["prior_weight"] / SAMPLES_IN_A_STUDY
-    return {"prior_weight": min(max(studies, LEAST_PRIOR_WEIGHT), MOST_PRIOR_WEIGHT)}

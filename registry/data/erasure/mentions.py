@@ -9,6 +9,8 @@ from typing import Any
 
 from cellbasis.core.documents import Document
 from cellbasis.core.donors import donor_column
+from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note, as_note
 
 ERASED = "[erased]"
 SHORTEST_DISTINCTIVE = 4
@@ -53,7 +55,19 @@ class Mentions:
         return self._in_data.sub(lambda found: found["survivor"] or ERASED, text)
 
     def notes(self, notes: Iterable[str], related: bool) -> list[str]:
-        return [self.text(note, related) for note in notes]
+        return [self._field(as_note(note), related) for note in notes]
+
+    def _field(self, value: Any, related: bool) -> Any:
+        match value:
+            case Note():
+                return value.replace_fields(**{name: self._field(part, related) for name, part in value.fields.items()})
+            case Message():
+                return Message(*(self._field(part, related) for part in value.parts))
+            case list():
+                return [self._field(part, related) for part in value]
+            case str():
+                return self.text(value, related)
+        return value
 
     def occur_in(self, value: Any) -> bool:
         """Whether any text, however deep in a JSON value, could be about an erased sample."""

@@ -13,6 +13,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.expression import Cohort
 from cellbasis.core.hashing import hash_matrix
+from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import dependants, expression_values, life_cycle, revisions
 from cellbasis.registry.data.erasure.mentions import ERASED
@@ -43,12 +44,12 @@ def of_evaluations(transaction: Transaction, plan: Plan) -> Iterator[Edit]:
         old = row["findings"]
         tables = {name: plan.mentions.table(table, related) for name, table in old["tables"].items()}
         lost_rows = any(len(table["index"]) < len(old["tables"][name]["index"]) for name, table in tables.items())
-        notes = plan.mentions.notes(old["notes"], related)
+        notes = plan.mentions.notes(notes_from_document(old["notes"]), related)
         if lost_rows and SUMMARIES_STAY not in notes:
             notes.append(SUMMARIES_STAY)
         words = {part: plan.mentions.text(text, False) for part, text in old.items() if isinstance(text, str)}
         changes = {
-            "findings": old | words | {"tables": tables, "notes": notes},
+            "findings": old | words | {"tables": tables, "notes": notes_to_document(notes)},
             "settings": _scrubbed(plan, row["settings"]),
         }
         if changes != {part: row[part] for part in changes}:

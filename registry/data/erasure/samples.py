@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from cellbasis.core.documents import table_to_document
 from cellbasis.core.donors import donor_column
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import dependants, expression_values
 from cellbasis.registry.data.erasure.places import Place
@@ -135,10 +136,11 @@ class SampleEdits:
             return
         sheet = self._sheet_without(place, run["sheet"], erased)
         texts = {part: mentions.text(text, False) for part, text in details.items() if isinstance(text, str)}
+        notes = mentions.notes(notes_from_document(details["notes"]), related)
         changes = {
             "cohort": run["cohort"] if run["cohort"] == run["stored_cohort"] else mentions.text(run["cohort"], False),
             "sheet": table_to_document(sheet),
-            "details": details | texts | {"notes": mentions.notes(details["notes"], related)},
+            "details": details | texts | {"notes": notes_to_document(notes)},
         }
         if changes != {"cohort": run["cohort"], "sheet": table_to_document(run["sheet"]), "details": details}:
             effect = "loses their input and estimates" if erased else NAME_ONLY

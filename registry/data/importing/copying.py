@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.progress import Progress
 from cellbasis.registry.data import cohorts, dependants, expression_values
@@ -136,7 +137,10 @@ class _Copier:
                 cells[place] = self.run_ids.get(cells[place])
         if settings["runs"] != theirs:
             moves = ", ".join(f"run {run} is now {self.run_ids.get(run, 'erased')}" for run in theirs)
-            findings["notes"].append(f"Imported from {self.source}: in these notes, {moves}.")
+            note = Note(
+                "renumbered", "Imported from {source}: in these notes, {moves}.", source=self.source, moves=moves
+            )
+            findings["notes"].append(note.to_document())
 
     def _their(self, table: sa.Table, **where: Any) -> list[Row]:
         return self.theirs.rows(sa.select(table).filter_by(**where).order_by(*table.primary_key))

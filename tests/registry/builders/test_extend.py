@@ -9,7 +9,6 @@ import pytest
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
-from cellbasis.core.recipe import Step
 from cellbasis.core.reliability import AGREEMENT, unchecked_types, unreliable_types
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.extend import extend
@@ -150,14 +149,6 @@ def test_the_child_knows_which_types_do_not_follow_cytometry(parent):
     child = extended(replace(parent, layers=parent.layers | {AGREEMENT: table}), lab=dataset(TRUTH[TYPES], seed=7))
     assert (unreliable_types(child), unchecked_types(child)) == ({TYPES[1]: 0.2}, [TYPES[2]])
     assert (unreliable_types(parent), unchecked_types(parent)) == ({}, [])
-
-
-@pytest.mark.parametrize(("samples", "studies"), [(20.0, 4.0), (0.0, 0.01)])
-def test_the_first_releases_recipes_still_run(published, samples, studies):
-    stored = {"coverage": 0.5, "min_samples": 2, "min_markers": 10, "max_markers": 100, "auroc_tolerance": 0.005}
-    step = Step("extend", parameters=stored | {"prior_weight": samples})
-    child, _ = steps.run_step(step, published, {"lab": dataset(TRUTH[TYPES])}, {}, TREE)
-    assert f"up to {studies:g} studies" in child.notes[0]
 
 
 @pytest.mark.parametrize(

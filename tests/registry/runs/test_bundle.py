@@ -31,11 +31,6 @@ def with_manifest(parts, change):
     return parts | {"manifest.json": json.dumps(manifest)}
 
 
-def as_first_format(manifest):
-    manifest["format"], manifest["run"]["software"] = 1, "cellbasis 0.1.0"
-    del manifest["hashes"]["record"]
-
-
 def test_a_bundle_replays_with_no_store(parts):
     assert replayed(parts).identical
     assert b"lab (version 1" in parts["methods.txt"]
@@ -57,12 +52,9 @@ def test_an_edited_bundle_is_refused(parts, names, old, new):
         replayed(parts | {name: parts[name].replace(old, new) for name in names})
 
 
-def test_a_bundle_of_the_first_format_replays_but_does_not_vouch_for_the_name(parts):
-    old = with_manifest(parts, as_first_format)
-    report = replayed(old)
-    assert report.identical and "does not hash the name" in report.notes[-1]
-    with pytest.raises(InputError, match="altered"):
-        replayed(with_manifest(old, lambda manifest: manifest["run"].update(basis_hash="0" * 64)))
+def test_a_bundle_of_the_first_format_is_refused_with_the_cure(parts):
+    with pytest.raises(InputError, match="from its store again"):
+        replayed(with_manifest(parts, lambda manifest: manifest.update(format=1)))
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "exact.json"])
