@@ -37,15 +37,15 @@ def test_a_note_comes_back_whole_from_every_place_that_stores_one(lab):
         lab.basis.export("noted", "noted.zip")
         lab.basis.import_("noted.zip", "again")
         expression, result = lab.cohort.load("bulk").expression, lab.estimate("bulk", "noted", method="lm")
-        run = runs.record(lab.database, expression, basis, replace(result, notes=(NOTE,))).provenance["run_id"]
-        Path("run.zip").write_bytes(lab.runs.bundle(run))
+        runs.record(lab.database, expression, basis, replace(result, notes=(NOTE,)))
+        Path("run.zip").write_bytes(lab.runs.bundle(3))
         evaluation = lab.evaluations.record(Findings("mine", table, (NOTE,)), {})
         with lab.database.read() as transaction:
             before = revisions.read(transaction, "dataset", "first")
         changing.revise(lab.database, before, replace(before, platform="other", notes=(NOTE,)), "edit")
         with lab.database.write() as transaction:
             analysis = analyses.record(transaction, Analysis("comparison", table, (NOTE,)), {})
-            found = [runs.load_result(transaction, run), analyses.load(transaction, analysis)]
+            found = [runs.load_result(transaction, 3), analyses.load(transaction, analysis)]
         found += [lab.evaluations.get(evaluation), lab.dataset.show("first"), lab.basis.load("again").basis]
         for record in (*found, bundle.unpack(Path("run.zip")).basis):
             assert [note.to_document() for note in of_kind(record.notes, "odd")] == [NOTE.to_document()]

@@ -57,7 +57,7 @@ def spoil(*path, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (spoil("format", value=2), "newer release"),
+        (spoil("format", value=3), "newer release"),
         (spoil("basis", "values", "data", 0, 0, value=7.0), "do not match their hash"),
         (spoil("basis", "values", "data", 0, 0, value=float("inf")), "finite"),
         (spoil("basis", "protocol", value="mine"), "protocol"),
