@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from cellbasis.core.records import Findings as Findings
     from cellbasis.core.results import Deconvolution as Deconvolution
     from cellbasis.core.results import Settings as Settings
-    from cellbasis.ingest.fetch.geo.series import GeoSeries as GeoSeries
+    from cellbasis.ingest.fetch.geo_series import GeoSeries as GeoSeries
     from cellbasis.ingest.reading.inspection import TableReport as TableReport
     from cellbasis.ingest.sheets.labels import UnknownLabelsError as UnknownLabelsError
     from cellbasis.registry.data.gene_lookup import UnknownGeneError as UnknownGeneError
@@ -125,7 +125,7 @@ _HOMES = {
     "ImportConflictError": "registry.data.importing.conflicts",
     "UnknownGeneError": "registry.data.gene_lookup",
     "UnknownLabelsError": "ingest.sheets.labels",
-    "GeoSeries": "ingest.fetch.geo.series",
+    "GeoSeries": "ingest.fetch.geo_series",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -18,7 +18,7 @@ from cellbasis.ingest.reading.inspection import TableReport
 
 if TYPE_CHECKING:
     from cellbasis.api.versions.making import NewVersion
-    from cellbasis.ingest.fetch.geo.series import GeoSeries
+    from cellbasis.ingest.fetch.geo_series import GeoSeries
 
 
 @spelt_out
@@ -64,7 +64,7 @@ def geo(
     Example:
         >>> cellbasis.deconvolve(cellbasis.geo("GSE65133").expression)
     """
-    from cellbasis.ingest.fetch.geo.series import fetch_series
+    from cellbasis.ingest.fetch.geo_series import fetch_series
 
     return fetch_series(accession, Path(folder or accession.strip().upper()), tree_of(store), platform, progress)
 

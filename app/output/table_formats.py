@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
-from cellbasis.ingest.text.formulas import guarded
+from cellbasis.ingest.text.numbers import guarded
 from cellbasis.output.json_values import flat, to_json
 from cellbasis.output.suffixes import TAB_SEPARATED
 

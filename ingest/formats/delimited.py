@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cellbasis.ingest.formats.format import TableFormat
 from cellbasis.ingest.text.files import File
-from cellbasis.ingest.text.formulas import unguarded
+from cellbasis.ingest.text.numbers import unguarded
 from cellbasis.ingest.text.rows import Records, read_records
 
 

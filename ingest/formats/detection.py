@@ -9,11 +9,10 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError
 from cellbasis.ingest.formats import delimited, gct, h5ad, json_rows, parquet, workbook
+from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
 from cellbasis.ingest.formats.format import ExpressionFormat, TableFormat
 from cellbasis.ingest.formats.geo import values as geo_values
 from cellbasis.ingest.formats.quantifiers import feature_counts, htseq, measures, star, stringtie
-from cellbasis.ingest.formats.quantifiers.folder import read_folder, with_sample_names
-from cellbasis.ingest.formats.quantifiers.sample_files import folder_files, sample_name, tool_of
 from cellbasis.ingest.formats.r import files as r_files
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.text.files import File, open_file, source_name

@@ -1,12 +1,16 @@
-"""Tables of estimated proportions, as `deconvolve` writes them."""
+"""Small tables of numbers by cell type: estimates as `deconvolve` writes them, and RNA yields."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.sheets.labels import match_all
+from cellbasis.ingest.sheets.samples import read_sheet
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
@@ -40,3 +44,20 @@ def read_proportions(source: Source) -> ProportionTable:
         raise InputError(f"{name} holds no proportions. Give a table from ", Verb("deconvolve"), ".")
     flags = table["fit_flags"].set_axis(samples) if "fit_flags" in table else None
     return ProportionTable(values.set_axis(samples), flags, table[words].set_axis(samples))
+
+
+def read_yields(
+    source: "Source | Mapping[str, float]", tree: CellTypeTree, label_map: Mapping[str, str | None] | None
+) -> dict[str, float]:
+    """The median RNA per cell of each type, from one column of yields or from the columns `rna` and `cells`."""
+    if isinstance(source, Mapping):
+        source = pd.DataFrame({"cell_type": list(source), "yield": list(source.values())})
+    name, table = source_name(source), read_sheet(source)
+    table = table.drop(columns=["sample", "donor"], errors="ignore").rename(columns=str.casefold)
+    counted = {"rna", "cells"} <= set(table.columns)
+    if "cell_type" not in table or not (counted or len(table.columns) == 2):
+        raise InputError(f"{name} needs the column cell_type, and either one column of RNA per cell or rna and cells.")
+    numbers = to_numbers(table[["rna", "cells"]] if counted else table.drop(columns="cell_type"), name)
+    per_cell = numbers["rna"] / numbers["cells"] if counted else numbers.iloc[:, 0]
+    types = table["cell_type"].map(match_all(table["cell_type"], tree, label_map))
+    return {str(cell_type): float(value) for cell_type, value in per_cell.groupby(types).median().dropna().items()}

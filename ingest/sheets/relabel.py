@@ -9,10 +9,9 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.sheets import set_aside
 from cellbasis.ingest.sheets.labels import SET_ASIDE, LabelMap, label_samples, match_all, match_label
 from cellbasis.ingest.sheets.merging import merged_sheet
-from cellbasis.ingest.sheets.samples import folded, match_samples, sheet_for
+from cellbasis.ingest.sheets.samples import SET_ASIDE_COLUMN, folded, match_samples, sheet_for, split_reasons
 
 
 def joined_sheet(stored: pd.DataFrame, sheet: Source) -> pd.DataFrame:
@@ -35,9 +34,9 @@ def labelled(
     """The sheet with `label` and `cell_type` first. What was decided in an `earlier` sheet of the dataset holds."""
     samples, label_map = expression.samples, label_map or {}
     own_labels = None
-    if set_aside.COLUMN in samples and {"label", "cell_type"} <= set(samples):  # as exported or downloaded
+    if SET_ASIDE_COLUMN in samples and {"label", "cell_type"} <= set(samples):  # as exported or downloaded
         own_labels = samples["label"]
-        is_blank = samples["cell_type"].isna() & samples[set_aside.COLUMN].notna()
+        is_blank = samples["cell_type"].isna() & samples[SET_ASIDE_COLUMN].notna()
         samples = samples.drop(columns="label").assign(cell_type=samples["cell_type"].mask(is_blank, SET_ASIDE))
     known = None if earlier is None else earlier.reindex(samples.index)
     if known is not None and known["label"].notna().any():
@@ -75,7 +74,7 @@ def relabelled(
     sheet, reasons = stored, dict(reasons)
     texts: dict[str, str] = {}
     if given is not None:
-        given, reasons = set_aside.split_reasons(given, reasons)
+        given, reasons = split_reasons(given, reasons)
         sheet = merged_sheet(stored, given.drop(columns=["label", "cell_type"], errors="ignore"))
         texts = _new_texts(stored, given, tree)
     names = known_samples(by_sample, stored.index)

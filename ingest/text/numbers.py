@@ -1,5 +1,6 @@
-"""Text to numbers: decimal commas, digit groups and the spellings of a missing value."""
+"""A cell as text and as a number: decimal commas, digit groups, missing values and the guard against formulas."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellbasis.core.errors import InputError
+
+_FORMULA = re.compile(r"'*\s*[-=+@]")
+_GUARD = re.compile(r"(?<![^\t])'(?='*[^\S\t]*[-=+@])")
+
+
+def guarded(text: str) -> str:
+    """Text that already looks guarded gets another apostrophe, so that reading gives it back as it was."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(row: str) -> str:
+    """A row of cells that are joined by tabs, each without its guard."""
+    return _GUARD.sub("", row) if "'" in row else row
+
 
 MISSING = ("", "NA", "N/A", "NAN", "NULL", "NONE", "#N/A", "<NA>")
 NUMBER_LIKE = r"(?i)^[-+−]?(?:[.,]?\d[\d.,' \x{a0}\x{202f}’]*(?:e[-+−]?\d+)?|inf|infinity)$"

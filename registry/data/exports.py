@@ -25,7 +25,7 @@ from cellbasis.ingest.archive import FAULTS, open_archive
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import SET_ASIDE
-from cellbasis.ingest.sheets.set_aside import with_reasons
+from cellbasis.ingest.sheets.samples import with_reasons
 from cellbasis.registry.data import revisions
 from cellbasis.registry.data.revisions import SetKind
 from cellbasis.registry.store.database import Transaction

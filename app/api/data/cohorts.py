@@ -18,8 +18,7 @@ from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.merging import by_cell_type, merged_measurements, merged_sheet
-from cellbasis.ingest.sheets.samples import sheet_for
-from cellbasis.ingest.sheets.set_aside import split_reasons, with_reasons
+from cellbasis.ingest.sheets.samples import sheet_for, split_reasons, with_reasons
 from cellbasis.registry.data import cohorts, dependants, exports, revisions
 from cellbasis.registry.data.cohorts import CohortRecord
 from cellbasis.registry.data.revisions import Revision

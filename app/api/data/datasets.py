@@ -19,8 +19,7 @@ from cellbasis.core.reference import Reference
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.relabel import labelled, relabelled
-from cellbasis.ingest.sheets.samples import sheet_for
-from cellbasis.ingest.sheets.set_aside import with_reasons
+from cellbasis.ingest.sheets.samples import sheet_for, with_reasons
 from cellbasis.registry.data import datasets, dependants, exports, gene_lookup, revisions, snapshots
 from cellbasis.registry.data.datasets import DatasetRecord
 from cellbasis.registry.store import lab

@@ -19,8 +19,7 @@ from cellbasis.core.messages import Option
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.relabel import known_samples
-from cellbasis.ingest.sheets.samples import attach_samples
-from cellbasis.ingest.sheets.set_aside import split_reasons
+from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
 from cellbasis.registry.data import changing, exports, joining, life_cycle, revisions
 from cellbasis.registry.data.exports import Export
 from cellbasis.registry.data.expression_values import HashedExpression

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.ingest.formats.detection import QUANTIFIERS
-from cellbasis.ingest.formats.quantifiers.sample_files import tool_of
+from cellbasis.ingest.formats.folders import tool_of
 from cellbasis.ingest.text.text_table import read_text_table
 
 LARGEST_SHEET_BYTES = 2 * 10**6

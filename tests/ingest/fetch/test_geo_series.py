@@ -10,8 +10,7 @@ import pytest
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError
-from cellbasis.ingest.fetch.geo.proposals import propose_sheet
-from cellbasis.ingest.fetch.geo.series import fetch_series
+from cellbasis.ingest.fetch.geo_series import fetch_series, propose_sheet
 from cellbasis.ingest.formats.geo.records import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression

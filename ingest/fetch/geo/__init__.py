@@ -1,1 +1,0 @@
-"""Fetching series from the Gene Expression Omnibus."""
