@@ -1,45 +1,51 @@
-"""Options that several verbs share, declared once. This module imports nothing heavy, so that the command line can.
+"""Options that several verbs share, declared once.
 
 A group of options is a `TypedDict` whose types are annotated with a `Meaning`. A verb takes it as
-`**options: Unpack[Group]`, which type checkers and editors understand. `spelt_out` gives `help()` the same names, and
-the command line and the web app make their options and fields from `declared`.
+`**options: Unpack[Group]`, which type checkers and editors understand. `spelt_out` gives `help()` and the front ends
+the same names.
 """
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Annotated, Any, ParamSpec, Self, TypeVar, get_args, get_origin
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+SUPPLIED_TEXTS = {"store": "The lab's store.", "progress": "Hears of long work."}
 
 
 @dataclass(frozen=True)
 class Meaning:
     """
     Attributes:
-        text: One or two plain sentences, true of every front end.
+        text: One or two plain sentences, true of every front end. Default: what the verb's docstring says.
         label: What a form calls it.
-        is_file: Python takes a path or a table, the command line a path and the web app an upload.
+        default: Its value when a group's option is left out.
         choices: The allowed values, if the type is `str`.
         typed_as: The type that is typed or sent, if Python takes more kinds of value than that.
-        flag: What the command line calls it, if that is not its keyword.
+        flag, query: What the command line and a GET call it, if that is not its keyword.
     """
 
-    text: str
-    label: str
+    text: str = ""
+    label: str = ""
     default: Any = None
     is_file: bool = False
     choices: tuple[str, ...] = ()
     typed_as: Any = None
     flag: str | None = None
+    query: str | None = None
+
+    def with_text(self, text: str) -> Self:
+        return replace(self, text=text)
 
 
-def declared(group: Any) -> dict[str, tuple[Any, Meaning]]:
-    """The type and meaning of each option in a group."""
-    return {name: (get_args(hint)[0], get_args(hint)[1]) for name, hint in group.__annotations__.items()}
+def declared(group: Any) -> dict[str, Meaning]:
+    """The meaning of each option in a group."""
+    return {name: get_args(hint)[-1] for name, hint in group.__annotations__.items()}
 
 
 def only(group: Any, options: Mapping[str, Any]) -> Any:
@@ -48,15 +54,17 @@ def only(group: Any, options: Mapping[str, Any]) -> Any:
 
 
 def spelt_out(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Put the names of a verb's `**options: Unpack[Group]` in its signature, and refuse any other name at once."""
+    """Put shared options in a verb's signature and docstring, and refuse any other name at once."""
     signature = inspect.signature(verb)
-    *named, rest = signature.parameters.values()
-    (group,) = get_args(rest.annotation)
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=meaning.default, annotation=kind)
-        for name, (kind, meaning) in declared(group).items()
-    ]
-    whole = signature.replace(parameters=[*named, *shared])
+    named = [part for part in signature.parameters.values() if part.kind is not part.VAR_KEYWORD]
+    for rest in signature.parameters.keys() - {part.name for part in named}:
+        (group,) = get_args(signature.parameters[rest].annotation)
+        named += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=get_args(hint)[-1].default, annotation=hint)
+            for name, hint in group.__annotations__.items()
+            if name not in signature.parameters
+        ]
+    whole = signature.replace(parameters=named)
 
     @wraps(verb)
     def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
@@ -67,5 +75,21 @@ def spelt_out(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result
         return verb(*arguments, **options)
 
     checked.__signature__ = whole  # type: ignore[attr-defined]
-    checked.shared_options = group  # type: ignore[attr-defined]
+    checked.__doc__ = _with_shared_texts(inspect.getdoc(verb) or "", named)
     return checked
+
+
+def _with_shared_texts(docstring: str, named: list[inspect.Parameter]) -> str:
+    shared = {
+        part.name: get_args(part.annotation)[-1].text
+        if get_origin(part.annotation) is Annotated
+        else SUPPLIED_TEXTS.get(part.name)
+        for part in named
+    }
+    lines = "".join(f"\n    {name}: {text}" for name, text in shared.items() if text and f"  {name}:" not in docstring)
+    paragraphs = docstring.split("\n\n")
+    at = next((at for at, text in enumerate(paragraphs) if text.startswith(("Args:", "Returns:", "Example:"))), None)
+    if lines and at is not None:
+        has_args = paragraphs[at].startswith("Args:")
+        paragraphs[at] = paragraphs[at] + lines if has_args else f"Args:{lines}\n\n{paragraphs[at]}"
+    return "\n\n".join(paragraphs)

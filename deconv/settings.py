@@ -61,6 +61,17 @@ def completed(settings: Settings, basis: Basis) -> Settings:
     )
 
 
+def carried_over(settings: Settings, old: Basis, new: Basis) -> Settings:
+    """What a user chose for a run under `old`, to run it again under `new`. What was the old matrix's own gives way."""
+    own = completed(Settings(), old)
+    return replace(
+        settings,
+        method=None if settings.method == own.method and not settings.adapt else settings.method,
+        protocol=None if settings.protocol == own.protocol else settings.protocol,
+        gene_factors=settings.gene_factors if new.content_hash == old.content_hash else {},
+    )
+
+
 def whole_number(option: str, value: object, low: int, high: int) -> int:
     if not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(Option(option), f" must be a whole number from {low} to {high:,}, not {value!r}.")

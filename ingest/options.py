@@ -1,18 +1,17 @@
-"""What a user can declare about a table. This module imports nothing heavy, so that the command line can."""
+"""What a user can declare about a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Annotated, TypeAlias, TypedDict, get_args
+from typing import Annotated, TypeAlias, TypedDict, get_args
+
+import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.options import Log, Unit
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 """A file, a folder or a DataFrame. Expression can also come as AnnData."""
 
 
@@ -22,13 +21,13 @@ class ReadKeywords(TypedDict, total=False):
     unit: Annotated[Unit | None, Meaning("What the values are. Default: inferred.", "Unit")]
     log: Annotated[Log | None, Meaning("The base of log values. Default: inferred.", "Log scale")]
     annotation: Annotated[
-        "Source | None",
+        Source | None,
         Meaning("Genes of probes or transcripts: a table or a GEO platform file.", "Probe annotation", is_file=True),
     ]
     exact_genes: Annotated[
         bool, Meaning("Match genes as typed, with no case or alias mapping.", "Match genes as typed", False)
     ]
-    gene_table: Annotated["Source | None", Meaning("Your own gene names or lengths.", "Gene table", is_file=True)]
+    gene_table: Annotated[Source | None, Meaning("Your own gene names or lengths.", "Gene table", is_file=True)]
     sum_by: Annotated[
         Sequence[str],
         Meaning("Columns of an h5ad file; cells that share their values become one sample.", "Sum by", ()),
@@ -41,9 +40,9 @@ class ReadOptions:
 
     unit: Unit | None = None
     log: Log | None = None
-    annotation: "Source | None" = None
+    annotation: Source | None = None
     exact_genes: bool = False
-    gene_table: "Source | None" = None
+    gene_table: Source | None = None
     sum_by: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -1,25 +1,24 @@
-"""Write docs/commands.md and docs/api.md from the code. A test fails when they are out of date."""
+"""Write the command's help, docs/commands.md and docs/api.md from the code. A test fails when they are out of date."""
 
 import dataclasses
 import inspect
-import re
+import json
 from pathlib import Path
 from types import ModuleType
 
-import typer
-
 import cellbasis
+from cellbasis.api.parameters import section
 from cellbasis.cli import help as cli_help
-from cellbasis.cli.main import app
+from cellbasis.cli.commands import help_index
 from cellbasis.core.keywords import declared
 from cellbasis.core.progress import silent
 from cellbasis.ingest.options import ReadKeywords
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "<!-- Written by `make reference`; change the code, not this page. -->\n"
 READ = declared(ReadKeywords).keys()
 READ_LINK = "[read options](inputs.md#read-options)"
-SAID_ONCE = {"as_json": "`--json`", "output": "`-o`"}
+SAID_ONCE = {"--json": "`--json`", "-o, --output FILE": "`-o`"}
 
 COMMANDS_PREFACE = f"""# Commands
 
@@ -36,54 +35,39 @@ as `record.ref` or `record["ref"]`.
 """
 
 
-def leaves(command, words):
-    if not hasattr(command, "commands"):
-        yield words, command
-        return
-    for name, member in command.commands.items():
-        yield from leaves(member, [*words, name])
+def help_file():
+    """A line for each command, so that changes are easy to read."""
+    lines = (f"{json.dumps(words)}: {json.dumps(entry, ensure_ascii=False)}" for words, entry in help_index().items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def cell(text):
     return text.replace("|", "\\|")
 
 
-def command_entry(words, command, described):
+def command_entry(words, entry, described):
     """`described` holds the options of the commands above, which are then only named."""
-    names = {part.name for part in command.params}
-    shared = READ if names >= READ else ()
-    rows, repeated = [], []
-    for part in command.params:
-        label, meaning = cli_help.label(part, command), cli_help.meaning(part)
-        if not meaning or part.name in (*shared, *SAID_ONCE) or part.hidden:
-            continue
-        if (label, meaning) in described and not part.required:
-            repeated.append(f"`{label.split()[0]}`")
+    sections, rows, common = entry["sections"], [], []
+    for label, meaning in (*sections.get("Arguments", ()), *sections.get("Options", ())):
+        if label in SAID_ONCE or ((label, meaning) in described and label[0] == "-" and "Required" not in meaning):
+            common.append(SAID_ONCE.get(label) or f"`{label.split()[0].rstrip(',')}`")
         else:
             rows.append(f"| `{cell(label)}` | {cell(meaning)} |")
         described.add((label, meaning))
-    common = (
-        repeated + [text for name, text in SAID_ONCE.items() if name in names] + ["the read options"] * bool(shared)
-    )
-    about = inspect.cleandoc(command.help) + (f" Takes {', '.join(common)}." if common else "")
-    lines = [f"\n### {' '.join(words)}\n", f"`cellbasis {' '.join([*words, *cli_help.usage(command)])}`\n", about]
+    common += ["the read options"] * ("Reading expression" in sections)
+    about = entry["about"] + (f" Takes {', '.join(common)}." if common else "")
+    lines = [f"\n### {words}\n", f"`cellbasis {' '.join([words, *entry['usage']])}`\n", about]
     return lines + (["", "| | |", "|---|---|", *rows] if rows else [])
 
 
 def command_page():
-    root, lines = typer.main.get_command(app), [NOTICE, COMMANDS_PREFACE.rstrip()]
-    described = set()
-    for title, names in cli_help.jobs(root).items():
+    lines, described = [NOTICE, COMMANDS_PREFACE.rstrip()], set()
+    commands = {words: entry for words, entry in help_index().items() if "path" in entry}
+    for title, names in cli_help.jobs().items():
         lines.append(f"\n## {title}")
-        for name in names:
-            for words, command in leaves(root.commands[name], [name]):
-                lines += command_entry(words, command, described)
+        for words in (words for name in names for words in commands if words.split()[0] == name):
+            lines += command_entry(words, commands[words], described)
     return "\n".join(lines) + "\n"
-
-
-def section(docstring, title):
-    found = re.search(rf"^{title}:\n((?:    .*\n?)+)", docstring, re.MULTILINE)
-    return " ".join(found[1].split()) if found else ""
 
 
 def first_paragraph(member):
@@ -96,7 +80,7 @@ def function_entry(name, function):
     shown = [part.replace(annotation=part.empty) for part in parameters if not (reads and part.name in READ)]
     text = str(inspect.Signature(shown)).replace(f"={silent!r}", "")
     text = text[:-1] + ", …)" if reads else text
-    gives = section(inspect.getdoc(function), "Returns")
+    gives = " ".join(section(function, "Returns").split())
     return f"\n`{name}{text}`\n\n{first_paragraph(function)}" + (f" **Result:** {gives}" if gives else "")
 
 
@@ -152,8 +136,8 @@ def api_page():
     return "\n".join(lines) + "\n"
 
 
-PAGES = {"commands.md": command_page, "api.md": api_page}
+PAGES = {"app/data/help.json": help_file, "docs/commands.md": command_page, "docs/api.md": api_page}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():
-        (DOCS / page).write_text(write(), encoding="utf-8")
+        (ROOT / page).write_text(write(), encoding="utf-8")

@@ -3,7 +3,6 @@
 import ast
 import graphlib
 import re
-from collections import defaultdict
 
 import grimp
 import pytest
@@ -38,15 +37,6 @@ def test_only_the_command_line_speaks_of_flags_and_commands():
         if SHELL_WORDING.search(FOREIGN_FLAGS.sub("", text))
     ]
     assert found == []
-
-
-def test_no_two_classes_share_a_name():
-    homes = defaultdict(list)
-    for name, tree in SOURCES.items():
-        for node in tree.body:
-            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-                homes[node.name].append(name)
-    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -45,4 +45,4 @@ def test_links_lead_somewhere():
 
 def test_the_reference_is_up_to_date():
     for page, write in runpy.run_path(str(ROOT / "scripts/make_reference.py"))["PAGES"].items():
-        assert (ROOT / "docs" / page).read_text() == write(), "run `make reference`"
+        assert (ROOT / page).read_text() == write(), "run `make reference`"

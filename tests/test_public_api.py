@@ -8,19 +8,16 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 import cellbasis
 import simulated
 from cellbasis.cli import help as cli_help
-from cellbasis.cli.main import app
 from cellbasis.core.records import Record
 from support import ROOT
 
 REFERENCE = runpy.run_path(str(ROOT / "scripts/make_reference.py"))
 VERBS = {name: verb for verbs in REFERENCE["verbs"]().values() for name, verb in verbs.items()}
-ROOT_COMMAND = typer.main.get_command(app)
-COMMANDS = {" ".join(words): command for words, command in REFERENCE["leaves"](ROOT_COMMAND, [])}
+COMMANDS = {words: entry for words, entry in cli_help.index().items() if "path" in entry}
 
 USER_SCRIPT = """
 import cellbasis
@@ -40,11 +37,10 @@ cellbasis.figures(cellbasis.deconvolve("bulk.tsv", seed=1))
 
 def faults_of(verb):
     signature, text = inspect.signature(verb), inspect.getdoc(verb) or ""
-    shared = getattr(getattr(verb, "shared_options", None), "__annotations__", {})
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD or re.fullmatch(r"(typing\.)?Any", str(parameter.annotation)):
             yield f"{name} is not typed"
-        if name != "self" and name not in shared and not re.search(rf"^    (\w+, )*{name}(, \w+)*:", text, re.M):
+        if name != "self" and not re.search(rf"^    (\w+, )*{name}(, \w+)*:", text, re.M):
             yield f"{name} is not described"
     result = signature.return_annotation
     if "Any]" in str(result):
@@ -86,10 +82,10 @@ def test_results_are_short_at_a_prompt_and_safe_in_a_notebook(lab):
 
 
 def test_help_is_whole_and_free_of_python(cli):
-    assert "Other commands" not in cli_help.jobs(ROOT_COMMAND)
-    assert [name for name, command in COMMANDS.items() if not cli_help.summary(command).endswith(".")] == []
-    for name, command in COMMANDS.items():
-        text = " ".join(cli_help.label(part, command) + cli_help.meaning(part) for part in command.params)
+    assert "Other commands" not in cli_help.jobs()
+    assert [name for name in COMMANDS if not cli_help.summary(name).endswith(".")] == []
+    for name in COMMANDS:
+        text = cli(*name.split(), "--help").out
         assert not re.search(r"<\w|\bNone\b|list\[", text), name
     first_screen = cli("--help").out
     assert first_screen.index("deconvolve") < first_screen.index("dataset") < first_screen.index("atlas")

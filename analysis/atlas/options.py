@@ -1,4 +1,4 @@
-"""The atlas's options. This module imports nothing heavy, so that the command line can."""
+"""The atlas's options."""
 
 from typing import Annotated, Literal, TypedDict
 

@@ -6,8 +6,18 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, basis_warnings, is_stored_cohort, name_of, tree_of
-from cellbasis.api.options.run import RunKeywords
+from cellbasis.api.inputs import (
+    BasisSource,
+    CohortInput,
+    as_basis,
+    as_cohort,
+    basis_warnings,
+    is_stored_cohort,
+    name_of,
+    tree_of,
+)
+from cellbasis.api.run_options import RunKeywords
+from cellbasis.api.verbs import verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
@@ -17,7 +27,7 @@ from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.preparation.binding import bind
-from cellbasis.deconv.runner import run
+from cellbasis.deconv.runner import DEFAULTS, run
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.basis import read_target
 from cellbasis.ingest.reading.gene_tables import load_gene_table
@@ -26,20 +36,19 @@ from cellbasis.ingest.reading.species import NotHumanGenesError
 
 @spelt_out
 def deconvolve(
-    data: Source,
+    data: CohortInput,
     basis: BasisSource = BUILT_IN,
     *,
     store: StoreHandle | None = None,
     progress: Progress = silent,
     **options: Unpack[RunKeywords],
 ) -> pd.DataFrame:
-    """Estimate the cell proportions of bulk samples.
+    """The table of `estimate`: the cell proportions of bulk samples.
 
     Args:
-        data: A file, a table of genes × samples, or a stored cohort's name.
-        basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+        data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name.
+        basis: The matrix: name, name@3 or name@alias; or a table of genes × cell types.
         store: Records the run.
-        progress: Hears of long work.
 
     Returns:
         A row per sample: proportions, then fit statistics. Its `attrs` name the matrix, its version and the run,
@@ -51,25 +60,24 @@ def deconvolve(
     return estimate(data, basis, store=store, progress=progress, **options).table()
 
 
-@spelt_out
+@verb("deconvolve", doing="Estimating {}", post="/runs", page="runs/{run_id}", form="./")
 def estimate(
-    data: Source,
+    data: CohortInput,
     basis: BasisSource = BUILT_IN,
     *,
     store: StoreHandle | None = None,
     progress: Progress = silent,
     **options: Unpack[RunKeywords],
 ) -> Deconvolution:
-    """The whole result of `deconvolve`: proportions, intervals, coefficients, fit and marker coverage.
+    """Estimate the cell proportions of bulk samples. With a store, the run is recorded.
 
     Args:
-        data: A file, a table of genes × samples, or a stored cohort's name.
-        basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+        data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name.
+        basis: The matrix: name, name@3 or name@alias; or a table of genes × cell types.
         store: Records the run.
-        progress: Hears of long work.
 
     Returns:
-        The estimates, with the settings and the matrix that gave them.
+        Proportions, intervals, coefficients, fit and marker coverage, with the settings and the matrix that gave them.
 
     Example:
         >>> cellbasis.estimate("expression.tsv").intervals
@@ -91,21 +99,21 @@ def estimate(
 
 def estimate_expression(
     expression: Expression,
-    basis: "BasisSource | NamedBasis",
+    named: NamedBasis,
     store: StoreHandle | None,
     progress: Progress,
     options: RunKeywords,
     *,
     input_name: str,
+    earlier: Settings = DEFAULTS,
 ) -> Deconvolution:
-    """`estimate`, for a table that has been read."""
-    named = basis if isinstance(basis, NamedBasis) else as_basis(basis, store)
+    """`estimate`, for a table that has been read. Options that are left out are as in `earlier`."""
     target, factors_from, basis_hash = options.get("target"), options.get("factors_from"), named.basis.content_hash
-    settings = replace(
-        Settings(**only(Settings, options)),
-        target=[] if target is None else list(read_target(target)),
-        gene_factors={} if factors_from is None else _learnt_factors(factors_from, basis_hash, store),
-    )
+    settings = replace(earlier, **only(Settings, options))
+    if "target" in options:
+        settings = replace(settings, target=[] if target is None else list(read_target(target)))
+    if factors_from is not None:
+        settings = replace(settings, gene_factors=_learnt_factors(factors_from, basis_hash, store))
     genes = None if settings.exact_genes else load_gene_table(options.get("gene_table"))
     settings = bind(settings, named.basis, expression, tree_of(store), genes)
     result = run(expression, named.basis, settings, threads=options.get("threads"), progress=progress)

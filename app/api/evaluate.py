@@ -7,13 +7,12 @@ from typing import Self, Unpack
 from cellbasis.analysis.evaluation.grid import Grid, facts
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
-from cellbasis.api.options.evaluation import GridKeywords
 from cellbasis.api.recording import Recorder
+from cellbasis.api.verbs import verb
 from cellbasis.api.versions import candidates
-from cellbasis.api.versions.candidates import BasisSources, CohortSources, to_list
+from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridKeywords, Relative, to_list
 from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
-from cellbasis.core.keywords import spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.progress import Progress, silent
@@ -27,30 +26,34 @@ __all__ = ["accuracy", "concordance", "disease_bias", "platform_bias"]
 COMPARED_METHODS = ("lm", "nnls", "rlm", "svr")
 
 
-@spelt_out
+@verb(
+    "evaluate accuracy",
+    arguments="",
+    doing="Scoring {}",
+    post="/evaluations",
+    page="evaluations/{evaluation_id}",
+    label="Evaluations",
+    form="evaluations#score",
+)
 def accuracy(
     cohorts: CohortSources,
     bases: BasisSources = None,
     *,
     level: Level | None = None,
-    relative: bool | None = None,
+    relative: Relative = None,
     sizes: int | Sequence[int] = (),
     noise_filter: bool = False,
     store: StoreHandle | None = None,
     progress: Progress = silent,
     **options: Unpack[GridKeywords],
 ) -> Findings:
-    """Compare estimates with measured proportions, beside a baseline that ignores expression.
+    """Say which matrix comes closest to cytometry. Each is scored beside a baseline that ignores expression.
 
     Args:
-        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
-        bases: Matrices, given likewise. Default: the built-in one.
         level: Score no type finer than this.
-        relative: Whether measurements are shares of the measured types only. Default: if they sum to 1.
         sizes: Cut each matrix to so many markers a type.
         noise_filter: Score each matrix with and without Monaco's noisy genes.
         store: Records the evaluation.
-        progress: Hears of long work.
 
     Returns:
         r, concordance, RMSE and bias, as fractions of 1: by type (`types`) and `pooled`, with the `points` behind
@@ -78,7 +81,7 @@ def accuracy(
     return evaluation.finish(findings, level=level, relative=relative, sizes=sizes, noise_filter=noise_filter)
 
 
-@spelt_out
+@verb("evaluate platform-bias", arguments="")
 def platform_bias(
     cohorts: CohortSources,
     bases: BasisSources = None,
@@ -87,13 +90,10 @@ def platform_bias(
     progress: Progress = silent,
     **options: Unpack[GridKeywords],
 ) -> Findings:
-    """Test whether a matrix fits some platforms better than others.
+    """Test whether a matrix favours some platforms. It takes cohorts from two or more.
 
     Args:
-        cohorts: Stored names, files or tables from two platforms or more: a list, or a mapping by name.
-        bases: One matrix, a list, or a mapping by name. Default: the built-in one.
         store: Records the evaluation.
-        progress: Hears of long work.
 
     Returns:
         For each matrix, the median absolute deviation of its fit between platforms, and its test (`mad`).
@@ -107,7 +107,7 @@ def platform_bias(
     return evaluation.finish(evaluate_platform_bias(evaluation.grid))
 
 
-@spelt_out
+@verb("evaluate disease-bias", arguments="")
 def disease_bias(
     cohorts: CohortSources,
     bases: BasisSources = None,
@@ -121,18 +121,15 @@ def disease_bias(
     progress: Progress = silent,
     **options: Unpack[GridKeywords],
 ) -> Findings:
-    """Test whether a matrix tells blood from solid tissue as well in disease as in health.
+    """Test whether a matrix works as well in disease. It is judged by how well its fit tells blood from solid tissue.
 
     Args:
-        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
-        bases: Matrices, given likewise. Default: the built-in one.
         tissue_column: The sheets' column of tissues.
         disease_column: The sheets' column of diseases.
         blood: The tissues that are blood, if they are not the usual words.
-        healthy: The values that mean no disease, likewise.
+        healthy: The values that mean no disease, if they are not the usual words.
         permutations: How many shuffled samples each fit is tested against.
         store: Records the evaluation.
-        progress: Hears of long work.
 
     Returns:
         The `auroc` with which the fit's p-value finds blood, for healthy and diseased samples apart.
@@ -148,7 +145,7 @@ def disease_bias(
     return evaluation.finish(findings, permutations=permutations, **asdict(meaning))
 
 
-@spelt_out
+@verb("evaluate concordance", arguments="")
 def concordance(
     cohorts: CohortSources,
     bases: BasisSources = None,
@@ -157,13 +154,10 @@ def concordance(
     progress: Progress = silent,
     **options: Unpack[GridKeywords],
 ) -> Findings:
-    """Say which changes the estimates more, the matrix or the method. Methods default to lm, nnls, rlm and svr.
+    """Say whether the matrix or the method matters more. Methods default to lm, nnls, rlm and svr.
 
     Args:
-        cohorts: Stored names, files or tables: one, a list, or a mapping by name.
-        bases: Matrices, given likewise. Default: the built-in one.
         store: Records the evaluation.
-        progress: Hears of long work.
 
     Returns:
         The r between estimates that share a matrix, a method or neither: a `summary`, and all `pairs`.

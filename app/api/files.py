@@ -3,14 +3,15 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, overload
+from typing import TYPE_CHECKING, Annotated, Unpack, overload
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, tree_of
+from cellbasis.api.verbs import verb
 from cellbasis.core.basis import BasisDescription, NamedBasis
-from cellbasis.core.keywords import spelt_out
+from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option
-from cellbasis.core.options import BUILT_IN
+from cellbasis.core.options import BUILT_IN, PUBLISHED
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading import inspection
@@ -21,15 +22,21 @@ if TYPE_CHECKING:
     from cellbasis.ingest.fetch.geo_series import GeoSeries
 
 
-@spelt_out
+@verb("inspect", doing="A look at {}", post="/inspections", page="")
 def inspect(
-    data: Source, basis: BasisSource = BUILT_IN, *, store: StoreHandle | None = None, **read: Unpack[ReadKeywords]
+    data: Source,
+    basis: BasisSource = BUILT_IN,
+    *,
+    samples: Source | None = None,
+    store: StoreHandle | None = None,
+    **read: Unpack[ReadKeywords],
 ) -> TableReport:
     """Say how a table would be read, and store nothing.
 
     Args:
-        data: A file, a folder of quantifier output, or a table of genes × samples.
+        data: A table of genes × samples, or a folder of quantifier output.
         basis: The matrix whose markers to look for.
+        samples: A sample sheet, to check against it.
         store: Where to find a matrix that is given by name.
 
     Returns:
@@ -38,12 +45,13 @@ def inspect(
     Example:
         >>> cellbasis.inspect("expression.tsv").unit
     """
-    return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis)
+    return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis, samples)
 
 
+@verb("geo")
 def geo(
     accession: str,
-    folder: str | PathLike[str] | None = None,
+    folder: Annotated[str | PathLike[str] | None, Meaning(flag="--output")] = None,
     *,
     platform: str | None = None,
     store: StoreHandle | None = None,
@@ -73,11 +81,20 @@ def geo(
 def fetch(name: str, *, store: None = None) -> BasisDescription: ...
 @overload
 def fetch(name: str, *, store: StoreHandle) -> "NewVersion": ...
-def fetch(name: str, *, store: StoreHandle | None = None) -> "BasisDescription | NewVersion":
+@verb(
+    "basis fetch",
+    doing="Downloading {}",
+    post="/bases/{name}/fetch",
+    label="Use a published matrix",
+    form="matrices#published",
+)
+def fetch(
+    name: Annotated[str, Meaning(choices=PUBLISHED)], *, store: StoreHandle | None = None
+) -> "BasisDescription | NewVersion":
     """Download a published matrix. From then on it works by name, offline.
 
     Args:
-        name: `immunostates`, `abis-seq` or `abis-microarray`.
+        name: Which one.
         store: Also keeps it as a version.
 
     Returns:

@@ -1,9 +1,11 @@
 """What every verb needs of a store. `Store` is one of these, with the verbs attached."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cellbasis.core.progress import Progress
+from cellbasis.core.records import Findings
 
 if TYPE_CHECKING:
     from cellbasis.registry.store.database import Database
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 class StoreHandle:
     database: "Database"
     progress: Progress
+    before_recording: Callable[[Findings], None] | None = None
+    """Sees findings before they go on record, and may refuse them."""
 
 
 @dataclass(frozen=True)

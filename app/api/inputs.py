@@ -1,10 +1,10 @@
 """Turning what callers pass (paths, tables and stored names) into core types."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Annotated, Any, TypeAlias, Unpack
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
+from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
@@ -20,17 +21,23 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.registry.versions.supplied import supplied
 
-BasisSource: TypeAlias = "Source | Basis"
-"""A REF such as `name`, `name@3` or `name@alias`, a file, a DataFrame of genes × cell types, or a `Basis`."""
-
-LabelSource: TypeAlias = "Source | Mapping[str, str | None]"
-"""A label map: a file or table with the columns `label` and `cell_type`, or a mapping. `-` sets a label aside."""
-
-EXACT_GENES = "as typed"
-
 
 class Stored(str):
-    """A name that is only ever looked up in the store, never taken for a path."""
+    """A name that is only looked up in the store, never taken for a path. In a type, it says that names will do."""
+
+
+Names: TypeAlias = str | Sequence[str]
+CohortInput: TypeAlias = Stored | Source
+"""A stored cohort's name, a file or a DataFrame."""
+BasisSource: TypeAlias = Stored | Source | Basis
+"""A REF such as `name`, `name@3` or `name@alias`, a file, a DataFrame of genes × cell types, or a `Basis`."""
+LabelSource: TypeAlias = Source | Mapping[str, str | None]
+"""A label map: a file or table with the columns `label` and `cell_type`, or a mapping. `-` sets a label aside."""
+Reason: TypeAlias = Annotated[str, Meaning("Why, for the log.", "Reason, for the log")]
+Ref: TypeAlias = Annotated[str, Meaning("A version: name, name@3 or name@alias.")]
+RunId: TypeAlias = Annotated[int, Meaning("A run's id.")]
+
+EXACT_GENES = "as typed"
 
 
 def as_list(given: str | Iterable[str]) -> list[str]:
@@ -47,7 +54,7 @@ def tree_of(store: StoreHandle | None) -> CellTypeTree:
         return lab.tree(transaction)
 
 
-def label_map_of(labels: "LabelSource | None", tree: CellTypeTree) -> dict[str, str | None] | None:
+def label_map_of(labels: LabelSource | None, tree: CellTypeTree) -> dict[str, str | None] | None:
     from cellbasis.ingest.sheets.labels import read_label_map
 
     return None if labels is None else read_label_map(labels, tree)
@@ -109,8 +116,8 @@ def read_named_matrix(
     *,
     unit: Unit | None = None,
     protocol: str | None = None,
-    target: "Source | None" = None,
-    labels: "LabelSource | None" = None,
+    target: Source | None = None,
+    labels: LabelSource | None = None,
 ) -> NamedBasis:
     """A matrix from a zip file or a table. A table that is a copy of a matrix known here gets that matrix's weights."""
     from cellbasis.registry.versions import plain_tables
@@ -151,8 +158,8 @@ def read_matrix(
     *,
     unit: Unit | None = None,
     protocol: str | None = None,
-    target: "Source | None" = None,
-    labels: "LabelSource | None" = None,
+    target: Source | None = None,
+    labels: LabelSource | None = None,
 ) -> Basis:
     """A basis from a file or table, with its columns placed in the tree and a published matrix known for what it is."""
     from cellbasis.ingest.fetch.published import recognise
@@ -168,9 +175,9 @@ def as_cohort(
     source: Source,
     store: StoreHandle | None = None,
     *,
-    samples: "Source | None" = None,
-    measured: "Source | None" = None,
-    labels: "LabelSource | None" = None,
+    samples: Source | None = None,
+    measured: Source | None = None,
+    labels: LabelSource | None = None,
     **read: Unpack[ReadKeywords],
 ) -> Cohort:
     """A stored cohort, or one read now. A sheet or measurements given here join either kind."""
@@ -182,6 +189,8 @@ def as_cohort(
                 f"The cohort {source} is stored in {cohort.expression.unit}. Leave out ", Option("unit"), "."
             )
         cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
+    elif isinstance(source, Stored):
+        raise NotFoundError(f"{source!r} can only be a name in the store, and here a file is needed.")
     else:
         cohort = Cohort(read_expression(source, options))
     if samples is not None:

@@ -37,6 +37,8 @@ class Recorder:
             return analysis
         from cellbasis.registry.runs import analyses
 
+        if self._store.before_recording:
+            self._store.before_recording(analysis)
         tables = analysis.tables | dict(stored_tables or {})
         try:
             with self._writing(self._store) as transaction:
@@ -55,6 +57,8 @@ class Recorder:
             return replace(findings, notes=(*notes, "The evaluation was not recorded: there is no store."))
         from cellbasis.registry.runs import evaluations
 
+        if self._store.before_recording:
+            self._store.before_recording(findings)
         with self._writing(self._store) as transaction:
             number = evaluations.record(transaction, replace(findings, notes=notes), settings)
         findings.table.attrs["evaluation_id"] = number

@@ -1,25 +1,32 @@
 """`store.reports`: what the store holds, as HTML files and figures."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
 
 import pandas as pd
 
+from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.handle import Section
+from cellbasis.api.history.filters import RunFilterKeywords
 from cellbasis.api.history.runs import Runs
-from cellbasis.api.inputs import tree_of
-from cellbasis.api.options.filters import RunFilterKeywords
+from cellbasis.api.inputs import Names, Ref, RunId, tree_of
+from cellbasis.api.options.design import DesignKeywords
+from cellbasis.api.studies.downstream import comparison
 from cellbasis.api.studies.study_inputs import estimates_of
+from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
+from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import spelt_out
+from cellbasis.core.keywords import Meaning
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings, Summarised
+from cellbasis.core.results import Deconvolution
 from cellbasis.output.files import save_bytes, save_files
 from cellbasis.registry.runs import runs
 from cellbasis.report import summaries
@@ -37,11 +44,13 @@ class Report(Summarised):
         title: Its heading.
         record: How the findings were made.
         findings: The tables and notes.
+        test: For a run, the comparison of its groups.
     """
 
     title: str
     record: dict[str, Any]
     findings: Findings
+    test: Analysis | None = None
 
     @classmethod
     def of(cls, title: str, shown: Mapping[str, Any]) -> Self:
@@ -49,13 +58,32 @@ class Report(Summarised):
         inner = shown.get("findings") or Findings("record", {})
         tables = {name: part for name, part in shown.items() if isinstance(part, pd.DataFrame)}
         values = {name: part for name, part in shown.items() if name not in (*tables, "notes", "findings")}
+        values = {name: part for name, part in values.items() if not isinstance(part, Basis)}
         return cls(title, values, Findings(inner.kind, inner.tables | tables, tuple(shown.get("notes", ()))))
+
+    @classmethod
+    def of_result(cls, made: object) -> "Report":
+        """From whatever a verb gave."""
+        match made:
+            case Report():
+                return made
+            case Analysis():
+                words = {"question": made.question, "methods": made.methods, "analysis_id": made.analysis_id}
+                return cls(f"{kind_title(made)}: {made.question}", words, made)
+            case Findings():
+                number = made.table.attrs.get("evaluation_id") if made.tables else None
+                return cls(kind_title(made), {"evaluation_id": number} if number else {}, made)
+            case Deconvolution():
+                return cls.of("", made.provenance | {"notes": made.notes})
+            case pd.DataFrame():
+                return cls.of("", {made.attrs.get("name", "table"): made, "notes": made.attrs.get("notes", ())})
+        return cls.of("", made if isinstance(made, Mapping) else {})
 
     def html(self) -> str:
         """One page that needs no other file and no network."""
         from cellbasis.report.html import findings_report
 
-        return findings_report(self.title, [self.findings], self.record)
+        return findings_report(self.title, [self.findings, *filter(None, [self.test])], self.record)
 
     def figures(self) -> "dict[str, Figure]":
         """Matplotlib figures by name, the main one first."""
@@ -85,14 +113,18 @@ class Report(Summarised):
 class Reports(Section):
     """Pages and figures of what the store holds."""
 
-    def run(self, run: int) -> Report:
-        """Report on a run.
+    @verb("report run", get="/runs/{run} /runs/{run}/grouped")
+    def run(
+        self, run: RunId, group: str | None = None, covariates: Names = (), **design: Unpack[DesignKeywords]
+    ) -> Report:
+        """Report on a run: composition, fit, flags and methods.
 
         Args:
-            run: Its id.
+            group: A column of the sheet. It divides the figures, and its groups are tested as by `compare`.
+            covariates: Columns to adjust for.
 
         Returns:
-            Its composition, fit, flags and methods paragraph.
+            The tables `estimates`, `cell_types`, `flags`, `marker_coverage` and any `intervals`.
 
         Example:
             >>> store.reports.run(1).save("run.html")
@@ -104,13 +136,23 @@ class Reports(Section):
         with self.database.read() as transaction:
             basis = runs.load_basis(transaction, run)
         untrusted = estimates_of(result, basis, pd.DataFrame()).cautions
-        return Report(f"Run {run}: {shown.cohort}", record, summaries.run_findings(result, shown.warnings, untrusted))
+        findings, test = summaries.run_findings(result, shown.warnings, untrusted), None
+        if group:
+            sheet = Runs(self.store).samples(run)
+            findings = summaries.with_groups(findings, sheet[group]) if group in sheet else findings
+            try:
+                test = comparison(run, group, covariates, store=self.store, record=False, **design)
+                record["methods"] = test.methods
+            except InputError as error:
+                untested = Note("untested", "The groups cannot be tested. {why}", Weight.WARNING, why=error.message)
+                findings = replace(findings, notes=(*findings.notes, untested))
+        return Report(f"Run {run}: {shown.cohort}", record, findings, test)
 
-    def basis(self, ref: str, *, accuracy: bool = True) -> Report:
+    @verb("report basis", get="/bases/{ref}", python_only="accuracy")
+    def basis(self, ref: Ref, *, accuracy: bool = True) -> Report:
         """Report on a version of a matrix.
 
         Args:
-            ref: `name`, `name@3` or `name@alias`.
             accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
 
         Returns:
@@ -124,6 +166,7 @@ class Reports(Section):
         findings = summaries.basis_findings(named.basis)
         return Report.of(f"Matrix {named.ref}", {**shown, "markers": findings.table, "findings": findings})
 
+    @verb("report diff", get="/bases/{before}/diff/{after}")
     def diff(self, before: str, after: str) -> Report:
         """Report on what differs between two versions.
 
@@ -140,12 +183,23 @@ class Reports(Section):
         refs = findings.table.set_index("property").loc["version"].to_dict()
         return Report(f"From {refs['before']} to {refs['after']}", refs, findings)
 
-    def compare(self, run: int, other: int, group: str | None = None) -> Report:
+    @verb("report compare", get="/runs/{run}/compare/{other}")
+    def compare(
+        self,
+        run: RunId,
+        other: RunId,
+        group: str | None = None,
+        covariates: Names = (),
+        *,
+        same_samples: bool = False,
+        **design: Unpack[DesignKeywords],
+    ) -> Report:
         """Report on how two runs of the same samples differ.
 
         Args:
-            run, other: Their ids.
             group: A column of the sample sheet, whose groups are compared under both.
+            covariates: Columns to adjust for.
+            same_samples: Pair samples by name even though their expression does not show them to be the same.
 
         Returns:
             The shift of each cell type, and with `group` what becomes of each finding.
@@ -153,10 +207,12 @@ class Reports(Section):
         Example:
             >>> store.reports.compare(1, 2, "disease").save("runs.html")
         """
-        findings = Runs(self.store).compare(run, other, group=group)
+        findings = Runs(self.store).compare(
+            run, other, group=group, covariates=covariates, same_samples=same_samples, **design
+        )
         return Report(f"Run {run} against run {other}", {"run_id": run, "other": other, "group": group}, findings)
 
-    @spelt_out
+    @verb("report estimates", get="/estimates")
     def estimates(self, *, cell_type: str | None = None, **filters: Unpack[RunFilterKeywords]) -> Report:
         """Report on a cell type, a donor, a sample or a cohort across runs.
 
@@ -175,6 +231,7 @@ class Reports(Section):
         wanted = {name: value for name, value in {"cell_type": cell_type, **filters}.items() if value}
         return Report("Across runs", wanted, Findings("estimates", {"estimates": table}, tuple(table.attrs["notes"])))
 
+    @verb("report evaluation", get="/evaluations/{evaluation}")
     def evaluation(self, evaluation: int) -> Report:
         """Report on a recorded evaluation.
 
@@ -192,6 +249,7 @@ class Reports(Section):
         record = listed.loc[evaluation].to_dict() if evaluation in listed.index else {}
         return Report(f"Evaluation {evaluation}: {kind_title(findings)}", record, findings)
 
+    @verb("report dataset", get="/datasets/{name}")
     def dataset(self, name: str) -> Report:
         """Report on a sorted dataset.
 
@@ -208,7 +266,8 @@ class Reports(Section):
         labels = shown.samples.groupby(["label", "cell_type"], dropna=False).size().rename("n_samples")
         return Report.of(f"Dataset {name}", {"labels": labels.reset_index(), **shown})
 
-    def gene(self, identifier: str) -> Report:
+    @verb("report gene", get="/gene")
+    def gene(self, identifier: Annotated[str, Meaning(query="id")]) -> Report:
         """Report on one gene.
 
         Args:
@@ -224,6 +283,7 @@ class Reports(Section):
         symbol = values.attrs["gene"]
         return Report(symbol, {"gene": symbol}, summaries.gene_findings(values, tree_of(self.store)))
 
+    @verb("report coverage", get="/coverage")
     def coverage(self) -> Report:
         """Report on where the sorted datasets are thin.
 

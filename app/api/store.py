@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Annotated, Any, Self, Unpack
 
 import pandas as pd
 
@@ -15,13 +15,14 @@ from cellbasis.api.data.types import Types
 from cellbasis.api.data.upkeep import Erasure, Imported
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.history.runs import Runs
-from cellbasis.api.inputs import BasisSource, as_list
-from cellbasis.api.options.run import RunKeywords
+from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
+from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.tokens import Tokens
+from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
-from cellbasis.core.keywords import spelt_out
+from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
@@ -33,13 +34,30 @@ from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 BEYOND_REACH = "Backups, exported files and your own copies of the data are beyond its reach: delete those yourself."
 
 
+def _tell_donor_column(chosen: str | None, **given: Any) -> dict[str, Any]:
+    usual = "a column called donor, subject, patient or participant, with or without id"
+    place = f"the column {chosen}, or else in {usual}" if chosen else usual
+    return told(f"The donor is in {place}.", donor_column=chosen)
+
+
+def _tell_problems(problems: list[str]) -> dict[str, Any]:
+    verdict = "The store is damaged. Restore it from a backup." if problems else "The store is whole."
+    return told(*problems, verdict, is_whole=not problems, problems=problems)
+
+
+def _tell_upgrade(formats: tuple[str, str]) -> dict[str, Any]:
+    before, after = formats
+    return told(
+        "The store is up to date." if before == after else f"Upgraded the store from schema {before} to {after}."
+    )
+
+
 class Store(StoreHandle):
     """A store's file, with the verbs of the command line. It holds nothing open, so threads and processes can share it.
 
     Args:
         path: Default: `CELLBASIS_STORE`, then `./cellbasis.duckdb`.
         actor: Who the log names. Default: the user of this process.
-        progress: Hears of long work.
 
     Example:
         >>> Store("lab.duckdb").dataset.list()
@@ -71,15 +89,15 @@ class Store(StoreHandle):
         self.tokens = Tokens(self)
 
     @classmethod
+    @verb("init", python_only="path actor", did="Made the store", label="A new store, from whoever runs the service")
     def init(
         cls, path: str | PathLike[str] | None = None, *, actor: str | None = None, progress: Progress = silent
     ) -> Self:
-        """Make a store, unless there is one already, and open it.
+        """Make a store, unless there is one already.
 
         Args:
             path: Default: `CELLBASIS_STORE`, then `./cellbasis.duckdb`.
             actor: Who the log names. Default: the user of this process.
-            progress: Hears of long work.
 
         Returns:
             The store.
@@ -122,7 +140,7 @@ class Store(StoreHandle):
         """
         return self.estimate(data, basis, progress=progress, **options).table()
 
-    @spelt_out
+    @verb("deconvolve", is_command=False, did="Deconvolved")
     def estimate(
         self,
         data: Source,
@@ -146,6 +164,7 @@ class Store(StoreHandle):
         """
         return deconvolution.estimate(data, basis, store=self, progress=progress or self.progress, **options)
 
+    @verb("sql")
     def sql(self, statement: str, *, timeout: float = SQL_SECONDS) -> pd.DataFrame:
         """Query the store's views. A query cannot write, or touch any other file.
 
@@ -161,6 +180,7 @@ class Store(StoreHandle):
         """
         return user_sql.query(self.database, statement, timeout)
 
+    @verb("log", arguments="subject", get="/log", form="activity")
     def log(self, subject: str | None = None, *, search: str | None = None) -> pd.DataFrame:
         """Who changed what and when.
 
@@ -169,21 +189,35 @@ class Store(StoreHandle):
             search: Only entries that hold all of these words, in any letter case.
 
         Returns:
-            A row per entry, oldest first.
+            A row per entry, oldest first. `what` is its `action` in words.
 
         Example:
             >>> store.log(search="set aside")
         """
         with self.database.read() as transaction:
-            return log.entries(transaction, subject, search)
+            entries = log.entries(transaction, subject)
+        deeds = {action: deed for declared in store_verbs() for action, deed in declared.logs.items()}
+        entries["what"] = entries["action"].map(lambda action: deeds.get(action, action.capitalize()))
+        shown = entries.drop(columns="id").astype(str).fillna("")
+        text = shown["what"].str.cat(shown, sep=" ").str.lower()
+        for word in (search or "").lower().split():
+            text = text[text.str.contains(word, regex=False)]
+        return entries.loc[text.index].reset_index(drop=True)
 
+    @verb(
+        "donor-column",
+        arguments="header",
+        logs={"setting": "Changed a setting"},
+        form="maintenance#settings",
+        tell=_tell_donor_column,
+    )
     def donor_column(self, header: str | None = None) -> str | None:
-        """Say, once for the whole store, which column of the sample sheets names the donor.
+        """Say which column of your sample sheets names the donor.
 
         A sheet without that column is searched for donor, subject, patient or participant, with or without "id".
 
         Args:
-            header: The column's name. Empty text forgets it, and None only asks.
+            header: The column's name. Empty text forgets it. Leave it out to see what is set.
 
         Returns:
             The name that is set, if any.
@@ -197,16 +231,25 @@ class Store(StoreHandle):
         with self.database.read() as transaction:
             return lab.preferred_donor_column(transaction)
 
+    @verb(
+        "erase",
+        doing="Erasing samples",
+        post="/erasures",
+        page="maintenance?done={job}",
+        form="maintenance#erase",
+        did="Erased samples",
+        logs={f"{kind} erase": "Erased samples of" for kind in ("dataset", "cohort")},
+    )
     def erase(
         self,
         *,
         samples: str | Sequence[str] = (),
         donors: str | Sequence[str] = (),
-        within: str | Sequence[str] = (),
-        reason: str = "",
+        within: Annotated[str | Sequence[str], Meaning(label="Only in", flag="--in")] = (),
+        reason: Reason = "",
         yes: bool = False,
     ) -> Erasure:
-        """Forget samples or donors for good: their values, sheet rows, measurements, estimates and names.
+        """Forget samples or donors for good. That takes their values, sheet rows, measurements, estimates and names.
 
         Backups and exported files are beyond its reach. Matrices keep their values, and become stale.
 
@@ -214,7 +257,6 @@ class Store(StoreHandle):
             samples: Samples, by name.
             donors: Donors, as the sample sheets name them.
             within: The datasets, cohorts or runs to erase from. Needed where several hold the name.
-            reason: Why, for the log.
             yes: Do it. Without this, it only shows what it would touch.
 
         Returns:
@@ -233,11 +275,19 @@ class Store(StoreHandle):
         reach = erasing.erase(self.database, request, reason, self.progress)
         return Erasure(True, reach.touched, ["Erased.", *reach.notes, BEYOND_REACH, *self.basis.follow_changes()])
 
+    @verb(
+        "import",
+        doing="Importing the store {}",
+        post="/imports",
+        page="jobs/{job}",
+        form="maintenance#import",
+        did="Imported",
+    )
     def import_(self, path: str | PathLike[str], *, prefix: str = "") -> Imported:
-        """Bring in a colleague's datasets, cohorts, matrices, runs and evaluations, with their lineage.
+        """Bring in everything from a colleague's store, with its lineage.
 
         What this store has already is skipped. If a name means different things in the two, nothing is imported, and
-        an `ImportConflictError` names each conflict.
+        the error names each conflict.
 
         Args:
             path: Their store, of this or an earlier release. It is only read.
@@ -257,8 +307,16 @@ class Store(StoreHandle):
         done = f"Imported {len(imported):,} records from {Path(path).name}."
         return Imported(True, imported, [*notes, done, *self.basis.follow_changes()])
 
+    @verb(
+        "verify",
+        doing="Checking the store",
+        post="/verifications",
+        page="",
+        form="maintenance#verify",
+        tell=_tell_problems,
+    )
     def verify(self) -> list[str]:
-        """Check that the store is whole, and that no record or log entry has been edited or deleted by other means.
+        """Check that the store is whole. No record or log entry may have been edited or deleted by other means.
 
         Returns:
             The problems found, in words. Empty if there are none.
@@ -268,6 +326,7 @@ class Store(StoreHandle):
         """
         return verification.verify(self.database, self.progress)
 
+    @verb("backup", tell=lambda _, path: told(f"Backed up to {path}, which is itself a store."))
     def backup(self, path: str | PathLike[str]) -> None:
         """Copy the store safely, even while others use it.
 
@@ -281,6 +340,7 @@ class Store(StoreHandle):
 
         store_file.backup(self.database, Path(path))
 
+    @verb("upgrade", did="Upgraded the store", label="An upgrade, from whoever runs the service", tell=_tell_upgrade)
     def upgrade(self) -> tuple[str, str]:
         """Bring a store from an older release up to date.
 

@@ -3,14 +3,16 @@
 import pandas as pd
 
 from cellbasis.api.handle import Section
+from cellbasis.api.verbs import told, verb
 from cellbasis.registry.service import tokens
 
 
 class Tokens(Section):
     """Named tokens for the web app and the HTTP API."""
 
+    @verb("token add", did="Added a token")
     def add(self, name: str, *, read_only: bool = False) -> str:
-        """Make a token.
+        """Make a token, and give it this once.
 
         Args:
             name: Who holds it. The log puts its work down to this name.
@@ -25,6 +27,7 @@ class Tokens(Section):
         with self.database.write() as transaction:
             return tokens.add(transaction, name, read_only)
 
+    @verb("token revoke", did="Revoked a token", tell=lambda _, name: told(f"Revoked the token of {name}."))
     def revoke(self, name: str) -> None:
         """Shut a token out, from servers that are running too.
 
@@ -38,6 +41,7 @@ class Tokens(Section):
             tokens.revoke(transaction, name)
             tokens.signal_revocation(self.database)
 
+    @verb("token list")
     def list(self) -> pd.DataFrame:
         """List the tokens.
 

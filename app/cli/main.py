@@ -1,91 +1,102 @@
-"""The `cellbasis` command."""
+"""The `cellbasis` command. It loads only the verb that was asked for, and none for `--help`."""
 
 import gc
+import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from cellbasis.cli.commands import (
-    atlas,
-    basis,
-    cohort,
-    dataset,
-    deconvolve,
-    demo,
-    downstream,
-    evaluate,
-    files,
-    report,
-    runs,
-    serve,
-    store,
-    tokens,
-    types,
-)
-from cellbasis.cli.context import name_store
-from cellbasis.cli.options import group
-from cellbasis.cli.output import say
-from cellbasis.cli.progress import bars
+from cellbasis.cli import help, terminal
 from cellbasis.core.errors import CellbasisError
 from cellbasis.core.messages import Message
 
-app = group("Estimate immune-cell proportions from bulk expression, with versioned matrices and every run on record.")
 
-COMMANDS = (
-    demo.demo,
-    deconvolve.deconvolve,
-    files.inspect,
-    files.geo,
-    *downstream.COMMANDS,
-    serve.serve,
-    *store.COMMANDS,
-)
-GROUPS = {
-    "dataset": dataset,
-    "cohort": cohort,
-    "basis": basis,
-    "runs": runs,
-    "types": types,
-    "evaluate": evaluate,
-    "atlas": atlas,
-    "report": report,
-    "token": tokens,
-}
-for command in COMMANDS:
-    app.command()(command)
-for name, commands in GROUPS.items():
-    app.add_typer(commands.app, name=name)
+class Group(TyperGroup):
+    """The program, or one of its groups of commands."""
+
+    words = ""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return help.members(self.words)
+
+    def get_command(self, ctx: Any, name: str) -> Any:
+        words = f"{self.words} {name}".strip()
+        if name not in self.list_commands(ctx):
+            return None
+        if help.members(words):
+            group = Group(name=name, no_args_is_help=True, rich_markup_mode=None)
+            group.words = words
+            return group
+        if ctx.obj == "--help":
+            return Command(name, rich_markup_mode=None)
+        from cellbasis.cli.commands import command_function
+
+        return _command(command_function(help.index()[words]["path"]), name)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        self.commands = dict.fromkeys(self.list_commands(ctx))  # type: ignore[assignment]  # for "Did you mean"
+        ctx.obj = "--help" if "--help" in args else None
+        return super().resolve_command(ctx, args)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        help.write(self.words, formatter)
+
+
+class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*help.index()[_words(ctx)]["usage"], "[OPTIONS]"]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        help.write(_words(ctx), formatter)
+
+
+def _words(ctx: Any) -> str:
+    return str(ctx.command_path.partition(" ")[2])
+
+
+def _typer(**settings: Any) -> typer.Typer:
+    """Plain text keeps errors free of boxes that scripts would have to parse."""
+    return typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False, **settings)
+
+
+def _command(function: Any, name: str) -> Any:
+    single = _typer()
+    single.command(name, cls=Command)(function)
+    return typer.main.get_command(single)
+
+
+app = _typer(cls=Group, no_args_is_help=True)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from cellbasis.registry.store.software import software
+        from importlib.metadata import version
 
-        print(software())
+        print("cellbasis", version("cellbasis"))
         raise typer.Exit
 
 
 @app.callback()
 def _before_any_command(
-    store: Annotated[
-        Path | None, typer.Option(help="The store's file. Default: $CELLBASIS_STORE, then ./cellbasis.duckdb.")
-    ] = None,
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+    store: Annotated[Path | None, typer.Option()] = None,
+    verbose: Annotated[bool, typer.Option("--verbose")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
 ) -> None:
-    name_store(store)
+    terminal.invocation.store, terminal.invocation.is_verbose = store, verbose
 
 
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="cellbasis")
     except (CellbasisError, OSError) as error:
-        say(Message("Error: ", error.message if isinstance(error, CellbasisError) else str(error)))
+        terminal.say(Message("Error: ", error.message if isinstance(error, CellbasisError) else str(error)))
         sys.exit(2)
     finally:
-        bars.clear()
+        terminal.bars.clear()
 
 
 def tune_process() -> None:
@@ -101,6 +112,9 @@ def tune_process() -> None:
 def run_program() -> None:
     """The console script."""
     tune_process()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
     try:
         main()
     finally:

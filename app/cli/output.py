@@ -1,135 +1,101 @@
-"""Results go to standard output or a file, and notes to standard error."""
+"""Tables and records on standard output: aligned for a terminal, and whole for a pipe or a file."""
 
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from textwrap import indent
+from typing import Any
 
-from cellbasis.cli.progress import bars
-from cellbasis.cli.wording import in_shell
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import worded
-from cellbasis.output.files import check_destinations, save_bytes, save_files, save_table
-from cellbasis.output.suffixes import table_suffixes
+import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
+from cellbasis.cli.terminal import bars, harmless, in_shell
+from cellbasis.core.messages import Message, worded
+from cellbasis.core.notes import Weight, by_weight
+from cellbasis.core.records import Findings
+from cellbasis.output.files import save_table
+from cellbasis.output.json_values import flat, plain, to_json
+from cellbasis.output.table_formats import table_bytes
 
-    from cellbasis.core.records import Findings
-
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def say(*notes: str) -> None:
-    bars.clear()
-    for note in notes:
-        print(_harmless(worded(note, in_shell)), file=sys.stderr)
+WIDEST_CELL = 60
 
 
-def table_file(path: Path | None) -> Path | None:
-    """The `callback` of an option that names a table to write: it refuses a suffix that cannot be written."""
-    if path:
-        table_suffixes(path)
-    return path
-
-
-def table_or_zip_file(path: Path | None) -> Path | None:
-    return path if path and path.suffix.lower() == ".zip" else table_file(path)
-
-
-def file_ending_in(*suffixes: str) -> Callable[[Path | None], Path | None]:
-    """The same kind of `callback`, for other formats. The empty suffix allows a name such as /dev/stdout."""
-
-    def check(path: Path | None) -> Path | None:
-        if path and path.suffix.lower() not in suffixes:
-            *others, last = filter(None, suffixes)
-            choices = f"{', '.join(others)} or {last}" if others else last
-            raise InputError(f"This cannot be saved as {path.name}. End its name in {choices}.")
-        return path
-
-    return check
-
-
-def check_outputs(*outputs: Path | None, inputs: Iterable[object] = ()) -> None:
-    """Call before the work, with all of a command's files, so that nothing is stored for one that then cannot write."""
-    check_destinations(filter(None, outputs), inputs)
-
-
-def show_table(table: "pd.DataFrame", as_json: bool = False, output: Path | None = None) -> None:
+def show_table(table: pd.DataFrame, as_json: bool = False, output: Path | None = None) -> None:
     """Aligned and rounded for a terminal; otherwise tab-separated, with every digit."""
-    from cellbasis.cli.record_text import table_text
-    from cellbasis.output.json_values import to_json
-    from cellbasis.output.table_formats import table_bytes
-
     bars.clear()
     if output:
         save_table(table, output)
     elif as_json:
         sys.stdout.write(to_json(table, in_shell))
     elif sys.stdout.isatty():
-        print(_harmless(table_text(table)))
+        print(harmless(table_text(table)))
     else:
         sys.stdout.write(table_bytes(table).decode())
 
 
 def show_record(record: Mapping[str, Any], as_json: bool = False) -> None:
-    """A record in full: its values, then its tables, then its notes."""
-    from cellbasis.cli.record_text import record_text
-    from cellbasis.output.json_values import to_json
-
     bars.clear()
-    if as_json:
-        sys.stdout.write(to_json(record, in_shell))
-    else:
-        print(_harmless(record_text(record)))
+    sys.stdout.write(to_json(record, in_shell) if as_json else harmless(record_text(record)) + "\n")
 
 
-def show_outcome(record: Mapping[str, Any], as_json: bool = False) -> None:
-    """What a change did: its notes, and with `--json` its record."""
-    say(*record["notes"])
-    if as_json:
-        show_record(record, as_json=True)
+def table_text(table: pd.DataFrame) -> str:
+    """Aligned and rounded."""
+    if table.empty:
+        return "(no rows)"
+    table = flat(table)
+    times = table.select_dtypes("datetime").columns
+    table = table.assign(**{name: table[name].dt.floor("s") for name in times})
+    return str(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
 
 
-def show_findings(
-    findings: "Findings", as_json: bool = False, output: Path | None = None, plot: Path | None = None
-) -> None:
-    """The main table, or with `--json` every table; and the figures if asked for."""
-    say(*findings.notes)
-    if as_json and not output:
-        show_record({**findings.tables, "notes": findings.notes}, as_json=True)
-    else:
-        show_table(findings.table, output=output)
-    if plot:
-        save_figures(findings, plot)
+def record_text(record: Mapping[str, Any]) -> str:
+    """A record in full: its answer and warnings, its values, its tables and its other notes. Nothing empty."""
+    tables = {name: part for name, part in record.items() if isinstance(part, pd.DataFrame)}
+    values = {name: part for name, part in record.items() if name not in (*tables, "notes")}
+    notes = by_weight(record.get("notes", ()))
+    blocks = ["\n".join(worded(note, in_shell) for note in notes if note.weight >= Weight.ANSWER)]
+    blocks.append("\n".join(_field_lines(values)))
+    blocks += [f"{name}:\n{table_text(table)}" for name, table in tables.items() if len(table)]
+    blocks.append("\n".join(worded(note, in_shell) for note in notes if note.weight < Weight.ANSWER))
+    return "\n\n".join(filter(None, blocks))
 
 
-def save_figures(findings: "Findings", plot: Path) -> None:
-    from cellbasis.report.figures import figure_files
-
-    save_files(figure_files(findings, plot))
-
-
-@contextmanager
-def label_map_on_refusal(name: str) -> Iterator[None]:
-    """If labels are not known, write the map to edit, without overwriting one that may have been edited already."""
-    from cellbasis.ingest.sheets.labels import UnknownLabelsError
-    from cellbasis.output.table_formats import table_bytes
-
-    try:
-        yield
-    except UnknownLabelsError as error:
-        content, stem = table_bytes(error.proposal), re.sub(r"[^\w.-]", "_", name)
-        paths = (Path(f"{stem}.labels{f'.{n}' if n > 1 else ''}.tsv") for n in count(1))
-        path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
-        say(error.message)
-        save_bytes(content, path)
-        raise InputError(f"Nothing was stored. Fill in {path}, then give it with --labels {path}") from error
+def _field_lines(record: Mapping[Any, Any]) -> Iterator[str]:
+    for name, value in record.items():
+        block = _block(value)
+        if block:
+            yield f"{name}:\n{indent(block, '  ')}"
+        elif block is None and (text := _inline(value)):
+            yield f"{name}: {text}"
 
 
-def _harmless(text: str) -> str:
-    """A name from a file must not be able to send commands to the terminal."""
-    return CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+def _block(value: Any) -> str | None:
+    """The lines of a value that has parts, or None for one that fits beside its name."""
+    match value:
+        case pd.DataFrame():
+            return table_text(value) if len(value) else ""
+        case Findings():
+            return record_text({**value.tables, "notes": value.notes})
+        case Mapping():
+            return "\n".join(_field_lines(value))
+        case [Message(), *_]:
+            return "\n".join(plain(value, in_shell))
+        case [Mapping(), *_] if all(map(_is_row, value)):
+            return table_text(pd.DataFrame(plain(value, in_shell)))
+        case [Mapping(), *_]:
+            return "\n".join(_field_lines(dict(enumerate(value, 1))))
+    return None
+
+
+def _is_row(record: Mapping[str, Any]) -> bool:
+    """Whether each of its values fits a table's cell."""
+    return all(_block(value) is None and len(_inline(value)) <= WIDEST_CELL for value in record.values())
+
+
+def _inline(value: object) -> str:
+    match plain(value, in_shell):
+        case None:
+            return ""
+        case list(parts):
+            return ", ".join(map(str, parts))
+        case simple:
+            return str(simple)

@@ -9,10 +9,10 @@ import pandas as pd
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.core.celltypes import REMAINDER
+from cellbasis.core.notes import Note, Weight, by_weight
 from cellbasis.core.records import Findings
 from cellbasis.report.summaries import UNTRUSTED, stand_out
 from cellbasis.report.values import counted
-from cellbasis.report.wording import Caution, GraveCaution
 
 ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review")
 NAMED_TYPES = 3
@@ -20,24 +20,30 @@ NAMED_TYPES = 3
 
 @dataclass(frozen=True)
 class SortedNotes:
-    warnings: list[str]
+    warnings: list[Note]
     answer: str
-    others: list[str]
+    others: list[Note]
+    details: list[Note]
 
     @property
     def is_grave(self) -> bool:
-        return any(isinstance(warning, GraveCaution) for warning in self.warnings)
+        return any(warning.weight == Weight.GRAVE for warning in self.warnings)
 
 
 def read_notes(findings: Findings) -> SortedNotes:
+    notes = by_weight(findings.notes)
     if findings.kind in _ANSWERS:
         answer = _ANSWERS[findings.kind](findings.tables)
     elif findings.kind in ANSWER_IS_FIRST_NOTE and findings.notes:
         answer = findings.notes[0]
     else:
         answer = headline(findings)
-    warnings: list[str] = [note for note in findings.notes if isinstance(note, Caution)]
-    return SortedNotes(warnings, answer, [note for note in findings.notes if note not in (answer, *warnings)])
+    return SortedNotes(
+        warnings=[note for note in notes if note.weight > Weight.ANSWER],
+        answer=answer,
+        others=[note for note in notes if Weight.DETAIL < note.weight <= Weight.ANSWER and note != answer],
+        details=[note for note in notes if note.weight == Weight.DETAIL],
+    )
 
 
 def contrast_title(comparison: Findings) -> str:

@@ -8,12 +8,12 @@ from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.software import software
-from cellbasis.report import answers, headings, summaries, tables, values, wording
+from cellbasis.report import answers, headings, tables, values, wording
 
 FILTERS = (
     *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
     *(values.cell, values.counted, values.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
-    *(answers.contrast_title, answers.estimates_caption, wording.choice, wording.deed, wording.without_codes),
+    *(answers.contrast_title, answers.estimates_caption, wording.choice),
 )
 
 
@@ -29,15 +29,14 @@ def findings_report(
 
     `captions` gives a heading and a sentence by kind. Tables named in `hidden` only feed the figures.
     """
-    is_of_run = findings[0].kind == "run" and facts is not None and "settings" in facts
     return (
         new_environment(PackageLoader("cellbasis.report"))
         .get_template("report.html")
         .render(
             title=title,
             sections=[(part, _images(part)) for part in findings],
-            settings=summaries.run_settings(facts) if facts and is_of_run else {},
-            facts=facts or {},
+            header=(facts or {}).get("header", {}),
+            facts={name: value for name, value in (facts or {}).items() if name != "header"},
             captions=captions or {},
             hidden=hidden,
         )

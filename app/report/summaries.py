@@ -1,8 +1,7 @@
 """A run, a matrix, a gene and the reference's coverage as findings, so that one path shows, draws and exports them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -10,9 +9,9 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
 from cellbasis.core.flags import MEANINGS, UNRELIABLE
+from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
-from cellbasis.report.wording import Caution, GraveCaution, choice
 
 ENOUGH_SAMPLES = 3
 UNSTATED = "not stated"
@@ -41,8 +40,9 @@ def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Co
     if result.intervals is not None:
         estimates = shares.rename_axis(index="sample", columns="cell_type").stack().rename("proportion")
         tables["intervals"] = result.intervals.join(estimates, on=["sample", "cell_type"])
-    tone = GraveCaution if any(flag in UNRELIABLE for flag in flags.index) else Caution
-    notes = (*map(tone, result.warnings), *map(Caution, since), *result.routine_notes)
+    tone = Weight.GRAVE if any(flag in UNRELIABLE for flag in flags.index) else Weight.WARNING
+    warnings = (*(as_note(line, tone) for line in result.warnings), *(as_note(line, Weight.WARNING) for line in since))
+    notes = (*warnings, *result.routine_notes)
     return Findings("run", tables, tuple(dict.fromkeys(notes)))
 
 
@@ -63,20 +63,6 @@ def with_groups(run: Findings, groups: pd.Series) -> Findings:
     samples = run.table["sample"]
     table = pd.DataFrame({"sample": samples, "group": groups.reindex(samples).to_numpy()})
     return replace(run, tables=run.tables | {"groups": table})
-
-
-def run_settings(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The choices that a reader must know of, from a run's record."""
-    settings = record["settings"]
-    detail = choice(settings.get("level"), "level") or "Every type in the matrix"
-    return {
-        "basis": f"{record['basis']}@{record['version']}" if record["version"] else record["basis"],
-        "Level of detail": detail + ", immune cells only" * bool(settings.get("immune_only")),
-        "method": record["method"],
-        "protocol": None if record["protocol"] == "standard" else record["protocol"],
-        "Adapt to this cohort": bool(settings.get("adapt")),
-        "Flagged samples": f"{record['flagged_samples']:,} of {record['n_samples']:,}",
-    }
 
 
 def basis_findings(basis: Basis) -> Findings:

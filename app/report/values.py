@@ -13,9 +13,6 @@ from cellbasis.core.messages import Message
 from cellbasis.report.headings import heading
 from cellbasis.report.wording import CHOICES, choice, spoken
 
-PROSE = ("answer", "details", "evidence", "note", "reason")
-"""Fields of the program's own sentences, which release 0.1.0 sometimes stored with a flag in them."""
-
 
 def cell(value: Any) -> str:
     """A value as text, with numbers to three significant digits or the nearest whole."""
@@ -42,9 +39,7 @@ def cell(value: Any) -> str:
 
 def field_text(name: str, value: Any) -> str:
     """The value of a column or of a record's field, with codes as words."""
-    if name in CHOICES:
-        return choice(cell(value), name)
-    return spoken(value) if name in PROSE and isinstance(value, str) else cell(value)
+    return choice(cell(value), name) if name in CHOICES else cell(value)
 
 
 def percentage(fraction: Any) -> str:

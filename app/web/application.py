@@ -11,15 +11,14 @@ from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import CellbasisError
 from cellbasis.registry.store.software import software
-from cellbasis.web.api import analyses, data, jobs, matrices, runs, store
+from cellbasis.web.api import special
 from cellbasis.web.api.responses import ErrorResponse
 from cellbasis.web.errors import explain
-from cellbasis.web.pages import analysis_pages, data_pages, history_pages, matrix_pages, run_pages, store_pages
+from cellbasis.web.pages import analysis_pages, data_pages, matrix_pages, run_pages, store_pages
 from cellbasis.web.pages.rendering import refusal
 from cellbasis.web.service import Service
 
-API = (jobs, runs, analyses, matrices, data, store)
-PAGES = (run_pages, analysis_pages, history_pages, matrix_pages, data_pages, store_pages)
+PAGES = (run_pages, analysis_pages, matrix_pages, data_pages, store_pages)
 DESCRIPTION = (
     "Send the token as `Authorization: Bearer TOKEN`. Upload a file, then name it by its id. Every other POST starts "
     "a job, which `GET /api/jobs/{job}` follows. Tables come in pages, by `limit` and `offset`."
@@ -45,13 +44,12 @@ def application(service: Service) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.service = service
-    for routes in API:
-        app.include_router(
-            routes.router,
-            prefix="/api",
-            dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description alone
-            responses={"4XX": {"model": ErrorResponse, "description": "The cause and the cure."}},
-        )
+    app.include_router(
+        special.router,
+        prefix="/api",
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description alone
+        responses={"4XX": {"model": ErrorResponse, "description": "The cause and the cure."}},
+    )
     for routes in PAGES:
         app.include_router(routes.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("cellbasis.web", "static")], follow_symlink=True))

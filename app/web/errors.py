@@ -35,7 +35,7 @@ def explain(error: BaseException, private: Iterable[Path]) -> tuple[int, Message
 def _invalid(error: RequestValidationError) -> Message:
     parts: list[str | Cure] = []
     for fault in error.errors()[:3]:
-        cause = _encodable(fault["msg"])
+        cause = "give or choose one" if fault["type"] in ("missing", "too_short") else _encodable(fault["msg"])
         field = [Option(_encodable(str(name))) for name in fault["loc"][1:2]]
         parts += [" " if parts else "", *field, ": " if field else "", f"{cause}."]
     return Message(*parts)

@@ -1,16 +1,18 @@
 """What a running server holds, and how a route gets it."""
 
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
 from cellbasis.api.store import Store
+from cellbasis.api.verbs import Call, find
 from cellbasis.web.access.callers import Access, Caller
 from cellbasis.web.cache import Drawings, ReadCache
 from cellbasis.web.jobs.queue import Jobs
 from cellbasis.web.jobs.workers import Workers
-from cellbasis.web.uploads.folder import Uploads
+from cellbasis.web.uploads import Uploads
 
 
 class Service:
@@ -23,6 +25,14 @@ class Service:
         self.access = Access(store.database, secret)
         self.uploads = Uploads(upload_limit)
         self.jobs = Jobs(store, workers, lambda: self.private_folders)
+
+    def ask(self, path: str, /, **given: Any) -> Any:
+        """What a verb gives, with nothing recorded."""
+        return self.read(self._ask, path, **given)
+
+    def _ask(self, path: str, /, **given: Any) -> Any:
+        is_recorded = "record" in inspect.signature(find(path).function).parameters
+        return Call[Any](path, given | ({"record": False} if is_recorded else {}))(self.store)
 
     @property
     def private_folders(self) -> list[Path]:

@@ -21,6 +21,7 @@ from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.scale import LOG_NAMES
 from cellbasis.ingest.reading.species import NotHumanGenesError
+from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.files import source_name
 
 EXAMPLES = 10
@@ -47,7 +48,7 @@ class TableReport(Record):
     Attributes:
         layout: `genes in rows` or `samples in rows`.
         rows, genes: How many rows the file has, and how many distinct genes they name.
-        sample_fields: The columns of a sample sheet that came inside the file.
+        sample_fields: The columns of a sample sheet that was given, or came inside the file.
         identifiers: How many rows are named by each kind of identifier.
         unit: None where the values leave doubt.
         scale: `linear`, `log2`, `natural log` or `log10`.
@@ -84,7 +85,9 @@ class TableReport(Record):
     warnings: tuple[Message, ...] = ()
 
 
-def inspect(source: Source, options: ReadOptions, basis: Basis | None = None) -> TableReport:
+def inspect(
+    source: Source, options: ReadOptions, basis: Basis | None = None, sheet: Source | None = None
+) -> TableReport:
     """Layout, identifiers, unit, scale, duplicates, bad samples and, given a basis, its markers."""
     try:
         table = examine(source, options)
@@ -93,7 +96,7 @@ def inspect(source: Source, options: ReadOptions, basis: Basis | None = None) ->
             raise
         options = replace(options, exact_genes=True)
         table = examine(source, options)
-    expression = table.expression
+    expression = table.expression if sheet is None else attach_samples(table.expression, sheet)
     report = TableReport(
         file=source_name(source),
         format=table.format,

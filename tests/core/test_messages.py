@@ -1,7 +1,7 @@
 import copy
 import pickle
 
-from cellbasis.cli.wording import in_shell
+from cellbasis.cli.terminal import in_shell
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Message, Option, Verb, worded
 

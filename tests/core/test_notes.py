@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 
-from cellbasis.cli.wording import in_shell
+from cellbasis.cli.terminal import in_shell
 from cellbasis.core.messages import Message, Option, Verb, worded
 from cellbasis.core.notes import Note, Weight, by_weight, notes_from_document, notes_to_document, of_kind
 

@@ -10,9 +10,9 @@ import pandas as pd
 from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.sample_sets import SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
+from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
-from cellbasis.core.keywords import spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import LabelMap
@@ -57,7 +57,19 @@ class CohortDetails(CohortRecord):
 class Cohorts(SampleSets[CohortChange]):
     _kind = "cohort"
 
-    @spelt_out
+    @verb(
+        "cohort add",
+        label="Add a cohort",
+        arguments="data",
+        doing="Adding {}",
+        post="{routes}",
+        form="add-{topic}",
+        logs={
+            "{topic} add": "Added {}",
+            "{topic} append": "Added samples to {}",
+            "{topic} replace": "Replaced the file of {}",
+        },
+    )
     def add(
         self,
         data: Source,
@@ -100,6 +112,7 @@ class Cohorts(SampleSets[CohortChange]):
             after, notes = self._with_measurements(draft.after, measured, labels)
         return self._store(dataclasses.replace(draft, after=after, notes=(*draft.notes, *notes)), export, reason)
 
+    @verb("cohort annotate", doing="Changing {}", did="Annotated {}", label="Correct or add to what is known")
     def annotate(
         self,
         name: str,
@@ -140,6 +153,7 @@ class Cohorts(SampleSets[CohortChange]):
         after, read_notes = self._with_measurements(after, measured, labels)
         return self._revise(before, after, "annotate", reason, [*notes, *read_notes])
 
+    @verb("cohort show", get="/cohorts/{name}")
     def show(self, name: str) -> CohortDetails:
         """A cohort's record, sheet and measurements, and what rests on it.
 
@@ -206,6 +220,7 @@ class Cohorts(SampleSets[CohortChange]):
         """
         return self._latest(name).gene_table_hash == EXACT_GENES
 
+    @verb("cohort list", get="/cohorts", label="Cohorts")
     def list(self) -> pd.DataFrame:
         """Every cohort, by name.
 

@@ -3,16 +3,17 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.sample_sets import SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
+from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.keywords import spelt_out
+from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
@@ -59,7 +60,19 @@ class DatasetDetails(DatasetRecord):
 class Datasets(SampleSets[DatasetChange]):
     _kind = "dataset"
 
-    @spelt_out
+    @verb(
+        "dataset add",
+        label="Add a dataset",
+        arguments="data",
+        doing="Adding {}",
+        post="{routes}",
+        form="add-{topic}",
+        logs={
+            "{topic} add": "Added {}",
+            "{topic} append": "Added samples to {}",
+            "{topic} replace": "Replaced the file of {}",
+        },
+    )
     def add(
         self,
         data: Source,
@@ -101,6 +114,7 @@ class Datasets(SampleSets[DatasetChange]):
         draft = self._draft(verb, name, before, dataclasses.replace(expression, samples=sheet), genes)
         return self._store(draft, export, reason)
 
+    @verb("dataset show")
     def show(self, name: str) -> DatasetDetails:
         """A dataset's record, its samples, and what rests on it.
 
@@ -139,13 +153,14 @@ class Datasets(SampleSets[DatasetChange]):
         with self.database.read() as transaction:
             return datasets.load(transaction, name, revision)
 
+    @verb("dataset relabel", doing="Changing {}", did="Relabelled {}")
     def relabel(
         self,
         name: str,
         *,
         labels: "Source | LabelMap | None" = None,
         samples: "Source | None" = None,
-        cell_types: Mapping[str, str] | None = None,
+        cell_types: Annotated[Mapping[str, str] | None, Meaning(flag="--set")] = None,
         reason: str = "",
     ) -> DatasetChange:
         """Change cell types or other columns of the sheet. Whatever is not mentioned stays as it is.
@@ -184,6 +199,14 @@ class Datasets(SampleSets[DatasetChange]):
         after = dataclasses.replace(before, sheet=sheet, set_aside=reasons)
         return self._revise(before, after, "relabel", reason, notes)
 
+    @verb(
+        "dataset qc",
+        arguments="names",
+        doing="Quality check of {}",
+        post="/datasets/{name}/qc",
+        page="jobs/{job}",
+        label="Check the samples",
+    )
     def qc(self, names: str | Sequence[str] = ()) -> Findings:
         """Find samples that look like another type, impure sorts, and samples that are stored twice.
 
@@ -229,6 +252,7 @@ class Datasets(SampleSets[DatasetChange]):
         with self.database.read() as transaction:
             return datasets.samples_in_use(transaction)
 
+    @verb("dataset gene")
     def gene(self, identifier: str) -> pd.DataFrame:
         """One gene in every sample of the datasets in use.
 
@@ -245,6 +269,7 @@ class Datasets(SampleSets[DatasetChange]):
         with self.database.read() as transaction:
             return gene_lookup.everywhere(transaction, identifier.strip())
 
+    @verb("dataset list", get="/datasets", label="Datasets")
     def list(self) -> pd.DataFrame:
         """Every dataset, oldest first.
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from cellbasis.api.handle import Section
+from cellbasis.api.verbs import verb
 from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle
 from cellbasis.registry.data.dependants import Dependants, Kind
@@ -36,6 +37,7 @@ Result = TypeVar("Result", bound=Change)
 class Maintained(Section, ABC, Generic[Result]):
     _kind: ClassVar[Kind]
 
+    @verb("{topic} rename", doing="Renaming {}", did="Renamed {}", post="{routes}/{name}/rename")
     def rename(self, old: str, new: str) -> Result:
         """Give it another name. Its history, and the recipes and runs that use it, follow.
 
@@ -53,6 +55,7 @@ class Maintained(Section, ABC, Generic[Result]):
             affected = life_cycle.rename(transaction, self._kind, old, new)
         return self._result(self._change(new, affected, f"Renamed {old} to {new}.", follow=False))
 
+    @verb("{topic} retire", doing="Retiring {}", did="Retired {}")
     def retire(self, name: str, reason: str = "") -> Result:
         """Keep it out of later work. Nothing is deleted, and what used it still replays.
 
@@ -70,6 +73,7 @@ class Maintained(Section, ABC, Generic[Result]):
             affected = life_cycle.set_retired(transaction, self._kind, name, True, reason)
         return self._result(self._change(name, affected, f"Retired {name}."))
 
+    @verb("{topic} reinstate", doing="Reinstating {}", did="Reinstated {}")
     def reinstate(self, name: str, reason: str = "") -> Result:
         """Bring back what was retired.
 
@@ -87,8 +91,9 @@ class Maintained(Section, ABC, Generic[Result]):
             affected = life_cycle.set_retired(transaction, self._kind, name, False, reason)
         return self._result(self._change(name, affected, f"Reinstated {name}."))
 
+    @verb("{topic} remove", doing="Removing {}", did="Removed {}", page="{pages}?done={job}")
     def remove(self, name: str, reason: str = "") -> Change:
-        """Delete it and free its name. If anything depends on it, a `ConflictError` lists what.
+        """Delete it and free its name. If anything depends on it, the error lists what.
 
         Args:
             name: What to delete.

@@ -12,6 +12,7 @@ import pandas as pd
 from cellbasis.api.data.exporting import save_export, zipped
 from cellbasis.api.data.maintenance import Maintained, Result
 from cellbasis.api.inputs import as_list, gene_table_hash, with_platform
+from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
@@ -25,6 +26,8 @@ from cellbasis.registry.data.exports import Export
 from cellbasis.registry.data.expression_values import HashedExpression
 from cellbasis.registry.data.revisions import Revision, SetKind
 from cellbasis.registry.store.names import checked_name
+
+ADDITIONS = {"{topic} append": "Added samples to {}", "{topic} replace": "Replaced the file of {}"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Draft:
 class SampleSets(Maintained[Result]):
     _kind: ClassVar[SetKind]
 
+    @verb("{topic} edit", doing="Changing {}", did="Edited {}")
     def edit(
         self,
         name: str,
@@ -75,6 +79,7 @@ class SampleSets(Maintained[Result]):
             affected = life_cycle.edit(transaction, self._kind, name, details, reason)
         return self._result(self._change(name, affected, f"Edited {name}."))
 
+    @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
     def set_aside(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
         """Leave samples out of later builds or runs, until they are restored. They keep their labels.
 
@@ -94,6 +99,7 @@ class SampleSets(Maintained[Result]):
         reasons = before.set_aside | {sample: reason or before.set_aside.get(sample, "") for sample in chosen}
         return self._revise(before, dataclasses.replace(before, set_aside=reasons), "set-aside")
 
+    @verb("{topic} restore", doing="Changing {}", did="Restored samples of {}", label="Restore the ticked")
     def restore(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
         """Bring back samples that were set aside.
 
@@ -118,8 +124,9 @@ class SampleSets(Maintained[Result]):
         reasons = {sample: why for sample, why in before.set_aside.items() if sample not in chosen}
         return self._revise(before, dataclasses.replace(before, set_aside=reasons), "restore", reason)
 
+    @verb("{topic} export", python_only="path")
     def export(self, name: str, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """Its values, also written to `path` if given, in a form that `add` takes back whole.
+        """Write it in a form that `add` takes back whole.
 
         Args:
             name: The dataset or cohort.

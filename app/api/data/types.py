@@ -6,11 +6,18 @@ import pandas as pd
 
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import as_list
+from cellbasis.api.verbs import told, verb
 from cellbasis.api.vocabulary import known_types, tree_table
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.registry.store import lab
+
+
+def _tell_added(is_new: bool, name: str, **given: object) -> dict[str, object]:
+    return told(
+        f"Added the cell type {name}." if is_new else f"The tree has {name} already; nothing changed.", name=name
+    )
 
 
 class Types(Section):
@@ -26,6 +33,17 @@ class Types(Section):
         with self.database.read() as transaction:
             return lab.tree(transaction)
 
+    @verb(
+        "types add",
+        arguments="name",
+        doing="Adding the cell type {}",
+        did="Added {}",
+        post="/cell-types",
+        page="cell-types?done={job}",
+        label="Add a cell type",
+        form="cell-types#add",
+        tell=_tell_added,
+    )
     def add(self, name: str, parent: str, synonyms: Sequence[str] = ()) -> bool:
         """Add a cell type of the lab's own.
 
@@ -56,6 +74,7 @@ class Types(Section):
             lab.add_type(transaction, name, parent, synonyms)
         return True
 
+    @verb("types list", get="/cell-types", label="Cell types")
     def list(self) -> pd.DataFrame:
         """Every cell type.
 

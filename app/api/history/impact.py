@@ -10,9 +10,9 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, tree_of
 from cellbasis.api.options.design import DesignKeywords
+from cellbasis.api.verbs import verb
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.core.results import Deconvolution
 from cellbasis.registry.runs import analyses, runs
@@ -21,18 +21,24 @@ WITHOUT_GROUP = ("samples", "level", "labels")
 
 
 class ImpactVerbs(Section):
-    @spelt_out
+    @verb(
+        "runs impact",
+        arguments="run",
+        doing="Trying another matrix on {}",
+        post="/runs/{run}/impact /impact",
+        page="analyses/{analysis_id}",
+    )
     def impact(
         self,
         run: int | None = None,
-        basis: "BasisSource | None" = None,
+        basis: BasisSource | None = None,
         *,
         group: str | None = None,
         covariates: str | Sequence[str] = (),
         record: bool = True,
         **options: Unpack[DesignKeywords],
     ) -> Analysis:
-        """Say what another matrix would change: in one run, or in every finding on record.
+        """Say which findings another matrix would change.
 
         Args:
             run: The run to estimate again. With none, every recorded analysis is done again.
@@ -79,7 +85,7 @@ class ImpactVerbs(Section):
         settings = {"runs": [run], "basis": named.ref, "level": options.get("level"), "design": design}
         return recorder.analysis(found, settings)
 
-    @spelt_out
+    @verb("runs compare")
     def compare(
         self,
         run: int,
@@ -90,7 +96,7 @@ class ImpactVerbs(Section):
         same_samples: bool = False,
         **options: Unpack[DesignKeywords],
     ) -> Analysis:
-        """Give the report of `impact` for two recorded runs, on the samples that they share.
+        """Compare two runs, on the samples that they share.
 
         Args:
             run: The run that counts as before. Its sheet is used for both.
@@ -121,8 +127,11 @@ class ImpactVerbs(Section):
             )
         return self._contrast(run, result, basis, group, covariates, options)
 
+    @verb("runs analyses", arguments="run", get="/analyses", label="Findings", form="analyses")
     def analyses(self, run: int | None = None) -> pd.DataFrame:
-        """List the recorded comparisons, meta-analyses, tests of genes and impacts, oldest first.
+        """List the recorded analyses and their answers.
+
+        They are comparisons, meta-analyses, tests of genes and impacts.
 
         Args:
             run: Only those that used this run.
@@ -138,6 +147,7 @@ class ImpactVerbs(Section):
                 runs.summary(transaction, run)
             return analyses.listed(transaction, run)
 
+    @verb("runs analysis", get="/analyses/{analysis}", logs={"analyse": "Analysed"})
     def analysis(self, analysis: int) -> Analysis:
         """Give a recorded analysis again.
 

@@ -10,28 +10,29 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
+from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
-from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_list, basis_warnings, tree_of
-from cellbasis.api.options.filters import RunFilterKeywords, moment, values_by_column
-from cellbasis.api.options.run import RunKeywords
+from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
+from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
+from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import spelt_out
+from cellbasis.core.keywords import declared, spelt_out
 from cellbasis.core.messages import Option
+from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
+from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.registry.runs import analyses, queries, runs, tracing
-from cellbasis.registry.runs.bundle import Bundle, pack
-from cellbasis.registry.runs.filters import RunFilter
+from cellbasis.registry.runs.bundle import Bundle, pack, unpack
 from cellbasis.registry.runs.queries import SearchChoices
 from cellbasis.registry.runs.replay import Replay, recompute
-from cellbasis.report.methods import methods_paragraph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +57,7 @@ class RunDescription(Record):
         software: The release that made it.
         created_at: When it was made, in UTC.
         created_by: Who made it.
+        header: How it was made, in a few words under each heading.
         methods: A paragraph for a manuscript.
         coverage: For each cell type, how many of its markers the input held.
         estimates: The table that `deconvolve` gave.
@@ -80,6 +82,7 @@ class RunDescription(Record):
     software: str
     created_at: datetime
     created_by: str
+    header: dict[str, str]
     methods: str
     coverage: pd.DataFrame
     estimates: pd.DataFrame
@@ -90,11 +93,9 @@ class RunDescription(Record):
 class Runs(ImpactVerbs):
     """Past results."""
 
-    def show(self, run: int) -> RunDescription:
-        """Describe a run.
-
-        Args:
-            run: Its id.
+    @verb("runs show")
+    def show(self, run: RunId) -> RunDescription:
+        """Show a run: its matrix, settings, hashes and estimates.
 
         Returns:
             Its record, methods paragraph and estimates.
@@ -106,7 +107,7 @@ class Runs(ImpactVerbs):
             record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
             basis, sheet = runs.load_basis(transaction, run), runs.sheet(transaction, run)
             analysed = analyses.methods_of(transaction, run)
-        methods = methods_paragraph(record, result, basis, analysed)
+        methods = " ".join([estimation_paragraph(result, basis, record["software"]), *analysed])
         named = NamedBasis(record["basis"], record["version"], basis)
         warnings = (*basis_warnings(named, self.store), *sheet.attrs["notes"])
         # What a vocabulary or a file made of the options can run to thousands of entries.
@@ -115,6 +116,7 @@ class Runs(ImpactVerbs):
         }
         return RunDescription(
             **record,
+            header=header(result),
             methods=methods,
             coverage=result.coverage,
             estimates=result.table(),
@@ -122,11 +124,9 @@ class Runs(ImpactVerbs):
             notes=tuple(dict.fromkeys((*warnings, *result.notes))),
         )
 
-    def result(self, run: int) -> Deconvolution:
+    @spelt_out
+    def result(self, run: RunId) -> Deconvolution:
         """Load everything that a run gave.
-
-        Args:
-            run: Its id.
 
         Returns:
             What `estimate` gave, intervals and coefficients included.
@@ -137,11 +137,9 @@ class Runs(ImpactVerbs):
         with self.database.read() as transaction:
             return runs.load_result(transaction, run)
 
-    def samples(self, run: int) -> pd.DataFrame:
+    @spelt_out
+    def samples(self, run: RunId) -> pd.DataFrame:
         """Give a run's sample sheet as it is today, with its cohort's later corrections.
-
-        Args:
-            run: Its id.
 
         Returns:
             A row per sample. `attrs["notes"]` says where it differs from the sheet that the run recorded.
@@ -152,11 +150,11 @@ class Runs(ImpactVerbs):
         with self.database.read() as transaction:
             return runs.sheet(transaction, run)
 
-    def export(self, run: int, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """Give a run's table, and write it to a file if one is named.
+    @verb("runs export", python_only="path")
+    def export(self, run: RunId, path: str | PathLike[str] | None = None) -> pd.DataFrame:
+        """Give a run's table, or write a bundle that replays anywhere.
 
         Args:
-            run: Its id.
             path: A table's file; or a `.zip`, which gets the whole bundle.
 
         Returns:
@@ -172,11 +170,9 @@ class Runs(ImpactVerbs):
             save_table(table, Path(path))
         return table
 
-    def bundle(self, run: int) -> bytes:
+    @spelt_out
+    def bundle(self, run: RunId) -> bytes:
         """Pack a run so that it replays with no store.
-
-        Args:
-            run: Its id.
 
         Returns:
             A zip file with the matrix, input, settings, result, hashes and methods paragraph.
@@ -186,11 +182,9 @@ class Runs(ImpactVerbs):
         """
         return pack(self._whole(run), self.show(run).methods)
 
-    def replay(self, run: int) -> Replay:
-        """Compute a run again from its stored input and settings. Nothing is recorded.
-
-        Args:
-            run: Its id.
+    @verb("runs replay", doing="Replaying {}", page="")
+    def replay(self, run: RunId) -> Replay:
+        """Compute a run again, and report any difference. Nothing is recorded.
 
         Returns:
             Whether it is reproduced, and if not, by how much it differs and which fix explains that.
@@ -200,15 +194,14 @@ class Runs(ImpactVerbs):
         """
         return recompute(self._whole(run), self.store.progress)
 
-    @spelt_out
-    def repeat(self, run: int, basis: "BasisSource | None" = None, **options: Unpack[RunKeywords]) -> Deconvolution:
-        """Record a new run of an old one's input and sample sheet, with other options.
+    @verb("runs repeat", doing="Running {} again", page="runs/{run_id}", python_only=" ".join(declared(ReadKeywords)))
+    def repeat(self, run: RunId, basis: BasisSource | None = None, **options: Unpack[RunKeywords]) -> Deconvolution:
+        """Record a new run of an old one's input and sample sheet.
 
-        Options that are left out take their defaults, not the old run's. The input has been read already, so read
-        options do not apply.
+        Options that are left out stay as they were. A method or protocol that was the old matrix's own gives way to the
+        new one's. The input has been read already, so read options do not apply.
 
         Args:
-            run: The old run's id.
             basis: The matrix. Default: the promoted version of the old run's.
 
         Returns:
@@ -229,15 +222,17 @@ class Runs(ImpactVerbs):
             named = NamedBasis(then.record["basis"], None, then.basis)
         else:
             named = as_basis(Stored(then.record["basis"]), self.store)
-        options["exact_genes"] = then.settings.exact_genes
         options["name"] = name = options.get("name") or then.record["cohort"]
-        return estimate_expression(expression, named, self.store, self.store.progress, options, input_name=name)
+        earlier = carried_over(then.settings, then.basis, named.basis)
+        store = self.store
+        return estimate_expression(expression, named, store, store.progress, options, input_name=name, earlier=earlier)
 
+    @verb("runs which", doing="Finding the run behind {}", post="/runs/which", page="")
     def which(self, table: Source) -> pd.DataFrame:
-        """Find the runs behind a table of estimates, even if it was rounded, reordered, summed or cut down.
+        """Find the runs behind a table of estimates. It may be rounded, reordered, summed or cut down.
 
         Args:
-            table: A file or a DataFrame, wide or long.
+            table: The estimates, wide or long.
 
         Returns:
             The runs that give all of its numbers, best match first.
@@ -247,9 +242,11 @@ class Runs(ImpactVerbs):
         """
         text = read_text_table(table)
         with self.database.read() as transaction:
-            return tracing.trace(transaction, text)
+            found = tracing.trace(transaction, text)
+        found.attrs["name"] = "runs"
+        return found
 
-    @spelt_out
+    @verb("runs estimates", form="estimates")
     def estimates(
         self, *, cell_type: str | None = None, columns: str | Sequence[str] = (), **filters: Unpack[RunFilterKeywords]
     ) -> pd.DataFrame:
@@ -268,7 +265,7 @@ class Runs(ImpactVerbs):
         """
         name = None if cell_type is None else self._cell_type(cell_type)
         with self.database.read() as transaction:
-            return queries.estimates(transaction, _run_filter(filters), name, as_list(columns))
+            return queries.estimates(transaction, run_filter(filters), name, as_list(columns))
 
     def choices(self) -> SearchChoices:
         """List what the history can be searched by.
@@ -282,7 +279,7 @@ class Runs(ImpactVerbs):
         with self.database.read() as transaction:
             return queries.choices(transaction)
 
-    @spelt_out
+    @verb("runs list", get="/runs", label="History", form="history")
     def list(self, **filters: Unpack[RunFilterKeywords]) -> pd.DataFrame:
         """Find runs. Names match in any letter case, and a matrix's bare name matches all of its versions.
 
@@ -293,7 +290,7 @@ class Runs(ImpactVerbs):
             >>> store.runs.list(dataset="linsley", since="2026-01-01")
         """
         with self.database.read() as transaction:
-            return queries.find(transaction, _run_filter(filters))
+            return queries.find(transaction, run_filter(filters))
 
     def _cell_type(self, text: str) -> str:
         """The tree's name for it, or else a column of some run that the tree does not know."""
@@ -304,7 +301,7 @@ class Runs(ImpactVerbs):
                     return text.strip()
         return known_types([text], tree)[0]
 
-    def _whole(self, run: int) -> Bundle:
+    def _whole(self, run: RunId) -> Bundle:
         with self.database.read() as transaction:
             record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
             expression, basis = runs.load_input(transaction, run), runs.load_basis(transaction, run)
@@ -312,15 +309,17 @@ class Runs(ImpactVerbs):
         return Bundle(record, expression, basis, result.settings, result.table())
 
 
-def _run_filter(filters: RunFilterKeywords) -> RunFilter:
-    return RunFilter(
-        cohort=filters.get("cohort"),
-        sample=filters.get("sample"),
-        basis=filters.get("basis"),
-        method=filters.get("method"),
-        dataset=filters.get("dataset"),
-        search=filters.get("search"),
-        since=moment(filters.get("since")),
-        until=moment(filters.get("until"), days_on=1),
-        where=values_by_column(filters.get("where", ()), filters.get("donor")),
-    )
+def replay(bundle: str | PathLike[str], *, progress: Progress = silent) -> Replay:
+    """Compute the run in a bundle again, and report any difference. It needs no store.
+
+    Args:
+        bundle: A zip file from `store.runs.export`.
+        progress: Hears of long work.
+
+    Returns:
+        Whether the run is reproduced, and if not, by how much it differs and which fix explains that.
+
+    Example:
+        >>> cellbasis.replay("run.zip").reproduced
+    """
+    return recompute(unpack(Path(bundle)), progress)

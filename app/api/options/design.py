@@ -11,10 +11,10 @@ from cellbasis.ingest.options import ReadKeywords, Source
 class EstimateKeywords(TypedDict, total=False):
     """Which estimates an analysis uses."""
 
-    samples: Annotated["Source | None", Meaning("A sample sheet, to add to the run's.", "Sample sheet", is_file=True)]
+    samples: Annotated[Source | None, Meaning("A sample sheet, to add to the run's.", "Sample sheet", is_file=True)]
     level: Annotated[Level | None, Meaning("Sum cell types up to this level of the tree.", "Level of detail")]
     labels: Annotated[
-        "Source | dict[str, str | None] | None",
+        Source | dict[str, str | None] | None,
         Meaning("The cell type of each column of a table: label and cell_type.", "Label map", is_file=True),
     ]
     keep_flagged: Annotated[bool, Meaning("Use flagged samples too.", "Keep flagged samples", False)]

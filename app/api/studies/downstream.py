@@ -24,6 +24,7 @@ from cellbasis.api.studies.study_inputs import (
     prepared,
     run_input,
 )
+from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
@@ -70,7 +71,15 @@ def compare(
     return table
 
 
-@spelt_out
+@verb(
+    "compare",
+    arguments="estimates",
+    get="/runs/{run}/groups",
+    doing="Comparing the groups of {}",
+    post="/runs/{run}/groups",
+    page="analyses/{analysis_id}",
+    form="history",
+)
 def comparison(
     estimates: EstimateSource,
     group: str,
@@ -80,7 +89,9 @@ def comparison(
     record: bool = True,
     **options: Unpack[DesignKeywords],
 ) -> Analysis:
-    """The whole result of `compare`, from which `figures` draws box plots, paired lines and time courses.
+    """Test whether cell proportions differ between groups.
+
+    Donors who gave several samples are allowed for, and flagged samples are left out.
 
     Args:
         estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
@@ -109,7 +120,14 @@ def comparison(
     return recorder.analysis(found, settings, {"sheet": added_cells(used, run.sheet, design.columns)})
 
 
-@spelt_out
+@verb(
+    "differential",
+    arguments="data",
+    doing="Testing the genes of {}",
+    post="/runs/{run}/differential",
+    page="analyses/{analysis_id}?done={job}",
+    form="history",
+)
 def differential(
     data: "Source | int",
     estimates: EstimateSource,
@@ -121,7 +139,7 @@ def differential(
     record: bool = True,
     **options: Unpack[DifferentialKeywords],
 ) -> Analysis:
-    """Test genes between groups with the cell proportions in the same model, or within each cell type.
+    """Test genes between groups, allowing for the cells.
 
     Args:
         data: A file, a table of genes × samples, a stored cohort's name, or a run's id for that run's input.
@@ -168,7 +186,7 @@ def differential(
     )
 
 
-@spelt_out
+@verb("correct", arguments="data")
 def correct(
     data: Source,
     estimates: EstimateSource,

@@ -15,6 +15,7 @@ from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
+from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.api.studies.study_inputs import (
     RecordedRun,
     added_cells,
@@ -23,6 +24,7 @@ from cellbasis.api.studies.study_inputs import (
     prepared,
     run_input,
 )
+from cellbasis.api.verbs import verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
@@ -31,7 +33,6 @@ from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source
 from cellbasis.registry.store.software import software
-from cellbasis.report.methods import estimation_paragraph
 
 Names = str | Sequence[str]
 
@@ -47,6 +48,7 @@ class _Member:
     run: RecordedRun | None = None
 
 
+@verb("meta", arguments="runs", doing="Pooling {}", post="/meta", page="analyses/{analysis_id}", form="meta")
 def meta(
     runs: Sequence[int | str],
     group: Names,
@@ -64,7 +66,7 @@ def meta(
     keep_flagged: bool = False,
     record: bool = True,
 ) -> Analysis:
-    """Pool the difference between two groups over cohorts, with one matrix and each sample once.
+    """Pool a difference between groups over several cohorts. All get one matrix, and no sample counts twice.
 
     Where sheets name a column or a group differently, give every name. `"hoek=day"` holds for that cohort alone.
 

@@ -12,6 +12,7 @@ from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, as_list, label_map_of
 from cellbasis.api.options.design import EstimateKeywords
+from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
@@ -26,9 +27,8 @@ from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_columns
 from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.relabel import joined_sheet
-from cellbasis.report.methods import estimation_paragraph
 
-EstimateSource: TypeAlias = "int | Source | Deconvolution"
+EstimateSource: TypeAlias = int | Source | Deconvolution
 """A recorded run's id, a table as `deconvolve` gives it, or the result of `estimate`."""
 
 UNRELIABLE = "estimates did not follow cytometry where this matrix was checked"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
-from cellbasis.api.inputs import basis_names, stored_basis
+from cellbasis.api.inputs import Reason, Ref, basis_names, stored_basis
+from cellbasis.api.verbs import verb
 from cellbasis.api.versions.making import BasisMaking
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import CellbasisError, ConflictError
@@ -34,6 +35,7 @@ class Bases(BasisMaking):
 
     _kind = "basis"
 
+    @verb("basis rename", doing="Renaming {}", did="Renamed {}", post="/bases/{name}/rename")
     def rename(self, old: str, new: str) -> Change:
         """Give a matrix another name. Its versions, aliases and runs follow.
 
@@ -54,6 +56,7 @@ class Bases(BasisMaking):
             change.notes.append(f"{old} now means the matrix that this release ships.")
         return change
 
+    @verb("basis status", get="/status", label="Matrices")
     def status(self) -> pd.DataFrame:
         """Say which matrices are stale, and why.
 
@@ -66,8 +69,11 @@ class Bases(BasisMaking):
             >>> store.basis.status().query("stale")
         """
         with self.database.read() as transaction:
-            return staleness.status(transaction)
+            table = staleness.status(transaction)
+        table.attrs["notes"] = next_steps(table)
+        return table
 
+    @verb("basis auto-rebuild", arguments="on", form="maintenance#settings")
     def auto_rebuild(self, on: bool | None = None) -> bool:
         """Have stale matrices rebuilt whenever data changes. Nothing is ever promoted unasked.
 
@@ -106,8 +112,9 @@ class Bases(BasisMaking):
                 notes.append(Message(f"{name} stays stale, because its rebuild failed: ", error.message))
         return notes
 
+    @verb("basis compare", get="/bases/{ref}/compare", label="Is it better?")
     def compare(self, ref: str, against: str | None = None) -> "VersionComparison":
-        """Score two versions on every stored cohort that has measured proportions. Nothing changes.
+        """Score two versions on your measured cohorts. Nothing changes.
 
         Args:
             ref: The candidate.
@@ -123,14 +130,19 @@ class Bases(BasisMaking):
 
         return promotion.compare(self.database, ref, against, self.store.progress)
 
+    @verb("basis promote", doing="Promoting {}", did="Promoted", page="matrices/{subject}?done={job}")
     def promote(
-        self, ref: str, reason: str = "", *, alias: str = versions.CURRENT, force: bool = False, dry_run: bool = False
+        self,
+        ref: Ref,
+        reason: Reason = "",
+        *,
+        alias: str = versions.CURRENT,
+        force: bool = False,
+        dry_run: bool = False,
     ) -> "Promotion":
-        """Make the bare name mean a version, unless `compare` finds it less accurate.
+        """Make runs use this version, unless it is less accurate.
 
         Args:
-            ref: The version.
-            reason: Why, for the log.
             alias: Another alias to move instead, such as `paper`. That is never refused.
             force: Promote it even if it is less accurate.
             dry_run: Only compare.
@@ -145,6 +157,7 @@ class Bases(BasisMaking):
 
         return promote(self.database, ref, alias, reason, force=force, dry_run=dry_run, progress=self.store.progress)
 
+    @verb("basis diff")
     def diff(self, before: str, after: str) -> Findings:
         """Say how the contents of two versions differ.
 
@@ -163,11 +176,11 @@ class Bases(BasisMaking):
             now = Inventory.read(transaction)
         return descriptions.difference(old, new, now)
 
-    def show(self, ref: str, *, accuracy: bool = True) -> VersionDescription:
-        """Describe a version.
+    @verb("basis show", python_only="accuracy")
+    def show(self, ref: Ref, *, accuracy: bool = True) -> VersionDescription:
+        """Show how good a version is, what it was made from, and its markers.
 
         Args:
-            ref: The version.
             accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
 
         Returns:
@@ -198,11 +211,11 @@ class Bases(BasisMaking):
         """
         return stored_basis(ref, self.store)
 
-    def export(self, ref: str, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """Write a version to a file.
+    @verb("basis export", python_only="path")
+    def export(self, ref: Ref, path: str | PathLike[str] | None = None) -> pd.DataFrame:
+        """Write a matrix to a zip file, or its values to a table.
 
         Args:
-            ref: The version.
             path: A `.zip` file gets the whole matrix, with its credits and lineage. Any other gets the values alone.
 
         Returns:
@@ -228,6 +241,7 @@ class Bases(BasisMaking):
             retired = life_cycle.retired_bases(transaction)
         return [name for name in basis_names(self.store) if name not in retired]
 
+    @verb("basis list", arguments="name", get="/bases", label="Matrices")
     def list(self, name: str | None = None) -> pd.DataFrame:
         """List the stored versions.
 

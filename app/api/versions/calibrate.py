@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Unpack
+from typing import Annotated, Any, Unpack
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, CalibrationParameters, Factor
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, basis_names, is_stored_cohort, label_map_of, name_of, tree_of
-from cellbasis.api.options.evaluation import SortedKeywords
+from cellbasis.api.inputs import BasisSource, CohortInput, basis_names, is_stored_cohort, label_map_of, name_of, tree_of
 from cellbasis.api.recording import Recorder
+from cellbasis.api.verbs import verb
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.basis import Bases
-from cellbasis.api.versions.candidates import CohortSource, to_list
-from cellbasis.api.versions.making import CalibratedVersion
+from cellbasis.api.versions.candidates import CohortSource, Relative, SortedKeywords, to_list
+from cellbasis.api.versions.making import CalibratedVersion, Parameters, Protocol
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import only, spelt_out
+from cellbasis.core.keywords import Meaning, only
 from cellbasis.core.messages import Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings, Record
+from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 
 SEARCH_BUILD = {"markers_per_type": 50, "min_log2_fold_change": 1.0, "max_q": 1.0}
@@ -41,26 +42,26 @@ class CalibratedMatrix(Record):
     notes: list[str]
 
 
-@spelt_out
+@verb("basis calibrate")
 def calibrate(
     basis: BasisSource,
-    cohort: "CohortSource | None" = None,
+    cohort: CohortSource | None = None,
     *,
     factor: Factor = "fitted",
-    measured: "Source | None" = None,
-    samples: "Source | None" = None,
-    yields: "Source | Mapping[str, float] | None" = None,
+    measured: Source | None = None,
+    samples: Source | None = None,
+    yields: Source | Mapping[str, float] | None = None,
     microarray: bool = False,
-    matched: "Source | None" = None,
-    method: str | None = None,
-    protocol: str | None = None,
-    relative: bool | None = None,
+    matched: CohortInput | None = None,
+    method: Annotated[str | None, Meaning(choices=METHODS)] = None,
+    protocol: Protocol = None,
+    relative: Relative = None,
     limit: float = DEFAULT_LIMIT,
     levels_only: bool = False,
     store: StoreHandle | None = None,
     **options: Unpack[SortedKeywords],
 ) -> CalibratedVersion | CalibratedMatrix:
-    """Fit a matrix to a cohort's measured proportions, or scale it for mRNA per cell.
+    """Fit a matrix to your own cytometry, or scale it for mRNA per cell.
 
     Args:
         basis: The parent: a REF, a file or a table.
@@ -72,8 +73,7 @@ def calibrate(
         microarray: Carry the matrix over to the cohort's array first, with target quantiles.
         matched: RNA-seq of the same samples as an array cohort. It implies `microarray`.
         method: What to fit with, which becomes the child's default. Default: the parent's.
-        protocol: Likewise.
-        relative: Whether measurements are shares of the measured types only. Default: if they sum to 1.
+        protocol: The protocol to fit under, likewise.
         limit: How far a fitted factor may be from the typical one.
         levels_only: Fit one factor for each cell type, and learn nothing about genes.
         store: If it holds the matrix and every other input, the child becomes the next version.
@@ -96,8 +96,8 @@ def calibrate(
         raise InputError(
             "Sorted datasets give the tmm and housekeeping factors only. Choose one with ", Option("factor"), "."
         )
-    sheets = [measured, samples, *to_list(options.get("dataset_samples"))]
-    if store and makes_version(basis, [cohort, matched], sheets, store):
+    inputs = {"basis": basis, "cohort": cohort, "matched": matched, "measured": measured, "samples": samples}
+    if store and makes_version(inputs | dict(options), store):
         names = [None if source is None else str(source) for source in (cohort, matched)]
         recorder = Recorder(store)
         made = Bases(store).calibrate(
@@ -126,21 +126,21 @@ def calibrate(
     return CalibratedMatrix(None, child, findings, [*findings.notes, *(bulk.expression.notes if bulk else ())])
 
 
-def makes_version(basis: BasisSource, cohorts: list[object], sheets: list[object], store: StoreHandle) -> bool:
-    """Whether every input is in the store, so that the child's lineage can be recorded and rebuilt."""
-    is_ref = isinstance(basis, str) and basis.partition("@")[0] in basis_names(store)
-    given = [source for source in cohorts if source is not None]
-    are_stored = all(isinstance(source, str) and is_stored_cohort(source, store) for source in given)
-    return is_ref and are_stored and all(sheet is None for sheet in sheets)
+def makes_version(given: Mapping[str, Any], store: StoreHandle | None) -> bool:
+    """Whether every input of `calibrate` is in the store, so that the child's lineage can be recorded and rebuilt."""
+    is_ref = isinstance(given["basis"], str) and given["basis"].partition("@")[0] in basis_names(store)
+    cohorts = [given[name] for name in ("cohort", "matched") if given.get(name) is not None]
+    has_sheets = any(to_list(given.get(name)) for name in ("measured", "samples", "dataset_samples"))
+    return bool(store) and is_ref and not has_sheets and all(is_stored_cohort(source, store) for source in cohorts)
 
 
-@spelt_out
+@verb("basis merges", arguments="basis")
 def merges(
     cohort: CohortSource,
-    basis: "BasisSource | None" = None,
+    basis: BasisSource | None = None,
     *,
-    measured: "Source | None" = None,
-    parameters: Mapping[str, object] | None = None,
+    measured: Source | None = None,
+    parameters: Parameters = None,
     min_r: float = DEFAULT_MIN_R,
     named_only: bool = False,
     store: StoreHandle | None = None,
@@ -157,7 +157,6 @@ def merges(
         min_r: A type stays apart if that earns it an r above this.
         named_only: Try only merges that are types of the tree.
         store: Records the search.
-        progress: Hears of long work.
 
     Returns:
         The best `merges`, and the `candidates` that were tried.

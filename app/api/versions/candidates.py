@@ -1,14 +1,17 @@
-"""Loading the matrices, cohorts and sorted cells that an evaluation or a calibration works on."""
+"""The matrices, cohorts and sorted cells that an evaluation or a calibration works on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import (
     BasisSource,
+    CohortInput,
     LabelSource,
+    Names,
+    Stored,
     as_basis,
     as_cohort,
     is_stored_cohort,
@@ -17,22 +20,67 @@ from cellbasis.api.inputs import (
     tree_of,
     with_platform,
 )
-from cellbasis.api.options.evaluation import GridKeywords, SortedKeywords
+from cellbasis.api.run_options import Threads
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
-from cellbasis.core.keywords import only
+from cellbasis.core.keywords import Meaning, only
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.recipe import Step
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.preparation.binding import current_gene_names
+from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.sheets.labels import label_samples, match_columns
+from cellbasis.registry.builders import BUILDERS
 
-CohortSource: TypeAlias = "Source | Cohort"
-CohortSources: TypeAlias = "CohortSource | Sequence[CohortSource] | Mapping[str, CohortSource]"
-BasisSources: TypeAlias = "BasisSource | Sequence[BasisSource] | Mapping[str, BasisSource] | None"
+CohortSource: TypeAlias = CohortInput | Cohort
+CohortSources: TypeAlias = Annotated[
+    CohortSource | Sequence[CohortSource] | Mapping[str, CohortSource], Meaning("Stored cohorts, or tables.")
+]
+BasisSources: TypeAlias = Annotated[
+    BasisSource | Sequence[BasisSource] | Mapping[str, BasisSource] | None,
+    Meaning("Versions, or matrices as tables. Default: the built-in matrix.", flag="--basis"),
+]
+Sources: TypeAlias = Source | Sequence[Source] | None
+Relative: TypeAlias = Annotated[
+    bool | None,
+    Meaning(
+        "Whether measurements are shares of the measured types only. Default: if they sum to 1.",
+        flag="--relative/--absolute",
+    ),
+]
+
+
+class SortedKeywords(ReadKeywords, total=False):
+    """Where sorted cells come from, and what labels mean. The read options are for cohorts that are files."""
+
+    datasets: Annotated[Stored | Sources, Meaning("Sorted cells, stored or as files. Default: all stored.")]
+    dataset_samples: Annotated[Sources, Meaning("The sample sheet of each dataset that is a file.")]
+    labels: Annotated[LabelSource | None, Meaning("A label map, for measured types and columns that are not known.")]
+
+
+class GridKeywords(SortedKeywords, total=False):
+    """An evaluation runs every matrix with every method and protocol on every cohort."""
+
+    methods: Annotated[Names | None, Meaning("Default: each matrix's own.", choices=METHODS)]
+    protocols: Annotated[
+        Names | None, Meaning("standard and abis are with and without rescaling.", choices=tuple(PROTOCOLS))
+    ]
+    measured: Annotated[Sources, Meaning("Measured proportions, once or for each cohort.")]
+    samples: Annotated[Sources, Meaning("A sample sheet, once or for each cohort.")]
+    platforms: Annotated[Names | None, Meaning("The platform, once or for each cohort.")]
+    builder: Annotated[
+        str | None, Meaning("Also evaluate a matrix built now from the datasets.", choices=tuple(BUILDERS))
+    ]
+    by_platform: Annotated[bool, Meaning("Build one matrix from all platforms and one from each alone.", default=False)]
+    parameters: Annotated[Mapping[str, object] | None, Meaning("The builder's settings.", flag="--set")]
+    target: Annotated[Source | None, Meaning("Target quantiles for matrices that have none.")]
+    adapt: Annotated[bool, Meaning("Let the weighted method adapt to each cohort.", default=False)]
+    seed: Annotated[int, Meaning("The same seed gives the same intervals and p-values.", default=0)]
+    threads: Threads
 
 
 def to_list(given: object) -> list[Any]:
@@ -42,7 +90,7 @@ def to_list(given: object) -> list[Any]:
     return [] if given is None else [given]
 
 
-def load_matrix(source: BasisSource, store: StoreHandle | None, labels: "LabelSource | None") -> NamedBasis:
+def load_matrix(source: BasisSource, store: StoreHandle | None, labels: LabelSource | None) -> NamedBasis:
     """The label map also places columns that the tree did not know, and for a file it overrules the tree."""
     named, tree = as_basis(source, store), tree_of(store)
     known = named.basis.cell_types
@@ -51,7 +99,7 @@ def load_matrix(source: BasisSource, store: StoreHandle | None, labels: "LabelSo
     return replace(named, basis=replace(named.basis, cell_types=known | mapped if map_wins else mapped | known))
 
 
-def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: "LabelSource | None") -> dict[str, Basis]:
+def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: LabelSource | None) -> dict[str, Basis]:
     loaded = [load_matrix(source, store, labels) for source in _inputs(sources)]
     names = _unique_names(sources, [named.ref for named in loaded])
     return {name: named.basis for name, named in zip(names, loaded, strict=True)}
@@ -61,8 +109,8 @@ def load_cohort(
     source: CohortSource,
     store: StoreHandle | None,
     options: SortedKeywords,
-    measured: "Source | None" = None,
-    samples: "Source | None" = None,
+    measured: Source | None = None,
+    samples: Source | None = None,
 ) -> Cohort:
     """Read options are for files, so that files and stored cohorts in other units can stand side by side."""
     if isinstance(source, Cohort):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from cellbasis.api.handle import Section
+from cellbasis.api.verbs import verb
 from cellbasis.core.records import Findings
 from cellbasis.registry.runs import evaluations
 
@@ -26,6 +27,7 @@ class Evaluations(Section):
         with self.database.write() as transaction:
             return evaluations.record(transaction, findings, dict(settings))
 
+    @verb("evaluate show", logs={"evaluate": "Evaluated"})
     def get(self, evaluation: int) -> Findings:
         """Give a recorded evaluation again.
 
@@ -41,6 +43,7 @@ class Evaluations(Section):
         with self.database.read() as transaction:
             return evaluations.load(transaction, evaluation)
 
+    @verb("evaluate list", get="/evaluations", label="Evaluations")
     def list(self) -> pd.DataFrame:
         """List the recorded evaluations and analyses, oldest first.
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cellbasis.api.data.maintenance import Change, Maintained
-from cellbasis.api.inputs import LabelSource, as_list, read_named_matrix, stored_basis, tree_of
+from cellbasis.api.inputs import LabelSource, Names, Ref, as_list, read_named_matrix, stored_basis, tree_of
+from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
+from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
 from cellbasis.registry.data import cohorts
@@ -22,7 +25,10 @@ from cellbasis.registry.versions import bases, versions
 if TYPE_CHECKING:
     from cellbasis.registry.versions.building import Built
 
-Names: TypeAlias = str | Sequence[str]
+
+Parameters: TypeAlias = Annotated[Mapping[str, object] | None, Meaning(flag="--set")]
+Builder: TypeAlias = Annotated[str | None, Meaning(choices=tuple(BUILDERS))]
+Protocol: TypeAlias = Annotated[str | None, Meaning(choices=tuple(PROTOCOLS))]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,15 +71,23 @@ class CalibratedVersion(NewVersion):
 
 
 class BasisMaking(Maintained[Change]):
+    @verb(
+        "basis import",
+        arguments="source",
+        doing="Importing {}",
+        did="Imported {}",
+        post="/bases/import",
+        form="matrices#published",
+    )
     def import_(
         self,
         source: Source,
         name: str,
         *,
         unit: Unit | None = None,
-        protocol: str | None = None,
-        target: "Source | None" = None,
-        labels: "LabelSource | None" = None,
+        protocol: Protocol = None,
+        target: Source | None = None,
+        labels: LabelSource | None = None,
     ) -> NewVersion:
         """Store a matrix as the next version of a name.
 
@@ -112,10 +126,11 @@ class BasisMaking(Maintained[Change]):
         basis = fetch_basis(name, tree_of(self.store))
         return self._add(name, basis, "fetch", [f"Licence: {basis.licence}", f"Cite: {basis.citation}"])
 
+    @verb("basis build", doing="Building {}", logs={"basis add": "Added {}"}, post="/bases", form="matrices#build")
     def build(
         self,
         name: str,
-        builder: str | None = None,
+        builder: Builder = None,
         *,
         datasets: Names = (),
         exclude: Names = (),
@@ -123,7 +138,7 @@ class BasisMaking(Maintained[Change]):
         cell_types: Names = (),
         add_markers: Names = (),
         ban_markers: Names = (),
-        parameters: Mapping[str, object] | None = None,
+        parameters: Parameters = None,
         batch: str | None = None,
         genes_from: str | None = None,
         force: bool = False,
@@ -132,7 +147,7 @@ class BasisMaking(Maintained[Change]):
 
         Args:
             name: A new name, or one whose next version this is.
-            builder: `weighted`, `immunostates` or `abis`. Default: the one that built this name, or else `weighted`.
+            builder: Default: the one that built this name, or else `weighted`.
             datasets: Default: every dataset with sorted samples, later ones included.
             exclude: Datasets to leave out.
             platforms: Take only datasets of these platforms.
@@ -162,21 +177,21 @@ class BasisMaking(Maintained[Change]):
         step = replace(step, batch=batch)
         return self._made(building.build(self.database, name, step, genes_from, force, self.store.progress))
 
+    @verb("basis extend", doing="Extending {}")
     def extend(
         self,
-        ref: str,
+        ref: Ref,
         datasets: Names = (),
         *,
         exclude: Names = (),
         cell_types: Names = (),
         add_markers: Names = (),
         ban_markers: Names = (),
-        parameters: Mapping[str, object] | None = None,
+        parameters: Parameters = None,
     ) -> NewVersion:
         """Update a matrix with sorted datasets. The child keeps its parent's columns and genes.
 
         Args:
-            ref: The parent: `name`, `name@3` or `name@alias`.
             datasets: Default: every dataset that the parent does not hold.
             exclude: Datasets to leave out.
             cell_types: New columns to add.
@@ -200,19 +215,19 @@ class BasisMaking(Maintained[Change]):
         accuracy = promotion.compare(self.database, built.version.ref, built.version.parent, self.store.progress)
         return self._made(built, last=accuracy.notes)
 
+    @verb("basis calibrate", is_command=False, doing="Calibrating {}")
     def calibrate(
         self,
-        ref: str,
+        ref: Ref,
         cohort: str | None = None,
         *,
         datasets: Names = (),
         matched: str | None = None,
-        parameters: Mapping[str, object] | None = None,
+        parameters: Parameters = None,
     ) -> CalibratedVersion:
         """Fit a matrix to a stored cohort's measured proportions, or scale it for mRNA per cell.
 
         Args:
-            ref: The parent: `name`, `name@3` or `name@alias`.
             cohort: A stored cohort with measured proportions. Default, for fitted factors: the only such one.
             datasets: Sorted cells, for the `tmm` and `housekeeping` factors.
             matched: Stored RNA-seq of the same samples as an array cohort.
@@ -233,8 +248,9 @@ class BasisMaking(Maintained[Change]):
         made = self._made(built, first=built.findings.notes if built.findings else ())
         return CalibratedVersion(**made, basis=stored_basis(made.ref, self.store).basis, findings=built.findings)
 
+    @verb("basis rebuild", doing="Rebuilding {}")
     def rebuild(self, name: str) -> NewVersion:
-        """Run a stale matrix's recipe again on today's data. The bare name keeps its meaning until you promote.
+        """Make a stale matrix again from today's data. The bare name keeps its meaning until you promote.
 
         Args:
             name: A name, for its latest version's recipe, or `name@3` for that version's.

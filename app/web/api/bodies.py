@@ -1,98 +1,128 @@
 """What requests may say. A file is named only by an upload's id, and any other name only means what the store holds."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
 
 from fastapi import Path as InPath
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, create_model
+from fastapi import Query
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, create_model
 
 from cellbasis.api.inputs import Stored
-from cellbasis.core.keywords import Meaning, declared
-from cellbasis.ingest.options import ReadKeywords
-from cellbasis.web.uploads.dropped import require_one_input, sheet_among
-from cellbasis.web.uploads.folder import Uploads
+from cellbasis.api.parameters import Parameter
+from cellbasis.web.uploads import Uploads
 
 
 class _UploadId(str):
-    """What `arguments` turns into a path."""
+    """What `Body.given` turns into a path."""
 
 
-def one_of(choices: Any) -> Any:
-    """For the description alone: the verb's own refusal names the choices."""
-    return Field(json_schema_extra={"enum": list(choices)})
-
-
-Text = Annotated[str, StringConstraints(max_length=2000)]
+Text = Annotated[str, StringConstraints(max_length=2000), AfterValidator(Stored)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=300), AfterValidator(Stored)]
 Number = Annotated[int, InPath(ge=1, lt=2**31)]
 RunId = Annotated[int, Field(ge=1, lt=2**31)]
-File = Annotated[
-    str, StringConstraints(pattern="^[0-9a-f]{32}$"), AfterValidator(_UploadId), Field(description="An upload's id.")
-]
-Files = Annotated[
-    File | Annotated[list[File], Field(min_length=1, max_length=20_000)],
-    Field(description="An upload's id; or several, of a quantifier's file for each sample, or with the sample sheet."),
-]
-Labels = Annotated[dict[Text, Text], Field(description="A cell type for each label; `-` sets one aside.")]
-Parameters = dict[Text, bool | int | float | Text | dict[Text, float] | None]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+File = Annotated[str, StringConstraints(pattern="^[0-9a-f]{32}$"), AfterValidator(_UploadId)]
+Files = File | Annotated[list[File], Field(min_length=1, max_length=20_000)]
+Settings = dict[Text, bool | int | float | Text | dict[Text, float] | None]
 TableFormat = Literal["csv", "xlsx", "tsv", "json", "parquet"]
 FigureFormat = Literal["svg", "png", "pdf"]
+LONGEST_LIST = 20_000
 
 
 class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    def arguments(self, uploads: Uploads) -> dict[str, Any]:
-        """Keywords for the Python API, with each upload's path in place of its id."""
-        given = {name: value for name, value in self if value is not None}
+    def given(self, uploads: Uploads) -> dict[str, Any]:
+        """The fields that were sent, with each upload's path in place of its id."""
+        given = {name: value for name, value in self if name in self.model_fields_set}
         given |= {name: uploads.path(value) for name, value in given.items() if isinstance(value, _UploadId)}
         if isinstance(given.get("data"), list):
-            files = [uploads.path(upload) for upload in given["data"]]
-            if sheet := sheet_among(files):
-                files.remove(sheet)
-                given.setdefault("samples", sheet)
-            require_one_input(files)
-            given["data"] = uploads.gathered(files)
+            given["data"], sheet = uploads.as_one_input(given["data"])
+            given |= {"samples": sheet} if sheet and not given.get("samples") else {}
         return given
 
 
-def body_of(group: Any, without: Sequence[str] = ()) -> Any:
-    """A body with a field for each option of a group from `core.keywords`, to derive others from."""
-    fields: dict[str, Any] = {
-        name: (_sent_as(kind, meaning), Field(meaning.default, description=meaning.text))
-        for name, (kind, meaning) in declared(group).items()
-        if name not in without
-    }
-    return create_model(f"{group.__name__}Body", __base__=Body, **fields)
+def body_of(name: str, parameters: Iterable[Parameter]) -> type[Body]:
+    fields: dict[str, Any] = {}
+    for part in parameters:
+        if (kind := _sent_as(part)) is not None:
+            text = part.meaning.text + " Send an upload's id." * (part.is_file and part.entries is None)
+            field = Field(description=text) if part.is_required else Field(_blank(part), description=text)
+            fields[part.name] = (kind if part.is_required else _optional(kind, part), field)
+    return create_model(name, __base__=Body, **fields)
 
 
-def _sent_as(kind: Any, meaning: Meaning) -> Any:
-    kind = meaning.typed_as or kind
-    kinds = {kind, *get_args(kind)}
-    if meaning.is_file:
-        return File | None
-    if is_list(kind, meaning):
-        return tuple[Text, ...] | None
-    if meaning.choices:
-        return Annotated[Text, one_of(meaning.choices)] | None
-    if str in kinds:
-        return Name | None
-    if int in kinds:
-        return Annotated[int, Field(ge=0, lt=2**63)] | None
-    return kind
+def query_of(parameters: Iterable[Parameter]) -> Callable[..., Coroutine[Any, Any, dict[str, Any]]]:
+    """A dependency that gives the options that were filled in, as hashable values. A query can name no file."""
+
+    async def filled_in(**sent: Any) -> dict[str, Any]:
+        return {name: value for name, typed in sent.items() if (value := _cleaned(typed))}
+
+    fields = []
+    for part in parameters:
+        if not part.is_file:
+            kind = (
+                list[Text] | None
+                if part.is_list
+                else _value(part)
+                if part.is_required
+                else _optional(_value(part), part)
+            )
+            alias = part.meaning.query
+            annotation = Annotated[kind, Query(description=part.meaning.text, alias=alias)]  # type: ignore[valid-type]
+            default = part.default if part.is_required else None
+            fields.append(keyword(part.name, annotation, default))
+    filled_in.__signature__ = inspect.Signature(fields)  # type: ignore[attr-defined]
+    return filled_in
 
 
-def is_list(kind: Any, meaning: Meaning) -> bool:
-    kind = meaning.typed_as or kind
-    return not {kind, *get_args(kind)}.isdisjoint({Sequence[str], list[str]})
+def keyword(name: str, annotation: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-ReadBody = body_of(ReadKeywords)
+def as_query(options: Mapping[str, Any]) -> str:
+    """The end of an address that asks for these options again."""
+    return f"?{urlencode(options, doseq=True)}" if options else ""
 
 
-class ReasonBody(Body):
-    reason: Annotated[Text, Field(description="Why, for the log.")] = ""
+def _sent_as(part: Parameter) -> Any:
+    """None for what a request cannot give."""
+    if part.entries is not None:
+        return Settings if part.entries is object else dict[Text, Text]
+    if part.is_file:
+        return None if part.is_list else Files if part.name == "data" else File
+    if part.is_list:
+        items = Annotated[list[_value(part)], Field(min_length=int(part.is_required), max_length=LONGEST_LIST)]  # type: ignore[misc,valid-type]
+        return items | _value(part)
+    return _value(part)
 
 
-class RenameBody(Body):
-    new: Name
+def _value(part: Parameter) -> Any:
+    if part.literals:
+        return Literal[part.literals]
+    if part.choices:  # for the description alone: the verb's own refusal names the choices
+        return Annotated[Text, Field(json_schema_extra={"enum": list(part.choices)})]
+    if part.scalar is str:
+        text = Name if part.is_required and not part.is_list else Text
+        return RunId | text if int in part.kinds else text
+    return Count if part.scalar is int else part.scalar
+
+
+def _optional(kind: Any, part: Parameter) -> Any:
+    """A form sends a choice or a number that was cleared as empty text."""
+    if part.scalar is str and not part.choices:
+        return kind | None
+    return Annotated[kind | None, BeforeValidator(lambda sent: None if sent == "" else sent)]
+
+
+def _blank(part: Parameter) -> Any:
+    return None if part.default == () else part.default
+
+
+def _cleaned(sent: Any) -> Any:
+    """A form sends its blank fields too."""
+    if isinstance(sent, list):
+        return tuple(filter(None, map(_cleaned, sent)))
+    return Stored(sent.strip()) if isinstance(sent, str) else sent

@@ -1,6 +1,6 @@
 """What a job gave, as the JSON that the store keeps. Cures stay data there, to be worded when they are shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,13 @@ from cellbasis.core.documents import Document, table_from_document, table_to_doc
 from cellbasis.core.messages import Cure, Message, Option, Verb
 from cellbasis.core.records import Findings
 from cellbasis.output.json_values import plain
-from cellbasis.report.wording import as_message
 from cellbasis.web.errors import explain, without_folders
 
 MESSAGE = "message with cures"
-Made = Mapping[str, Any] | Findings | Report | None
-"""What a verb may give."""
 
 
-def of_result(made: Made, private: Sequence[Path] = ()) -> Document:
-    report = _as_report(made)
+def of_result(made: object, private: Sequence[Path] = ()) -> Document:
+    report = Report.of_result(made)
     findings = report.findings
     notes = [_to_document(without_folders(note, private)) for note in findings.notes]
     tables = {name: table_to_document(table) for name, table in findings.tables.items()}
@@ -62,14 +59,6 @@ def _restored(value: Any) -> Any:
     return _from_document(value[MESSAGE]) if isinstance(value, dict) and MESSAGE in value else value
 
 
-def _as_report(made: Made) -> Report:
-    if isinstance(made, Report):
-        return made
-    if isinstance(made, Findings):
-        return Report("", {}, made)
-    return Report.of("", made or {})
-
-
 def _to_document(message: Message) -> str | list[Any]:
     if not message.cures:
         return "".join(map(str, message.parts))
@@ -77,7 +66,7 @@ def _to_document(message: Message) -> str | list[Any]:
 
 
 def _from_document(document: str | list[Any]) -> Message:
-    return as_message(document) if isinstance(document, str) else Message(*map(_part, document))
+    return Message(document) if isinstance(document, str) else Message(*map(_part, document))
 
 
 def _part(document: str | Document) -> str | Cure:

@@ -24,7 +24,7 @@ from cellbasis.core.progress import Progress
 from cellbasis.web.errors import FAULT, OUT_OF_MEMORY
 from cellbasis.web.jobs import outcomes
 
-Work = Callable[..., outcomes.Made]
+Work = Callable[..., object]
 """Called with `store=`. It is pickled, so it must be a module's function or a `partial` of one."""
 
 KILLED = -9

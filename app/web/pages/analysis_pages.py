@@ -1,16 +1,17 @@
-"""What has the lab found, across cohorts, and which matrix does better?"""
+"""The history: which runs are there, what has the lab found, and which matrix does better?"""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+import pandas as pd
+from fastapi import APIRouter, Depends, Query, Response
 
 from cellbasis.analysis.evaluation.wording import headline, overview
-from cellbasis.core.errors import InputError
+from cellbasis.api.reports import Report
+from cellbasis.api.verbs import find
+from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.records import Findings
 from cellbasis.registry.runs.analyses import KINDS as ANALYSIS_KINDS
-from cellbasis.web.api import analyses as api
-from cellbasis.web.api.bodies import Number, RunId, Text
-from cellbasis.web.api.queries import as_query
+from cellbasis.web.api.bodies import Number, RunId, Text, as_query, query_of
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page, rows
 from cellbasis.web.pages.run_pages import MOST_GROUPS, likeliest_groups
@@ -18,6 +19,47 @@ from cellbasis.web.service import Lab, Service
 
 router = APIRouter()
 RunIds = Annotated[tuple[RunId, ...], Query(max_length=500)]
+Filters = Annotated[dict[str, Any], Depends(query_of(find("store.runs.list").parameters.values()))]
+MOST_VALUES = 30
+"""A sheet's column with more than this many, such as an age, gets no pick list."""
+
+
+@router.get("/history")
+def history(lab: Lab, show: Page, filters: Filters) -> Response:
+    try:
+        found, problem = lab.read(lab.store.runs.list, **filters), None
+    except (InputError, NotFoundError) as error:
+        found, problem = pd.DataFrame(), error.message
+    context = {"runs": found.iloc[::-1], "notes": found.attrs.get("notes", []), "filters": filters, "problem": problem}
+    return show("history/history.html", 400 if problem else 200, **context)
+
+
+@router.get("/history/choices")
+def pick_lists(lab: Lab, show: Page) -> Response:
+    """A part of the search forms, which is loaded after the rest since it reads every run's sheet."""
+    known = lab.read(lab.store.runs.choices)
+    short = {column: values for column, values in known.columns.items() if len(values) <= MOST_VALUES}
+    lists = {
+        "cohort": known.cohorts,
+        "search": [*known.cohorts, *known.bases],
+        "basis": known.bases,
+        "donor": known.donors,
+        "cell_type": known.cell_types,
+        "dataset": [row["name"] for row in choices.datasets(lab, retired_too=True)],
+        "where": [f"{column}={value}" for column, values in short.items() for value in values],
+    }
+    return show("history/choices.html", lists=lists)
+
+
+@router.get("/estimates")
+def estimates(lab: Lab, show: Page, filters: Filters, cell_type: Text = "") -> Response:
+    report, problem = None, None
+    asked = filters | ({"cell_type": cell_type.strip()} if cell_type.strip() else {})
+    try:
+        report = lab.read(lab.store.reports.estimates, **asked) if asked else None
+    except (InputError, NotFoundError) as error:
+        problem = error.message
+    return show("history/estimates.html", 400 if problem else 200, report=report, problem=problem, ask=as_query(asked))
 
 
 @router.get("/analyses")
@@ -28,7 +70,8 @@ def analyses(lab: Lab, show: Page) -> Response:
 
 @router.get("/analyses/{analysis}")
 def analysis(lab: Lab, show: Page, analysis: Number) -> Response:
-    report, every = api.analysis(lab, analysis), lab.read(lab.store.runs.analyses, None)
+    report = Report.of_result(lab.read(lab.store.runs.analysis, analysis))
+    every = lab.read(lab.store.runs.analyses, None)
     [record] = rows(every[every["analysis_id"] == analysis])
     return show("analyses/analysis.html", report=report, record=record)
 
@@ -40,7 +83,7 @@ def compare(lab: Lab, show: Page, run: RunIds = (), group: Text = "", same_sampl
     first, second = sorted(set(run))
     columns, report, problem = list(lab.read(lab.store.runs.samples, first)), None, None
     try:
-        report = api.comparison(lab, first, second, group, same_samples)
+        report = lab.read(lab.store.reports.compare, first, second, group or None, same_samples=same_samples)
     except InputError as error:
         problem = error.message
     ask = as_query({name: value for name, value in {"group": group, "same_samples": same_samples}.items() if value})
@@ -70,7 +113,7 @@ def evaluations(lab: Lab, show: Page) -> Response:
     return show(
         "analyses/evaluations.html",
         evaluations=found,
-        latest=headline(api.evaluation(lab, found[0]["id"]).findings) if found else "",
+        latest=headline(lab.read(lab.store.reports.evaluation, found[0]["id"]).findings) if found else "",
         versions=choices.versions(lab),
         cohorts=choices.cohorts(lab, measured=True),
     )
@@ -78,7 +121,7 @@ def evaluations(lab: Lab, show: Page) -> Response:
 
 @router.get("/evaluations/{evaluation}")
 def evaluation(lab: Lab, show: Page, evaluation: Number) -> Response:
-    report = api.evaluation(lab, evaluation)
+    report = lab.read(lab.store.reports.evaluation, evaluation)
     scores = overview(report.findings)
     last = [column for column in ("method", "protocol") if column in scores]
     short = Findings(report.findings.kind, {"scores": scores[[*scores.columns.drop(last), *last]]})

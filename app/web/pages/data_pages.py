@@ -5,9 +5,8 @@ from typing import Any
 import pandas as pd
 from fastapi import APIRouter, Response
 
-from cellbasis.api.inputs import Stored
+from cellbasis.api.reports import Report
 from cellbasis.core.errors import CellbasisError
-from cellbasis.web.api import data as api
 from cellbasis.web.api.bodies import Name, Text
 from cellbasis.web.errors import explain
 from cellbasis.web.pages import choices
@@ -20,7 +19,7 @@ router = APIRouter()
 @router.get("/datasets")
 def datasets(lab: Lab, show: Page) -> Response:
     every = choices.datasets(lab, retired_too=True)
-    return show("data/datasets.html", datasets=every[::-1], report=api.coverage(lab))
+    return show("data/datasets.html", datasets=every[::-1], report=lab.read(lab.store.reports.coverage))
 
 
 @router.get("/cohorts")
@@ -40,7 +39,7 @@ def add_cohort(show: Page) -> Response:
 
 @router.get("/datasets/{name}")
 def dataset(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
-    report = api.dataset(lab, name)
+    report = lab.read(lab.store.reports.dataset, name)
     samples = report.findings.tables["samples"]
     return show(
         "data/dataset.html",
@@ -55,7 +54,7 @@ def dataset(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
 
 @router.get("/cohorts/{name}")
 def cohort(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
-    report, every = api.cohort(lab, name), lab.read(lab.store.runs.list)
+    report, every = Report.of(name, lab.read(lab.store.cohort.show, name)), lab.read(lab.store.runs.list)
     return show(
         "data/cohort.html",
         report=report,
@@ -96,7 +95,7 @@ def _stale_because_of(lab: Service, matrices: pd.DataFrame) -> list[dict[str, An
 def genes(lab: Lab, show: Page, id: Text = "") -> Response:
     report, status, problem, candidates = None, 200, None, ()
     try:
-        report = api.gene(lab, Stored(id)) if id.strip() else None
+        report = lab.read(lab.store.reports.gene, id) if id.strip() else None
     except CellbasisError as error:
         candidates = getattr(error, "candidates", ())
         status, problem = (200, None) if candidates else explain(error, lab.private_folders)

@@ -1,20 +1,15 @@
 """Which matrices are there, are they up to date, and would a new version be better?"""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
 
 import pandas as pd
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 
-from cellbasis.api.reports import Report
 from cellbasis.core.options import BUILT_INS, PUBLISHED
-from cellbasis.registry.builders import BUILDERS
 from cellbasis.report.headings import heading
 from cellbasis.report.values import field_text
-from cellbasis.web.api import matrices as api
 from cellbasis.web.api.bodies import Name, Text
 from cellbasis.web.pages import choices
-from cellbasis.web.pages.fields import worded_choices
 from cellbasis.web.pages.rendering import Page
 from cellbasis.web.service import Lab
 
@@ -37,13 +32,12 @@ def matrices(lab: Lab, show: Page) -> Response:
         published={name: PUBLISHED_NAMES.get(name, name) for name in PUBLISHED if name not in stored},
         datasets=datasets.result(),
         made_for=choices.MADE_FOR,
-        builders=worded_choices("builder", BUILDERS),
     )
 
 
 @router.get("/matrices/{ref}")
 def matrix(lab: Lab, show: Page, ref: Name, cell_type: Text = "") -> Response:
-    report, versions = api.basis(lab, ref), choices.versions(lab)
+    report, versions = lab.read(lab.store.reports.basis, ref, accuracy=False), choices.versions(lab)
     name, markers, inputs = report.record["name"], report.findings.tables["markers"], report.findings.tables["inputs"]
     family = [row for row in versions if row["name"] == name]
     used = set(inputs.loc[inputs["kind"] == "dataset", "name"]) if len(inputs) else set()
@@ -68,7 +62,8 @@ def accuracy(lab: Lab, show: Page, ref: Name) -> Response:
 
 
 @router.get("/diff")
-def diff(show: Page, report: Annotated[Report, Depends(api.diff)]) -> Response:
+def diff(lab: Lab, show: Page, before: Name, after: Name) -> Response:
+    report = lab.read(lab.store.reports.diff, before, after)
     summary = [
         (heading(name.replace(" ", "_")), field_text(name, before), field_text(name, after))
         for name, before, after in report.findings.tables["summary"].itertuples(index=False)

@@ -12,30 +12,41 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from cellbasis.analysis.studies.wording import and_list
-from cellbasis.api.options.design import DesignKeywords
-from cellbasis.api.options.run import RunKeywords
+from cellbasis.api.parameters import Parameter
+from cellbasis.api.verbs import find
 from cellbasis.core.options import BUILT_IN
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.report import html
-from cellbasis.web.pages import job_words
-from cellbasis.web.pages.fields import form_fields
+from cellbasis.report.wording import CHOICES, choice
 from cellbasis.web.service import Lab, Service, Who
-from cellbasis.web.wording import as_html, for_api
+from cellbasis.web.wording import as_html, for_api, job_title, offers_a_button, result_page
+
+RUN = find("cellbasis.api.deconvolution.estimate").parameters
+DESIGN = {name: part for name, part in find("store.reports.run").parameters.items() if name != "run"}
 
 
 @cache
 def environment() -> Environment:
     made = html.new_environment(ChoiceLoader([PackageLoader("cellbasis.web"), PackageLoader("cellbasis.report")]))
     made.filters |= {"segment": segment, "worded": as_html, "rows": rows, "zip": zip, "and_list": and_list}
-    made.globals |= {"job_title": job_words.title, "result_page": job_words.result_page}
-    made.tests["offers_a_button"] = job_words.offers_a_button
+    made.filters |= {"choices": worded_choices}
+    made.tests["offers_a_button"] = offers_a_button
     made.globals |= {
+        "job_title": job_title,
+        "result_page": result_page,
         "built_in": BUILT_IN,
-        "run_fields": form_fields(RunKeywords),
-        "read_fields": form_fields(ReadKeywords),
+        "run_fields": {name: part for name, part in RUN.items() if name not in ("data", "basis")},
+        "read_fields": {name: RUN[name] for name in ReadKeywords.__annotations__},
+        "design_fields": DESIGN,
+        "fields_of": lambda path: find(path).parameters,
     }
-    made.globals["design_fields"] = form_fields(DesignKeywords)
     return made
+
+
+def worded_choices(field: Parameter) -> list[tuple[str, str]]:
+    """Each value with its words, in the order of the wordings, which puts the usual one first."""
+    ordered = [*(value for value in CHOICES.get(field.name, {}) if value in field.choices), *field.choices]
+    return [(value, choice(value, field.name)) for value in dict.fromkeys(ordered)]
 
 
 def segment(name: object) -> str:

@@ -1,25 +1,23 @@
 """What is in this file, and what did a run find?"""
 
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from cellbasis.api.inputs import Stored
 from cellbasis.api.reports import Report
+from cellbasis.api.store import Store
+from cellbasis.api.studies.study_inputs import load_run
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import InputError
+from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.sheets.labels import match_label
-from cellbasis.report.summaries import run_settings
-from cellbasis.web.api import analyses, runs
-from cellbasis.web.api.analyses import DesignQuery
-from cellbasis.web.api.bodies import Number, Text
-from cellbasis.web.api.queries import as_query
+from cellbasis.web.api.bodies import Number, as_query, query_of
 from cellbasis.web.pages import choices
-from cellbasis.web.pages.rendering import Page
+from cellbasis.web.pages.rendering import DESIGN, Page
 from cellbasis.web.service import Lab, Service
 
 router = APIRouter()
+Design = Annotated[dict[str, Any], Depends(query_of(DESIGN.values()))]
 RECENT_RUNS = 5
 MOST_GROUPS = 12
 
@@ -31,34 +29,33 @@ def deconvolve(lab: Lab, show: Page) -> Response:
 
 
 @router.get("/runs/{run}")
-def run(lab: Lab, show: Page, run: Number, design: DesignQuery, group: Text | None = None) -> Response:
+def run(request: Request, lab: Lab, show: Page, run: Number, design: Design) -> Response:
     """With no `group` in the address, the likeliest column of the sheet. An empty one shows no groups."""
-    report, sheet = runs.run(lab, run), lab.read(lab.store.runs.samples, run)
+    report, sheet = lab.read(lab.store.reports.run, run), lab.read(lab.store.runs.samples, run)
     has_estimates = bool(report.findings.tables["cell_types"]["median"].notna().any())
-    if group is None and has_estimates:
-        group = likeliest_groups(sheet, lab.read(lab.store.donor_column))
-        design = design or _first_design(lab, report)
-    asked: dict[str, Any] = {"group": group, **design} if group else {}
-    test, problem = None, None
-    if group:
-        try:
-            test = analyses.groups(lab, run, Stored(group), design)
-        except InputError as error:
-            problem = error.message
+    if "group" not in request.query_params and has_estimates:
+        design = {
+            "group": likeliest_groups(sheet, lab.read(lab.store.donor_column)),
+            **(design or _first_design(lab, report)),
+        }
+    design = design if design.get("group") else {}
     return show(
         "runs/run.html",
-        report=report,
+        report=lab.read(lab.store.reports.run, run, **design) if design else report,
         has_estimates=has_estimates,
-        settings=run_settings(report.record),
+        chosen=lab.read(_chosen_options, lab.store, run),
         sheet=sheet,
-        group=group,
-        asked=asked,
-        ask=as_query(asked),
-        test=test,
-        problem=problem,
+        design=design,
+        ask=as_query(design),
         versions=choices.versions(lab),
         analyses=lab.read(lab.store.runs.analyses, run).iloc[::-1],
     )
+
+
+def _chosen_options(store: Store, run: int) -> dict[str, Any]:
+    """What running it again keeps."""
+    recorded = load_run(run, store)
+    return vars(carried_over(recorded.result.settings, recorded.basis, recorded.basis))
 
 
 def _first_design(lab: Service, run: Report) -> dict[str, Any]:

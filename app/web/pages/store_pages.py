@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from cellbasis.api.verbs import TOPICS
 from cellbasis.web.api.bodies import Number, Text
-from cellbasis.web.pages import choices, job_words
+from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page, environment, render, rows, segment
 from cellbasis.web.service import Lab
+from cellbasis.web.wording import result_page
 
 router = APIRouter()
-SUBJECT_PAGES = {"dataset": "datasets", "cohort": "cohorts", "basis": "matrices"}
 NUMBERED_PAGES = {"run": "runs", "analysis": "analyses", "evaluation": "evaluations"}
 
 
@@ -43,7 +44,7 @@ def activity(lab: Lab, show: Page, search: Text = "", subject: Text = "") -> Res
         """None for what has no page, or has been renamed or removed since."""
         group, (noun, _, number) = action.partition(" ")[0], name.partition(" ")
         if group in present:
-            return f"{SUBJECT_PAGES[group]}/{segment(name)}" if name.partition("@")[0] in present[group] else None
+            return f"{TOPICS[group].pages}/{segment(name)}" if name.partition("@")[0] in present[group] else None
         return f"{NUMBERED_PAGES[noun]}/{number}" if noun in NUMBERED_PAGES and number.isdecimal() else None
 
     entries = lab.read(lab.store.log, subject or None, search=search).iloc[::-1]
@@ -68,7 +69,7 @@ def outcome(request: Request, lab: Lab, job: Number) -> Response:
     """For a page's script: the `page` to go to or else `html` for the form, and a `line` for the list of jobs."""
     found = lab.jobs.get(job)
     lab.jobs.mark_seen(found)
-    page = job_words.result_page(found)
+    page = result_page(found)
     cell_types = choices.cell_types(lab) if "proposal" in found.report.findings.tables else []
     html = None if page else render(request, "store/outcome.html", job=found, cell_types=cell_types, in_form=True)
     return JSONResponse({"page": page, "html": html, "line": render(request, "store/job_line.html", job=found)})

@@ -2,6 +2,7 @@
 
 import { cancel, discard, follow, fragment, outcome, start, upload } from "./api.js";
 import { currentFiles, nameFiles } from "./files.js";
+import { forgetTicks } from "./ticks.js";
 import { linkFields, reporter, show, showError, unfold } from "./messages.js";
 
 localStorage.setItem("home", new URL(document.baseURI).pathname);
@@ -85,8 +86,10 @@ async function submit(form, pressed) {
   try {
     const address = pressed?.dataset.action ?? form.dataset.action;
     const { page, html } = await perform(address, fields, extra, reporter(working), begin(form));
-    if (page) go(page);
-    else show(panel, html);
+    if (page) {
+      forgetTicks(form);
+      go(page);
+    } else show(panel, html);
     // The same refusal, twice, would look like two.
     if (!page && inspection?.querySelector(".bad")) show(inspection.firstElementChild, "");
   } catch (error) {
@@ -148,6 +151,12 @@ document.addEventListener("submit", (event) => {
   if (!event.target.dataset.action) return;
   event.preventDefault();
   submit(event.target, event.submitter);
+});
+
+// Enter would press the first button, which may be the opposite of what was meant, or one that cannot be undone.
+document.addEventListener("keydown", (event) => {
+  const buttons = event.target.form?.querySelectorAll("button:not([type=button])") ?? [];
+  if (event.key === "Enter" && event.target.matches("input") && buttons.length > 1) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -73,7 +73,7 @@ def test_names_are_never_formulas_in_a_spreadsheet(cli, files, lab):
         ("deconvolve bulk --basis lab --unit counts", "stored in tpm"),
         ("deconvolve bulk --basis lab --factors-from 1", "--adapt"),
         ("deconvolve bulk --basis lab -o nowhere/out.tsv", "folder"),
-        ("deconvolve bulk --basis lab -o cellbasis.duckdb", "cannot be saved"),
+        ("deconvolve bulk --basis lab -o cellbasis.duckdb", "would be lost"),
         ("deconvolve bulk.tsv --basis lab -o bulk.tsv", "would be lost"),
         ("deconvolve bulk", "markers"),
         ("dataset add bulk.tsv --name new --unit tpm --log none", "--samples"),
@@ -85,7 +85,7 @@ def test_names_are_never_formulas_in_a_spreadsheet(cli, files, lab):
         ("runs show 99999999999999", "no run"),
         ("runs replay missing.zip", "missing.zip"),
         ("runs impact 1 --group arm", "arm"),
-        ("evaluate accuracy --cohort bulk --basis lab --plot accuracy.gif", "svg or png"),
+        ("evaluate accuracy --cohort bulk --basis lab --plot accuracy.gif", ".svg, .png or .pdf"),
         ("sql nonsense", "nonsense"),
     ],
 )
@@ -132,12 +132,14 @@ def test_records_print_as_text_and_as_strict_json(cli, lab, command):
     assert json.loads(cli(*command.split(), "--json").out, parse_constant=pytest.fail)
 
 
-def test_help_imports_nothing_slow():
-    code = "import sys, cellbasis.cli.main; print(*sys.modules)"
+@pytest.mark.parametrize("words", [[], ["basis"], ["basis", "extend"], ["deconvolve"]])
+def test_help_imports_nothing_slow(words):
+    code = "import atexit, sys; from cellbasis.cli.main import main; atexit.register(lambda: print(*sys.modules))"
+    code += f"; main({[*words, '--help']})"
     loaded = set(
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     )
-    assert loaded.isdisjoint({"numpy", "pandas", "sqlalchemy", "duckdb", "matplotlib", "fastapi", "pydantic"})
+    assert loaded.isdisjoint({"numpy", "pandas", "sqlalchemy", "duckdb", "matplotlib", "fastapi", "cellbasis.api"})
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_the_table(files):

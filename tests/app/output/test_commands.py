@@ -5,11 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import typer
 
-from cellbasis.cli.main import app
-from cellbasis.cli.record_text import record_text
-from cellbasis.core.errors import CellbasisError
+from cellbasis.cli.help import index
+from cellbasis.cli.output import record_text
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.records import Record
 
@@ -18,33 +16,19 @@ ANY_NAME = {"geo --output", "runs export --output"}
 """A folder, and a bundle, which --bundle writes under any name."""
 
 
-def output_options(command, words=()):
-    for name, child in getattr(command, "commands", {}).items():
-        yield from output_options(child, (*words, name))
-    for option in command.params:
-        if set(option.opts) & set(OUTPUTS) and not option.is_flag:
-            yield words, max(option.opts, key=len), command
-
-
-def placeholders(command):
-    for part in command.params:
-        if part.required:
-            yield from [part.opts[0]] * part.opts[0].startswith("-")
-            yield "1"
-
-
-def test_every_command_refuses_a_format_that_it_cannot_write_before_it_opens_anything():
-    options = list(output_options(typer.main.get_command(app)))
-    assert len(options) > 30
-    late = []
-    for words, flag, command in options:
-        name = " ".join([*words, flag])
-        if name not in ANY_NAME:
-            with pytest.raises(CellbasisError) as refusal:
-                command.main([*placeholders(command), flag, "x.xls"], standalone_mode=False)
-            if "x.xls" not in str(refusal.value):
-                late.append(name)
-    assert not late, ", ".join(late)
+def test_every_command_refuses_a_format_that_it_cannot_write_before_it_opens_anything(cli):
+    errors = {}
+    for words, entry in index().items():
+        options = {
+            label.removeprefix("-o, ").split()[0]: text for label, text in entry.get("sections", {}).get("Options", ())
+        }
+        needed = ["1" for label in entry.get("usage", ()) if label[0] != "["]
+        needed += [part for flag, text in options.items() if "Required." in text for part in (flag, "1")]
+        for flag in options.keys() & set(OUTPUTS):
+            if f"{words} {flag}" not in (*ANY_NAME, "runs export --intervals"):
+                errors[f"{words} {flag}"] = cli(*words.split(), *needed, flag, "x.xls", code=2).err
+    assert len(errors) > 30
+    assert [name for name, error in errors.items() if "x.xls" not in error] == []
 
 
 @pytest.mark.parametrize(

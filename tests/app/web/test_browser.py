@@ -81,7 +81,7 @@ def test_sepsis_against_control_from_upload_to_download(page, cli):
     expect(page.locator(".notice.bad")).to_contain_text("Give either a file or a stored cohort")
     page.set_input_files("[name=data]", files)
     expect(page.locator(".notice.bad")).to_have_count(0)
-    expect(page.locator(".inspection")).to_contain_text("samples.tsv")
+    expect(page.locator(".inspection")).to_contain_text("Columns of the sheet")
     press(page, "Deconvolve")
     expect(page.locator("#groups h2")).to_have_text("Sepsis against Control")
     expect(page.locator("#groups .answer")).to_contain_text("neutrophil")
@@ -281,3 +281,58 @@ def test_a_server_on_another_port_gets_no_cookie_and_can_read_nothing(page, clie
     for address in ("/history", "/s/0123456789abcdef/history"):
         page.goto(client.address + address, wait_until="commit")
         page.wait_for_url(page.home + "history")
+
+
+def test_later_steps_take_the_design_on_screen_and_a_repeat_keeps_the_method(page, lab):
+    days = pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "day": ["0", "7"] * 6, "sex": [*"FFMMFMMMFFMF"]})
+    lab.cohort.annotate("bulk", samples=days.assign(person=[f"p{n // 2}" for n in range(12)]))
+    address = f"{page.home}runs/1?group=day&subject=person&reference=7&covariates=sex"
+    for task, button in (("Try another matrix", "Show the impact"), ("Test genes", "Test the genes")):
+        page.goto(address)
+        unfold(page, task)
+        press(page, button)
+        page.wait_for_url("**/analyses/*")
+    designs = [settings["design"] for settings in lab.evaluations.list()["settings"]]
+    assert [(one["subject"], one["reference"], one["covariates"]) for one in designs] == [("person", "7", ["sex"])] * 2
+
+    page.goto(address)
+    unfold(page, "Run again with other settings")
+    page.select_option("#repeat [name=level]", "lineage")
+    press(page, "Run again")
+    page.wait_for_url("**/runs/2")
+    assert (lab.runs.show(2).method, lab.runs.show(2).settings["level"]) == ("nnls", "lineage")
+    unfold(page, "Run again with other settings")
+    page.select_option("#repeat [name=level]", "")
+    press(page, "Run again")
+    page.wait_for_url("**/runs/3")
+    assert (lab.runs.show(3).method, lab.runs.show(3).settings["level"]) == ("nnls", None)
+
+
+def test_the_preview_refuses_a_sheet_that_names_no_sample(page):
+    page.select_option("[name=basis]", "lab@1")
+    page.set_input_files("[name=data]", as_file(simulated.mixtures(1)[0], "bulk.tsv"))
+    expect(page.locator(".inspection .good")).to_contain_text("12 samples")
+    page.set_input_files(
+        "[name=samples]", as_file(pd.DataFrame({"sample": ["x", "y"], "arm": ["a", "b"]}), "sheet.tsv")
+    )
+    expect(page.locator(".inspection .bad")).to_contain_text("sheet.tsv")
+    expect(page.locator(".inspection .good")).to_have_count(0)
+
+
+def test_ticks_outlive_a_tables_pages_and_enter_chooses_no_action(page, lab):
+    page.goto(f"{page.home}datasets/first")
+    page.check("[value=d1_0]")
+    follow(page, "Next →")
+    page.check("[value=d1_19]")
+    expect(page.locator("[data-ticked]")).to_contain_text("d1_0")
+    page.get_by_label("Why").fill("impure")
+    press(page, "Set the ticked aside")
+    page.wait_for_url("**done=1")
+    assert lab.dataset.show("first").samples.dropna(subset="set_aside")["sample"].tolist() == ["d1_0", "d1_19"]
+
+    page.check("[value=d1_0]")
+    page.get_by_label("Why").fill("it was fine")
+    page.get_by_label("Why").press("Enter")
+    press(page, "Restore the ticked")
+    page.wait_for_url("**done=2")
+    assert lab.dataset.show("first").samples.dropna(subset="set_aside")["sample"].tolist() == ["d1_19"]

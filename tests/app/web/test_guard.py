@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simulated
+from cellbasis.web import uploads
 from cellbasis.web.application import PAGES
-from cellbasis.web.uploads import folder as uploads
 from serving import tsv
 
 HTML = {"Accept": "text/html"}

@@ -18,10 +18,11 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX sig
 
 ENDLESS_REPLAY = """
 from cellbasis.cli.main import main
-from cellbasis.web.api import runs
+from cellbasis.web.jobs.queue import Jobs
 from serving import never_end
 
-runs._replay = never_end
+submit = Jobs.submit
+Jobs.submit = lambda jobs, actor, kind, subject, work, **options: submit(jobs, actor, kind, subject, never_end)
 main(["serve", "--port", "0"])
 """
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
-import pytest
 
 import cellbasis
 import old_stores
 import simulated
-from cellbasis.api.options.run import RunKeywords
+from cellbasis.api.run_options import RunKeywords
 from cellbasis.core.keywords import declared
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.deconv.protocols import PROTOCOLS
@@ -94,20 +93,33 @@ def test_no_page_of_a_store_from_release_0_1_0_holds_a_command(serve):
     assert not {address: found for address, page in pages.items() if (found := TYPED.findall(text_of(page)))}
 
 
-@pytest.mark.parametrize(
-    ("stored", "shown"),
-    [
-        (
-            "It is not known. Give it with --unit.",
-            "It is not known. Give it with “Unit”.",
-        ),
-        ("Until `cellbasis basis calibrate` has scaled it, beware.", "Until “Calibrate” has scaled it, beware."),
-        ("To move it: cellbasis basis promote lab@2", "To move it: “Promote lab@2”"),
-        ("CD4--high and a-b--c are names.", "CD4--high and a-b--c are names."),
-    ],
-)
-def test_notes_that_were_stored_with_flags_keep_their_facts(stored, shown):
-    assert spoken(stored) == shown == html.unescape(re.sub("<[^>]+>", "", str(as_html(stored))))
+def test_users_text_is_never_taken_for_a_flag(client, lab):
+    lab.cohort.rename("bulk", "pilot --old")
+    lab.cohort.retire("pilot --old", "see `cellbasis basis list` and --unit")
+    assert "pilot --old" in text_of(client.get("/history").text)
+    assert "see `cellbasis basis list` and --unit" in text_of(client.get("/activity").text)
+    assert spoken("pilot --old") == as_html("pilot --old") == "pilot --old"
+
+
+def test_the_log_is_searched_by_the_words_that_it_shows(client, lab):
+    lab.dataset.set_aside("first", "d1_0", "impure")
+    lab.dataset.rename("first", "sorts")
+    lab.donor_column("volunteer")
+    for entry in lab.log().itertuples():
+        assert entry.what != entry.action.capitalize()
+        assert entry.what in text_of(
+            client.get("/activity", params={"search": entry.what}).text.partition("<tbody>")[2]
+        )
+        assert entry.id in lab.log(search=f"{entry.what} {entry.subject} {entry.created_at:%Y-%m-%d}")["id"].tolist()
+    assert lab.log(search="renamed dataset")["subject"].tolist() == ["sorts"]
+
+
+def test_a_runs_report_gives_the_methods_of_the_test_that_it_shows(client, lab):
+    lab.cohort.annotate("bulk", samples=pd.DataFrame({"sample": [f"m{n}" for n in range(12)], "arm": ["a", "b"] * 6}))
+    statistics = cellbasis.comparison(1, "arm", store=lab, record=False).statistics
+    for address in ("/runs/1?group=arm", "/api/runs/1/report.html?group=arm"):
+        assert statistics in text_of(client.get(address).text)
+    assert statistics not in text_of(client.get("/api/runs/1/report.html").text)
 
 
 def test_a_cure_is_a_field_or_a_link_on_a_page_and_a_field_or_a_route_in_the_api():
@@ -132,7 +144,7 @@ def test_every_verb_that_a_message_names_leads_to_a_page():
 
 def test_the_form_and_the_body_have_every_option_of_a_run_and_codes_have_words(client):
     fields = set(re.findall(r'<(?:input|select)[^>]* name="(\w+)"', client.get("/").text))
-    body = client.json("/openapi.json")["components"]["schemas"]["RunBody"]["properties"]
+    body = client.json("/openapi.json")["components"]["schemas"]["DeconvolveRuns"]["properties"]
     assert fields == set(body) == {*declared(RunKeywords), "data", "cohort", "basis"}
     for option, codes in {"method": METHODS, "protocol": PROTOCOLS, "builder": BUILDERS}.items():
         assert set(codes) == set(CHOICES[option])

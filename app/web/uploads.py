@@ -15,7 +15,10 @@ import portalocker
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from cellbasis.core.errors import InputError, NotFoundError, StoreError
+from cellbasis.core.errors import InputError, NotFoundError, StoreError, listing
+from cellbasis.ingest.formats.detection import QUANTIFIERS
+from cellbasis.ingest.formats.folders import tool_of
+from cellbasis.ingest.text.text_table import read_text_table
 
 KEPT_SECONDS = 3600
 """Since a request last named the file."""
@@ -23,6 +26,10 @@ KEPT_AT_ONCE = 5
 """Times the limit on one file."""
 LONGEST_NAME_BYTES = 200
 PREFIX = "cellbasis-uploads-"
+LARGEST_SHEET_BYTES = 2 * 10**6
+BYTES_PER_CELL = 10
+TIMES_SMALLER = 4
+"""A quantifier's files are all of one size, and a sheet has a few cells for each sample where expression has genes."""
 
 
 @dataclass
@@ -75,10 +82,20 @@ class Uploads:
     def path(self, id: str) -> Path:
         return self._find(id).path
 
-    def gathered(self, files: Sequence[Path]) -> Path:
-        """One file as it is, or a folder of several, such as a quantifier's file for each sample."""
-        if len(files) == 1:
-            return files[0]
+    def as_one_input(self, ids: Sequence[str]) -> tuple[Path, Path | None]:
+        """Of files that were chosen at once: the expression, and the sample sheet if it is among them."""
+        files = [self.path(id) for id in ids]
+        if sheet := _sheet_among(files):
+            files.remove(sheet)
+        return files[0] if len(files) == 1 else self._gathered(files), sheet
+
+    def _gathered(self, files: Sequence[Path]) -> Path:
+        """A folder of a quantifier's files, one for each sample."""
+        if not any(tool_of(file, QUANTIFIERS) for file in files):
+            raise InputError(
+                f"{listing((file.name for file in files), 3)} are neither expression with its sheet nor a quantifier's "
+                "files. Give one table at a time, and each other file in its own field."
+            )
         if len({file.name.casefold() for file in files}) < len(files):
             raise InputError("Some of these files have the same name. Name each after its sample.")
         folder = self._new(f"{len(files)} uploaded files").path
@@ -125,3 +142,24 @@ def _remove_abandoned(parent: Path) -> None:
             if not folder.is_symlink() and (folder / "lock").is_file():
                 with portalocker.Lock(folder / "lock", timeout=0, fail_when_locked=True):
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sheet_among(files: Sequence[Path]) -> Path | None:
+    """The one table that is far smaller than every other file, if there is one."""
+    if len(set(files)) < 2:
+        return None
+    smallest = sorted(set(files), key=lambda file: file.stat().st_size)[:3]
+    counted = {file: _count_cells(file) for file in smallest}
+    sizes = {file: cells or file.stat().st_size / BYTES_PER_CELL for file, cells in counted.items()}
+    first, second, *_ = sorted(sizes, key=sizes.__getitem__)
+    return first if counted[first] and TIMES_SMALLER * sizes[first] < sizes[second] else None
+
+
+def _count_cells(file: Path) -> int | None:
+    """None for a file that is too large for a sheet, or is no plain table."""
+    if file.stat().st_size > LARGEST_SHEET_BYTES:
+        return None
+    try:
+        return int(read_text_table(file, pad=True).size)
+    except InputError:
+        return None

@@ -1,11 +1,12 @@
-"""What runs can be chosen by, said once for every front end. This module imports nothing heavy."""
+"""What runs can be chosen by."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import Meaning
+from cellbasis.core.keywords import Meaning, only
+from cellbasis.registry.runs.filters import RunFilter
 
 When = str | date | None
 Conditions = Mapping[str, object] | Sequence[str]
@@ -17,14 +18,14 @@ class RunFilterKeywords(TypedDict, total=False):
     donor: Annotated[str | None, Meaning("A donor, as the sample sheets name them.", "Donor")]
     where: Annotated[
         Conditions,
-        Meaning("Samples with this value in a sheet's column, such as day=7.", "Where", (), typed_as=Sequence[str]),
+        Meaning("Samples with this value in a sheet's column, such as day=7.", "Where", ()),
     ]
     basis: Annotated[str | None, Meaning("A matrix's name, or one version of it.", "Matrix")]
     dataset: Annotated[str | None, Meaning("Runs whose matrix drew on this sorted dataset.", "Dataset")]
     method: Annotated[str | None, Meaning("A method.", "Method")]
     search: Annotated[str | None, Meaning("Part of the name of a cohort, sample, matrix, method or user.", "Search")]
-    since: Annotated[When, Meaning("From this day or time, in UTC, such as 2026-03-31.", "From", typed_as=str | None)]
-    until: Annotated[When, Meaning("Up to and including this day.", "Until", typed_as=str | None)]
+    since: Annotated[When, Meaning("From this day or time, in UTC, such as 2026-03-31.", "From")]
+    until: Annotated[When, Meaning("Up to and including this day.", "Until")]
 
 
 def values_by_column(where: Conditions, donor: str | None) -> dict[str, list[str]]:
@@ -57,3 +58,10 @@ def moment(when: When, days_on: int = 0) -> datetime | None:
         return exact.astimezone(UTC).replace(tzinfo=None) if exact.tzinfo else exact
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a date. Write it as 2026-03-31 or 2026-03-31T14:00.") from None
+
+
+def run_filter(filters: RunFilterKeywords) -> RunFilter:
+    given: dict[str, Any] = only(RunFilter, filters)
+    given |= {"since": moment(filters.get("since")), "until": moment(filters.get("until"), days_on=1)}
+    given["where"] = values_by_column(filters.get("where", ()), filters.get("donor"))
+    return RunFilter(**given)
