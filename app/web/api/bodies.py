@@ -1,7 +1,7 @@
 """What requests may say. A file is named only by an upload's id, and any other name only means what the store holds."""
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -54,13 +54,13 @@ def body_of(name: str, parameters: Iterable[Parameter]) -> type[Body]:
     return create_model(name, __base__=Body, **fields)
 
 
-def query_of(parameters: Iterable[Parameter]) -> Callable[..., Coroutine[Any, Any, dict[str, Any]]]:
+def query_of(parameters: Collection[Parameter]) -> Callable[..., Coroutine[Any, Any, dict[str, Any]]]:
     """A dependency that gives the options that were filled in, as hashable values. A query can name no file."""
 
     async def filled_in(**sent: Any) -> dict[str, Any]:
-        return {name: value for name, typed in sent.items() if (value := _cleaned(typed))}
+        return {name: value for name, typed in sent.items() if (value := _cleaned(typed)) or name in required}
 
-    fields = []
+    required, fields = {part.name for part in parameters if part.is_required}, []
     for part in parameters:
         if not part.is_file:
             kind = (

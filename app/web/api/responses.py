@@ -108,6 +108,6 @@ def download(content: bytes | str, stem: str, suffix: str) -> Response:
 
 A_FILE: dict[str, Any] = {
     "response_class": Response,
-    "responses": {200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}},
+    "responses": {200: {"content": {"*/*": {}}}},
 }
 """How the description should speak of a route that gives a `download`."""
