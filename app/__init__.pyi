@@ -7,8 +7,6 @@ from .api.data.cohorts import CohortDetails as CohortDetails
 from .api.data.datasets import DatasetChange as DatasetChange
 from .api.data.datasets import DatasetDetails as DatasetDetails
 from .api.data.maintenance import Change as Change
-from .api.data.upkeep import Erasure as Erasure
-from .api.data.upkeep import Imported as Imported
 from .api.deconvolution import deconvolve as deconvolve
 from .api.deconvolution import estimate as estimate
 from .api.drawing import figures as figures
@@ -49,10 +47,12 @@ from .core.results import Settings as Settings
 from .ingest.fetch.geo_series import GeoSeries as GeoSeries
 from .ingest.reading.inspection import TableReport as TableReport
 from .ingest.sheets.labels import UnknownLabelsError as UnknownLabelsError
-from .registry.data.gene_lookup import UnknownGeneError as UnknownGeneError
-from .registry.data.importing.conflicts import ImportConflictError as ImportConflictError
+from .registry.data.datasets import UnknownGeneError as UnknownGeneError
+from .registry.data.erasure.erasing import Erasure as Erasure
+from .registry.data.importing import ImportConflictError as ImportConflictError
+from .registry.data.importing import Imported as Imported
+from .registry.runs.bundle import Replay as Replay
 from .registry.runs.queries import SearchChoices as SearchChoices
-from .registry.runs.replay import Replay as Replay
 from .registry.versions.descriptions import VersionDescription as VersionDescription
 from .registry.versions.promotion import Promotion as Promotion
 from .registry.versions.promotion import RegressionError as RegressionError

@@ -31,8 +31,9 @@ import pandas as pd
 import cellbasis
 from cellbasis import Store
 from cellbasis.core.errors import CellbasisError, StoreError
+from cellbasis.core.seals import seal_of
 from cellbasis.migrations import REVISIONS
-from cellbasis.registry.store import log, schema, seals
+from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
@@ -68,6 +69,8 @@ VERBS = {
     "cohort add": lambda store: store.cohort.add(BULK, "new", **READ),
     "cohort append": lambda store: store.cohort.add(BULK.add_prefix("new "), "bulk", append=True, **READ),
     "cohort replace": lambda store: store.cohort.add(BULK, "bulk", replace=True, **READ),
+    "cohort clear": lambda store: store.cohort.clear("bulk", columns="arm"),
+    "dataset revert": lambda store: store.dataset.revert("spare"),
     "cohort annotate": lambda store: store.cohort.annotate("bulk", measured=SHARES.reset_index()),
     "cohort rename": lambda store: store.cohort.rename("bulk", "trial"),
     "cohort reinstate": lambda store: store.cohort.reinstate("spare"),
@@ -125,7 +128,7 @@ def content(database):
         if database.revision(transaction) == REVISIONS[-1]:
             assert log.chain_fault(transaction) is None
             sealed = [table for table in schema.metadata.tables.values() if "seal" in table.c]
-            assert not [row for table in sealed for row in seals.broken(transaction, table)]
+            assert all(row["seal"] == seal_of(row) for table in sealed for row in transaction.rows(table.select()))
         queries = [query for (query,) in transaction.duckdb.execute(CONTENT).fetchall()]
         return sorted(transaction.duckdb.execute(" UNION ALL ".join(queries)).fetchall())
 

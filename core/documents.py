@@ -1,5 +1,6 @@
 """Tables as JSON documents, with exact floats."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -23,3 +24,11 @@ def table_from_document(document: Document) -> pd.DataFrame:
     table = pd.DataFrame(document["data"], index=index, columns=document["columns"])
     floats = [column for column, is_float in zip(document["columns"], document["floats"], strict=True) if is_float]
     return table.astype(dict.fromkeys(floats, float))
+
+
+def change_column(tables: Iterable[Document], column: str, change: Callable[[Any], Any]) -> None:
+    """In place, in each table that has the column."""
+    for table in (table for table in tables if column in table["columns"]):
+        place = table["columns"].index(column)
+        for cells in table["data"]:
+            cells[place] = change(cells[place])

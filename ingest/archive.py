@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from cellbasis.core.errors import CellbasisError, InputError
 from cellbasis.ingest.limits import MAX_BYTES
+from cellbasis.ingest.text.numbers import guarded
 
 MAX_EXPANSION = 20
 """Times the whole file's size that a part may unpack to. Ours stay below 10, and parsed JSON grows 25 times more."""
@@ -69,3 +72,8 @@ def open_archive(path: Path, kind: str) -> Iterator[Archive]:
     except FAULTS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise InputError(f"{path.name} is not a whole {kind} ({cause[:200]}). Export it again.") from error
+
+
+def readable_copy(table: pd.DataFrame) -> str:
+    """A table as TSV for people, in which no name is a formula to a spreadsheet."""
+    return str(table.rename(index=guarded, columns=guarded).to_csv(sep="\t", lineterminator="\n"))

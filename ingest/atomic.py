@@ -33,7 +33,7 @@ def replacing(path: Path, *, make_folders: bool = False) -> Iterator[Path]:
             if target is None:
                 _send(draft, path)
             else:
-                _move(draft, target)
+                put_in_place(draft, target, target if target.exists() else None)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -98,17 +98,29 @@ def _send(draft: Path, stream: Path) -> None:
         shutil.copyfileobj(content, sink)
 
 
-def _move(draft: Path, target: Path) -> None:
+def put_in_place(draft: Path, target: Path, like: Path | None) -> None:
+    """Rename a finished draft, with the permissions of `like`, so that it survives a loss of power."""
     with draft.open("rb+") as content:
         os.fsync(content.fileno())
-    if target.exists():
-        if not target.is_file():
+    if like:
+        if not like.is_file():
             raise OSError(errno.EINVAL, "it is not an ordinary file")
-        pass_on_permissions(target, draft)
-    draft.replace(target)
+        copy_permissions(like, draft)
+    try:
+        draft.replace(target)
+    except PermissionError as error:
+        if getattr(error, "winerror", None):  # Windows replaces no file that is open
+            raise OSError(error.errno, "another program has it open. Close that, and try again") from error
+        raise
+    with suppress(OSError):  # Windows opens no folder, and some file systems sync none
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
-def pass_on_permissions(old: Path, new: Path) -> None:
+def copy_permissions(old: Path, new: Path) -> None:
     """Give `new` the old file's mode, and as much of its ownership as this user may give away."""
     about = old.stat()
     mode = stat.S_IMODE(about.st_mode) & 0o777
@@ -121,4 +133,13 @@ def pass_on_permissions(old: Path, new: Path) -> None:
     else:
         shutil.copystat(old, new)  # for its access control list
         os.utime(new)
-    new.chmod(mode)
+    new.chmod(mode | 0o700 | (mode & 0o444) >> 2 if new.is_dir() else mode)  # whoever may read may enter a folder
+
+
+def create_like(model: Path, path: Path) -> None:
+    """Make an empty file that is at no moment more open than the model. Raises FileExistsError if there is one."""
+    if not model.exists():
+        path.touch(exist_ok=False)
+        return
+    path.touch(0o600, exist_ok=False)
+    copy_permissions(model, path)

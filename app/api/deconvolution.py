@@ -82,6 +82,7 @@ def estimate(
     Example:
         >>> cellbasis.estimate("expression.tsv").intervals
     """
+    store = store and store.guarded()
     named = as_basis(basis, store)
     progress("Reading", 0, 1)
     try:

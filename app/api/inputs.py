@@ -19,7 +19,7 @@ from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
-from cellbasis.registry.versions.supplied import supplied
+from cellbasis.registry.versions.supplied import built_in_original, bulk_warning, original_among, supplied
 
 
 class Stored(str):
@@ -120,8 +120,6 @@ def read_named_matrix(
     labels: LabelSource | None = None,
 ) -> NamedBasis:
     """A matrix from a zip file or a table. A table that is a copy of a matrix known here gets that matrix's weights."""
-    from cellbasis.registry.versions import plain_tables
-
     name, tree = name_of(source), tree_of(store)
     is_described = protocol is not None or target is not None or labels is not None
     if isinstance(source, str | os.PathLike) and name.lower().endswith(".zip"):
@@ -134,22 +132,20 @@ def read_named_matrix(
     basis = read_matrix(source, tree, unit=unit, protocol=protocol, target=target, labels=labels)
     original = None if is_described else _original_of(basis.values, tree, store)
     if original is None or unit not in (None, original.basis.unit):
-        return NamedBasis(name, None, basis, tuple(plain_tables.bulk_warning(name, basis)))
+        return NamedBasis(name, None, basis, tuple(bulk_warning(name, basis)))
     note = f"{name} has the values of {original.ref}, so it was given that matrix's weights, method and credits."
     return NamedBasis(name, None, original.basis, (note,))
 
 
 def _original_of(values: pd.DataFrame, tree: CellTypeTree, store: StoreHandle | None) -> NamedBasis | None:
-    from cellbasis.registry.versions import plain_tables
-
     if store:
         from cellbasis.registry.versions import versions
 
         with store.database.read() as transaction:
             stored = versions.shaped_like(transaction, values)
-        if original := plain_tables.original_among(stored, values):
+        if original := original_among(stored, values):
             return original
-    return plain_tables.built_in_original(values, tree)
+    return built_in_original(values, tree)
 
 
 def read_matrix(

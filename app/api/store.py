@@ -12,7 +12,6 @@ from cellbasis.api import deconvolution
 from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
-from cellbasis.api.data.upkeep import Erasure, Imported
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
@@ -27,11 +26,13 @@ from cellbasis.core.options import BUILT_IN, SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
+from cellbasis.registry.data.erasure import erasing
+from cellbasis.registry.data.erasure.erasing import Erasure
+from cellbasis.registry.data.erasure.targets import Request
+from cellbasis.registry.data.importing import Imported, import_store
 from cellbasis.registry.store import lab, log, user_sql, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
-
-BEYOND_REACH = "Backups, exported files and your own copies of the data are beyond its reach: delete those yourself."
 
 
 def _tell_donor_column(chosen: str | None, **given: Any) -> dict[str, Any]:
@@ -246,6 +247,7 @@ class Store(StoreHandle):
         samples: str | Sequence[str] = (),
         donors: str | Sequence[str] = (),
         within: Annotated[str | Sequence[str], Meaning(label="Only in", flag="--in")] = (),
+        also: Annotated[str | Sequence[str], Meaning(label="Also erase matches under")] = (),
         reason: Reason = "",
         yes: bool = False,
     ) -> Erasure:
@@ -257,23 +259,21 @@ class Store(StoreHandle):
             samples: Samples, by name.
             donors: Donors, as the sample sheets name them.
             within: The datasets, cohorts or runs to erase from. Needed where several hold the name.
+            also: Text that only matches a name, such as a plate's, is listed and left. This erases it too, under
+                these columns or headings of the list, or under `all`.
             yes: Do it. Without this, it only shows what it would touch.
 
         Returns:
-            Every record that is touched.
+            Every record that is touched, and the matches that are left.
 
         Example:
             >>> store.erase(donors="D017", within="vaccine").touched
         """
-        from cellbasis.registry.data.erasure import erasing
-        from cellbasis.registry.data.erasure.targets import Request
-
-        request = Request(as_list(samples), as_list(donors), as_list(within))
+        request = Request(as_list(samples), as_list(donors), as_list(within), as_list(also))
         if not yes:
-            reach = erasing.preview(self.database, request)
-            return Erasure(False, reach.touched, [*reach.notes, BEYOND_REACH, "Nothing has been erased yet."])
-        reach = erasing.erase(self.database, request, reason, self.progress)
-        return Erasure(True, reach.touched, ["Erased.", *reach.notes, BEYOND_REACH, *self.basis.follow_changes()])
+            return erasing.preview(self.database, request)
+        done = erasing.erase(self.database, request, reason, self.progress)
+        return replace(done, notes=[*done.notes, *self.basis.follow_changes()])
 
     @verb(
         "import",
@@ -299,13 +299,8 @@ class Store(StoreHandle):
         Example:
             >>> store.import_("from_ann.duckdb", prefix="ann-")
         """
-        from cellbasis.registry.data.importing.copying import import_store
-
-        imported, notes = import_store(self.database, Path(path), prefix, self.progress)
-        if imported.empty:
-            return Imported(False, imported, [f"The store has everything in {Path(path).name}; nothing changed."])
-        done = f"Imported {len(imported):,} records from {Path(path).name}."
-        return Imported(True, imported, [*notes, done, *self.basis.follow_changes()])
+        done = import_store(self.database, Path(path), prefix, self.progress)
+        return replace(done, notes=[*done.notes, *self.basis.follow_changes()]) if done.changed else done
 
     @verb(
         "verify",

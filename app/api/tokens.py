@@ -4,7 +4,7 @@ import pandas as pd
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import told, verb
-from cellbasis.registry.service import tokens
+from cellbasis.registry.store import tokens
 
 
 class Tokens(Section):

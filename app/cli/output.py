@@ -13,8 +13,7 @@ from cellbasis.core.messages import Message, worded
 from cellbasis.core.notes import Weight, by_weight
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_table
-from cellbasis.output.json_values import flat, plain, to_json
-from cellbasis.output.table_formats import table_bytes
+from cellbasis.output.table_formats import flat, plain, table_bytes, to_json
 
 WIDEST_CELL = 60
 

@@ -20,8 +20,7 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
-from cellbasis.output.files import save_bytes, save_files
-from cellbasis.output.suffixes import table_suffixes
+from cellbasis.output.files import save_bytes, save_files, table_suffixes
 
 if TYPE_CHECKING:
     from cellbasis.analysis.studies.result import Analysis

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 from cellbasis.core.errors import InputError
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.ingest.atomic import is_stream, real_path, replacing, require_writable
-from cellbasis.output.suffixes import table_suffixes
 from cellbasis.registry.store.location import is_duckdb_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
+TABLE_SUFFIXES = ("", ".tsv", ".txt", ".tab", ".csv", ".xlsx", ".json", ".parquet", ".rds")
+COMPRESSIONS = (".gz", ".bz2", ".xz")
 STORE_SIDE_FILES = (".wal", ".lock", ".queue", ".revoked", ".tmp")
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "": bytes,
@@ -111,3 +112,15 @@ def _would_replace(output: Path, other: Path) -> bool:
     # Where neither exists yet, they may turn out to be one file: macOS and Windows ignore case.
     same_name = first.stem.lower() == second.stem.lower() and not second.exists()
     return same_name or (is_figure and second.stem.startswith(f"{first.stem}-"))
+
+
+def table_suffixes(path: Path) -> tuple[str, str]:
+    """The suffixes of the format and of any compression. Refuses a name that promises what is not written."""
+    name = Path(path.name.lower())
+    compression = name.suffix if name.suffix in COMPRESSIONS else ""
+    format = Path(name.stem).suffix if compression else name.suffix
+    if format not in TABLE_SUFFIXES:
+        raise InputError(
+            f"A table cannot be saved as {path.name}. End its name in .tsv, .csv, .xlsx, .json, .parquet or .rds."
+        )
+    return format, compression

@@ -1,18 +1,25 @@
-"""A table as the bytes of each file format. `cellbasis.ingest` reads every one of them back."""
+"""Tables and records as JSON, and a table as the bytes of each file format. `cellbasis.ingest` reads them all back."""
 
 import csv
 import io
-from collections.abc import Callable
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Message, Wording, in_python, worded
+from cellbasis.core.records import Findings
 from cellbasis.ingest.text.numbers import guarded
-from cellbasis.output.json_values import flat, to_json
-from cellbasis.output.suffixes import TAB_SEPARATED
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
+HARMLESS = re.compile(r"[-+][0-9]*\.?[0-9]*")
 
 
 def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
@@ -24,8 +31,8 @@ def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
 
 
 def _tsv(table: pd.DataFrame) -> bytes:
-    """For programs, so text that a spreadsheet would run stays as it is."""
-    return _delimited(_with_text(table, lambda text: guarded(text) if text.startswith("'") else text), "\t")
+    """Programs read these too, so what no spreadsheet would run, such as the day `-7`, stays as it is."""
+    return _delimited(_with_text(table, lambda text: text if HARMLESS.fullmatch(text) else guarded(text)), "\t")
 
 
 def _csv(table: pd.DataFrame) -> bytes:
@@ -117,10 +124,46 @@ def _require_distinct_columns(table: pd.DataFrame, format: str) -> None:
 
 
 WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
-    **dict.fromkeys(TAB_SEPARATED, _tsv),
+    **dict.fromkeys(("", ".tsv", ".txt", ".tab"), _tsv),
     ".csv": _csv,
     ".xlsx": _xlsx,
     ".json": _json,
     ".parquet": _parquet,
     ".rds": _rds,
 }
+
+
+def plain(value: Any, wording: Wording = in_python) -> Any:
+    """Anything that the API gives back, as JSON values: a table is a list of objects, and a missing number is null."""
+    if isinstance(value, Findings):
+        return plain({**value.tables, "notes": value.notes}, wording)
+    if isinstance(value, pd.DataFrame):
+        table = flat(value)
+        names = [str(name) for name in table.columns]
+        return [plain(dict(zip(names, row, strict=True)), wording) for row in table.itertuples(index=False, name=None)]
+    if isinstance(value, Mapping | pd.Series):
+        return {str(name): plain(part, wording) for name, part in value.items()}
+    if isinstance(value, list | tuple | np.ndarray | pd.Index):
+        return [plain(part, wording) for part in value]
+    if isinstance(value, Message):
+        return worded(value, wording)
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds") + ("" if value.tzinfo else "Z")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Decimal):
+        value = int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int) else str(value)
+
+
+def to_json(value: Any, wording: Wording = in_python) -> str:
+    return json.dumps(plain(value, wording), indent=1, ensure_ascii=False) + "\n"
+
+
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """A named index is a column; row numbers are not."""
+    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
 from cellbasis.core.records import Findings
-from cellbasis.registry.store.software import software
+from cellbasis.registry import software
 from cellbasis.report import answers, headings, tables, values, wording
 
 FILTERS = (

@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import CellbasisError
-from cellbasis.registry.store.software import software
+from cellbasis.registry import software
 from cellbasis.web.api import special
 from cellbasis.web.api.responses import ErrorResponse
 from cellbasis.web.errors import explain

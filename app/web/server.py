@@ -9,7 +9,7 @@ import uvicorn
 from cellbasis.api.store import Store
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
-from cellbasis.registry.service.tokens import new_secret
+from cellbasis.registry.store.tokens import new_secret
 from cellbasis.web.access.guard import Guard
 from cellbasis.web.application import application
 from cellbasis.web.jobs.workers import Workers

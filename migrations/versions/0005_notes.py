@@ -1,4 +1,4 @@
-"""Notes as data, and the recipes of release 0.1.0 in today's terms.
+"""Notes as data; recipes in today's terms; hashed intervals and type sums; single versions that retire or go.
 
 A row whose seal or hash was already wrong keeps it, so the upgrade's own check still finds the edit.
 """
@@ -43,8 +43,29 @@ PHRASES = (
 TYPED = re.compile(r"--([a-z][a-z-]+)(?: (weighted))?|`(?:cellbasis )?(basis [a-z]+)`")
 BUILD_THESE = "To build these types, give `basis build`: "
 
+# The registry fills `type_sums` again, which follows from the runs, once the migrations are done.
+CHANGES = """
+    ALTER TABLE events ADD COLUMN notes VARCHAR;
+    ALTER TABLE version_records ADD COLUMN retired BOOLEAN;
+    ALTER TABLE run_records ADD COLUMN intervals_hash VARCHAR;
+    CREATE TABLE erased_marks (mark VARCHAR NOT NULL);
+    CREATE TABLE removed_versions (name VARCHAR, number INTEGER, created_at TIMESTAMP NOT NULL,
+        created_by VARCHAR NOT NULL, seal VARCHAR, PRIMARY KEY (name, number));
+    CREATE OR REPLACE TABLE type_sums (basis_hash VARCHAR NOT NULL, run_columns VARCHAR[] NOT NULL,
+        cell_types VARCHAR[] NOT NULL, positions INTEGER[][] NOT NULL, seal VARCHAR);
+    CREATE OR REPLACE VIEW cell_type_totals AS
+        SELECT r.id AS run_id, r.cohort, s.sample, r.basis, r.version, r.method, t.cell_type,
+            list_sum(list_select(s.proportions, list_transform(t.summed, lambda position: position + 1))) AS proportion,
+            s.fit_flags, r.stored_cohort
+        FROM run_records r JOIN bases b ON b.id = r.basis_id
+        JOIN (SELECT *, unnest(cell_types) AS cell_type, unnest(positions) AS summed FROM type_sums) t
+            ON t.basis_hash = b.content_hash AND t.run_columns = r.cell_types
+        JOIN run_samples s ON s.run_id = r.id"""
+
 
 def upgrade() -> None:
+    for statement in CHANGES.split(";"):
+        op.execute(statement)
     _convert("sample_set_revisions", "sheet set_aside measured type_counts tpm_factors notes", _revision)
     _convert("run_records", "sheet settings details", _run)
     _convert("evaluation_records", "settings findings", _evaluation)
@@ -57,7 +78,8 @@ def _revision(row: Row) -> Row:
 
 
 def _run(row: Row) -> Row:
-    return {"details": _with_notes(row["details"])}
+    bounds = _driver().execute("SELECT low, high FROM run_samples WHERE run_id = ? ORDER BY position", [row["id"]])
+    return {"details": _with_notes(row["details"]), "intervals_hash": hash_document(bounds.fetchall())}
 
 
 def _evaluation(row: Row) -> Row:
@@ -115,10 +137,13 @@ def _parts(text: str) -> list[str | Row]:
     return [*parts, text[start:]]
 
 
+def _driver() -> Any:
+    return op.get_bind().connection.driver_connection
+
+
 def _convert(table: str, json_columns: str, change: Callable[[Row], Row]) -> None:
     """Give each row the columns that `change` makes of it."""
-    driver: Any = op.get_bind().connection.driver_connection
-    documents, changed = json_columns.split(), []
+    driver, documents, changed = _driver(), json_columns.split(), []
     for row in driver.sql(f"SELECT rowid AS place, * FROM {table}").to_arrow_table().to_pylist():
         place = row.pop("place")
         try:

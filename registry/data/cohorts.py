@@ -6,15 +6,15 @@ from datetime import datetime
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError, listing
+from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Record
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import revisions
 from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression
-from cellbasis.registry.store import seals
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import unknown
+from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, run_records, sample_set_revisions, sample_sets
 
 IS_COHORT = sample_sets.c.kind == "cohort"
@@ -53,19 +53,9 @@ def listed(transaction: Transaction) -> pd.DataFrame:
 
 def summaries(transaction: Transaction) -> dict[str, CohortRecord]:
     """Every cohort, by name."""
-    query = (
-        sa.select(
-            *(column for column in sample_sets.c if column.name not in ("id", "kind", "seal")),
-            *matrices.c["unit", "n_genes"],
-            sample_set_revisions.c.platform,
-            sample_set_revisions.c.measured.is_not(None).label("measured"),
-            sample_set_revisions.c.sheet_hash.label("content_hash"),
-            sa.func.len(matrices.c.samples).label("n_samples"),
-        )
-        .select_from(revisions.EVERY_REVISION)
-        .where(IS_COHORT, revisions.IS_LATEST)
-        .order_by(sample_sets.c.name)
-    )
+    revised = sample_set_revisions.c
+    own = revised.measured.is_not(None).label("measured"), revised.sheet_hash.label("content_hash")
+    query = revisions.today("cohort", *own).order_by(sample_sets.c.name)
     return {row["name"]: CohortRecord(**row) for row in transaction.rows(query)}
 
 
@@ -83,9 +73,9 @@ def load(transaction: Transaction, name: str, revision: int | None = None) -> Co
     if kept.empty:
         raise ConflictError(f"The cohort {name} has no samples left: all are set aside or erased.")
     expression, measured = revisions.expression_of(transaction, chosen), chosen.measured
-    notes = [f"The cohort {name} is retired."] if chosen.retired else []
+    notes = [Note("retired", "The cohort {cohort} is retired.", Weight.WARNING, cohort=name)] if chosen.retired else []
     if chosen.set_aside:
-        notes.append(f"Left out the samples that are set aside: {listing(chosen.set_aside)}.")
+        notes.append(Note("set_aside", "Left out the samples that are set aside: {samples}.", samples=chosen.set_aside))
         expression, measured = expression.select(kept), measurements_of(measured, kept)
     return Cohort(replace(expression, notes=tuple(notes)), measured)
 
@@ -106,7 +96,7 @@ def link_runs(transaction: Transaction) -> None:
     )
     for run in transaction.rows(unlinked):
         cohort = _best_holder(transaction, [run["content_hash"]], run["cohort"])
-        seals.update(transaction, run_records, {"id": run["id"]}, stored_cohort=cohort)
+        transaction.update(run_records, {"id": run["id"]}, stored_cohort=cohort)
 
 
 def _best_holder(transaction: Transaction, hashes: list[str], name: str) -> str | None:

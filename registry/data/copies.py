@@ -17,12 +17,14 @@ FEWEST_SAMPLES = 3
 SAME_DEVIATIONS = 0.99
 SAME_WITHIN = 0.005
 """Root mean square of the log ratios. Rounding well-expressed genes stays below it, and a second library far above."""
+NEAR_WITHIN = 0.04
+"""Rounding to two digits, or log2 values to one decimal, gives 0.02."""
 
 
 def stored_copies(
-    transaction: Transaction, values: pd.DataFrame, tables: Collection[int]
-) -> dict[int, list[tuple[str, str]]]:
-    """For each of these stored tables that has any: pairs of a sample of `values` and the table's copy of it."""
+    transaction: Transaction, values: pd.DataFrame, tables: Collection[int], within: float = SAME_WITHIN
+) -> dict[int, list[tuple[str, str, float]]]:
+    """For each of these tables that has any: a sample of `values`, the table's copy of it, and their distance."""
     if not tables:
         return {}
     panel = _panel(values)
@@ -35,7 +37,7 @@ def stored_copies(
     for table_row in transaction.rows(sa.select(*matrices.c["id", "samples"]).where(matrices.c.id.in_(list(rows)))):
         genes, amounts = ([row[part] for row in rows[table_row["id"]]] for part in ("gene", "amounts"))
         stored = pd.DataFrame(amounts, genes, table_row["samples"], float).groupby(level=0).mean()
-        if len(stored) >= FEWEST_GENES and (pairs := _proportional(panel.loc[stored.index], stored)):
+        if len(stored) >= FEWEST_GENES and (pairs := _proportional(panel.loc[stored.index], stored, within)):
             found[table_row["id"]] = pairs
     return found
 
@@ -49,12 +51,12 @@ def _panel(values: pd.DataFrame) -> pd.DataFrame:
     return values[values.index.isin(genes)].groupby(level=0).mean()
 
 
-def _proportional(given: pd.DataFrame, stored: pd.DataFrame) -> list[tuple[str, str]]:
+def _proportional(given: pd.DataFrame, stored: pd.DataFrame, within: float) -> list[tuple[str, str, float]]:
     first, second = _centred_logs(given), _centred_logs(stored)
     spread = (first**2).mean(axis=0)[:, None]
-    distances = spread + (second**2).mean(axis=0) - 2 * first.T @ second / len(first)
-    is_copy = (distances < SAME_WITHIN**2) & (spread > 100 * SAME_WITHIN**2)  # flat samples are all alike
-    return [(given.columns[row], stored.columns[column]) for row, column in np.argwhere(is_copy)]
+    distances = np.sqrt((spread + (second**2).mean(axis=0) - 2 * first.T @ second / len(first)).clip(0))
+    is_copy = (distances < within) & (spread > 100 * SAME_WITHIN**2)  # flat samples are all alike
+    return [(given.columns[row], stored.columns[at], distances[row, at]) for row, at in np.argwhere(is_copy)]
 
 
 def _centred_logs(values: pd.DataFrame) -> np.ndarray:

@@ -1,21 +1,30 @@
-"""Reading sorted-cell datasets from the store."""
+"""Reading sorted-cell datasets from the store: one, many for a computation, or one gene across them all."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Expression
-from cellbasis.core.notes import notes_from_document
+from cellbasis.core.errors import NotFoundError, listing
+from cellbasis.core.expression import COUNTED_UNITS, Expression
+from cellbasis.core.genes import GeneTable
+from cellbasis.core.messages import Verb
+from cellbasis.core.notes import Note, notes_from_document
+from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.registry.data import revisions
-from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import unknown
-from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
+from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.lab import unknown
+from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets, single_rows
 
-IS_DATASET = sample_sets.c.kind == "dataset"
+DATASETS_PER_LOCK = 16
+IN_USE = (sample_sets.c.kind == "dataset", revisions.IS_LATEST, ~sample_sets.c.retired)
+GENE_ROWS = revisions.EVERY_REVISION.join(single_rows, single_rows.c.matrix_id == matrices.c.id)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,19 +64,10 @@ def count_cell_types(dataset: DatasetRecord, tree: CellTypeTree) -> int:
 
 def records(transaction: Transaction, *where: sa.ColumnElement[bool]) -> dict[str, DatasetRecord]:
     """Every dataset, or those that meet the conditions, oldest first."""
-    query = (
-        sa.select(
-            *(column for column in sample_sets.c if column.name not in ("id", "kind", "seal")),
-            *sample_set_revisions.c["platform", "type_counts", "gene_table_hash", "notes"],
-            *matrices.c["unit", "n_genes", "content_hash"],
-            sample_set_revisions.c.sheet_hash.label("labels_hash"),
-            sa.func.len(matrices.c.samples).label("n_samples"),
-        )
-        .select_from(revisions.EVERY_REVISION)
-        .where(IS_DATASET, revisions.IS_LATEST, *where)
-        .order_by(sample_sets.c.id)
-    )
-    rows = transaction.rows(query)
+    revised = sample_set_revisions.c
+    hashes = matrices.c.content_hash, revised.sheet_hash.label("labels_hash"), revised.gene_table_hash
+    query = revisions.today("dataset", revised.type_counts, revised.notes, *hashes)
+    rows = transaction.rows(query.where(*where).order_by(sample_sets.c.id))
     for row in rows:
         row["notes"] = list(notes_from_document(row["notes"]))
     return {row["name"]: DatasetRecord(**row) for row in rows}
@@ -93,3 +93,98 @@ def samples_in_use(transaction: Transaction) -> pd.DataFrame:
     query = """SELECT * EXCLUDE (attributes, retired, set_aside) FROM samples WHERE NOT retired
         ORDER BY dataset, sample"""
     return transaction.frame(sa.text(query))
+
+
+def current_revisions(database: Database, names: Sequence[str] = ()) -> dict[str, int]:
+    """Today's revision of these datasets, or of all in use, oldest dataset first."""
+    with database.read() as transaction:
+        every = records(transaction)
+    for name in names:
+        if name not in every:
+            raise unknown("dataset", name, every)
+    wanted = names or [name for name, dataset in every.items() if not dataset.retired]
+    chosen = {name: dataset.revision for name, dataset in every.items() if name in wanted}
+    if not chosen:
+        raise NotFoundError("The store has no sorted dataset in use. Add one with ", Verb("dataset add"), ".")
+    return chosen
+
+
+def snapshot(database: Database, wanted: Mapping[str, int], progress: Progress) -> dict[str, Expression]:
+    """A revision never changes, so the lock can be given up between datasets and the snapshot still holds."""
+    names, loaded = list(wanted), {}
+    for start in range(0, len(names), DATASETS_PER_LOCK):
+        with database.read() as transaction:
+            for name in names[start : start + DATASETS_PER_LOCK]:
+                loaded[name] = load(transaction, name, wanted[name])
+        progress("Reading datasets", len(loaded), len(names))
+    return loaded
+
+
+def repeats_note(count: int, name: str, original: str) -> str:
+    template = "{count} samples of {dataset} repeat samples of {original}, and count once."
+    return Note("repeats", template, count=count, dataset=name, original=original)
+
+
+def without_repeats(loaded: dict[str, Expression]) -> tuple[dict[str, Expression], list[str]]:
+    """Each dataset less the samples that were set aside or that repeat an earlier one, and notes on the repeats."""
+    from cellbasis.analysis.qc.repeats import find_repeats
+
+    kept = {}
+    for name, data in loaded.items():
+        labelled = data.samples["cell_type"].notna()
+        if labelled.any():
+            kept[name] = data if labelled.all() else data.select(labelled.index[labelled])
+    notes = []
+    for (name, original), repeats in find_repeats(kept).groupby(["dataset", "same_as_dataset"], sort=False):
+        notes.append(repeats_note(len(repeats), name, original))
+        kept[name] = kept[name].select(kept[name].samples.index.difference(repeats["sample"], sort=False))
+    return {name: data for name, data in kept.items() if len(data.samples)}, notes
+
+
+class UnknownGeneError(NotFoundError):
+    """No dataset in use has a gene of that name.
+
+    Attributes:
+        candidates: The symbols of stored genes that the name may mean, as CD16 may mean FCGR3A or FCGR3B.
+    """
+
+    def __init__(self, message: str, candidates: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.candidates = candidates
+
+
+def gene_everywhere(transaction: Transaction, identifier: str) -> pd.DataFrame:
+    """The gene in every sample: TPM for RNA-seq, intensity for arrays. `attrs["gene"]` is its symbol."""
+    symbol = GeneTable.builtin().resolve([identifier])[0] or identifier
+    columns = [sample_sets.c.name, sample_set_revisions.c.tpm_factors, *matrices.c["unit", "samples"]]
+    query = sa.select(*columns, *single_rows.c["length", "amounts"]).select_from(GENE_ROWS)
+    found = []
+    for row in transaction.rows(query.where(*IN_USE, single_rows.c.gene == symbol)):
+        length = (row["length"] or np.nan) if row["unit"] in COUNTED_UNITS else 1.0
+        unit = "intensity" if row["unit"] == "intensity" else "tpm"
+        for sample, amount, factor in zip(row["samples"], row["amounts"], row["tpm_factors"], strict=True):
+            found.append((row["name"], sample, amount * factor / length, unit))
+    values = pd.DataFrame(found, columns=["dataset", "sample", "value", "unit"]).dropna()
+    if values.empty:
+        raise _unknown(transaction, identifier, symbol)
+    values = samples_in_use(transaction).merge(values)
+    values.attrs["gene"] = symbol
+    return values
+
+
+def _unknown(transaction: Transaction, identifier: str, symbol: str) -> UnknownGeneError:
+    possible = [other for other in _possible_genes(identifier) if other != symbol]
+    query = sa.select(single_rows.c.gene).select_from(GENE_ROWS).where(*IN_USE, single_rows.c.gene.in_(possible))
+    candidates = tuple(sorted(transaction.scalars(query.distinct())))
+    if candidates:
+        return UnknownGeneError(f"{identifier} may mean: {listing(candidates, 10)}. Choose one.", candidates)
+    return UnknownGeneError(f"No dataset in use holds the gene {symbol!r}.")
+
+
+def _possible_genes(identifier: str) -> list[str]:
+    """Every gene that has or had this name, in any letter case and with or without its hyphens."""
+    names = GeneTable.builtin().table.select(["symbol", "previous", "aliases"]).to_pandas().fillna("")
+    every = "|" + names["symbol"] + "|" + names["previous"] + "|" + names["aliases"] + "|"
+    wanted = re.sub(r"[-\s|]", "", identifier).upper()
+    is_named = every.str.upper().str.replace("-", "").str.contains(f"|{wanted}|", regex=False)
+    return list(names.loc[is_named, "symbol"]) if wanted else []

@@ -1,8 +1,8 @@
-"""What rests on a dataset, a cohort or a matrix."""
+"""What rests on a dataset, a cohort, a matrix or one version."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from cellbasis.registry.store.schema import aliases, evaluation_records, run_rec
 from cellbasis.registry.versions.lineage import Inventory
 
 Kind = Literal["dataset", "cohort", "basis"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 SETTING_OF = {"dataset": "datasets", "cohort": "cohorts", "basis": "bases"}
 """Where an evaluation's settings name what it read, as a list or as the keys of a dict."""
@@ -47,7 +48,7 @@ def of(transaction: Transaction, kind: Kind, name: str, ignored_runs: Collection
     """Everything made from it, at first hand or through another matrix."""
     every = version_rows(transaction)
     if kind == "basis":
-        own = {ref_of(row) for row in every if row["name"] == name}
+        own = {ref_of(row) for row in every if name in (row["name"], ref_of(row))}
         made_from_it = _with_descendants(every, own)
         return Dependants(_in_order(every, made_from_it - own), _runs(transaction, made_from_it, None), [])
     made_from_it = _with_descendants(every, {ref_of(row) for row in every if _names(row, kind, name)})
@@ -66,7 +67,7 @@ def matrices_of(transaction: Transaction, kind: SetKind, name: str) -> pd.DataFr
     """The promoted and latest versions that read it or would read it today, and what has become of it since."""
     inventory, every = Inventory.read(transaction), version_rows(transaction)
     promoted = {ref_of(row) for row in transaction.rows(sa.select(aliases).filter_by(alias="current"))}
-    latest = {row["name"]: ref_of(row) for row in every}
+    latest = {row["name"]: ref_of(row) for row in every if not row["retired"]}
     rows = []
     for version in every:
         ref = ref_of(version)
@@ -117,3 +118,9 @@ def _runs(transaction: Transaction, refs: set[str], cohort: str | None) -> list[
     used_them = sa.func.concat(run.basis, "@", run.version).in_(refs)
     wanted = used_them if cohort is None else used_them | (run.stored_cohort == cohort)
     return transaction.scalars(sa.select(run.id).where(wanted).order_by(run.id))
+
+
+def sources_of(settings: dict[str, Any]) -> set[str | int]:
+    """The runs, cohorts and datasets that an evaluation's settings say it read."""
+    read = (name for part in ("runs", "cohorts", "datasets") for name in settings.get(part) or ())
+    return {name for name in read if isinstance(name, str | int)}

@@ -27,13 +27,13 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import SET_ASIDE
 from cellbasis.ingest.sheets.samples import with_reasons
 from cellbasis.registry.data import revisions
+from cellbasis.registry.data.life_cycle import DETAILS
 from cellbasis.registry.data.revisions import SetKind
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import sample_sets
 
 VALUES, SAMPLES, MEASURED, ABOUT = "expression.tsv.gz", "samples.tsv", "measured.tsv", "about.json"
 MARK = "cellbasis_export"
-DETAILS = ("description", "citation", "licence")
 
 
 @dataclass(frozen=True, eq=False)

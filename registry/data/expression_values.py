@@ -1,6 +1,6 @@
 """Expression values in the store: one row per gene, and each distinct table once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.errors import StoreError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.registry.store.database import Transaction
@@ -62,9 +62,6 @@ def save(transaction: Transaction, hashed: HashedExpression) -> int:
     }
     if stored := transaction.first(sa.select(matrices.c.id).filter_by(**identity)):
         return int(stored["id"])
-    source = expression.values.attrs.get(READ_FROM)
-    if source and not transaction.first(sa.select(matrices.c.id).filter_by(content_hash=source)):
-        raise ConflictError("Somebody else has just erased or removed some of these samples. Try again.")
     number = transaction.next_number(matrices.c.id)
     row = {"id": number, "unit": expression.unit, "n_genes": len(values), "samples": expression.values.columns.tolist()}
     transaction.append(matrices, pa.Table.from_pylist([identity | row]))
@@ -93,25 +90,20 @@ def load(transaction: Transaction, number: int, **annotation: Any) -> Expression
     values = np.empty((height, width), precision)
     genes, lengths = np.full(height, None, object), np.full(height, np.nan)
     query = f"SELECT position, gene, length, amounts FROM {table.name} WHERE matrix_id = {number:d}"
+    found = 0
     for batch in transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // max(1, width))):
         places = batch["position"].to_numpy()
+        found += len(places)
         genes[places] = batch["gene"].to_numpy(zero_copy_only=False)
         lengths[places] = batch["length"].to_numpy(zero_copy_only=False)
         values[places] = stacked(batch["amounts"], width)
-    if pd.isna(genes).any():
-        raise StoreError(f"Rows of stored table {number} are missing. Restore the store from a backup.")
+    if found != height or pd.isna(genes).any():
+        raise StoreError(f"Rows of stored table {number} are missing or repeated. Restore the store from a backup.")
     index = pd.Index(genes, name="gene", dtype=str)
     known = pd.Series(lengths, index)[~index.duplicated()].dropna()
     frame = pd.DataFrame(values, index, pd.Index(record["samples"], name="sample", dtype=str), copy=False)
     frame.attrs[READ_FROM] = record["content_hash"]
     return Expression(frame, record["unit"], lengths=known if len(known) else None, **annotation)
-
-
-def detached(expression: Expression) -> Expression:
-    """The same values, free to be saved though the table that they were read from is not there."""
-    values = expression.values.copy(deep=False)
-    values.attrs = {}
-    return replace(expression, values=values)
 
 
 def delete_unused(transaction: Transaction) -> None:

@@ -1,4 +1,4 @@
-"""Renaming, retiring and removing, in the same way for datasets, cohorts and matrices."""
+"""Renaming, retiring and removing, in the same way for datasets, cohorts, matrices and single versions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,73 +6,46 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from cellbasis.core.documents import change_column
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.messages import Verb
+from cellbasis.core.notes import Note
 from cellbasis.registry.data import cohorts, dependants, expression_values, revisions
-from cellbasis.registry.data.dependants import Dependants, Kind
-from cellbasis.registry.data.renaming import rename_references
+from cellbasis.registry.data.dependants import SETTING_OF, Dependants, Kind
 from cellbasis.registry.data.revisions import SetKind
-from cellbasis.registry.store import schema, seals
+from cellbasis.registry.store import schema
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import checked_name, unknown
-from cellbasis.registry.store.schema import aliases, run_records, sample_set_revisions, sample_sets, version_records
+from cellbasis.registry.store.lab import checked_name, unknown
+from cellbasis.registry.store.schema import aliases, evaluation_records, run_records, sample_sets, version_records
+from cellbasis.registry.versions import versions
+from cellbasis.registry.versions.versions import BasisVersion
+
+DETAILS = ("description", "citation", "licence")
+OF_A_MATRIX = (version_records, aliases, schema.retired_bases, schema.removed_versions)
 
 
 def names(transaction: Transaction, kind: Kind) -> list[str]:
-    if kind == "basis":
-        return transaction.scalars(sa.select(version_records.c.name).distinct())
-    return revisions.names(transaction, kind)
-
-
-def retired_bases(transaction: Transaction) -> set[str]:
-    return set(transaction.scalars(sa.select(schema.retired_bases.c.name)))
+    return versions.names(transaction) if kind == "basis" else revisions.names(transaction, kind)
 
 
 def log_change(
-    transaction: Transaction, kind: Kind, verb: str, name: str, *details: str, formerly: str | None = None
+    transaction: Transaction, kind: Kind, verb: str, name: str, *notes: str, formerly: str | None = None
 ) -> Dependants:
     """Log a change with what rests on its subject, and give that."""
     affected = dependants.of(transaction, kind, name)
-    text = " ".join(filter(None, [*details, f"Affects {affected}." if affected else ""]))
-    transaction.log(f"{kind} {verb}", name, text, formerly=formerly)
+    reach = Note("affects", "Affects {records}.", records=str(affected)) if affected else ""
+    transaction.log(f"{kind} {verb}", name, *notes, reach, formerly=formerly)
     return affected
 
 
 def as_reason(reason: str) -> str:
-    return reason and f"Reason: {reason.rstrip('.')}."
+    return reason and Note("reason", "Reason: {reason}.", reason=reason.rstrip("."))
 
 
-def rename(transaction: Transaction, kind: Kind, old: str, new: str) -> Dependants | None:
-    """Everything that refers to it follows. None if the two names are the same."""
-    checked_name(new, kind)
-    _require(transaction, kind, old)
-    if new == old:
-        return None
-    if new in names(transaction, kind):
-        raise ConflictError(f"A {kind} named {new!r} exists already. Choose another name.")
-    if kind == "basis":
-        for table in (version_records, aliases, schema.retired_bases):
-            seals.update(transaction, table, {"name": old}, name=new)
-    else:
-        seals.update(transaction, sample_sets, {"kind": kind, "name": old}, name=new)
-    rename_references(transaction, kind, old, new)
-    return log_change(transaction, kind, "rename", new, f"Renamed from {old}.", formerly=old)
-
-
-def set_retired(transaction: Transaction, kind: Kind, name: str, retired: bool, reason: str) -> Dependants | None:
-    """What is retired joins no later work, and stays readable for what used it. None if it was so already."""
-    _require(transaction, kind, name)
-    if retired == _is_retired(transaction, kind, name):
-        return None
-    if kind != "basis":
-        if not retired and revisions.read(transaction, kind, name).sheet.index.empty:
-            raise ConflictError(f"Every sample of {name} has been erased, so there is nothing to reinstate.")
-        seals.update(transaction, sample_sets, {"kind": kind, "name": name}, retired=retired)
-    elif retired:
-        transaction.insert(schema.retired_bases, name=name)
-    else:
-        _delete(transaction, schema.retired_bases, name=name)
-    return log_change(transaction, kind, "retire" if retired else "reinstate", name, as_reason(reason))
+def edited(part: str, old: str | None, new: str | None) -> Note:
+    return Note(
+        "edited", "The {part} was {old}, and is {new}.", part=part, old=old or "not given", new=new or "not given"
+    )
 
 
 def edit(
@@ -85,59 +58,102 @@ def edit(
     changes = {part: text for part, text in wanted.items() if text != row[part]}
     if not changes:
         return None
-    told = [
-        f"The {part} was {row[part] or 'not given'}, and is {text or 'not given'}." for part, text in changes.items()
-    ]
+    told = [edited(part, row[part], text) for part, text in changes.items()]
     if "platform" in changes:
-        revisions.commit(transaction, replace(latest, platform=changes.pop("platform")), "given another platform")
+        moved = replace(latest, platform=changes.pop("platform"))
+        revisions.commit(transaction, moved, "given another platform", latest.stored["matrix_id"])
     if changes:
-        seals.update(transaction, sample_sets, {"id": row["id"]}, **changes)
+        transaction.update(sample_sets, {"id": row["id"]}, **changes)
     return log_change(transaction, kind, "edit", name, *told, as_reason(reason))
 
 
-def remove(transaction: Transaction, kind: Kind, name: str, reason: str) -> None:
-    """Delete it and free its name, if nothing rests on it."""
-    _require(transaction, kind, name)
+def set_retired(transaction: Transaction, kind: Kind, name: str, retired: bool, reason: str) -> Dependants | None:
+    """What is retired joins no later work, and stays readable for what used it. None if it was so already."""
+    if version := _version(transaction, kind, name):
+        if retired == bool(version.retired):
+            return None
+        _require_unpromoted(transaction, version, "retire")
+        transaction.update(version_records, {"name": version.name, "number": version.number}, retired=retired or None)
+    elif kind == "basis":
+        if retired == (name in versions.retired_bases(transaction)):
+            return None
+        transaction.delete(schema.retired_bases, name=name)
+        if retired:
+            transaction.insert(schema.retired_bases, name=name)
+    else:
+        latest = revisions.read(transaction, kind, name)
+        if retired == latest.retired:
+            return None
+        if not retired and latest.sheet.index.empty:
+            raise ConflictError(f"Every sample of {name} has been erased, so there is nothing to reinstate.")
+        transaction.update(sample_sets, {"kind": kind, "name": name}, retired=retired)
+    verb = "retire" if retired else "reinstate"
+    return log_change(transaction, kind, verb, version.ref if version else name, as_reason(reason))
+
+
+def removal(transaction: Transaction, kind: Kind, name: str) -> tuple[list[str], Note]:
+    """The versions that `remove` would delete, and all that would go, in words. Refuses if anything rests on it."""
+    version = _version(transaction, kind, name)
+    name = version.ref if version else name
     blocking = dependants.of(transaction, kind, name, _runs_before(transaction, name) if kind == "cohort" else ())
+    if version:
+        _require_unpromoted(transaction, version, "remove")
+        rebuilds = [other.ref for other in versions.history(transaction, version.name) if other.parent == name]
+        blocking = replace(blocking, versions=list(dict.fromkeys([*blocking.versions, *rebuilds])))
     if blocking:
-        raise ConflictError(
-            f"{name} cannot be removed, because these depend on it: {blocking}. Keep it out of later work with ",
-            Verb(f"{kind} retire", (name,)),
-            ", and free its name with ",
-            Verb(f"{kind} rename", (name, f"{name}-old")),
-            ".",
-        )
-    if kind == "basis":
-        _remove_basis(transaction, name)
+        free = () if version else (", and free its name with ", Verb(f"{kind} rename", (name, f"{name}-old")))
+        said = f"{name} cannot be removed, because these depend on it: {blocking}. Keep it out of later work with "
+        raise ConflictError(said, Verb(f"{kind} retire", (name,)), *free, ".")
+    if kind != "basis":
+        latest = revisions.read(transaction, kind, name)
+        template = "the {kind} {name}, with its {count:,} {count:sample|samples} and every revision"
+        return [], Note("removal", template, kind=kind, name=name, count=len(latest.sheet))
+    going = [version] if version else versions.history(transaction, name)
+    pointers = versions.aliases_of(transaction, going[0].name)
+    labels = []
+    for each in going:
+        called = [
+            "promoted" if alias == versions.CURRENT else alias for alias in pointers if pointers[alias] == each.number
+        ]
+        labels.append(each.ref + (f" ({', '.join(called)})" if called else ""))
+    template = "{versions} alone" if version else "every version of {name}: {versions:50}"
+    return [each.ref for each in going], Note("removal", template, name=name, versions=labels)
+
+
+def remove(transaction: Transaction, kind: Kind, name: str, reason: str) -> None:
+    """Delete what `removal` has allowed. A name is then free, but a version's number is never used again."""
+    if version := _version(transaction, kind, name):
+        name, key = version.ref, {"name": version.name, "number": version.number}
+        transaction.delete(version_records, **key)
+        transaction.delete(aliases, **key)
+        transaction.insert(schema.removed_versions, **key)
+    elif kind == "basis":
+        for table in OF_A_MATRIX:
+            transaction.delete(table, name=name)
     else:
         _remove_samples(transaction, kind, name)
-    transaction.log(f"{kind} remove", name, as_reason(reason))
-
-
-def _remove_basis(transaction: Transaction, name: str) -> None:
-    for table in (version_records, aliases, schema.retired_bases):
-        _delete(transaction, table, name=name)
     used = sa.union(sa.select(version_records.c.basis_id), sa.select(run_records.c.basis_id))
     transaction.connection.execute(schema.bases.delete().where(schema.bases.c.id.not_in(used)))
+    transaction.log(f"{kind} remove", name, as_reason(reason))
 
 
 def _remove_samples(transaction: Transaction, kind: SetKind, name: str) -> None:
     set_id = revisions.read(transaction, kind, name).stored["set_id"]
-    _delete(transaction, sample_set_revisions, set_id=set_id)
-    _delete(transaction, sample_sets, id=set_id)
+    transaction.delete(schema.sample_set_revisions, set_id=set_id)
+    transaction.delete(sample_sets, id=set_id)
     expression_values.delete_unused(transaction)
     if kind == "cohort":
-        seals.update(transaction, run_records, {"stored_cohort": name}, stored_cohort=None)
+        transaction.update(run_records, {"stored_cohort": name}, stored_cohort=None)
         cohorts.link_runs(transaction)
         return
-    _delete(transaction, schema.dataset_summaries)
+    transaction.delete(schema.dataset_summaries)
     # A recipe that left it out must not leave out another dataset that takes the name.
     for version in dependants.version_rows(transaction):
         recipe = version["recipe"]
         steps = [step | {"exclude": [other for other in step["exclude"] if other != name]} for step in recipe["steps"]]
         if steps != recipe["steps"]:
-            key = seals.key_of(version_records, version)
-            seals.update(transaction, version_records, key, recipe=recipe | {"steps": steps})
+            key = schema.key_of(version_records, version)
+            transaction.update(version_records, key, recipe=recipe | {"steps": steps})
 
 
 def _runs_before(transaction: Transaction, cohort: str) -> list[int]:
@@ -146,17 +162,87 @@ def _runs_before(transaction: Transaction, cohort: str) -> list[int]:
     return transaction.scalars(sa.select(run_records.c.id).where(run_records.c.created_at < added))
 
 
-def _is_retired(transaction: Transaction, kind: Kind, name: str) -> bool:
-    if kind == "basis":
-        return name in retired_bases(transaction)
-    return bool(transaction.scalars(sa.select(sample_sets.c.retired).filter_by(kind=kind, name=name))[0])
-
-
-def _require(transaction: Transaction, kind: Kind, name: str) -> None:
-    known = names(transaction, kind)
-    if name not in known:
+def _version(transaction: Transaction, kind: Kind, name: str) -> BasisVersion | None:
+    """The one version that a name such as `lab@3` means. Any other name must be known."""
+    if kind == "basis" and "@" in name:
+        return versions.resolve(transaction, name)
+    if name not in (known := names(transaction, kind)):
         raise unknown(kind, name, known)
+    return None
 
 
-def _delete(transaction: Transaction, table: sa.Table, **where: Any) -> None:
-    transaction.connection.execute(table.delete().filter_by(**where))
+def _require_unpromoted(transaction: Transaction, version: BasisVersion, verb: str) -> None:
+    if versions.aliases_of(transaction, version.name)[versions.CURRENT] == version.number:
+        raise ConflictError(
+            f"{version.ref} is the promoted version, which runs use. First promote another, or {verb} the whole matrix "
+            "with ",
+            Verb(f"basis {verb}", (version.name,)),
+            ".",
+        )
+
+
+def rename(transaction: Transaction, kind: Kind, old: str, new: str) -> Dependants | None:
+    """None if the two names are the same."""
+    checked_name(new, kind)
+    if _version(transaction, kind, old):
+        raise ConflictError("One version cannot be renamed. Give it an alias with ", Verb("basis promote", (old,)), ".")
+    if new == old:
+        return None
+    if new in names(transaction, kind):
+        raise ConflictError(f"A {kind} named {new!r} exists already. Choose another name.")
+    move(transaction, kind, old, new)
+    return log_change(transaction, kind, "rename", new, Note("renamed", "Renamed from {old}.", old=old), formerly=old)
+
+
+def move(transaction: Transaction, kind: Kind, old: str, new: str) -> None:
+    """Put the new name in every record, recipe, run and evaluation that holds the old one."""
+
+    def renamed(value: Any, qualifiers: tuple[str, ...] = ("@",)) -> Any:
+        """The name, alone or qualified as in `lab@2`, or a list or the keys of a dict of names."""
+        if isinstance(value, dict):
+            return {renamed(name): part for name, part in value.items()}
+        if isinstance(value, list):
+            return [renamed(name, qualifiers) for name in value]
+        is_old = value == old or (isinstance(value, str) and value.startswith(tuple(old + mark for mark in qualifiers)))
+        return new + value.removeprefix(old) if is_old else value
+
+    def in_parts(document: dict[str, Any], *parts: str) -> dict[str, Any]:
+        return document | {part: renamed(document[part]) for part in parts if part in document}
+
+    for version in dependants.version_rows(transaction):
+        recipe = version["recipe"]
+        if kind == "basis":
+            changes = {"parent": renamed(version["parent"]), "recipe": in_parts(recipe, "origin")}
+        else:
+            parts = ("datasets", "exclude") if kind == "dataset" else ("cohort", "matched")
+            steps = [in_parts(step, *parts) for step in recipe["steps"]]
+            steps = [step | {part: sorted(step[part]) for part in parts if kind == "dataset"} for step in steps]
+            inputs = [in_parts(used, "name") if used["kind"] == kind else used for used in version["inputs"]]
+            changes = {"recipe": recipe | {"steps": steps}, "inputs": inputs}
+        if version | changes != version:
+            transaction.update(version_records, schema.key_of(version_records, version), **changes)
+    named_after = sa.select(run_records.c.id).filter_by(stored_cohort=old, cohort=old)
+    runs = set(transaction.scalars(named_after)) if kind == "cohort" else set()
+    for row in transaction.rows(sa.select(*evaluation_records.c["id", "settings"])):
+        settings = in_parts(row["settings"], kind, SETTING_OF[kind])
+        if settings == row["settings"] and not runs.intersection(settings.get("runs") or ()):
+            continue
+        findings = transaction.scalars(sa.select(evaluation_records.c.findings).filter_by(id=row["id"]))[0]
+        change_column(findings["tables"].values(), kind, lambda cell: renamed(cell, ("@", " (run ")))
+        for note in findings["notes"]:
+            note["fields"] = in_parts(note["fields"], kind, SETTING_OF[kind])
+        for texts in (settings.get("design") or {}).values() if kind == "cohort" else ():
+            if isinstance(texts, list):  # a choice for one cohort, as in `flu=day`
+                texts[:] = [text if text == old else renamed(text, ("=",)) for text in texts]
+        transaction.update(evaluation_records, {"id": row["id"]}, settings=settings, findings=findings)
+    if kind == "basis":
+        for table in OF_A_MATRIX:
+            transaction.update(table, {"name": old}, name=new)
+        numbers = sa.select(run_records.c.version).filter_by(basis=old).distinct()
+        for number in filter(None, transaction.scalars(numbers)):  # a run with no version used a file of that name
+            transaction.update(run_records, {"basis": old, "version": number}, basis=new)
+        return
+    transaction.update(sample_sets, {"kind": kind, "name": old}, name=new)
+    if kind == "cohort":
+        transaction.update(run_records, {"stored_cohort": old, "cohort": old}, stored_cohort=new, cohort=new)
+        transaction.update(run_records, {"stored_cohort": old}, stored_cohort=new)

@@ -13,9 +13,8 @@ from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.notes import notes_from_document, notes_to_document
 from cellbasis.registry.data import expression_values
-from cellbasis.registry.store import seals
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import unknown
+from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
 
 SetKind = Literal["dataset", "cohort"]
@@ -121,6 +120,24 @@ def select(transaction: Transaction, *where: sa.ColumnElement[bool]) -> list[Rev
     return [_from_row(row) for row in transaction.rows(query)]
 
 
+def today(kind: SetKind, *wanted: Any) -> sa.Select[Any]:
+    """Selects what the records of datasets and of cohorts have in common, and the `wanted` columns."""
+    shared = [
+        *sample_sets.c["name", "revision", "retired", "description", "citation", "licence"],
+        *matrices.c["unit", "n_genes"],
+    ]
+    made = [*sample_sets.c["created_at", "created_by"], sample_set_revisions.c.platform]
+    query = sa.select(*shared, *made, sa.func.len(matrices.c.samples).label("n_samples"), *wanted)
+    return query.select_from(EVERY_REVISION).where(sample_sets.c.kind == kind, IS_LATEST)
+
+
+def history(transaction: Transaction, kind: SetKind, name: str) -> pd.DataFrame:
+    read(transaction, kind, name)
+    columns = sample_set_revisions.c["revision", "change", "created_at", "created_by"]
+    query = sa.select(*columns, sa.func.len(matrices.c.samples).label("n_samples")).select_from(EVERY_REVISION)
+    return transaction.frame(query.where(named(kind, name)).order_by(sample_set_revisions.c.revision))
+
+
 def named(kind: SetKind, name: str) -> sa.ColumnElement[bool]:
     return (sample_sets.c.kind == kind) & (sample_sets.c.name == name)
 
@@ -148,30 +165,34 @@ def expression_of(transaction: Transaction, revision: Revision) -> Expression:
     return expression_values.load(transaction, number, samples=revision.samples, platform=revision.platform)
 
 
-def commit(transaction: Transaction, revision: Revision, change: str, matrix_id: int | None = None) -> int:
+def commit(transaction: Transaction, revision: Revision, change: str, matrix_id: int) -> int:
     """Store the next revision, unless the one that it was made from has been overtaken. Gives its number."""
     latest, before = find(transaction, revision.kind, revision.name), revision.stored
     if (latest.stored if latest else {}) != before:
         raise ConflictError(f"Somebody else has just changed {revision.name!r}. Look at it, then try again.")
     if before:
         set_id, number = before["set_id"], revision.number + 1
-        seals.update(transaction, sample_sets, {"id": set_id}, revision=number)
+        transaction.update(sample_sets, {"id": set_id}, revision=number)
     else:
         set_id, number = transaction.next_number(sample_sets.c.id), 1
         transaction.insert(sample_sets, id=set_id, kind=revision.kind, name=revision.name, revision=1, retired=False)
-    place = {"set_id": set_id, "revision": number, "change": change, "matrix_id": matrix_id or before["matrix_id"]}
+    place = {"set_id": set_id, "revision": number, "change": change, "matrix_id": matrix_id}
     transaction.insert(sample_set_revisions, **place, **revision.columns())
     return number
 
 
-def _from_row(row: dict[str, Any]) -> Revision:
-    document, measured = row["sheet"], row["measured"]
+def sheet_from_document(document: dict[str, Any]) -> pd.DataFrame:
     index = pd.Index(document["index"], name="sample", dtype=str)
+    return pd.DataFrame(document["data"], index, document["columns"], dtype=str)
+
+
+def _from_row(row: dict[str, Any]) -> Revision:
+    measured = row["measured"]
     return Revision(
         kind=row["kind"],
         name=row["name"],
         values_hash=row["content_hash"],
-        sheet=pd.DataFrame(document["data"], index, document["columns"], dtype=str),
+        sheet=sheet_from_document(row["sheet"]),
         gene_table_hash=row["gene_table_hash"],
         platform=row["platform"],
         set_aside=row["set_aside"],

@@ -9,6 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.errors import NotFoundError, listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.registry.data import cohorts, revisions
 from cellbasis.registry.data.revisions import Revision, filled_cells
 from cellbasis.registry.store.database import Transaction
@@ -53,8 +54,8 @@ def today_of(transaction: Transaction, runs: Iterable[int]) -> dict[int, RunShee
 
 
 def _corrected(document: dict[str, Any], then: Revision | None, history: Sequence[Revision]) -> RunSheet:
-    index = pd.Index(document["index"], name="sample", dtype=str)
-    recorded = pd.DataFrame(document["data"], index, document["columns"], dtype=str)
+    recorded = revisions.sheet_from_document(document)
+    index = recorded.index
     if not history:
         return RunSheet(recorded)
     latest = history[-1]
@@ -64,12 +65,20 @@ def _corrected(document: dict[str, Any], then: Revision | None, history: Sequenc
         sample: _newest(given, cohort_then.get(sample, {}), cohort_now[sample]) if sample in cohort_now else given
         for sample, given in recorded_cells.items()
     }
-    notes = _differences(recorded_cells, cells, latest.name) + _disagreements(cells, cohort_now, latest.name)
+    notes, name = [], latest.name
+    if where := _contradicted(recorded_cells, cells):
+        template = "Today's sheet of {cohort} is used. It differs from the one that the run recorded in {where}."
+        notes.append(Note("sheet_changed", template, cohort=name, where=where))
+    if where := _contradicted({sample: cohort_now[sample] for sample in cells if sample in cohort_now}, cells):
+        template = "The sheet that was given with the run is used. It differs from that of {cohort} in {where}."
+        notes.append(Note("own_sheet", template, cohort=name, where=where))
     if set_aside := [sample for sample in index if sample in latest.set_aside]:
         cells |= {sample: {} for sample in set_aside}
-        notes.append(f"{latest.name} has set aside {listing(set_aside)}, so no analysis by its sheet uses them.")
-    if any(revision.stored["change"] == "replaced" for revision in history[then.number if then else 0 :]):
-        notes.append(f"The values of {latest.name} have been replaced since this run. Estimate it again.")
+        template = "{cohort} has set aside {samples}, so no analysis by its sheet uses them."
+        notes.append(Note("set_aside", template, cohort=name, samples=set_aside))
+    if _first_file(history, then or history[0]) != _first_file(history, latest):
+        template = "The values of {cohort} have been replaced since this run. Estimate it again."
+        notes.append(Note("values_replaced", template, Weight.WARNING, cohort=name))
     filled = {column for row in cells.values() for column in row}
     columns = [column for column in dict.fromkeys([*recorded, *latest.sheet]) if column in filled]
     rows = [[row.get(column) for column in columns] for row in cells.values()]
@@ -81,16 +90,11 @@ def _newest(recorded: dict[str, str], then: dict[str, str], now: dict[str, str])
     return now | {column: cell for column, cell in recorded.items() if then.get(column) == now.get(column)}
 
 
-def _differences(recorded: Cells, current: Cells, cohort: str) -> list[str]:
-    if where := _contradicted(recorded, current):
-        return [f"Today's sheet of {cohort} is used. It differs from the one that the run recorded in {where}."]
-    return []
-
-
-def _disagreements(current: Cells, stored: Cells, cohort: str) -> list[str]:
-    if where := _contradicted({sample: stored[sample] for sample in current if sample in stored}, current):
-        return [f"The sheet that was given with the run is used. It differs from that of {cohort} in {where}."]
-    return []
+def _first_file(history: Sequence[Revision], revision: Revision) -> str:
+    """The hash of the values that this revision's grew from by appending."""
+    first = next(other for other in history if other.values_hash == revision.values_hash)
+    is_appended = first.stored["change"] == "appended to"
+    return _first_file(history, history[first.number - 2]) if is_appended else first.values_hash
 
 
 def _contradicted(before: Cells, after: Cells) -> str:

@@ -1,4 +1,4 @@
-"""Analyses of studies on record. They are evaluations whose settings name the `runs` and `cohorts` that they read."""
+"""Evaluations and analyses on record, in one table. Their settings name the `runs` and `cohorts` that they read."""
 
 import json
 from collections.abc import Collection
@@ -9,12 +9,15 @@ import sqlalchemy as sa
 
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import NotFoundError
+from cellbasis.core.errors import ConflictError, NotFoundError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Weight, notes_from_document, notes_to_document
+from cellbasis.core.records import Findings
+from cellbasis.registry import software
+from cellbasis.registry.data.dependants import sources_of
+from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import evaluation_records
-from cellbasis.registry.store.software import software
 
 TESTS = ("comparison", "meta", "differential")
 KINDS = (*TESTS, "impact", "review")
@@ -22,31 +25,52 @@ WORDS = ("question", "estimation", "statistics")
 LISTED = ["analysis_id", "kind", "runs", "basis", "question", "answer", "created_at", "created_by"]
 
 
-def record(transaction: Transaction, analysis: Analysis, settings: dict[str, Any]) -> int:
+def record(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> int:
     """Its id. An analysis that is already on record with the same result keeps the id that it has."""
-    tables = {name: table_to_document(table) for name, table in analysis.tables.items()}
-    words = {part: getattr(analysis, part) for part in WORDS}
-    document = {"tables": tables, "notes": notes_to_document(analysis.notes), **words}
-    same = sa.select(evaluation_records.c.id).filter_by(kind=analysis.kind, settings=settings, findings=document)
-    if earlier := transaction.scalars(same):
-        return int(earlier[0])
+    tables = {name: table_to_document(table) for name, table in findings.tables.items()}
+    document = {"tables": tables, "notes": notes_to_document(findings.notes)}
+    stored = {"kind": findings.kind, "settings": settings, "findings": document}
     number = transaction.next_number(evaluation_records.c.id)
-    transaction.insert(
-        evaluation_records, id=number, kind=analysis.kind, settings=settings, findings=document, software=software()
-    )
-    transaction.log("analyse", f"analysis {number}", f"{analysis.kind}: {analysis.question}")
+    if isinstance(findings, Analysis):
+        document |= {part: getattr(findings, part) for part in WORDS}
+        if earlier := transaction.scalars(sa.select(evaluation_records.c.id).filter_by(**stored)):
+            return int(earlier[0])
+        transaction.log("analyse", f"analysis {number}", f"{findings.kind}: {findings.question}")
+    else:
+        transaction.log("evaluate", f"evaluation {number}", findings.kind)
+    transaction.insert(evaluation_records, id=number, software=software(), **stored)
     return number
 
 
+def refuse_erased(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> None:
+    """For findings that were computed out of our sight, and so perhaps before an erasure."""
+    tables = list(map(table_to_document, findings.tables.values()))
+    if erased := marks.names_in(transaction, [tables, list(findings.notes)], sources_of(settings)):
+        raise ConflictError(f"These findings name what has been erased: {listing(sorted(erased))}. Compute them again.")
+
+
 def load(transaction: Transaction, number: int) -> Analysis:
-    query = sa.select(evaluation_records).filter_by(id=number).where(evaluation_records.c.kind.in_(KINDS))
-    row = transaction.first(query) if 0 < number < 2**31 else None
-    if row is None:
+    row = transaction.numbered(evaluation_records, number)
+    if row is None or row["kind"] not in KINDS:
         raise NotFoundError(f"There is no analysis {number}. See ", Verb("runs analyses"), ".")
-    document = row["findings"]
-    tables = {name: table_from_document(table) for name, table in document["tables"].items()}
-    words = {part: document.get(part, "") for part in WORDS}
-    return Analysis(row["kind"], tables, notes_from_document(document["notes"]), analysis_id=number, **words)
+    return Analysis(**_findings(row), analysis_id=number, **{part: row["findings"].get(part, "") for part in WORDS})
+
+
+def load_evaluation(transaction: Transaction, number: int) -> Findings:
+    row = transaction.numbered(evaluation_records, number)
+    if row is None:
+        raise NotFoundError(f"There is no evaluation {number}. See ", Verb("evaluate list"), ".")
+    return Findings(**_findings(row))
+
+
+def _findings(row: dict[str, Any]) -> dict[str, Any]:
+    tables = {name: table_from_document(table) for name, table in row["findings"]["tables"].items()}
+    return {"kind": row["kind"], "tables": tables, "notes": notes_from_document(row["findings"]["notes"])}
+
+
+def evaluations(transaction: Transaction) -> pd.DataFrame:
+    columns = [column for column in evaluation_records.c if column.name not in ("findings", "seal")]
+    return transaction.frame(sa.select(*columns).order_by(evaluation_records.c.id))
 
 
 def summaries(transaction: Transaction, run: int | None = None, kinds: Collection[str] = KINDS) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""A run as one zip file that replays anywhere: matrix, input, settings, result, hashes and a methods paragraph."""
+"""Replaying a run, and the zip file that replays anywhere: matrix, input, settings, result, hashes and methods."""
 
 import io
 import json
@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,10 +18,16 @@ from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.notes import Note, Weight
+from cellbasis.core.progress import Progress
+from cellbasis.core.records import Record
 from cellbasis.core.results import Settings
+from cellbasis.deconv.changes import fixes_since
+from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed
 from cellbasis.ingest import limits
-from cellbasis.ingest.archive import Archive, open_archive
+from cellbasis.ingest.archive import Archive, open_archive, readable_copy
+from cellbasis.registry import software
 from cellbasis.registry.data.expression_values import HashedExpression
 
 FORMAT = 3
@@ -30,6 +37,8 @@ MIN_BYTES_PER_VALUE = 0.05
 """Parquet stores a run of equal values in no space at all. Even very sparse counts take several times this."""
 FREE_VALUES = 2_000_000
 LONGEST_GENE_NAME = 1000
+TOLERANCE = 1e-6
+"""Another processor or library may round differently, and an iterative solver may then take one more step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +72,8 @@ def pack(bundle: Bundle, methods: str) -> bytes:
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("methods.txt", methods + "\n")
         archive.writestr("manifest.json", json.dumps(manifest, indent=1, ensure_ascii=False))
-        archive.writestr("estimates.tsv", bundle.table.to_csv(sep="\t"))
-        archive.writestr("basis.tsv", bundle.basis.values.to_csv(sep="\t"))
+        archive.writestr("estimates.tsv", readable_copy(bundle.table))
+        archive.writestr("basis.tsv", readable_copy(bundle.basis.values))
         archive.writestr("exact.json", json.dumps(exact))
         archive.writestr("input.parquet", expression.values.rename_axis(None).to_parquet(), zipfile.ZIP_STORED)
     return packed.getvalue()
@@ -118,7 +127,8 @@ def _altered(archive: Archive, manifest: dict[str, Any], bundle: Bundle) -> list
     methods = archive.read("methods.txt").decode().strip()
     altered = [part for part, digest in _hashes(bundle).items() if hashes[part] != digest]
     for name, table in (("estimates.tsv", bundle.table), ("basis.tsv", bundle.basis.values)):
-        if archive.read(name).decode().splitlines() != table.to_csv(sep="\t").splitlines():
+        copy = readable_copy(table) if manifest["format"] > 2 else table.to_csv(sep="\t")
+        if archive.read(name).decode().splitlines() != copy.splitlines():
             altered.append(name)
     facts = {
         "basis_hash": bundle.basis.content_hash,
@@ -146,3 +156,94 @@ def _hashes(bundle: Bundle) -> dict[str, str]:
         "basis": bundle.basis.content_hash,
         "result": hash_matrix(bundle.table.drop(columns="fit_flags")),
     }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replay(Record):
+    """A run, computed again.
+
+    Attributes:
+        run_id: The run's id in the store that recorded it.
+        reproduced: Whether the flags agree and every number is within 1e-6.
+        identical: Whether every digit agrees.
+        largest_difference: Of any number; infinite if one side has a number that the other lacks.
+        largest_shift: Of any proportion that both sides have, as a fraction of 1.
+        recorded_with: The release that recorded the run.
+        replayed_with: This release.
+        fixes: The fixes between the two that can explain a difference.
+        samples_with_other_flags: Samples whose flags differ.
+        differences: `sample`, `column`, `recorded` and `replayed`, wherever they differ.
+        notes: The verdict, in words.
+    """
+
+    run_id: int
+    reproduced: bool
+    identical: bool
+    largest_difference: float
+    largest_shift: float
+    recorded_with: str
+    replayed_with: str
+    fixes: list[str]
+    samples_with_other_flags: list[str]
+    differences: pd.DataFrame
+    notes: list[str]
+
+
+def recompute(bundle: Bundle, progress: Progress) -> Replay:
+    number, release = bundle.record["run_id"], bundle.record["software"]
+    then, notes = bundle.table, []
+    try:
+        now = run(bundle.expression, bundle.basis, bundle.settings, progress=progress).table()
+    except InputError as refusal:
+        now = pd.DataFrame(np.nan, then.index, then.columns).assign(fit_flags="")
+        notes.append(Note("refused", "Its input would be refused today: {error}", error=refusal.message))
+    both = pd.DataFrame({"recorded": _numbers(then), "replayed": _numbers(now)})
+    gaps = (both["replayed"] - both["recorded"]).abs().fillna(np.inf).mask(both.isna().all(axis=1), 0.0)
+    shifts = gaps[~gaps.index.get_level_values("column").str.startswith("fit_")]
+    reflagged = then.index[then["fit_flags"] != now["fit_flags"].reindex(then.index)].tolist()
+    largest, largest_shift = float(gaps.max()), float(shifts.replace(np.inf, 0.0).max())
+    reproduced = largest <= TOLERANCE and not reflagged
+    fixes = [] if reproduced else fixes_since(release, str(bundle.settings.method))
+    if reproduced:
+        verdict = f"is reproduced to within {largest:.1g}" if largest else "is reproduced exactly"
+    else:
+        verdict = f"differs: {_changes(shifts, largest_shift, gaps, reflagged)}"
+    if fixes:
+        template = "It was recorded by {release}, and these fixes have come since. {fixes}"
+        notes.append(Note("fixes", template, release=release, fixes=" ".join(fixes)))
+    if not reproduced and (erased := bundle.record.get("n_erased")):
+        template = "Samples have been erased from it ({count:,}), and the fit of the others drew on them."
+        notes.append(Note("erased", template, count=erased))
+    return Replay(
+        run_id=number,
+        reproduced=reproduced,
+        identical=reproduced and not largest,
+        largest_difference=largest,
+        largest_shift=largest_shift,
+        recorded_with=release,
+        replayed_with=software(),
+        fixes=fixes,
+        samples_with_other_flags=reflagged,
+        differences=both[gaps > TOLERANCE].reset_index(),
+        notes=[Note("replay", "Run {run} {verdict}.", Weight.ANSWER, run=number, verdict=verdict), *notes],
+    )
+
+
+def _numbers(table: pd.DataFrame) -> pd.Series:
+    return table.drop(columns="fit_flags").rename_axis(index="sample", columns="column").stack()
+
+
+def _changes(shifts: pd.Series, largest_shift: float, gaps: pd.Series, reflagged: list[str]) -> str:
+    changes = []
+    if largest_shift > TOLERANCE:
+        sample, cell_type = shifts.replace(np.inf, 0.0).idxmax()
+        changes.append(f"proportions move by up to {100 * largest_shift:.2g} points ({cell_type} in {sample})")
+    if one_sided := shifts[np.isinf(shifts)].index.get_level_values("sample").nunique():
+        changes.append(f"{one_sided:,} samples have proportions on one side only")
+    if not changes:
+        changes.append("its proportions are the same")
+    if (gaps.drop(shifts.index) > TOLERANCE).any():
+        changes.append("fit statistics change")
+    if reflagged:
+        changes.append(f"{len(reflagged):,} samples have other flags")
+    return "; ".join(changes)

@@ -14,15 +14,16 @@ from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import notes_from_document, notes_to_document
+from cellbasis.core.messages import Message, Verb
+from cellbasis.core.notes import Note, notes_from_document, notes_to_document
 from cellbasis.core.results import Deconvolution, Settings
+from cellbasis.registry import software
 from cellbasis.registry.data import cohorts, expression_values, run_sheets
+from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.runs import type_sums
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.schema import run_records, run_samples
-from cellbasis.registry.store.software import software
 from cellbasis.registry.versions import bases, versions
 
 FIT_NUMBERS = ["fit_r", "fit_rmse", "fit_p"]
@@ -34,6 +35,15 @@ def result_hash(result: Deconvolution) -> str:
     return hash_document([*map(hash_matrix, numbers), result.fit["fit_flags"].tolist()])
 
 
+def hashes(transaction: Transaction, number: int) -> dict[str, str]:
+    """What a run's record must say of its stored rows."""
+    bounds = transaction.duckdb.execute(
+        "SELECT low, high FROM run_samples WHERE run_id = ? ORDER BY position", [number]
+    )
+    intervals = hash_document(bounds.fetchall())
+    return {"result_hash": result_hash(load_result(transaction, number)), "intervals_hash": intervals}
+
+
 def record(
     database: Database, expression: Expression, basis: Basis, result: Deconvolution, *, named: bool = True
 ) -> Deconvolution:
@@ -43,16 +53,21 @@ def record(
     """
     stored_input, stored_basis = expression_values.HashedExpression.of(expression), bases.HashedBasis.of(basis)
     rows, digest = _sample_rows(result), result_hash(result)
+    bounds = [[row.get(bound) for bound in BOUNDS] for row in rows.to_pylist()]
     details: dict[str, Any] = {
         "columns": result.coefficients.columns.tolist(),
         "coverage": table_to_document(result.coverage),
         "gene_factors": result.gene_factors,
-        "notes": notes_to_document(result.notes),
     }
     cohort, name, version = (result.provenance[part] for part in ("cohort", "basis", "version"))
     with database.write() as transaction:
         number = max(map(transaction.next_number, (run_records.c.id, schema.erased_runs.c.id)))
         stored_cohort = cohorts.holding(transaction, stored_input, cohort)
+        if stored_cohort is None:
+            marks.refuse_return(
+                transaction, expression.values, Message("Take them out of the table, and run it again.")
+            )
+        details["notes"] = notes_to_document(marks.cleaned(transaction, result.notes, expression.samples))
         if stored_cohort not in (None, cohort) and not named:
             details["input"], cohort = cohort, stored_cohort
         pinned = versions.pinned(transaction, result.basis_ref, stored_basis) if version else None
@@ -75,22 +90,24 @@ def record(
             absolute=bool(result.absolute),
             details=details,
             result_hash=digest,
+            intervals_hash=hash_document(bounds),
             software=software(),
         )
         transaction.append(run_samples, rows.append_column("run_id", pa.array(np.full(len(rows), number))))
         type_sums.list_new_layouts(transaction)
-        transaction.log("deconvolve", f"run {number}", f"{cohort} with {result.basis_ref}")
+        said = Note("run", "{input} with {basis}", input=cohort, basis=result.basis_ref)
+        transaction.log("deconvolve", f"run {number}", said)
     return replace(result, provenance={"run_id": number, **result.provenance, "cohort": cohort})
 
 
 def row(transaction: Transaction, number: int) -> dict[str, Any]:
-    basis_hash = sa.select(schema.bases.c.content_hash).filter_by(id=run_records.c.basis_id).label("basis_hash")
-    stored = transaction.first(sa.select(run_records, basis_hash).filter_by(id=number)) if 0 < number < 2**31 else None
+    stored = transaction.numbered(run_records, number)
     if stored is None:
-        if 0 < number < 2**31 and transaction.first(sa.select(schema.erased_runs).filter_by(id=number)):
+        if transaction.numbered(schema.erased_runs, number):
             raise NotFoundError(f"Run {number} is gone, because all of its samples were erased.")
         raise NotFoundError(f"There is no run {number}. See ", Verb("runs list"), ".")
-    return stored
+    basis_hash = sa.select(schema.bases.c.content_hash.label("basis_hash")).filter_by(id=stored["basis_id"])
+    return stored | transaction.rows(basis_hash)[0]
 
 
 def summary(transaction: Transaction, number: int) -> dict[str, Any]:

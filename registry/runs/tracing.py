@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from itertools import product
@@ -12,13 +12,14 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, NotFoundError
+from cellbasis.core.errors import InputError, NotFoundError, listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.registry.runs import queries, runs
-from cellbasis.registry.runs.filters import RunFilter
+from cellbasis.registry.runs.queries import RunFilter
 from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import run_samples
+from cellbasis.registry.store.schema import erased_runs, run_records, run_samples
 
 NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*%?")
 SUMMARY_ROWS = ("total", "sum", "mean", "average", "median", "sd")
@@ -34,28 +35,50 @@ class RoundedNumbers:
     values: pd.DataFrame
     tolerances: pd.DataFrame
 
+    def rows(self, samples: Sequence[str]) -> "RoundedNumbers":
+        return RoundedNumbers(self.values.loc[samples], self.tolerances.loc[samples])
+
 
 def trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
     """The runs whose estimates round to every number in a table of text, best match first."""
+    try:
+        return _trace(transaction, table)
+    except NotFoundError as error:
+        if gone := transaction.scalars(sa.select(erased_runs.c.id)):
+            also = f" Or it is from a run whose samples were all erased: {listing(sorted(gone))}."
+            raise NotFoundError(error.message, also) from None
+        raise
+
+
+def _trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
     tree = lab.tree(transaction)
     readings = {layout: _readings(layout, tree) for layout in layouts(transaction)}
     types = {name for ways in readings.values() for way in ways for name in way}
     by_run = {run: ways for layout, ways in readings.items() for run in layout.runs}
     samples = set(transaction.scalars(sa.select(run_samples.c.sample).distinct()))
-    found = []
+    erased = {row["id"]: row["n_erased"] for row in transaction.rows(sa.select(*run_records.c["id", "n_erased"]))}
+    found, notes = [], []
     for text in _by_sample(table, types, samples):
-        numbers = _numbers(text, types)
-        for run in _candidates(transaction, numbers, by_run):
-            difference = _difference(numbers, runs.load_result(transaction, run).proportions, by_run[run])
-            if difference is not None:
+        whole = _numbers(text, types)
+        for run in _candidates(transaction, whole, by_run, max(filter(None, erased.values()), default=0)):
+            estimates = runs.load_result(transaction, run).proportions
+            unknown = whole.values.dropna(how="all").index.difference(estimates.index)
+            numbers = whole.rows(whole.values.index.difference(unknown))
+            difference = _difference(numbers, estimates, by_run[run])
+            if difference is not None and len(unknown) <= (erased[run] or 0):
                 found.append((run, int(numbers.values.count().sum()), difference))
+                if len(unknown):
+                    template = "Run {run} has had samples erased, so {count:,} of the rows could not be checked."
+                    notes.append(Note("erased_rows", template, Weight.WARNING, run=run, count=len(unknown)))
     if not found:
         raise NotFoundError(
             "No recorded run gives these numbers. They may have been edited, or made with another store."
         )
     matches = pd.DataFrame(found, columns=["run_id", "values_matched", "largest_difference"]).drop_duplicates("run_id")
     listed = queries.find(transaction, RunFilter()).merge(matches)
-    return listed.sort_values("largest_difference", kind="stable", ignore_index=True)
+    listed = listed.sort_values("largest_difference", kind="stable", ignore_index=True)
+    listed.attrs["notes"] = list(dict.fromkeys(notes))
+    return listed
 
 
 def _readings(layout: RunLayout, tree: CellTypeTree) -> list[Positions]:
@@ -132,17 +155,19 @@ def _without_float_noise(number: Decimal | None) -> Decimal | None:
     return number.normalize(TRUSTED_DIGITS)
 
 
-def _candidates(transaction: Transaction, numbers: RoundedNumbers, by_run: dict[int, list[Positions]]) -> list[int]:
-    """The runs that match in one sample, which leaves few to read whole."""
-    if not numbers.values.notna().any(axis=None):
-        return []
-    sample = numbers.values.count(axis=1).idxmax()
-    row = RoundedNumbers(numbers.values.loc[[sample]], numbers.tolerances.loc[[sample]])
-    query = sa.select(run_samples.c.run_id, run_samples.c.proportions).filter_by(sample=sample)
+def _candidates(
+    transaction: Transaction, numbers: RoundedNumbers, by_run: dict[int, list[Positions]], most_erased: int
+) -> list[int]:
+    """The runs that match in one sample, which leaves few to read whole. Some of the samples may have been erased."""
+    counts = numbers.values.count(axis=1)
+    tried = counts[counts > 0].nlargest(most_erased + 1).index.tolist()
+    query = sa.select(*run_samples.c["run_id", "sample", "proportions"]).where(run_samples.c.sample.in_(tried))
+    one_each = {row["run_id"]: (row["sample"], row["proportions"]) for row in transaction.rows(query)}
     return [
         run
-        for run, proportions in transaction.connection.execute(query).all()
-        if _difference(row, pd.DataFrame([proportions], [sample], dtype=float), by_run[run]) is not None
+        for run, (sample, proportions) in one_each.items()
+        if _difference(numbers.rows([sample]), pd.DataFrame([proportions], [sample], dtype=float), by_run[run])
+        is not None
     ]
 
 

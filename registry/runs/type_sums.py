@@ -4,8 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from cellbasis.analysis.evaluation.matching import column_types, makes_up
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.registry.store import lab, schema
@@ -44,12 +42,12 @@ class RunLayout:
 
 
 def layouts(transaction: Transaction, *, unlisted: bool = False) -> list[RunLayout]:
-    """The layouts of all runs, or only those that `type_sums` does not list yet."""
-    listed = "SELECT 1 FROM type_sums t WHERE t.basis_hash = b.content_hash AND t.run_columns = r.cell_types"
+    """The layouts of all runs, or only those that `type_sums` does not list once."""
+    listed = "SELECT count(*) FROM type_sums t WHERE t.basis_hash = b.content_hash AND t.run_columns = r.cell_types"
     query = f"""
         SELECT b.content_hash, r.cell_types, any_value(b.id), list(r.id)
         FROM run_records r JOIN bases b ON b.id = r.basis_id
-        WHERE {f"NOT EXISTS ({listed})" if unlisted else "true"} GROUP BY ALL"""
+        WHERE {f"({listed}) != 1" if unlisted else "true"} GROUP BY ALL"""
     found = transaction.duckdb.execute(query).fetchall()
     if not found:
         return []
@@ -63,9 +61,7 @@ def list_new_layouts(transaction: Transaction) -> None:
     if not (new := layouts(transaction, unlisted=True)):
         return
     tree = lab.tree(transaction)
-    rows = [
-        {"basis_hash": layout.basis_hash, "run_columns": layout.columns, "cell_type": name, "positions": positions}
-        for layout in new
-        for name, positions in layout.totals(tree).items()
-    ]
-    transaction.append(schema.type_sums, pa.Table.from_pylist(rows))
+    for layout in new:
+        totals = layout.totals(tree)
+        sums = {"cell_types": list(totals), "positions": list(totals.values())}
+        transaction.insert(schema.type_sums, basis_hash=layout.basis_hash, run_columns=layout.columns, **sums)

@@ -1,33 +1,41 @@
 """Opening the store: one short connection per operation, taken in turn."""
 
 import getpass
+import glob
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.errors import StoreError
+from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Option, Verb
+from cellbasis.core.notes import notes_to_document
 from cellbasis.core.seals import seal_of
+from cellbasis.ingest.atomic import copy_permissions, create_like
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.location import in_use, is_duckdb_file
 from cellbasis.registry.store.locks import LockFileError, take_turn
-from cellbasis.registry.store.permissions import copy_permissions, create_like
 
 LOCK_SECONDS = 300.0
 OUTSIDE_LOCK_SECONDS = 5.0
 """How long to wait for a program that takes no turns, such as DuckDB's shell or a reader of a read-only folder."""
+BUSY = ("Conflicting lock", "being used by another process")
+"""How DuckDB says so on POSIX and on Windows."""
+CATALOG = "store"
+ROW_GROUP = 2048
+"""DuckDB writes a table's last row group again to add to it. At its default size, that is several whole cohorts."""
 
 
 @dataclass(frozen=True)
@@ -69,28 +77,51 @@ class Transaction:
         self.connection.execute(table.insert().values(row))
         return row
 
-    def append(self, table: sa.Table, rows: pa.Table) -> None:
+    def update(self, table: sa.Table, where: Mapping[str, Any], **changes: Any) -> None:
+        """Change sealed rows. One whose seal was broken keeps that seal, so that `verify` still reports it."""
+        for row in self.rows(sa.select(table).filter_by(**where)):
+            seal = seal_of(row | changes) if row["seal"] == seal_of(row) else row["seal"]
+            self.connection.execute(table.update().filter_by(**schema.key_of(table, row)).values(**changes, seal=seal))
+
+    def delete(self, table: sa.Table, **where: Any) -> None:
+        self.connection.execute(table.delete().filter_by(**where))
+
+    def numbered(self, table: sa.Table, number: int) -> dict[str, Any] | None:
+        """The row with this id, which may be any number that a user typed."""
+        return self.first(sa.select(table).filter_by(id=number)) if 0 < number < 2**31 else None
+
+    def append(self, table: sa.Table | str, rows: pa.Table | pa.RecordBatchReader) -> None:
         self.duckdb.register("incoming", rows)
-        self.duckdb.execute(f"INSERT INTO {table.name} BY NAME SELECT * FROM incoming")
+        self.duckdb.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
         self.duckdb.unregister("incoming")
 
-    def log(self, action: str, subject: str, details: str = "", *, formerly: str | None = None) -> None:
-        """Add an entry that is chained to the one before."""
+    def log(self, action: str, subject: str, *notes: str, formerly: str | None = None) -> None:
+        """Add an entry that is chained to the one before. Empty notes are left out."""
+        notes = tuple(filter(None, notes))
         head = self.first(sa.select(schema.log_head)) or {"id": 0, "entry_seal": None}
-        said = {"action": action, "subject": subject, "details": details, "formerly": formerly}
-        entry = self.insert(schema.events, id=head["id"] + 1, previous_seal=head["entry_seal"], **said)
+        about = {"action": action, "subject": subject, "formerly": formerly}
+        said = {"details": " ".join(notes), "notes": notes_to_document(notes)}
+        entry = self.insert(schema.events, id=head["id"] + 1, previous_seal=head["entry_seal"], **about, **said)
         self.connection.execute(schema.log_head.update().values(id=entry["id"], entry_seal=entry["seal"]))
+
+    def count_erasures(self) -> int:
+        return int(self.scalars(sa.select(sa.func.count()).where(schema.events.c.action == "erase"))[0])
 
 
 @lru_cache(maxsize=16)
 def _engine(path: Path, spill_folder: Path | None) -> sa.Engine:
     """Read-only with no spill folder. Kept for its compiled statements; a pool would hold the file open."""
     config = {"autoinstall_known_extensions": False, "temp_directory": str(spill_folder or "")}
-    return sa.create_engine(
-        sa.URL.create("duckdb", database=str(path)),
+    engine = sa.create_engine(
+        sa.URL.create("duckdb", database=f":memory:{hash_document(str(path))}" if spill_folder else str(path)),
         connect_args={"read_only": spill_folder is None, "config": config},
         poolclass=sa.NullPool,
     )
+    if spill_folder:  # only ATTACH takes a row group's size
+        quoted = str(path).replace("'", "''")
+        attach = f"ATTACH IF NOT EXISTS '{quoted}' AS {CATALOG} (ROW_GROUP_SIZE {ROW_GROUP}); USE {CATALOG}"
+        sa.event.listen(engine, "connect", lambda connection, _: connection.execute(attach), insert=True)
+    return engine
 
 
 def _connect_when_free(engine: sa.Engine) -> sa.Connection:
@@ -99,7 +130,7 @@ def _connect_when_free(engine: sa.Engine) -> sa.Connection:
         try:
             return engine.connect()
         except (sa.exc.DBAPIError, duckdb.Error) as error:
-            if "Conflicting lock" not in str(error) or time.monotonic() > give_up:
+            if not any(words in str(error) for words in BUSY) or time.monotonic() > give_up:
                 raise
             time.sleep(0.05)
 
@@ -118,6 +149,8 @@ class Database:
     path: Path
     actor: str = field(default_factory=_current_user)
     timeout: float = LOCK_SECONDS
+    erasures: int | None = None
+    """How many erasures the store had had when this handle was `guarded`."""
 
     def __post_init__(self) -> None:
         # Locks sit beside the real file, whichever link led to it.
@@ -143,7 +176,19 @@ class Database:
                     self.require_current(transaction)
             with self.connect(read_only=False) as transaction:
                 self.require_current(transaction)
+                if self.erasures is not None and self.erasures != transaction.count_erasures():
+                    raise ConflictError("Somebody else has just erased samples, which this result may hold. Try again.")
                 yield transaction
+
+    def guarded(self) -> Self:
+        """A handle that writes nothing once an erasure has happened. Take it before reading the inputs of a result.
+
+        Work holds no lock, so an erasure cannot reach what it has in memory.
+        """
+        if self.erasures is not None:
+            return self
+        with self.read() as transaction:
+            return replace(self, erasures=transaction.count_erasures())
 
     @property
     def wal(self) -> Path:
@@ -162,7 +207,18 @@ class Database:
             except LockFileError:
                 if not shared:  # a reader goes on without, since DuckDB's own lock still keeps writers out
                     raise
+            else:
+                self.remove_leftovers()
             yield
+
+    @property
+    def draft_prefix(self) -> str:
+        return f".{self.path.name}.cellbasis-draft-"
+
+    def remove_leftovers(self) -> None:
+        """Delete the hidden copies of a process that was killed. Only whoever has the store alone makes any."""
+        for leftover in (self.spill_folder, *self.path.parent.glob(f"{glob.escape(self.draft_prefix)}*")):
+            shutil.rmtree(leftover, ignore_errors=True)
 
     @contextmanager
     def connect(self, *, read_only: bool) -> Iterator[Transaction]:

@@ -1,17 +1,20 @@
-"""What a lab sets for its whole store: its own cell types and its settings."""
+"""What a lab sets for its whole store: its own cell types, its settings, and the names that it gives things."""
 
+import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import sqlalchemy as sa
 
 from cellbasis.core import donors
 from cellbasis.core.celltypes import CellType, CellTypeTree
-from cellbasis.core.errors import ConflictError
+from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import lab_types, store_settings
 
 DONOR_COLUMN = "donor-column"
+LONGEST = 100
 
 
 def tree(transaction: Transaction) -> CellTypeTree:
@@ -37,7 +40,7 @@ def setting(transaction: Transaction, name: str) -> Any:
 
 
 def change_setting(transaction: Transaction, name: str, value: Any) -> None:
-    transaction.connection.execute(store_settings.delete().filter_by(name=name))
+    transaction.delete(store_settings, name=name)
     transaction.insert(store_settings, name=name, value=value)
     transaction.log("setting", name, str(value))
 
@@ -51,3 +54,19 @@ def preferred_donor_column(transaction: Transaction) -> str | None:
 def donor_column(transaction: Transaction, columns: Iterable[str]) -> str | None:
     """Which of a sheet's columns names the donor."""
     return donors.donor_column(columns, preferred_donor_column(transaction))
+
+
+def checked_name(name: str, kind: str) -> str:
+    """`@` starts a version and a slash makes a path, so a name holds neither."""
+    if re.search(r"[@/\\]", name) or not name.isprintable() or name != name.strip() or not name.strip("."):
+        raise InputError(f"{name!r} cannot name a {kind}. Use printable text without @, slashes or outer spaces.")
+    if len(name) > LONGEST:
+        raise InputError(f"The name of a {kind} can have at most {LONGEST} characters.")
+    return name
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> NotFoundError:
+    names = sorted(known)
+    close = get_close_matches(name, names)
+    hint = f"Did you mean {listing(close)}?" if close else f"The store holds: {listing(names) or 'none'}."
+    return NotFoundError(f"There is no {kind} named {name!r}. {hint}")

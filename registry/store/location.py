@@ -25,8 +25,13 @@ def is_duckdb_file(path: Path) -> bool:
     with _OPENING:
         if _identity(path) in _OPEN_STORES:
             return True
-        with path.open("rb") as file:
-            return file.read(12)[8:] == b"DUCK"
+        try:
+            with path.open("rb") as file:
+                return file.read(12)[8:] == b"DUCK"
+        except PermissionError:
+            if os.access(path, os.R_OK):  # Windows opens no store while another process writes to it
+                return True
+            raise
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import portalocker
 
 from cellbasis.core.errors import StoreError
-from cellbasis.registry.store.permissions import create_like
+from cellbasis.ingest.atomic import create_like
 
 POLL_SECONDS = 0.004
 PERMISSION_SECONDS = 1.0

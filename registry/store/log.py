@@ -1,5 +1,6 @@
 """The log of who changed what. Each entry holds the seal of the one before it, so none can be lost unnoticed."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,14 +17,11 @@ SHOWN = ("id", "created_at", "created_by", "action", "subject", "details")
 NAMED_KINDS = ("dataset", "cohort", "basis")
 
 
-def entries(transaction: Transaction, subject: str | None = None, search: str | None = None) -> pd.DataFrame:
-    """Oldest first. A subject includes its earlier names and its versions. Every word of `search` must occur."""
+def entries(transaction: Transaction, subject: str | None = None) -> pd.DataFrame:
+    """Oldest first. A subject includes its earlier names and its versions."""
     query = sa.select(*events.c[SHOWN]).order_by(events.c.id)
     if subject is not None:
         query = query.where(events.c.id.in_(about(transaction, subject)))
-    text = sa.func.lower(sa.func.concat_ws(" ", *events.c["created_by", "action", "subject", "details"]))
-    for word in (search or "").lower().split():
-        query = query.where(sa.func.contains(text, word))
     return transaction.frame(query)
 
 
@@ -46,12 +44,9 @@ def about(transaction: Transaction, subject: str) -> list[int]:
     return found
 
 
-def count_erasures(transaction: Transaction) -> int:
-    return int(transaction.scalars(sa.select(sa.func.count()).where(events.c.action == "erase"))[0])
-
-
-def has_erasure(transaction: Transaction, kind: str, name: str) -> bool:
-    return bool(entries(transaction, name)["action"].eq(f"{kind} erase").any())
+def erasures(transaction: Transaction, kind: str, name: str) -> list[dict[str, Any]]:
+    query = sa.select(events).filter_by(action=f"{kind} erase")
+    return transaction.rows(query.where(events.c.id.in_(about(transaction, name))))
 
 
 def recorded(transaction: Transaction) -> set[tuple[str, str]]:
@@ -68,7 +63,7 @@ def recorded(transaction: Transaction) -> set[tuple[str, str]]:
             found.add((kind, subject))
         elif verb in ("rename", "remove"):
             old = entry["formerly"] or subject
-            gone = {name for other, name in found if other == kind and name.partition("@")[0] == old}
+            gone = {name for other, name in found if other == kind and old in (name, name.partition("@")[0])}
             found -= {(kind, name) for name in gone}
             found |= {(kind, subject + name.removeprefix(old)) for name in gone if verb == "rename"}
     return found
@@ -93,7 +88,8 @@ def reword(transaction: Transaction, changes: Mapping[int, Mapping[str, Any]]) -
     for entry in transaction.rows(sa.select(events).order_by(events.c.id)):
         entry |= {**changes.get(entry["id"], {}), "previous_seal": seal}
         seal = seal_of(entry)
-        rows.append(entry | {"seal": seal})
+        notes = entry["notes"] is not None and json.dumps(entry["notes"], ensure_ascii=False)
+        rows.append(entry | {"notes": notes or None, "seal": seal})
     transaction.connection.execute(log_head.update().values(entry_seal=seal))
-    transaction.connection.execute(events.delete())
+    transaction.delete(events)
     transaction.append(events, pa.Table.from_pylist(rows))

@@ -2,10 +2,11 @@
 
 There are no foreign keys and no secondary indexes, because in DuckDB they block later migrations. The registry keeps
 references whole, and `verify` proves them from `REFERENCES`. A row with a `seal` carries its own hash, so
-change one only through `seals.update`.
+change one only through `Transaction.update`.
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -41,6 +42,10 @@ def seal() -> sa.Column[Any]:
     return sa.Column("seal", sa.String)
 
 
+def key_of(table: sa.Table, row: Mapping[str, Any]) -> dict[str, Any]:
+    return {column.name: row[column.name] for column in table.primary_key}
+
+
 def _gene_rows(name: str, precision: Any) -> sa.Table:
     return sa.Table(
         name,
@@ -63,6 +68,7 @@ events = sa.Table(
     required("action", sa.String),
     required("subject", sa.String),
     required("details", sa.String),
+    sa.Column("notes", Json),  # `details` as data; entries from before format 0005 have none
     sa.Column("formerly", sa.String),  # the subject's name before a rename
     sa.Column("previous_seal", sa.String),
     seal(),
@@ -166,6 +172,7 @@ version_records = sa.Table(
     required("inputs", Json),
     required("software", sa.String),
     *made(),
+    sa.Column("retired", sa.Boolean),
     seal(),
 )
 
@@ -174,6 +181,9 @@ aliases = sa.Table(
 )
 
 retired_bases = sa.Table("retired_bases", metadata, key("name", sa.String), *made(), seal())
+
+# Their numbers are never used again.
+removed_versions = sa.Table("removed_versions", metadata, key("name", sa.String), key("number"), *made(), seal())
 
 run_records = sa.Table(
     "run_records",
@@ -198,11 +208,15 @@ run_records = sa.Table(
     *made(),
     sa.Column("stored_cohort", sa.String),  # the cohort that has the same values
     sa.Column("n_erased", sa.Integer),
+    sa.Column("intervals_hash", sa.String),
     seal(),
 )
 
 # Runs whose samples were all erased. Their numbers are never used again.
 erased_runs = sa.Table("erased_runs", metadata, key("id"), *made(), seal())
+
+# One-way hashes of what has been erased, by which it is known if it is offered again.
+erased_marks = sa.Table("erased_marks", metadata, required("mark", sa.String))
 
 run_samples = sa.Table(
     "run_samples",
@@ -226,8 +240,9 @@ type_sums = sa.Table(
     metadata,
     required("basis_hash", sa.String),
     required("run_columns", sa.ARRAY(sa.String)),
-    required("cell_type", sa.String),
-    required("positions", sa.ARRAY(sa.Integer)),
+    required("cell_types", sa.ARRAY(sa.String)),
+    required("positions", sa.ARRAY(sa.Integer, dimensions=2)),
+    seal(),
 )
 
 evaluation_records = sa.Table(
@@ -273,6 +288,7 @@ REFERENCES: list[tuple[sa.Table, list[str], sa.Table, list[str]]] = [
     (sample_set_revisions, ["set_id"], sample_sets, ["id"]),
     (sample_set_revisions, ["matrix_id"], matrices, ["id"]),
     (retired_bases, ["name"], version_records, ["name"]),
+    (removed_versions, ["name"], version_records, ["name"]),
     (run_records, ["stored_cohort"], sample_sets, ["name"]),
     (version_records, ["basis_id"], bases, ["id"]),
     (version_records, ["name"], aliases, ["name"]),

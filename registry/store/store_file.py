@@ -1,7 +1,5 @@
 """Making, copying, upgrading and rewriting a store's file, each on a draft that is renamed only when whole."""
 
-import glob
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +10,22 @@ from tempfile import TemporaryDirectory
 from alembic import command
 from alembic.config import Config
 
-from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.errors import ConflictError, InputError, StoreError
+from cellbasis.core.progress import Progress, silent
+from cellbasis.ingest.atomic import put_in_place
 from cellbasis.migrations import FOLDER, REVISIONS
 from cellbasis.registry.runs.type_sums import list_new_layouts
-from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.store.location import in_use
-from cellbasis.registry.store.permissions import copy_permissions
+from cellbasis.registry.store import schema
+from cellbasis.registry.store.database import CATALOG, ROW_GROUP, Database, Transaction
+from cellbasis.registry.store.location import in_use, is_duckdb_file
 from cellbasis.registry.store.verification import verify
+
+OLDER_TABLES = ("alembic_version", "dataset_records", "dataset_revisions", "dataset_samples", "cohort_records")
+STAND_INS = """
+    SELECT view_name FROM system.main.duckdb_views() WHERE NOT internal
+    AND system.main.list_contains(?, system.main.lower(view_name))
+    UNION ALL SELECT function_name FROM system.main.duckdb_functions() WHERE NOT internal"""
+TABLES = """SELECT format('"{}"."{}"', schema_name, replace(table_name, '"', '""')) FROM duckdb_tables"""
 
 
 def migrate(transaction: Transaction, revision: str = "head") -> None:
@@ -65,43 +72,82 @@ def upgrade(database: Database) -> tuple[str, str]:
         if before != REVISIONS[-1]:
             _checkpoint(database)
             with _draft_of(database, like=database.path) as draft:
-                shutil.copyfile(database.path, draft.path)
-                with draft.connect(read_only=False) as transaction:
-                    migrate(transaction)
-                    list_new_layouts(transaction)
-                    transaction.log("upgrade", "store", f"schema {before} to {REVISIONS[-1]}")
+                _copy_files(database, draft)
+                _bring_up_to_date(draft, before)
                 _require_whole(draft)
     return before, REVISIONS[-1]
 
 
 @contextmanager
-def rewriting(database: Database) -> Iterator[Transaction]:
-    """A transaction whose result replaces the file, so that nothing it deleted lingers in a free block."""
+def rewriting(database: Database, progress: Progress = silent) -> Iterator[Transaction]:
+    """A transaction that is never committed. What it leaves is copied to a new file, which replaces the old one.
+
+    So nothing that it deleted lingers in a free block, or is at any moment in a draft.
+    """
     database.require_file()
     with database.locked():
         with database.connect(read_only=True) as transaction:
             database.require_current(transaction)
         _checkpoint(database)
-        shutil.rmtree(database.spill_folder, ignore_errors=True)
         with _draft_of(database, like=database.path) as draft:
-            scratch = replace(draft, path=draft.path.with_name(f"changed-{draft.path.name}"))
-            shutil.copyfile(database.path, scratch.path)
-            with scratch.connect(read_only=False) as transaction:
-                yield transaction
-            _copy_contents(scratch, draft)
-            _require_whole(draft)
+            _copy_contents(database, draft, "(SCHEMA)")
+            with database.connect(read_only=False) as changed, draft.connect(read_only=False) as copy:
+                yield changed
+                for (table,) in copy.duckdb.execute(TABLES).fetchall():
+                    copy.append(table, changed.duckdb.sql(f"FROM {table}").to_arrow_reader(ROW_GROUP))
+                changed.connection.rollback()
+            _checkpoint(database)
+            _require_whole(draft, progress)
 
 
-def _copy_contents(source: Database, target: Database) -> None:
+@contextmanager
+def private_copy(path: Path, progress: Progress) -> Iterator[Database]:
+    """Somebody else's store, as a copy that is up to date, whole, and safe to read. The file itself is only read."""
+    if not is_duckdb_file(path):
+        raise InputError(f"{path.name} is not a cellbasis store." if path.exists() else f"There is no file {path}.")
+    original = Database(path)
+    with TemporaryDirectory() as folder:
+        copy = Database(Path(folder, path.name))
+        with original.locked(shared=True):
+            with original.connect(read_only=True) as transaction:
+                # A view in a table's place, or a macro in a function's, could read this computer's files.
+                names = [*schema.metadata.tables, *OLDER_TABLES]
+                if found := transaction.duckdb.execute(STAND_INS, [names]).fetchall():
+                    raise InputError(f"{path.name} defines its own {found[0][0]}, as no cellbasis store does.")
+                revision = original.revision(transaction)
+            _copy_files(original, copy)
+        _bring_up_to_date(copy, revision)
+        if problems := verify(copy, progress):
+            raise InputError(f"{path.name} is damaged, so nothing was imported: {problems[0]}")
+        yield copy
+
+
+def _bring_up_to_date(copy: Database, revision: str) -> None:
+    if revision != REVISIONS[-1]:
+        with copy.connect(read_only=False) as transaction:
+            migrate(transaction)
+            list_new_layouts(transaction)
+            transaction.log("upgrade", "store", f"schema {revision} to {REVISIONS[-1]}")
+
+
+def _copy_files(source: Database, target: Database) -> None:
+    try:
+        shutil.copyfile(source.path, target.path)
+        if source.wal.exists():
+            shutil.copyfile(source.wal, target.wal)
+    except OSError as error:
+        raise StoreError(f"Cannot copy {source.path.name}: {error.strerror}.") from error
+
+
+def _copy_contents(source: Database, target: Database, part: str = "") -> None:
     with in_use(source.path), target.connect(read_only=False) as transaction:
-        name = transaction.duckdb.execute("SELECT current_database()").fetchall()[0][0]
-        quoted_path, quoted_name = str(source.path).replace("'", "''"), name.replace('"', '""')
-        transaction.duckdb.execute(f"""ATTACH '{quoted_path}' AS "source store" (READ_ONLY)""")
-        transaction.duckdb.execute(f'COPY FROM DATABASE "source store" TO "{quoted_name}"')
+        quoted = str(source.path).replace("'", "''")
+        transaction.duckdb.execute(f"ATTACH '{quoted}' AS source (READ_ONLY)")
+        transaction.duckdb.execute(f"COPY FROM DATABASE source TO {CATALOG} {part}")
 
 
-def _require_whole(draft: Database) -> None:
-    if problems := verify(draft):
+def _require_whole(draft: Database, progress: Progress = silent) -> None:
+    if problems := verify(draft, progress):
         raise StoreError(f"The new copy failed a check, so the store is unchanged: {problems[0]}")
 
 
@@ -125,18 +171,14 @@ def _checkpoint(database: Database) -> None:
 @contextmanager
 def _draft_of(database: Database, like: Path | None = None) -> Iterator[Database]:
     """A store in a private folder. If all goes well it takes the database's place, with `like`'s permissions."""
-    prefix = f".{database.path.name}.cellbasis-draft-"
     try:
-        for leftover in database.path.parent.glob(f"{glob.escape(prefix)}*"):  # of a process that was killed
-            shutil.rmtree(leftover, ignore_errors=True)
-        with TemporaryDirectory(prefix=prefix, dir=database.path.parent, ignore_cleanup_errors=True) as folder:
+        database.remove_leftovers()
+        with TemporaryDirectory(
+            prefix=database.draft_prefix, dir=database.path.parent, ignore_cleanup_errors=True
+        ) as folder:
             draft = replace(database, path=Path(folder, database.path.name))
             yield draft
             _checkpoint(draft)
-            with draft.path.open("rb+") as file:
-                os.fsync(file.fileno())
-            if like:
-                copy_permissions(like, draft.path)
-            draft.path.replace(database.path)
+            put_in_place(draft.path, database.path, like)
     except OSError as error:
         raise StoreError(f"Cannot write {database.path}: {error.strerror}.") from error

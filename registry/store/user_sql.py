@@ -19,7 +19,7 @@ def query(database: Database, sql: str, seconds: float) -> pd.DataFrame:
         raise InputError("The time limit must be above zero.")
     with database.read():
         pass
-    command = [sys.executable, "-P", str(WORKER), str(database.path), str(seconds)]
+    command = [sys.executable, "-P", "-X", "utf8", str(WORKER), str(database.path), str(seconds)]
     try:
         with database.locked(shared=True):
             done = subprocess.run(

@@ -9,11 +9,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import CellbasisError, listing
+from cellbasis.core.errors import CellbasisError, StoreError, listing
+from cellbasis.core.expression import Expression
 from cellbasis.core.progress import Progress, silent
+from cellbasis.core.seals import seal_of
 from cellbasis.registry.data import dependants, expression_values, revisions
-from cellbasis.registry.runs import runs
-from cellbasis.registry.store import log, schema, seals
+from cellbasis.registry.runs import runs, type_sums
+from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import bases, lineage
 
@@ -24,6 +26,7 @@ SUBJECTS = {
     "version_records": "matrix {name}@{number}",
     "aliases": "alias {name}@{alias}",
     "sample_sets": "{kind} {name}",
+    "type_sums": "the sums for the matrix {basis_hash:.12}",
 }
 SECONDS_PER_LOCK = 1.0
 
@@ -32,19 +35,26 @@ def verify(database: Database, progress: Progress = silent) -> list[str]:
     """What is wrong, if anything. The lock is given up between checks, so that others can work meanwhile."""
     checks: dict[str, Check] = {}
     for name, table in schema.metadata.tables.items():
-        if table is not schema.events:
+        if table not in (schema.events, schema.single_rows, schema.double_rows):  # their own checks read them whole
             checks[f"table {name}"] = partial(_seals if "seal" in table.c else _blocks, table)
-    checks |= {"references": _references, "inputs of versions": _lineage}
+    checks |= {"references": _references, "inputs of versions": _lineage, "type sums": _type_sums}
     checks |= {"log": log.chain_fault, "records in the log": _logged_records}
     with database.read() as transaction, suppress(sa.exc.DBAPIError):  # the check of its table reports that
         for title, columns, check in (
-            ("stored table {id}", [schema.matrices.c.id], _matrix),
-            ("stored basis {id}", [schema.bases.c.id], _basis),
-            ("run {id}", [schema.run_records.c.id], _run),
+            ("stored table {id}", [schema.matrices.c.id], table_fault),
+            ("stored basis {id}", [schema.bases.c.id], basis_fault),
+            ("run {id}", [schema.run_records.c.id], run_fault),
             ("{kind} {name}", list(schema.sample_sets.c["id", "kind", "name"]), _sheets),
         ):
             checks |= {title.format(**row): partial(check, row["id"]) for row in transaction.rows(sa.select(*columns))}
     return _run_checks(database, checks, progress)
+
+
+def require(what: str, fault: str | None) -> None:
+    if fault:
+        raise StoreError(
+            f"Nothing was changed, because the store is damaged ({what}: {fault}). Restore a backup first."
+        )
 
 
 def _run_checks(database: Database, checks: dict[str, Check], progress: Progress) -> list[str]:
@@ -70,7 +80,7 @@ def _blocks(table: sa.Table, transaction: Transaction) -> None:
 
 def _seals(table: sa.Table, transaction: Transaction) -> str | None:
     subject = SUBJECTS.get(table.name, " ".join(f"{column.name} {{{column.name}}}" for column in table.primary_key))
-    edited = [subject.format(**row) for row in seals.broken(transaction, table)]
+    edited = [subject.format(**row) for row in transaction.rows(sa.select(table)) if row["seal"] != seal_of(row)]
     return f"edited outside cellbasis: {listing(edited, 20)}" if edited else None
 
 
@@ -95,6 +105,11 @@ def _lineage(transaction: Transaction) -> str | None:
     return None
 
 
+def _type_sums(transaction: Transaction) -> str | None:
+    runs = [run for layout in type_sums.layouts(transaction, unlisted=True) for run in layout.runs]
+    return f"missing or repeated for run {listing(sorted(runs), 20)}" if runs else None
+
+
 def _logged_records(transaction: Transaction) -> str | None:
     """A record that was deleted whole leaves no broken seal or reference, but the log still tells of it."""
     numbered = {"run": (schema.run_records, schema.erased_runs), "evaluation": (schema.evaluation_records,)}
@@ -111,15 +126,15 @@ def _mismatch(recorded: dict[str, Any], **found: str) -> str | None:
     return None if all(recorded[name] == digest for name, digest in found.items()) else "does not match its hash"
 
 
-def _matrix(number: int, transaction: Transaction) -> str | None:
+def table_fault(number: int, transaction: Transaction, loaded: Expression | None = None) -> str | None:
     recorded = transaction.first(sa.select(schema.matrices).filter_by(id=number))
     if recorded is None:  # removed since the checks were listed
         return None
-    hashed = expression_values.HashedExpression.of(expression_values.load(transaction, number))
+    hashed = expression_values.HashedExpression.of(loaded or expression_values.load(transaction, number))
     return _mismatch(recorded, content_hash=hashed.content_hash, layout_hash=hashed.layout_hash)
 
 
-def _basis(number: int, transaction: Transaction) -> str | None:
+def basis_fault(number: int, transaction: Transaction) -> str | None:
     recorded = transaction.first(sa.select(*schema.bases.c["content_hash", "document_hash"]).filter_by(id=number))
     if recorded is None:
         return None
@@ -128,11 +143,11 @@ def _basis(number: int, transaction: Transaction) -> str | None:
     return _mismatch(recorded, content_hash=content, document_hash=bases.document_hash(content, document))
 
 
-def _run(number: int, transaction: Transaction) -> str | None:
-    recorded = transaction.first(sa.select(schema.run_records.c.result_hash).filter_by(id=number))
+def run_fault(number: int, transaction: Transaction) -> str | None:
+    recorded = transaction.first(sa.select(*schema.run_records.c["result_hash", "intervals_hash"]).filter_by(id=number))
     if recorded is None:
         return None
-    return _mismatch(recorded, result_hash=runs.result_hash(runs.load_result(transaction, number)))
+    return _mismatch(recorded, **runs.hashes(transaction, number))
 
 
 def _sheets(set_id: int, transaction: Transaction) -> str | None:

@@ -11,11 +11,12 @@ from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.progress import Progress
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.core.records import Findings
-from cellbasis.registry.data import cohorts, snapshots
+from cellbasis.registry.data import cohorts
+from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.store.names import checked_name
-from cellbasis.registry.versions import bases, lineage, losses, recipes, staleness, steps, summarising, versions
+from cellbasis.registry.store.lab import checked_name
+from cellbasis.registry.versions import bases, lineage, recipes, staleness, steps, summarising, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.staleness import Staleness
 from cellbasis.registry.versions.supplied import built_in
@@ -163,7 +164,7 @@ def _run(
         basis = steps.run_summarised(step, parent, {name: summaries[name] for name in names if name in summaries}, tree)
     else:
         revisions = {used["name"]: used["revision"] for used in wanted}
-        loaded, repeats = snapshots.without_repeats(snapshots.load(database, revisions, progress))
+        loaded, repeats = without_repeats(snapshot(database, revisions, progress))
         progress(task, 0, 1)
         selected = {name: loaded[name] for name in names if name in loaded}
         basis, findings = steps.run_step(step, parent, selected, _cohorts(database, plan, number), tree)
@@ -212,9 +213,9 @@ def _losses(transaction: Transaction, plan: _Plan, version: BasisVersion, basis:
         return ()
     columns = bases.columns(transaction, before.basis_id)
     return (
-        *losses.of_columns(before.ref, columns, version.ref, basis.values.columns),
-        *losses.of_samples(transaction, before, version.ref, plan.inputs, plan.now),
-        *losses.of_calibration(before, version.ref, plan.inputs),
+        *staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns),
+        *staleness.lost_samples(transaction, before, version.ref, plan.inputs, plan.now),
+        *staleness.lost_calibration(before, version.ref, plan.inputs),
     )
 
 

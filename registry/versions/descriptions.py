@@ -11,7 +11,6 @@ from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.records import Findings
-from cellbasis.registry.data import life_cycle
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.versions import staleness, versions
 from cellbasis.registry.versions.lineage import Inventory
@@ -90,10 +89,12 @@ def listed(transaction: Transaction, name: str | None) -> pd.DataFrame:
         SELECT v.* EXCLUDE (recipe, inputs, software, content_hash), (
             SELECT coalesce(string_agg(alias, ', ' ORDER BY alias), '') FROM aliases a
             WHERE a.name = v.name AND a.number = v.version
-        ) AS aliases
+        ) AS aliases, EXISTS (
+            SELECT 1 FROM version_records r WHERE r.name = v.name AND r.number = v.version AND r.retired
+        ) AS retired
         FROM basis_versions v ORDER BY name, version"""
     every = transaction.frame(sa.text(query))
-    every["retired"] = every["name"].isin(life_cycle.retired_bases(transaction))
+    every["retired"] = every["retired"].astype(bool) | every["name"].isin(versions.retired_bases(transaction))
     return every if name is None else every[every["name"] == name].reset_index(drop=True)
 
 

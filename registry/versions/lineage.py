@@ -15,7 +15,7 @@ from cellbasis.registry.data.cohorts import CohortRecord
 from cellbasis.registry.data.datasets import DatasetRecord
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import unknown
+from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
 
 Input = dict[str, Any]

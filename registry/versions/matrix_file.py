@@ -20,7 +20,7 @@ from cellbasis.core.options import Unit
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest import limits
-from cellbasis.ingest.archive import open_archive
+from cellbasis.ingest.archive import open_archive, readable_copy
 
 FORMAT = 2
 """In format 1, notes are plain text."""
@@ -74,7 +74,7 @@ def pack(named: NamedBasis, lineage: pd.DataFrame, records: Sequence[Document]) 
     }
     parts = {
         README: _readme(named, lineage),
-        VALUES: basis.values.to_csv(sep="\t"),
+        VALUES: readable_copy(basis.values),
         DOCUMENT: json.dumps(document, ensure_ascii=False),
     }
     packed = io.BytesIO()

@@ -11,13 +11,14 @@ from cellbasis.core.correction import uncorrected
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Cure, Option
-from cellbasis.core.notes import of_kind
+from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts
+from cellbasis.registry.data.life_cycle import as_reason
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database
-from cellbasis.registry.versions import losses, steps, versions
+from cellbasis.registry.versions import staleness, steps, versions
 from cellbasis.registry.versions.versions import CURRENT, BasisVersion
 
 
@@ -63,16 +64,17 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
     found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only, taught_by)
     if was_extended and not has_new_method and found.is_tested:
-        found.notes.append("Both use the same method, so the change is all from the data.")
+        found.notes.append(Note("same_method", "Both use the same method, so the change is all from the data."))
     elif has_new_method and not found.is_tested:
-        found.notes.append(
-            f"{after.ref} has both new data and the {after.basis.method} method. How much each gains is not known "
-            "until a cohort with measured proportions is stored."
+        template = (
+            "{basis} has both new data and the {method} method. How much each gains is not known until a cohort with "
+            "measured proportions is stored."
         )
+        found.notes.append(Note("untested_method", template, basis=after.ref, method=after.basis.method))
     if taught_by and not found.is_tested:
         found.notes.extend(of_kind(after.basis.notes, "calibration_verdict")[-1:])
     found.notes.extend(
-        losses.of_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
+        staleness.lost_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
     )
     return found
 
@@ -85,31 +87,36 @@ def promote(
     with database.read() as transaction:
         candidate = versions.resolve(transaction, ref)
         previous = versions.aliases_of(transaction, candidate.name).get(alias)
+    if candidate.retired:
+        raise versions.retired("basis", candidate.ref)
     pointer = candidate.name if alias == CURRENT else f"{candidate.name}@{alias}"
     table = pd.DataFrame()
     notes: list[str] = []
 
-    def outcome(changed: bool, last: str) -> Promotion:
+    def outcome(changed: bool, template: str) -> Promotion:
+        last = Note("promotion", template, pointer=pointer, basis=candidate.ref)
         return Promotion(candidate.name, candidate.number, alias, changed, table, [*notes, last])
 
     if previous == candidate.number:
-        return outcome(False, f"{pointer} already means {candidate.ref}.")
+        return outcome(False, "{pointer} already means {basis}.")
     if alias == CURRENT:
         found = compare(database, candidate.ref, f"{candidate.name}@{previous}", progress)
         table, notes = found.comparison, found.notes
         if found.is_worse and not (force or dry_run):
             raise RegressionError(notes[0], " Promote it anyway with ", Option("force"), ".", comparison=table)
         if found.is_worse and not dry_run:
-            notes[0] = f"Regression overridden. {notes[0]}"
+            notes[0] = Note("overridden", "Regression overridden. {verdict}", Weight.WARNING, verdict=notes[0])
     if dry_run:
         return outcome(False, "Nothing was promoted.")
-    moved = f"Named {alias}." if previous is None else f"{alias} moved from version {previous}."
+    template = "Named {alias}." if previous is None else "{alias} moved from version {previous}."
     with database.write() as transaction:
         if versions.aliases_of(transaction, candidate.name).get(alias) != previous:
             raise ConflictError(f"Somebody else has just moved {candidate.name}@{alias}. Look at it, then try again.")
-        details = [moved, *notes, *([f"Reason: {reason}"] if reason else [])]
-        versions.move_alias(transaction, candidate, alias, " ".join(details))
-    return outcome(True, f"{pointer} now means {candidate.ref}.")
+        if versions.resolve(transaction, candidate.ref) != candidate:
+            raise ConflictError(f"Somebody else has just changed {candidate.ref}. Look at it, then try again.")
+        moved = Note("moved", template, alias=alias, previous=previous)
+        versions.move_alias(transaction, candidate, alias, moved, *notes, as_reason(reason))
+    return outcome(True, "{pointer} now means {basis}.")
 
 
 def _cohorts_of(version: BasisVersion | None) -> set[str]:

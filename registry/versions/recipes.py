@@ -6,7 +6,7 @@ from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.registry.versions.lineage import Inventory
-from cellbasis.registry.versions.versions import BasisVersion, Inputs
+from cellbasis.registry.versions.versions import BasisVersion, Inputs, retired
 
 
 def changes_markers(step: Step) -> bool:
@@ -17,12 +17,10 @@ def require_in_use(step: Step, now: Inventory) -> None:
     """Refuse a step that names a retired dataset or cohort."""
     for name in step.datasets:
         if name in now.datasets and now.datasets[name].retired:
-            raise ConflictError(
-                f"{name} has been retired. Bring it back with ", Verb("dataset reinstate", (name,)), "."
-            )
+            raise retired("dataset", name)
     for name in filter(None, (step.cohort, step.matched)):
         if name in now.cohorts and now.cohorts[name].retired:
-            raise ConflictError(f"{name} has been retired. Bring it back with ", Verb("cohort reinstate", (name,)), ".")
+            raise retired("cohort", name)
 
 
 def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[BasisVersion] | None) -> None:

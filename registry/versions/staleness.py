@@ -1,18 +1,23 @@
-"""Whether a version would come out otherwise today, and why. Inputs decide, since floats vary with the machine."""
+"""Whether a version would come out otherwise today, why, and what it would lose.
 
+Inputs decide, since floats vary with the machine.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 
-from cellbasis.core.errors import listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import BUILT_INS
-from cellbasis.registry.data import life_cycle
+from cellbasis.registry.data import datasets
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.versions import losses, versions
+from cellbasis.registry.versions import bases, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.registry.versions.versions import BasisVersion
+from cellbasis.registry.versions.versions import BasisVersion, Inputs
 
 NEWER_BUILT_IN = "this release ships a newer built-in matrix"
 STATUS = ["name", "promoted", "latest", "stale", "reasons", "next_step", "latest_reasons", "losses", "datasets"]
@@ -53,25 +58,27 @@ def warnings(transaction: Transaction, ref: str) -> tuple[str, ...]:
     if version is None:
         return ()
     now, notes = Inventory.read(transaction), []
-    if version.name in life_cycle.retired_bases(transaction):
-        notes.append(f"The matrix {version.name} has been retired.")
+    if version.retired or version.name in versions.retired_bases(transaction):
+        name = version.ref if version.retired else version.name
+        notes.append(Note("retired", "The matrix {basis} has been retired.", Weight.WARNING, basis=name))
     if reasons := Staleness.of(transaction, version, now).reasons:
-        notes.append(f"The matrix {version.ref} is stale: {_joined(reasons)}.")
+        template = "The matrix {basis} is stale: {reasons}."
+        notes.append(Note("stale", template, Weight.WARNING, basis=version.ref, reasons=_joined(reasons)))
     if version.recipe.origin:
         origin = versions.resolve(transaction, version.recipe.origin)
         read = [used["name"] for used in origin.inputs if used["kind"] == "dataset"]
         if retired := [name for name in read if now.datasets[name].retired]:
-            notes.append(f"{version.ref} has the genes of {origin.ref}, built on the retired {listing(retired)}.")
+            template = "{basis} has the genes of {origin}, built on the retired {datasets}."
+            notes.append(Note("retired_origin", template, basis=version.ref, origin=origin.ref, datasets=retired))
     return tuple(notes)
 
 
 def status(transaction: Transaction) -> pd.DataFrame:
     """A row for each matrix in use. `stale` is about the promoted version, which runs use."""
-    now, retired = Inventory.read(transaction), life_cycle.retired_bases(transaction)
-    rows = []
-    for name, latest in {version.name: version for version in versions.history(transaction)}.items():
-        if name in retired:
-            continue
+    now, retired = Inventory.read(transaction), versions.retired_bases(transaction)
+    rows, every = [], versions.history(transaction)
+    latest_by_name = {each.name: each for each in every if not each.retired and each.name not in retired}
+    for name, latest in latest_by_name.items():
         promoted = versions.resolve(transaction, name)
         in_use, newest = (Staleness.of(transaction, version, now) for version in (promoted, latest))
         lacks_built_in = NEWER_BUILT_IN in in_use.reasons and not has_shipped_version(transaction, name)
@@ -85,7 +92,7 @@ def status(transaction: Transaction) -> pd.DataFrame:
                 "reasons": "; ".join(in_use.reasons),
                 "next_step": next_step,
                 "latest_reasons": "; ".join(newest.reasons),
-                "losses": " ".join(losses.expected(transaction, latest, now)) if newest.reasons else "",
+                "losses": " ".join(expected_losses(transaction, latest, now)) if newest.reasons else "",
                 "datasets": sorted({*in_use.datasets, *newest.datasets}),
             }
         )
@@ -101,3 +108,52 @@ def _joined(reasons: tuple[str, ...], most: int = 4) -> str:
     """What the version holds and should not comes before what it lacks."""
     ordered = sorted(reasons, key=lambda reason: reason.endswith(" was added"))
     return "; ".join(ordered[:most]) + (f"; and {len(ordered) - most} more" if len(ordered) > most else "")
+
+
+def lost_columns(before: str, old: Iterable[str], after: str, new: Collection[str]) -> list[str]:
+    lost = [column for column in old if column not in new]
+    return _loss("{after} has no column for {lost:10}, which {before} has.", before, after, lost=lost) if lost else []
+
+
+def lost_samples(
+    transaction: Transaction, before: BasisVersion, after: str, inputs: Inputs, now: Inventory
+) -> list[str]:
+    """A note if `inputs` hold fewer than half as many sorted samples as a version read."""
+    old, new = (sum(_sorted_samples(transaction, read, now).values()) for read in (before.inputs, inputs))
+    template = "{after} draws on only {new:,} sorted samples, where {before} had {old:,}."
+    return _loss(template, before.ref, after, old=old, new=new) if 2 * new < old else []
+
+
+def lost_calibration(before: BasisVersion, after: str, inputs: Inputs) -> list[str]:
+    old, new = ({used["name"] for used in read if used["kind"] == "cohort"} for read in (before.inputs, inputs))
+    template = "{after} is not calibrated on {cohorts}, as {before} is."
+    return _loss(template, before.ref, after, cohorts=sorted(old - new)) if old - new else []
+
+
+def _loss(template: str, before: str, after: str, **fields: object) -> list[str]:
+    return [Note("loss", template, Weight.WARNING, before=before, after=after, **fields)]
+
+
+def expected_losses(transaction: Transaction, version: BasisVersion, now: Inventory) -> list[str]:
+    """What a rebuild would lose, as far as labels alone can tell."""
+    inputs, rebuilt = now.inputs(version.recipe), "A rebuild"
+    notes = lost_samples(transaction, version, rebuilt, inputs, now) + lost_calibration(version, rebuilt, inputs)
+    if version.recipe.origin is None:
+        old, new = (_sorted_samples(transaction, read, now) for read in (version.inputs, inputs))
+
+        def has_samples(column: str, counts: Counter[str]) -> bool:
+            return column in now.tree and any(now.tree.covers(column, name) for name in counts)
+
+        columns = [column for column in bases.columns(transaction, version.basis_id) if has_samples(column, old)]
+        notes += lost_columns(version.ref, columns, rebuilt, [column for column in columns if has_samples(column, new)])
+    return notes
+
+
+def _sorted_samples(transaction: Transaction, inputs: Inputs, now: Inventory) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for name, revision in {used["name"]: used["revision"] for used in inputs if used["kind"] == "dataset"}.items():
+        if revision == now.datasets[name].revision:
+            counts.update(now.datasets[name].type_counts)
+        else:
+            counts.update(datasets.sheet(transaction, name, revision)["cell_type"].dropna())
+    return Counter({name: count for name, count in counts.items() if now.tree.can_be_column(name)})

@@ -1,15 +1,19 @@
 """The summaries that a weighted build reads, without the samples that are set aside or that repeat another.
 
 Every step is a function of the datasets alone, and is looked up before it is computed. So a rebuild gives what a
-build from nothing would.
+build from nothing would. An entry is filed under the hash of its dataset's values and labels, so it is never out of
+date, only unused.
 """
 
+import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from cellbasis.analysis.qc.repeats import find_repeats
 from cellbasis.analysis.qc.screen import PROBE_FORMAT, Screen, probe
@@ -17,13 +21,76 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.progress import Progress, silent
 from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
-from cellbasis.registry.data import snapshots
+from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, records, repeats_note, snapshot
 from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.schema import dataset_summaries
 from cellbasis.registry.versions import steps
-from cellbasis.registry.versions.summary_cache import Key, SummaryCache, source_of
 from cellbasis.registry.versions.versions import Inputs
 
 MOST_THREADS = 8
+LEAST_GROWTH = 0.04
+"""DuckDB rewrites the whole table to add a row, so a smaller addition is quicker to work out again."""
+
+Arrays = dict[str, np.ndarray]
+Key = tuple[str, str]
+"""A dataset's `source_of`, and what was worked out."""
+
+
+def source_of(dataset: Mapping[str, Any]) -> str:
+    return hash_document([dataset["content_hash"], dataset["labels_hash"]])
+
+
+class SummaryCache:
+    def __init__(self, stored: dict[Key, pa.Buffer]) -> None:
+        self._stored = stored
+        self._added: dict[Key, Arrays] = {}
+
+    @classmethod
+    def read(cls, database: Database, sources: list[str]) -> Self:
+        query = f"SELECT source, key, content FROM {dataset_summaries.name} WHERE source IN (SELECT unnest(?))"
+        with database.read() as transaction:
+            rows = transaction.duckdb.sql(query, params=[sources]).to_arrow_table()
+        keys = zip(rows["source"].to_pylist(), rows["key"].to_pylist(), strict=True)
+        return cls({key: content.as_buffer() for key, content in zip(keys, rows["content"], strict=True)})
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._added or key in self._stored
+
+    def __getitem__(self, key: Key) -> Arrays:
+        if key in self._added:
+            return self._added[key]
+        content = pa.BufferReader(self._stored[key])
+        return {name: np.load(content) for name in np.load(content).tolist()}
+
+    def __setitem__(self, key: Key, arrays: Arrays) -> None:
+        self._added[key] = arrays
+
+    def save(self, database: Database) -> None:
+        """Keep only what comes from the datasets as they are now, so that nothing outlives an erasure."""
+        added = sum(array.nbytes for arrays in self._added.values() for array in arrays.values())
+        if added <= LEAST_GROWTH * sum(map(len, self._stored.values())):
+            return
+        packed = {key: _packed(arrays) for key, arrays in self._added.items()}
+        with database.write() as transaction:
+            current = [source_of(dataset) for dataset in records(transaction).values()]
+            transaction.connection.execute(dataset_summaries.delete().where(dataset_summaries.c.source.not_in(current)))
+            present = transaction.duckdb.execute(f"SELECT source, key FROM {dataset_summaries.name}").fetchall()
+            rows = [
+                {"source": source, "key": key, "content": packed[source, key]}
+                for source, key in packed.keys() - set(present)
+                if source in current
+            ]
+            if rows:
+                columns = pa.schema({"source": pa.string(), "key": pa.string(), "content": pa.large_binary()})
+                transaction.append(dataset_summaries, pa.Table.from_pylist(rows, columns))
+
+
+def _packed(arrays: Arrays) -> bytes:
+    """The names, then each array, as consecutive .npy files."""
+    content = io.BytesIO()
+    for array in (np.array(list(arrays)), *arrays.values()):
+        np.save(content, array, allow_pickle=False)
+    return content.getvalue()
 
 
 def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[dict[str, steps.Summary], list[str]]:
@@ -43,10 +110,7 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
             found[used["name"]] = summary
     datasets.cache.save(database)
     counts = Counter((inputs[owner]["name"], inputs[original]["name"]) for owner, _, original in sorted(repeats))
-    return found, [
-        f"{count} samples of {name} repeat samples of {original}, and count once."
-        for (name, original), count in counts.items()
-    ]
+    return found, [repeats_note(count, *names) for names, count in counts.items()]
 
 
 @dataclass(frozen=True)
@@ -71,8 +135,8 @@ class _Datasets:
             pending = []
             for place, data in self._load(new):
                 pending.append(pool.submit(work, place, data))
-                if len(pending) > 2 * snapshots.DATASETS_PER_LOCK:  # bounds the datasets held in memory
-                    pending[-2 * snapshots.DATASETS_PER_LOCK].result()
+                if len(pending) > 2 * DATASETS_PER_LOCK:  # bounds the datasets held in memory
+                    pending[-2 * DATASETS_PER_LOCK].result()
                 progress("Reading datasets", len(pending), len(new))
             for job in pending:
                 job.result()
@@ -111,10 +175,10 @@ class _Datasets:
         return self.cache[key]
 
     def _load(self, places: list[int]) -> Iterator[tuple[int, Expression]]:
-        for start in range(0, len(places), snapshots.DATASETS_PER_LOCK):
-            batch = places[start : start + snapshots.DATASETS_PER_LOCK]
+        for start in range(0, len(places), DATASETS_PER_LOCK):
+            batch = places[start : start + DATASETS_PER_LOCK]
             revisions = {self.inputs[place]["name"]: self.inputs[place]["revision"] for place in batch}
-            for place, data in zip(batch, snapshots.load(self.database, revisions, silent).values(), strict=True):
+            for place, data in zip(batch, snapshot(self.database, revisions, silent).values(), strict=True):
                 labelled = data.samples["cell_type"].notna()
                 yield place, data if labelled.all() else data.select(labelled.index[labelled])
 

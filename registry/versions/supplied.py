@@ -1,4 +1,5 @@
-"""Matrices that need no import: the built-in ones, and published ones that have been fetched.
+"""Matrices that need no import: the built-in ones, and published ones that have been fetched. And plain
+tables, which may be copies of a matrix that we know whole.
 
 A store takes one in as version 1 when a run or a child first depends on it. From then on the name means the store's
 copy, whatever later releases ship.
@@ -6,15 +7,24 @@ copy, whatever later releases ship.
 
 import gzip
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
-from cellbasis.core.basis import Basis
+import numpy as np
+import pandas as pd
+
+from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import NotFoundError
 from cellbasis.core.messages import Verb
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import BUILT_IN, BUILT_INS, PUBLISHED
+
+ROUNDING = 0.005
+MARKER_FOLD = 4.0
+"""How far a marker's highest column stands above its median one."""
 
 
 @cache
@@ -32,3 +42,43 @@ def supplied(name: str, tree: CellTypeTree) -> Basis | None:
             raise NotFoundError(f"{name} is not here yet. Get it with ", Verb("basis fetch", (name,)), ".")
         return basis
     return replace(built_in(name)) if name in BUILT_INS else None
+
+
+def loses_in_a_table(basis: Basis) -> bool:
+    """Whether the values alone would be fitted in another way."""
+    return basis.method is not None or basis.protocol != "standard" or bool(basis.target)
+
+
+def original_among(matrices: Iterable[NamedBasis], values: pd.DataFrame) -> NamedBasis | None:
+    """The first matrix that has these values, and more than a table can hold."""
+    return next((named for named in matrices if _is_original(named.basis, values)), None)
+
+
+def built_in_original(values: pd.DataFrame, tree: CellTypeTree) -> NamedBasis | None:
+    if not all(column in tree for column in values.columns):  # spares reading the built-in matrices
+        return None
+    return original_among((NamedBasis(name, None, built_in(name)) for name in BUILT_INS), values)
+
+
+def bulk_warning(name: str, basis: Basis) -> list[str]:
+    """A note if the columns are not cell types and are much alike, as a cohort's samples are."""
+    values = basis.values.to_numpy()
+    unknown = [column for column in basis.values.columns if column not in basis.cell_types]
+    if 2 * len(unknown) <= values.shape[1]:
+        return []
+    highest = values.max(axis=1)
+    expressed = values[highest >= np.median(highest)]
+    typical = np.quantile(expressed, 0.5, axis=1, method="lower")
+    if np.mean(expressed.max(axis=1) > MARKER_FOLD * typical) > 0.5:
+        return []
+    template = (
+        "{name} looks like a table of samples, not a matrix: its columns ({columns:3}) are not known cell types, and "
+        "most of its genes mark none of them."
+    )
+    return [Note("bulk_as_matrix", template, Weight.GRAVE, name=name, columns=unknown)]
+
+
+def _is_original(basis: Basis, values: pd.DataFrame) -> bool:
+    if not loses_in_a_table(basis) or values.shape != basis.values.shape:
+        return False
+    return bool(np.allclose(values.reindex_like(basis.values), basis.values, rtol=ROUNDING, atol=ROUNDING))

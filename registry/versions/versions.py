@@ -12,19 +12,18 @@ from cellbasis.core.errors import ConflictError, InputError, NotFoundError, list
 from cellbasis.core.messages import Verb
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.recipe import Recipe
-from cellbasis.registry.data import life_cycle
+from cellbasis.registry import software
 from cellbasis.registry.store import lab, schema
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.names import checked_name, unknown
+from cellbasis.registry.store.lab import checked_name, unknown
 from cellbasis.registry.store.schema import aliases, version_records
-from cellbasis.registry.store.software import software
 from cellbasis.registry.versions import bases
 from cellbasis.registry.versions.supplied import built_in, supplied
 
 CURRENT = "current"
 """The alias that a bare name stands for."""
 LATEST = "latest"
-"""Always the highest number."""
+"""The highest number that is not retired."""
 
 Inputs = list[dict[str, Any]]
 """What each step of a recipe read: a record per dataset or cohort, with its `step`, `kind`, `name` and hashes."""
@@ -45,6 +44,7 @@ class BasisVersion:
     software: str
     created_at: datetime
     created_by: str
+    retired: bool | None
 
     @property
     def ref(self) -> str:
@@ -66,6 +66,10 @@ def names(transaction: Transaction) -> list[str]:
     return transaction.scalars(sa.select(version_records.c.name).distinct().order_by(version_records.c.name))
 
 
+def retired_bases(transaction: Transaction) -> set[str]:
+    return set(transaction.scalars(sa.select(schema.retired_bases.c.name)))
+
+
 def aliases_of(transaction: Transaction, name: str) -> dict[str, int]:
     rows = transaction.rows(sa.select(aliases).filter_by(name=name).order_by(aliases.c.alias))
     return {row["alias"]: row["number"] for row in rows}
@@ -77,7 +81,8 @@ def resolve(transaction: Transaction, ref: str) -> BasisVersion:
     versions = {version.number: version for version in history(transaction, name)}
     if not versions:
         raise unknown("basis", name, names(transaction))
-    numbers = {str(number): number for number in versions} | aliases_of(transaction, name) | {LATEST: max(versions)}
+    latest = max(number for number, version in versions.items() if not version.retired)
+    numbers = {str(number): number for number in versions} | aliases_of(transaction, name) | {LATEST: latest}
     if at and tag not in numbers:
         raise NotFoundError(f"{name} has no version or alias {tag!r}. It has: {listing(numbers, 20)}.")
     return versions[numbers[tag if at else CURRENT]]
@@ -111,9 +116,13 @@ def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBas
 
 
 def require_in_use(transaction: Transaction, name: str) -> None:
-    if name in life_cycle.retired_bases(transaction):
-        reinstate = Verb("basis reinstate", (name,))
-        raise ConflictError(f"The matrix {name} has been retired. Bring it back with ", reinstate, ".")
+    if name in retired_bases(transaction):
+        raise retired("basis", name)
+
+
+def retired(kind: str, name: str) -> ConflictError:
+    subject = f"The matrix {name}" if kind == "basis" else name
+    return ConflictError(f"{subject} has been retired. Bring it back with ", Verb(f"{kind} reinstate", (name,)), ".")
 
 
 def pinned(transaction: Transaction, ref: str, hashed: bases.HashedBasis) -> BasisVersion:
@@ -140,7 +149,10 @@ def append(
     checked_name(name, "basis")
     if name in BUILT_INS and made_by != "built-in" and name not in names(transaction):
         pinned(transaction, name, bases.HashedBasis.of(built_in(name)))  # the default basis changes only by promotion
-    number = transaction.next_number(version_records.c.number, version_records.c.name == name)
+    if parent and resolve(transaction, parent).retired:
+        raise retired("basis", parent)
+    numbered = (version_records, schema.removed_versions)
+    number = max(transaction.next_number(table.c.number, table.c.name == name) for table in numbered)
     transaction.insert(
         version_records,
         name=name,
@@ -174,7 +186,7 @@ def checked_alias(alias: str) -> str:
     return checked_name(alias, "alias")
 
 
-def move_alias(transaction: Transaction, version: BasisVersion, alias: str, details: str) -> None:
-    transaction.connection.execute(aliases.delete().filter_by(name=version.name, alias=alias))
+def move_alias(transaction: Transaction, version: BasisVersion, alias: str, *notes: str) -> None:
+    transaction.delete(aliases, name=version.name, alias=alias)
     transaction.insert(aliases, name=version.name, alias=alias, number=version.number)
-    transaction.log("basis promote", version.ref, details)
+    transaction.log("basis promote", version.ref, *notes)

@@ -8,7 +8,7 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
-from cellbasis.api.data.sample_sets import SampleSets
+from cellbasis.api.data.sample_sets import ADDING, SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError
@@ -20,6 +20,7 @@ from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.merging import by_cell_type, merged_measurements, merged_sheet
 from cellbasis.ingest.sheets.samples import sheet_for, split_reasons, with_reasons
 from cellbasis.registry.data import cohorts, dependants, exports, revisions
+from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.cohorts import CohortRecord
 from cellbasis.registry.data.revisions import Revision
 
@@ -57,19 +58,7 @@ class CohortDetails(CohortRecord):
 class Cohorts(SampleSets[CohortChange]):
     _kind = "cohort"
 
-    @verb(
-        "cohort add",
-        label="Add a cohort",
-        arguments="data",
-        doing="Adding {}",
-        post="{routes}",
-        form="add-{topic}",
-        logs={
-            "{topic} add": "Added {}",
-            "{topic} append": "Added samples to {}",
-            "{topic} replace": "Replaced the file of {}",
-        },
-    )
+    @verb("cohort add", label="Add a cohort", **ADDING)
     def add(
         self,
         data: Source,
@@ -81,6 +70,7 @@ class Cohorts(SampleSets[CohortChange]):
         platform: str | None = None,
         append: bool = False,
         replace: bool = False,
+        force: bool = False,
         reason: str = "",
         **read: Unpack[ReadKeywords],
     ) -> CohortChange:
@@ -96,6 +86,7 @@ class Cohorts(SampleSets[CohortChange]):
             append: Add these samples to the stored cohort.
             replace: Put this file in place of the stored one. Samples that keep their names keep their sheet rows
                 and measurements.
+            force: Replace it though no sample keeps its name, or store samples that were once erased.
             reason: Why it is appended to or replaced, for the log.
 
         Returns:
@@ -110,7 +101,8 @@ class Cohorts(SampleSets[CohortChange]):
             if export and measured is None:
                 measured, labels = export.measured, export.measured_types
             after, notes = self._with_measurements(draft.after, measured, labels)
-        return self._store(dataclasses.replace(draft, after=after, notes=(*draft.notes, *notes)), export, reason)
+        draft = dataclasses.replace(draft, after=after, notes=(*draft.notes, *notes))
+        return self._store(draft, reason, export=export, force=force)
 
     @verb("cohort annotate", doing="Changing {}", did="Annotated {}", label="Correct or add to what is known")
     def annotate(
@@ -151,7 +143,7 @@ class Cohorts(SampleSets[CohortChange]):
         if measured is not None and replace:
             after = dataclasses.replace(after, measured=None)
         after, read_notes = self._with_measurements(after, measured, labels)
-        return self._revise(before, after, "annotate", reason, [*notes, *read_notes])
+        return self._store(Draft("annotate", before, after, notes=[*notes, *read_notes]), reason)
 
     @verb("cohort show", get="/cohorts/{name}")
     def show(self, name: str) -> CohortDetails:

@@ -8,20 +8,22 @@ from typing import Annotated, Unpack
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
-from cellbasis.api.data.sample_sets import SampleSets
+from cellbasis.api.data.sample_sets import ADDING, SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
 from cellbasis.api.verbs import verb
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.messages import Option, Verb
+from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.relabel import labelled, relabelled
 from cellbasis.ingest.sheets.samples import sheet_for, with_reasons
-from cellbasis.registry.data import datasets, dependants, exports, gene_lookup, revisions, snapshots
+from cellbasis.registry.data import datasets, dependants, exports, revisions
+from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.datasets import DatasetRecord
 from cellbasis.registry.store import lab
 
@@ -60,19 +62,7 @@ class DatasetDetails(DatasetRecord):
 class Datasets(SampleSets[DatasetChange]):
     _kind = "dataset"
 
-    @verb(
-        "dataset add",
-        label="Add a dataset",
-        arguments="data",
-        doing="Adding {}",
-        post="{routes}",
-        form="add-{topic}",
-        logs={
-            "{topic} add": "Added {}",
-            "{topic} append": "Added samples to {}",
-            "{topic} replace": "Replaced the file of {}",
-        },
-    )
+    @verb("dataset add", label="Add a dataset", **ADDING)
     def add(
         self,
         data: Source,
@@ -83,6 +73,7 @@ class Datasets(SampleSets[DatasetChange]):
         platform: str | None = None,
         append: bool = False,
         replace: bool = False,
+        force: bool = False,
         reason: str = "",
         **read: Unpack[ReadKeywords],
     ) -> DatasetChange:
@@ -97,6 +88,7 @@ class Datasets(SampleSets[DatasetChange]):
             append: Add these samples to the stored dataset.
             replace: Put this file in place of the stored one. Samples that keep their names keep their labels, and
                 stay set aside if they were.
+            force: Replace it though no sample keeps its name, or store samples that were once erased.
             reason: Why it is appended to or replaced, for the log.
 
         Returns:
@@ -112,7 +104,7 @@ class Datasets(SampleSets[DatasetChange]):
         earlier = before.sheet if before and verb != "add" else None
         sheet = labelled(expression, tree, label_map_of(labels, tree), earlier)
         draft = self._draft(verb, name, before, dataclasses.replace(expression, samples=sheet), genes)
-        return self._store(draft, export, reason)
+        return self._store(draft, reason, export=export, force=force)
 
     @verb("dataset show")
     def show(self, name: str) -> DatasetDetails:
@@ -195,9 +187,10 @@ class Datasets(SampleSets[DatasetChange]):
         retyped = sheet.index[sheet["cell_type"].fillna("") != before.sheet["cell_type"].fillna("")]
         if still_aside := [sample for sample in retyped if sample in reasons]:
             cure = Verb("dataset restore", (name, still_aside[0]))
-            notes.append(Message(f"Still set aside: {listing(still_aside)}. Bring one back with ", cure, "."))
+            template = "Still set aside: {samples}. Bring one back with {cure}."
+            notes.append(Note("still_aside", template, samples=still_aside, cure=cure))
         after = dataclasses.replace(before, sheet=sheet, set_aside=reasons)
-        return self._revise(before, after, "relabel", reason, notes)
+        return self._store(Draft("relabel", before, after, notes=notes), reason)
 
     @verb(
         "dataset qc",
@@ -221,8 +214,10 @@ class Datasets(SampleSets[DatasetChange]):
         """
         from cellbasis.analysis.qc.checks import check
 
-        wanted = snapshots.revisions(self.database, as_list(names))
-        every = snapshots.load(self.database, snapshots.revisions(self.database) | wanted, self.store.progress)
+        wanted = datasets.current_revisions(self.database, as_list(names))
+        every = datasets.snapshot(
+            self.database, datasets.current_revisions(self.database) | wanted, self.store.progress
+        )
         return check(Reference(every, tree_of(self.store)), [*wanted])
 
     def reference(self, names: str | Sequence[str] = ()) -> Reference:
@@ -237,8 +232,10 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.reference().datasets["linsley"]
         """
-        loaded = snapshots.load(self.database, snapshots.revisions(self.database, as_list(names)), self.store.progress)
-        return Reference(snapshots.without_repeats(loaded)[0], tree_of(self.store))
+        loaded = datasets.snapshot(
+            self.database, datasets.current_revisions(self.database, as_list(names)), self.store.progress
+        )
+        return Reference(datasets.without_repeats(loaded)[0], tree_of(self.store))
 
     def samples(self) -> pd.DataFrame:
         """Every sample of the datasets in use.
@@ -267,7 +264,7 @@ class Datasets(SampleSets[DatasetChange]):
             >>> store.dataset.gene("MS4A1").groupby("cell_type")["value"].median()
         """
         with self.database.read() as transaction:
-            return gene_lookup.everywhere(transaction, identifier.strip())
+            return datasets.gene_everywhere(transaction, identifier.strip())
 
     @verb("dataset list", get="/datasets", label="Datasets")
     def list(self) -> pd.DataFrame:

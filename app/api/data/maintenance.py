@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import verb
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle
 from cellbasis.registry.data.dependants import Dependants, Kind
@@ -31,6 +32,7 @@ class Change(Record):
     notes: list[str]
 
 
+NOTHING_CHANGED = Note("unchanged", "Nothing changed.")
 Result = TypeVar("Result", bound=Change)
 
 
@@ -53,14 +55,15 @@ class Maintained(Section, ABC, Generic[Result]):
         """
         with self.database.write() as transaction:
             affected = life_cycle.rename(transaction, self._kind, old, new)
-        return self._result(self._change(new, affected, f"Renamed {old} to {new}.", follow=False))
+        done = Note("renamed", "Renamed {old} to {new}.", old=old, new=new)
+        return self._result(self._change(new, affected, done, follow=False))
 
     @verb("{topic} retire", doing="Retiring {}", did="Retired {}")
     def retire(self, name: str, reason: str = "") -> Result:
         """Keep it out of later work. Nothing is deleted, and what used it still replays.
 
         Args:
-            name: What to retire.
+            name: What to retire. Of a matrix, `name@3` retires that version alone.
             reason: Why, for the log.
 
         Returns:
@@ -71,14 +74,14 @@ class Maintained(Section, ABC, Generic[Result]):
         """
         with self.database.write() as transaction:
             affected = life_cycle.set_retired(transaction, self._kind, name, True, reason)
-        return self._result(self._change(name, affected, f"Retired {name}."))
+        return self._result(self._change(name, affected, Note("retired", "Retired {name}.", name=name)))
 
     @verb("{topic} reinstate", doing="Reinstating {}", did="Reinstated {}")
     def reinstate(self, name: str, reason: str = "") -> Result:
         """Bring back what was retired.
 
         Args:
-            name: What to bring back.
+            name: What to bring back, such as `pilot` or `lab@3`.
             reason: Why, for the log.
 
         Returns:
@@ -89,30 +92,34 @@ class Maintained(Section, ABC, Generic[Result]):
         """
         with self.database.write() as transaction:
             affected = life_cycle.set_retired(transaction, self._kind, name, False, reason)
-        return self._result(self._change(name, affected, f"Reinstated {name}."))
+        return self._result(self._change(name, affected, Note("reinstated", "Reinstated {name}.", name=name)))
 
     @verb("{topic} remove", doing="Removing {}", did="Removed {}", page="{pages}?done={job}")
-    def remove(self, name: str, reason: str = "") -> Change:
+    def remove(self, name: str, reason: str = "", *, dry_run: bool = False) -> Change:
         """Delete it and free its name. If anything depends on it, the error lists what.
 
         Args:
-            name: What to delete.
+            name: What to delete. Of a matrix, `name@3` deletes that version alone, and `name` all of them.
             reason: Why, for the log.
+            dry_run: Only say what would go.
 
         Returns:
-            What changed.
+            What went, or would go. `matrices` lists the versions.
 
         Example:
             >>> store.dataset.remove("wrong file")
         """
-        with self.database.write() as transaction:
-            life_cycle.remove(transaction, self._kind, name, reason)
-        return Change(name, True, [], [], [f"Removed {name}."])
+        with self.database.read() if dry_run else self.database.write() as transaction:
+            versions, what = life_cycle.removal(transaction, self._kind, name)
+            if not dry_run:
+                life_cycle.remove(transaction, self._kind, name, reason)
+        template = "This would remove {what}. Nothing has been removed yet." if dry_run else "Removed {what}."
+        return Change(name, not dry_run, versions, [], [Note("removal", template, Weight.ANSWER, what=what)])
 
     def _change(self, name: str, affected: Dependants | None, *notes: str, follow: bool = True) -> Change:
         if affected is None:
-            return Change(name, False, [], [], ["Nothing changed."])
-        reach = [f"This affects {affected}."] if affected else []
+            return Change(name, False, [], [], [NOTHING_CHANGED])
+        reach = [Note("affects", "This affects {records}.", records=str(affected))] if affected else []
         # Any dataset may join an open recipe, but a cohort matters only to the matrices that name it.
         may_be_stale = follow and (self._kind != "cohort" or affected.versions)
         following = self._follow_changes() if may_be_stale else ()

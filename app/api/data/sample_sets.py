@@ -1,44 +1,46 @@
 """The verbs that datasets and cohorts share: both are samples with a sheet."""
 
 import dataclasses
+import io
+import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from cellbasis.api.data.exporting import save_export, zipped
-from cellbasis.api.data.maintenance import Maintained, Result
-from cellbasis.api.inputs import as_list, gene_table_hash, with_platform
+from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
+from cellbasis.api.inputs import Reason, as_list, gene_table_hash, with_platform
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.relabel import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
-from cellbasis.registry.data import changing, exports, joining, life_cycle, revisions
+from cellbasis.output.files import save_bytes, save_files, table_file_bytes
+from cellbasis.registry.data import changing, exports, life_cycle, revisions
+from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.exports import Export
-from cellbasis.registry.data.expression_values import HashedExpression
 from cellbasis.registry.data.revisions import Revision, SetKind
-from cellbasis.registry.store.names import checked_name
+from cellbasis.registry.store.lab import checked_name
 
-ADDITIONS = {"{topic} append": "Added samples to {}", "{topic} replace": "Replaced the file of {}"}
-
-
-@dataclass(frozen=True, eq=False)
-class Draft:
-    """What `add` would store. `values` is None if they are those of `before`."""
-
-    verb: str
-    before: Revision | None
-    after: Revision
-    values: HashedExpression | None
-    notes: tuple[str, ...]
+ADDING: Any = {
+    "arguments": "data",
+    "doing": "Adding {}",
+    "post": "{routes}",
+    "form": "add-{topic}",
+    "logs": {
+        "{topic} add": "Added {}",
+        "{topic} append": "Added samples to {}",
+        "{topic} replace": "Replaced the file of {}",
+    },
+}
+"""How both kinds of `add` are declared."""
 
 
 class SampleSets(Maintained[Result]):
@@ -77,7 +79,7 @@ class SampleSets(Maintained[Result]):
             raise InputError("Say what to change, for example with ", Option("platform"), ".")
         with self.database.write() as transaction:
             affected = life_cycle.edit(transaction, self._kind, name, details, reason)
-        return self._result(self._change(name, affected, f"Edited {name}."))
+        return self._result(self._change(name, affected, Note("edited", "Edited {name}.", name=name)))
 
     @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
     def set_aside(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
@@ -97,7 +99,7 @@ class SampleSets(Maintained[Result]):
         before = self._latest(name)
         chosen = known_samples(as_list(samples), before.sheet.index).values()
         reasons = before.set_aside | {sample: reason or before.set_aside.get(sample, "") for sample in chosen}
-        return self._revise(before, dataclasses.replace(before, set_aside=reasons), "set-aside")
+        return self._store(Draft("set-aside", before, dataclasses.replace(before, set_aside=reasons)))
 
     @verb("{topic} restore", doing="Changing {}", did="Restored samples of {}", label="Restore the ticked")
     def restore(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
@@ -122,7 +124,69 @@ class SampleSets(Maintained[Result]):
         if untyped:
             raise InputError(f"No cell type is known for {listing(untyped)}. Relabel it with one to bring it in.")
         reasons = {sample: why for sample, why in before.set_aside.items() if sample not in chosen}
-        return self._revise(before, dataclasses.replace(before, set_aside=reasons), "restore", reason)
+        return self._store(Draft("restore", before, dataclasses.replace(before, set_aside=reasons)), reason)
+
+    @verb("{topic} clear", doing="Changing {}", did="Cleared cells of {}", label="Clear cells")
+    def clear(
+        self,
+        name: str,
+        *,
+        columns: str | Sequence[str] = (),
+        measured: bool = False,
+        samples: str | Sequence[str] = (),
+        reason: Reason = "",
+    ) -> Result:
+        """Empty cells of its sheet or its measurements.
+
+        Args:
+            name: The dataset or cohort.
+            columns: Columns of the sheet, or measured cell types.
+            measured: Clear a cohort's measured proportions of every cell type.
+            samples: Only these samples' cells. Default: those of all.
+
+        Returns:
+            Its record, and what changed.
+
+        Example:
+            >>> store.cohort.clear("vaccine", columns="age", samples="D017_day0")
+        """
+        if not columns and not measured:
+            raise InputError("Say what to clear, with ", Option("columns"), " or ", Option("measured"), ".")
+        before = self._latest(name)
+        chosen = known_samples(as_list(samples), before.sheet.index).values() if samples else before.sheet.index
+        return self._store(changing.cleared(before, list(chosen), as_list(columns), measured), reason)
+
+    @verb("{topic} revert", arguments="name revision", doing="Reverting {}", did="Reverted {}", label="Go back")
+    def revert(self, name: str, revision: int | None = None, reason: Reason = "") -> Result:
+        """Go back to an earlier revision. That is stored as a new one, so it can be taken back too.
+
+        Args:
+            name: The dataset or cohort.
+            revision: The one whose values, sheet and measurements to bring back. Default: the one before today's.
+
+        Returns:
+            Its record, and what changed.
+
+        Example:
+            >>> store.cohort.revert("vaccine")
+        """
+        return self._store(changing.reverted(self.database, self._latest(name), revision), reason)
+
+    @verb("{topic} revisions", get="{routes}/{name}/revisions")
+    def revisions(self, name: str) -> pd.DataFrame:
+        """List its revisions, oldest first.
+
+        Args:
+            name: The dataset or cohort.
+
+        Returns:
+            Each one's number, `change`, author, date and count of samples.
+
+        Example:
+            >>> store.cohort.revisions("vaccine")
+        """
+        with self.database.read() as transaction:
+            return revisions.history(transaction, self._kind, name)
 
     @verb("{topic} export", python_only="path")
     def export(self, name: str, path: str | PathLike[str] | None = None) -> pd.DataFrame:
@@ -139,10 +203,9 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.cohort.export("vaccine", "vaccine.zip")
         """
-        with self.database.read() as transaction:
-            tables = exports.tables(transaction, self._kind, name)
+        tables = self._tables(name)
         if path is not None:
-            save_export(tables, Path(path))
+            _save(tables, Path(path))
         return tables.values
 
     def archive(self, name: str) -> bytes:
@@ -157,9 +220,11 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> content = store.cohort.archive("vaccine")
         """
+        return _zipped(self._tables(name))
+
+    def _tables(self, name: str) -> exports.Tables:
         with self.database.read() as transaction:
-            tables = exports.tables(transaction, self._kind, name)
-        return zipped(tables)
+            return exports.tables(transaction, self._kind, name)
 
     def _latest(self, name: str) -> Revision:
         with self.database.read() as transaction:
@@ -194,47 +259,49 @@ class SampleSets(Maintained[Result]):
     def _draft(self, verb: str, name: str, before: Revision | None, expression: Expression, genes: str) -> Draft:
         sheet, reasons = split_reasons(expression.samples, {})
         incoming = Revision(self._kind, name, "", sheet, genes, expression.platform, reasons, notes=expression.notes)
-        after, notes = incoming, expression.notes
-        if before and verb == "append":
-            with self.database.read() as transaction:
-                stored = revisions.expression_of(transaction, before)
-            after, expression = joining.appended(before, stored, incoming, expression)
-            notes = (*notes, *expression.notes)
-        elif before and verb == "replace":
-            after = joining.replaced(before, incoming)
-        after, values = changing.with_values(after, expression)
-        if before and after.values_hash == before.values_hash and (verb != "add" or self._kind == "cohort"):
-            return Draft(
-                "annotate" if verb == "add" else verb, before, joining.annotated(before, incoming), None, notes
-            )
-        return Draft(verb, before, after, values, notes)
+        return changing.with_file(self.database, verb, before, incoming, expression)
 
-    def _store(self, draft: Draft, export: Export | None, reason: str) -> Result:
-        name = draft.after.name
-        if draft.before and draft.verb != "add":
-            stored = changing.revise(self.database, draft.before, draft.after, draft.verb, reason, draft.values)
-        else:
-            assert draft.values is not None
-            stored = changing.add(self.database, draft.after, draft.values)
+    def _store(self, draft: Draft, reason: str = "", *, export: Export | None = None, force: bool = False) -> Result:
+        name, before = draft.after.name, draft.before
+        stored = changing.store(self.database, draft, reason, force=force)
+        if stored.affected is None and draft.verb in ("add", "append", "replace"):
+            same = Note("unchanged", "The store holds this already as {name}; nothing changed.", name=stored.name)
+            return self._result(Change(stored.name, False, [], [], [same, *stored.notes]))
         if stored.affected is None:
-            note = f"The store holds this already as {stored.name}; nothing changed."
-            return self._result(dataclasses.replace(self._change(stored.name, None), notes=[note, *stored.notes]))
-        if export and export.details and not draft.before:
+            return self._result(Change(name, False, [], [], [*draft.notes, NOTHING_CHANGED]))
+        if export and export.details and not before:
             with self.database.write() as transaction:
                 life_cycle.edit(transaction, self._kind, name, export.details, "")
-        done = (
-            f"Stored revision {draft.before.number + 1} of {name}."
-            if draft.before
-            else f"Stored the {self._kind} {name}."
-        )
+        template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
+        done = Note("stored", template, kind=self._kind, name=name, number=before.number + 1 if before else 1)
         return self._result(self._change(name, stored.affected, *draft.notes, *stored.notes, done))
-
-    def _revise(
-        self, before: Revision, after: Revision, verb: str, reason: str = "", notes: Sequence[str] = ()
-    ) -> Result:
-        stored = changing.revise(self.database, before, after, verb, reason)
-        change = self._change(stored.name, stored.affected, *stored.notes)
-        return self._result(dataclasses.replace(change, notes=[*notes, *change.notes]))
 
     def _follow_changes(self) -> Sequence[str]:
         return Bases(self.store).follow_changes()
+
+
+def _save(tables: exports.Tables, path: Path) -> None:
+    if path.suffix.lower() == ".zip":
+        save_bytes(_zipped(tables), path)
+        return
+    others = [exports.beside(path, part) for part in (exports.SAMPLES, exports.MEASURED, exports.ABOUT)]
+    in_the_way = [other.name for other in others if other.exists()]
+    if in_the_way and not exports.is_ours(exports.beside(path, exports.ABOUT)):
+        raise InputError(f"{in_the_way[0]} exists, and would be lost or taken for part of it. Choose another name.")
+    values, parts = _contents(tables, path)
+    save_files({path: values} | {exports.beside(path, part): content for part, content in parts.items()})
+
+
+def _zipped(tables: exports.Tables) -> bytes:
+    values, parts = _contents(tables, Path(exports.VALUES))
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for part, content in {exports.VALUES: values, **parts}.items():
+            archive.writestr(part, content)
+    return packed.getvalue()
+
+
+def _contents(tables: exports.Tables, path: Path) -> tuple[bytes, dict[str, bytes]]:
+    values = table_file_bytes(tables.values, path)
+    sheets = {part: table_file_bytes(sheet, Path(part)) for part, sheet in tables.sheets.items()}
+    return values, sheets | {exports.ABOUT: tables.about_for(values)}

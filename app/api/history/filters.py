@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, only
-from cellbasis.registry.runs.filters import RunFilter
+from cellbasis.registry.runs.queries import RunFilter
 
 When = str | date | None
 Conditions = Mapping[str, object] | Sequence[str]

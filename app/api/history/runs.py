@@ -30,9 +30,8 @@ from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.registry.runs import analyses, queries, runs, tracing
-from cellbasis.registry.runs.bundle import Bundle, pack, unpack
+from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpack
 from cellbasis.registry.runs.queries import SearchChoices
-from cellbasis.registry.runs.replay import Replay, recompute
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,6 +211,7 @@ class Runs(ImpactVerbs):
         """
         if given := [name for name in ReadKeywords.__annotations__ if options.get(name)]:
             raise InputError(f"The input of run {run} has been read already. Leave out ", Option(given[0]), ".")
+        store = self.store.guarded()
         then = self._whole(run)
         expression = replace(then.expression, samples=self.samples(run))
         if (sheet := options.get("samples")) is not None:
@@ -224,7 +224,6 @@ class Runs(ImpactVerbs):
             named = as_basis(Stored(then.record["basis"]), self.store)
         options["name"] = name = options.get("name") or then.record["cohort"]
         earlier = carried_over(then.settings, then.basis, named.basis)
-        store = self.store
         return estimate_expression(expression, named, store, store.progress, options, input_name=name, earlier=earlier)
 
     @verb("runs which", doing="Finding the run behind {}", post="/runs/which", page="")

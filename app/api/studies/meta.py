@@ -32,7 +32,7 @@ from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source
-from cellbasis.registry.store.software import software
+from cellbasis.registry import software
 
 Names = str | Sequence[str]
 

@@ -17,7 +17,6 @@ from cellbasis.core.errors import CellbasisError, ConflictError
 from cellbasis.core.messages import Message, Verb
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.records import Findings
-from cellbasis.registry.data import life_cycle
 from cellbasis.registry.store import lab
 from cellbasis.registry.versions import descriptions, staleness, versions
 from cellbasis.registry.versions.descriptions import VersionDescription
@@ -238,7 +237,7 @@ class Bases(BasisMaking):
             >>> "blood" in store.basis.names()
         """
         with self.database.read() as transaction:
-            retired = life_cycle.retired_bases(transaction)
+            retired = versions.retired_bases(transaction)
         return [name for name in basis_names(self.store) if name not in retired]
 
     @verb("basis list", arguments="name", get="/bases", label="Matrices")

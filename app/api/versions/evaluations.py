@@ -7,7 +7,7 @@ import pandas as pd
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import verb
 from cellbasis.core.records import Findings
-from cellbasis.registry.runs import evaluations
+from cellbasis.registry.runs import analyses
 
 
 class Evaluations(Section):
@@ -25,7 +25,8 @@ class Evaluations(Section):
             >>> store.evaluations.record(findings, {"cohorts": ["hoek"]})
         """
         with self.database.write() as transaction:
-            return evaluations.record(transaction, findings, dict(settings))
+            analyses.refuse_erased(transaction, findings, dict(settings))
+            return analyses.record(transaction, findings, dict(settings))
 
     @verb("evaluate show", logs={"evaluate": "Evaluated"})
     def get(self, evaluation: int) -> Findings:
@@ -41,7 +42,7 @@ class Evaluations(Section):
             >>> store.evaluations.get(1).table
         """
         with self.database.read() as transaction:
-            return evaluations.load(transaction, evaluation)
+            return analyses.load_evaluation(transaction, evaluation)
 
     @verb("evaluate list", get="/evaluations", label="Evaluations")
     def list(self) -> pd.DataFrame:
@@ -54,4 +55,4 @@ class Evaluations(Section):
             >>> store.evaluations.list()
         """
         with self.database.read() as transaction:
-            return evaluations.listed(transaction)
+            return analyses.evaluations(transaction)

@@ -8,7 +8,8 @@ import pandas as pd
 from cellbasis.api.handle import StoreHandle
 from cellbasis.core.basis import NamedBasis
 from cellbasis.output.files import save_bytes, save_table
-from cellbasis.registry.versions import matrix_file, plain_tables
+from cellbasis.registry.versions import matrix_file
+from cellbasis.registry.versions.supplied import loses_in_a_table
 
 
 def packed(named: NamedBasis, store: StoreHandle | None) -> bytes:
@@ -31,7 +32,7 @@ def export(named: NamedBasis, path: Path | None, store: StoreHandle | None) -> p
     else:
         if path is not None:
             save_table(values, path)
-        if plain_tables.loses_in_a_table(named.basis):
+        if loses_in_a_table(named.basis):
             lost = "weights and method" if named.basis.method == "weighted" else "method and protocol"
             notes.append(
                 f"A plain table suits other tools, but lacks the {lost} of {named.ref}, so estimates from it can "

@@ -19,7 +19,7 @@ from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
 from cellbasis.registry.data import cohorts
-from cellbasis.registry.store.names import checked_name
+from cellbasis.registry.store.lab import checked_name
 from cellbasis.registry.versions import bases, versions
 
 if TYPE_CHECKING:

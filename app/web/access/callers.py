@@ -4,7 +4,7 @@ import hmac
 import secrets
 from dataclasses import dataclass
 
-from cellbasis.registry.service import tokens
+from cellbasis.registry.store import tokens
 from cellbasis.registry.store.database import Database
 from cellbasis.web.cache import ReadCache
 

@@ -12,7 +12,7 @@ from fastapi import Depends, Query, Response
 from pydantic import BaseModel
 
 from cellbasis.api.reports import Report
-from cellbasis.output.json_values import plain
+from cellbasis.output.table_formats import plain
 from cellbasis.web.jobs.queue import Job
 from cellbasis.web.wording import for_api, in_api
 

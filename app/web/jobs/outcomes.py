@@ -11,7 +11,7 @@ from cellbasis.api.reports import Report
 from cellbasis.core.documents import Document, table_from_document, table_to_document
 from cellbasis.core.messages import Cure, Message, Option, Verb
 from cellbasis.core.records import Findings
-from cellbasis.output.json_values import plain
+from cellbasis.output.table_formats import plain
 from cellbasis.web.errors import explain, without_folders
 
 MESSAGE = "message with cures"

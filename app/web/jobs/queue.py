@@ -20,8 +20,7 @@ from cellbasis.core.documents import Document
 from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.messages import Message
 from cellbasis.deconv.parallel import available_cores
-from cellbasis.registry.service import jobs
-from cellbasis.registry.store.log import count_erasures
+from cellbasis.registry.store import jobs
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.jobs import outcomes
 from cellbasis.web.jobs.workers import Assignment, Work, Worker, Workers
@@ -114,7 +113,7 @@ class Jobs:
             raise HTTPException(429, "The server has too many jobs waiting. Try again shortly.")
         try:
             with replace(self._store.database, actor=actor).write() as transaction:
-                row, erasures = jobs.add(transaction, kind, subject, server), count_erasures(transaction)
+                row, erasures = jobs.add(transaction, kind, subject, server), transaction.count_erasures()
         except BaseException:
             self._room.release()
             raise
@@ -202,7 +201,7 @@ class Jobs:
         job = Job.from_row(entry.row | ended)
         try:
             with self._store.database.write() as transaction:
-                is_outdated = count_erasures(transaction) > entry.erasures + (job.kind == "erase" and state == "done")
+                is_outdated = transaction.count_erasures() > entry.erasures + (job.kind == "erase" and state == "done")
                 jobs.finish(transaction, job.id, **ended | ({"outcome": None} if is_outdated else {}))
         except StoreError as error:
             log.error("Job %d ended, but that is not on record: %s", job.id, error)

@@ -15,8 +15,7 @@ from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.samples import read_sheet
-from cellbasis.output.files import save_table
-from cellbasis.output.suffixes import COMPRESSIONS, TABLE_SUFFIXES
+from cellbasis.output.files import COMPRESSIONS, TABLE_SUFFIXES, save_table
 
 FORMATS = [".tsv", ".csv", ".xlsx", ".json", ".parquet", ".rds"]
 AWKWARD = [

@@ -17,7 +17,7 @@ from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.inspection import inspect
-from cellbasis.output.json_values import to_json
+from cellbasis.output.table_formats import to_json
 from real_tables import real_annotation, shared_table, til10
 from support import DATA, needs_shared
 

@@ -7,7 +7,7 @@ import pytest
 import simulated
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError
 from cellbasis.output.files import save_table
-from cellbasis.registry.data.gene_lookup import UnknownGeneError
+from cellbasis.registry.data.datasets import UnknownGeneError
 from open_stores import query
 
 READ = {"unit": "tpm", "log": "none"}
@@ -103,7 +103,7 @@ def test_a_gene_is_given_as_tpm(store):
 
 def test_a_sample_stays_aside_until_it_is_named(store):
     store.dataset.set_aside("first", ["d1_0", "d1_1"], "low purity")
-    assert "Set aside 'd1_0', 'd1_1' (low purity). Affects matrix lab@1; run 1." in store.log()["details"].iloc[-1]
+    assert "Set aside d1_0, d1_1 (low purity). Affects matrix lab@1; run 1." in store.log()["details"].iloc[-1]
     by_label = store.dataset.relabel("first", labels={"B cell": "naive B cell"})
     assert by_label.type_counts["naive B cell"] == 2 and "Still set aside: d1_0, d1_1" in by_label.notes[0]
     assert store.dataset.relabel("first", samples=simulated.sorted_cells(1)[1]).type_counts["B cell"] == 2

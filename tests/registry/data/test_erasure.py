@@ -1,19 +1,31 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, Phase, assume, given, settings
+from hypothesis import strategies as st
 
 import cellbasis
 import simulated
+from cellbasis import Store
 from cellbasis.analysis.evaluation import accuracy
+from cellbasis.api import deconvolution
 from cellbasis.api.studies import downstream
 from cellbasis.core.documents import table_to_document
-from cellbasis.core.errors import ConflictError, NotFoundError
-from cellbasis.registry.data.erasure.mentions import ErasedNames, Mentions
-from cellbasis.registry.store import schema
-from open_stores import kept_open
+from cellbasis.core.errors import ConflictError, NotFoundError, StoreError
+from cellbasis.core.messages import Option, Verb
+from cellbasis.core.notes import Note, of_kind
+from cellbasis.core.records import Findings
+from cellbasis.registry.data.erasure.mentions import Mentions, Names, People, Subject
+from cellbasis.registry.store import jobs, schema
+from open_stores import execute, kept_open
 
 READ = {"unit": "tpm", "log": "none"}
 QUICK = {"method": "lm", "permutations": 0}
@@ -148,26 +160,223 @@ def test_work_that_read_a_sample_before_its_erasure_is_not_recorded(lab, monkeyp
     assert len(lab.evaluations.list()) == 1 and "'m11'" not in every_cell(lab.path)[0]
 
 
+def test_a_run_or_findings_that_were_made_before_an_erasure_are_not_recorded(lab, monkeypatch):
+    compute, findings = deconvolution.run, Findings("mine", {"table": lab.runs.export(1)})
+
+    def interrupted(*given, **options):
+        lab.erase(samples="m11", yes=True)
+        return compute(*given, **options)
+
+    monkeypatch.setattr(deconvolution, "run", interrupted)
+    with pytest.raises(ConflictError, match="just erased"):
+        lab.deconvolve("bulk", "lab", **QUICK)
+    with kept_open(lab):
+        with pytest.raises(ConflictError, match="erased: m11"):
+            lab.evaluations.record(findings, {})
+        simulated.add_cohort(lab, "namesakes", seed=51)
+        with pytest.raises(ConflictError, match="erased: m11"):
+            lab.evaluations.record(findings, {"cohorts": ["bulk"]})
+        assert lab.evaluations.record(findings, {"cohorts": ["namesakes"]}) == 1
+
+
+def trial(store, name="trial", seed=60, **columns):
+    values = simulated.mixtures(seed)[0].add_prefix(f"{name[0]}{seed}-")
+    store.cohort.add(values, name, samples=pd.DataFrame({"sample": values.columns, **columns}), **READ)
+    return values
+
+
+def test_what_only_matches_a_name_is_listed_and_left_until_the_user_says_otherwise(lab):
+    donors = ["P001", "Young", *(f"Q{number}" for number in range(10))]
+    with kept_open(lab):
+        trial(lab, donor=donors, plate=["P001"] * 6 + ["P002"] * 6, relative=[None] * 11 + ["son of P001"])
+        trial(lab, "young-vs-old", 61, age_group=["young", "old"] * 6)
+        lab.cohort.set_aside("trial", "t60-m5", "plate P001 dried out")
+        preview = lab.erase(donors=["P001", "Young"])
+    left = {("trial", "plate"), ("trial", "relative"), ("trial", "set_aside"), ("trial", "log")}
+    left |= {("young-vs-old", "age_group"), ("young-vs-old", "name")}
+    assert set(zip(preview.left["name"], preview.left["where"], strict=True)) == left
+    assert {note.fields["where"] for note in of_kind(preview.notes, "match")} == {where for _, where in left}
+    done = lab.erase(donors=["P001", "Young"], yes=True)
+    pd.testing.assert_frame_equal(done.touched, preview.touched)
+    sheet = lab.cohort.show("trial").samples
+    assert sheet["plate"].tolist() == ["P001"] * 4 + ["P002"] * 6 and sheet["set_aside"][3] == "plate P001 dried out"
+    assert lab.cohort.show("young-vs-old").samples["age_group"].tolist() == ["young", "old"] * 6
+    with pytest.raises(NotFoundError, match=r"No sheet names the donor.*“relative” in cohort trial"):
+        lab.erase(donors="P001")
+    lab.erase(donors="P001", also="relative", yes=True)
+    sheet = lab.cohort.show("trial").samples
+    assert (sheet["relative"][9], sheet["plate"][0]) == ("son of [erased]", "P001")
+    lab.erase(donors="Young", also="all", yes=True)
+    assert "young" not in every_cell(lab.path)[0] and "erased-vs-old-1" in lab.cohort.names()
+
+
+NAMES = st.sampled_from(["P001", "p001", "P001-b", "Young", "young", "2021", "3", "7", "B cell", "S 1", "a"])
+
+
+@settings(
+    max_examples=int(os.environ.get("CELLBASIS_TEST_SEQUENCES", "8")),
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],
+)
+@given(st.data())
+def test_an_erasure_changes_no_value_of_anyone_else(templates, data):
+    """Samples, donors, cells, reasons and cohorts all take their names from one small pool."""
+    store = Store(shutil.copy(templates / "empty.duckdb", "lab.duckdb"))
+    names, sheets = data.draw(st.lists(NAMES, min_size=2, max_size=2, unique=True)), {}
+    with kept_open(store):
+        for seed, name in enumerate(names):
+            samples = data.draw(st.lists(NAMES, min_size=5, max_size=5, unique_by=str.lower))
+            cells = {column: data.draw(st.lists(NAMES, min_size=5, max_size=5)) for column in ("donor", "plate")}
+            values, shares = simulated.mixtures(seed, count=5)
+            values.columns = shares.index = pd.Index(samples, name="sample")
+            sheets[name] = pd.DataFrame({"sample": samples, **cells})
+            store.cohort.add(values, name, samples=sheets[name], measured=shares.reset_index(), **READ)
+            store.deconvolve(name, simulated.profiles(), **QUICK)
+            store.cohort.set_aside(name, samples[-1], f"like {data.draw(NAMES)}")
+            store.cohort.edit(name, description=f"About {data.draw(NAMES)}")
+            table = sheets[name].assign(cohort=name, p=0.5)
+            store.evaluations.record(Findings("mine", {"table": table}), {"cohorts": [name]})
+
+    def everybody():
+        found = {}
+        with kept_open(store):
+            for number, name in enumerate(names, 1):
+                shown = store.cohort.show(name)
+                tables = [shown.samples, shown.measurements, store.evaluations.get(number).table]
+                tables = [*(table.set_index("sample") for table in tables), store.runs.export(number)]
+                whole = pd.concat([*tables, store.cohort.export(name).T], axis=1).assign(about=shown.description)
+                found |= {(name, sample): list(map(str, row)) for sample, row in whole.iterrows()}
+        return found
+
+    sheet, by = sheets[names[0]], data.draw(st.sampled_from(["sample", "donor"]))
+    who = data.draw(st.sampled_from(sheet[by].tolist()))
+    theirs = {(names[0], sample) for sample in sheet["sample"][sheet[by].str.lower() == who.lower()]}
+    assume(len(theirs) < len(sheet))
+    before = everybody()
+    store.erase(**{f"{by}s": who}, within=f"cohort {names[0]}", yes=True)
+    assert everybody() == {key: row for key, row in before.items() if key not in theirs}
+
+
+def test_near_misses_are_named(store):
+    values = trial(store, donor=[f"D{number:03}" for number in range(12)])
+    store.cohort.add(simulated.mixtures(62)[0].rename(columns={"m0": "T60_M1"}), "shouted", **READ)
+    rounded = 2 ** np.log2(values.iloc[:, :3]).round(1)
+    store.deconvolve(rounded.set_axis(list("xyz"), axis=1), "lab", name="rounded", **QUICK, **READ)
+    for request in ({"samples": "t60-m1"}, {"donors": "D001"}):
+        near = [
+            (note.fields["place"], note.fields["names"]) for note in of_kind(store.erase(**request).notes, "near_miss")
+        ]
+        assert near == [("cohort shouted", ["T60_M1"]), ("run 2 (rounded)", ["y"])]
+    for request, cure in [
+        ({"samples": "d001"}, Option("donors", "D001")),
+        ({"donors": "t60-m2"}, Option("samples", "t60-m2")),
+        ({"samples": "T60-M2"}, Option("samples", "t60-m2")),
+    ]:
+        with pytest.raises(NotFoundError, match="cohort trial has") as refusal:
+            store.erase(**request)
+        assert refusal.value.cures == (cure,)
+
+
+def test_what_was_erased_comes_back_by_no_door_unless_forced(lab):
+    sheet = pd.DataFrame({"donor": [f"D{number:03}" for number in range(12)]})
+    values = trial(lab, **sheet)
+    sheet, fresh = sheet.assign(sample=values.columns), simulated.mixtures(63)[0]
+    theirs = Store.init("theirs.duckdb")
+    theirs.deconvolve(values.add_prefix("their "), simulated.profiles(), **QUICK, **READ)
+    lab.erase(donors="D001", yes=True)
+    with kept_open(lab):
+        visit = pd.DataFrame({"sample": ["m0"], "donor": "D001"})
+        for attempt in (
+            lambda: lab.cohort.add(values, "trial", append=True, **READ),
+            lambda: lab.cohort.add(values * fresh.to_numpy(), "trial", replace=True, **READ),
+            lambda: lab.cohort.add(fresh[["m0"]], "trial", samples=visit, append=True, **READ),
+            lambda: lab.cohort.add(3 * values[::-1].add_prefix("new "), "other", **READ),
+            lambda: lab.deconvolve(values, "lab", **QUICK, **READ),
+            lambda: lab.import_("theirs.duckdb"),
+        ):
+            with pytest.raises(ConflictError, match=r"erased from the store: (\w+ )?(t60-m1|D001)\."):
+                attempt()
+        assert "t60-m1" in " ".join(
+            lab.cohort.add(fresh, "trial", samples=pd.concat([sheet, visit[["sample"]]]), append=True, **READ).notes
+        )
+        lab.deconvolve("trial", "lab", samples=sheet, **QUICK)
+        with lab.database.write() as transaction:
+            for outcome in ({"error": "No sheet names the donor 'd001'."}, {"notes": ["t60-m10 and D002 are fine."]}):
+                number = jobs.add(transaction, "erase preview", "t60-m1.tsv", "server")["id"]
+                jobs.finish(transaction, number, state="done", outcome=outcome)
+        assert [bool(jobs.load(lab.database, number)["outcome"]) for number in (1, 2)] == [False, True]
+    assert not re.search(r"d001|t60-m1\b", every_cell(lab.path)[0])
+    assert lab.cohort.add(values, "trial", append=True, force=True, **READ).n_samples == 24
+    assert lab.deconvolve(values.iloc[:, :2], "lab", **QUICK, **READ).attrs["run_id"] == 3
+
+
+def test_no_draft_ever_holds_the_erased_and_a_killed_one_is_cleared_away(lab, monkeypatch):
+    trial(lab, donor=[DONOR, *"bcdefghijkl"])
+    kill = f"""import os, cellbasis
+from cellbasis.registry.store import store_file
+store_file.put_in_place = lambda *_: os._exit(9)
+cellbasis.Store().erase(donors={DONOR!r}, yes=True)"""
+    assert subprocess.run([sys.executable, "-c", kill]).returncode == 9
+    hidden = [path.read_bytes() for path in Path().glob(".*/*")]
+    assert hidden and not any(DONOR.encode() in content for content in hidden)
+    assert len(lab.cohort.show("trial").samples) == 12 and not list(Path().glob(".*"))
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    lab.erase(donors=DONOR, yes=True)
+    assert synced[-2:] == [lab.path.stat().st_ino, lab.path.parent.stat().st_ino]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE double_rows SET amounts = list_reverse(amounts) WHERE position = 5",
+        "UPDATE single_rows SET amounts = list_reverse(amounts) WHERE position = 5",
+        "UPDATE run_samples SET fit_r = 1 WHERE position = 5",
+        "UPDATE sample_set_revisions SET platform = 'x'",
+        "UPDATE events SET details = 'Set aside m1.' WHERE subject = 'bulk'",
+    ],
+)
+def test_an_erasure_hides_no_damage(lab, edit):
+    execute(lab, edit)
+    with pytest.raises(StoreError, match=r"damaged|failed a check"):
+        lab.erase(samples="m1", yes=True)
+    assert lab.verify() and len(lab.cohort.show("bulk").samples) == 12
+
+
+def test_the_labs_own_table_is_still_traced_after_an_erasure(lab):
+    table = lab.runs.export(1).round(4)
+    lab.erase(samples="m0", yes=True)
+    found = lab.runs.which(table.reset_index())
+    assert found["run_id"].tolist() == [1] and "1 of the rows could not be checked" in found.attrs["notes"][0]
+    with pytest.raises(NotFoundError, match="edited"):
+        lab.runs.which(table.rename(index={"m1": "stranger"}).reset_index())
+
+
 def test_text_loses_the_name_and_nothing_else():
-    mentions = Mentions({"17-002", "3", "A"}, {"17-002"}, {}, {"17-002-b", "17-0021"}, None)
-    said = "X17.002 as 17-002, 17-002_tpm.tsv, 17-002-b, 17-0021; revision 3 set aside '3', 'A' and AB"
-    kept = "[erased] as [erased], [erased]_tpm.tsv, 17-002-b, 17-0021; revision 3 set aside "
-    assert mentions.text(said, related=True) == kept + "'[erased]', '[erased]' and AB"
-    assert mentions.text(said, related=False) == kept + "'3', 'A' and AB"
+    mentions = Mentions({"17-002", "3", "Maud"}, staying={"17-002-b", "17-0021"})
+    said = "X17.002 as 17-002, 17-002_tpm.tsv, 17-002-b, 17-0021; revision 3 set aside '3' and Maud, not Maude"
+    kept = "[erased] as [erased], [erased]_tpm.tsv, 17-002-b, 17-0021; revision 3 set aside '[erased]' and [erased]"
+    kept += ", not Maude"
+    assert mentions.notes([said], Subject("log", "a", related=True)) == (kept,)
+    assert Names({"2021"}).without("2021 had 0.2021") == "[erased] had 0.2021"
+
+
+def test_a_note_loses_names_from_its_fields_and_keeps_its_words():
+    cure = Verb("dataset restore", ("first", "Maud"))
+    note = Note("odd", "Maud: {samples} on day {day}; {cure}", samples=["3", "33"], day=3, cure=cure)
+    (cleaned,) = Mentions({"3", "Maud"}).notes([note], Subject("run", "1", related=True))
+    assert (
+        cleaned == "Maud: [erased], 33 on day 3; `store.dataset.restore('first', '[erased]')`" and cleaned.kind == "odd"
+    )
 
 
 def test_a_table_loses_no_row_of_a_namesake():
-    by_scope = {"A": ErasedNames(frozenset("34"), frozenset("2")), "B": ErasedNames()}
+    theirs = People(set("34"), set("2"))
     rows = ["A22", "A13", "A32", "A42", "A54", "B32"]
     table = table_to_document(pd.DataFrame(map(list, rows), columns=["cohort", "sample", "subject"]))
-    mentions = Mentions({"2", "3", "4"}, set(), by_scope, set(), None)
-    assert ["".join(row) for row in mentions.table(table, related=True)["data"]] == ["A2[erased]", "A13", "A54", "B32"]
-    assert mentions.table(table, related=False) == table
-
-
-def test_other_samples_cells_survive_a_chance_match():
-    names = {"2021", "Control", "Wx904", "Maud"}
-    mentions = Mentions(names, names, {"A": ErasedNames(donors=frozenset({"2021", "Maud"}))}, set(), None)
-    cells = ["2021-03-04", "Control", "twin of Wx904", "son of Maud"]
-    assert list(map(mentions.data, cells)) == ["2021-03-04", "Control", "twin of [erased]", "son of [erased]"]
-    assert mentions.text("2021 had 0.2021", related=False) == "[erased] had 0.2021"
+    mentions = Mentions({"2", "3", "4"}, by_scope={None: theirs, "A": theirs, "B": People()})
+    kept = mentions.table(table, Subject("evaluation", "1", related=True))["data"]
+    assert ["".join(row) for row in kept] == ["A2[erased]", "A13", "A54", "B32"]
+    assert mentions.table(table, Subject("evaluation", "2")) == table and list(mentions.left) == [
+        ("evaluation", "2", "rows")
+    ]

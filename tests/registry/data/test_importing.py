@@ -5,7 +5,7 @@ import pytest
 
 import simulated
 from cellbasis.core.errors import InputError
-from cellbasis.registry.data.importing.conflicts import ImportConflictError
+from cellbasis.registry.data.importing import ImportConflictError
 from old_stores import released
 from open_stores import kept_open
 

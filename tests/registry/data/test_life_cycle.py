@@ -8,7 +8,6 @@ import pytest
 import cellbasis
 import simulated
 from cellbasis.core.errors import ConflictError, InputError
-from cellbasis.registry.data import expression_values
 from cellbasis.registry.versions import lineage, versions
 
 READ = {"unit": "tpm", "log": "none"}
@@ -107,15 +106,10 @@ def test_an_export_neither_overwrites_a_sheet_nor_describes_another_file(store):
     assert not store.cohort.add("out.tsv", "other", **READ).measured
 
 
-def test_work_that_was_overtaken_by_a_removal_stores_nothing(store):
-    simulated.add_cohort(store, "brief", seed=51)
-    loaded = expression_values.HashedExpression.of(store.cohort.load("brief").expression)
+def test_work_that_was_overtaken_by_a_rename_stores_nothing(store):
     with store.database.read() as transaction:
         inputs = versions.resolve(transaction, "lab").inputs
-    store.cohort.remove("brief")
     store.dataset.rename("first", "one")
-    with pytest.raises(ConflictError, match="Somebody else"), store.database.write() as transaction:
-        expression_values.save(transaction, loaded)
     with pytest.raises(ConflictError, match="Somebody else"), store.database.write() as transaction:
         lineage.require_unchanged(transaction, inputs)
 

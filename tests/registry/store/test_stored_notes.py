@@ -42,7 +42,7 @@ def test_a_note_comes_back_whole_from_every_place_that_stores_one(lab):
         evaluation = lab.evaluations.record(Findings("mine", table, (NOTE,)), {})
         with lab.database.read() as transaction:
             before = revisions.read(transaction, "dataset", "first")
-        changing.revise(lab.database, before, replace(before, platform="other", notes=(NOTE,)), "edit")
+        changing.store(lab.database, changing.Draft("edit", before, replace(before, platform="other", notes=(NOTE,))))
         with lab.database.write() as transaction:
             analysis = analyses.record(transaction, Analysis("comparison", table, (NOTE,)), {})
             found = [runs.load_result(transaction, 3), analyses.load(transaction, analysis)]

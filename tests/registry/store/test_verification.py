@@ -2,7 +2,7 @@ from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 from cellbasis.registry.store.verification import verify
-from open_stores import kept_open
+from open_stores import execute, kept_open
 
 # Each edit, with the start of the problem that it must cause. Those of one list do not hide each other.
 DAMAGE = [
@@ -17,10 +17,14 @@ DAMAGE = [
         "UPDATE run_records SET method = 'svr'": "table run_records: edited outside cellbasis: run 1",
         "UPDATE version_records SET created_by = 'x'": "table version_records: edited outside cellbasis: matrix lab@1",
         "UPDATE sample_sets SET retired = kind = 'cohort'": "table sample_sets: edited outside cellbasis: cohort bulk",
+        "DELETE FROM type_sums": "type sums: missing or repeated for run 1",
         "DELETE FROM events WHERE id = 2": "log: entry 2 is missing",
     },
     {
         "DELETE FROM events WHERE id = (SELECT max(id) FROM events)": "log: entries after",
+        "UPDATE type_sums SET positions = list_reverse(positions)": "table type_sums: edited outside cellbasis",
+        "UPDATE run_samples SET low = proportions, high = proportions": "run 1: does not",
+        "INSERT INTO single_rows FROM single_rows LIMIT 1": "stored table 1: cannot be read",
         "DELETE FROM sample_sets WHERE kind = 'dataset'": "inputs of versions: lab@1 was made from first",
     },
     {
@@ -51,3 +55,10 @@ def test_a_rename_does_not_hide_an_edit(lab):
             transaction.duckdb.execute("UPDATE run_records SET method = 'svr'")
         lab.cohort.rename("bulk", "trial")
         assert lab.verify() == ["table run_records: edited outside cellbasis: run 1"]
+
+
+def test_an_edited_interval_is_found(lab):
+    with kept_open(lab):
+        assert lab.estimate("bulk", "lab", permutations=0).intervals is not None and lab.verify() == []
+        execute(lab, "UPDATE run_samples SET low = proportions WHERE run_id = 2 AND position = 3")
+        assert lab.verify() == ["run 2: does not match its hash"]

@@ -9,9 +9,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.errors import ConflictError
+from cellbasis.ingest.atomic import create_like
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.store.names import checked_name, unknown
-from cellbasis.registry.store.permissions import create_like
+from cellbasis.registry.store.lab import checked_name, unknown
 from cellbasis.registry.store.schema import tokens
 
 
@@ -39,7 +39,7 @@ def revoke(transaction: Transaction, name: str) -> None:
     names = transaction.scalars(sa.select(tokens.c.name))
     if name not in names:
         raise unknown("token", name, names)
-    transaction.connection.execute(tokens.delete().filter_by(name=name))
+    transaction.delete(tokens, name=name)
     transaction.log("token revoke", name)
 
 

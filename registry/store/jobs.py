@@ -15,8 +15,10 @@ import portalocker
 import sqlalchemy as sa
 
 from cellbasis.core.errors import NotFoundError
+from cellbasis.ingest.atomic import create_like
+from cellbasis.registry.data.erasure import marks
+from cellbasis.registry.data.erasure.mentions import Names
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.store.permissions import create_like
 from cellbasis.registry.store.schema import jobs
 
 
@@ -36,18 +38,21 @@ def serving(database: Database) -> Iterator[str]:
 
 def add(transaction: Transaction, kind: str, subject: str, server: str) -> dict[str, Any]:
     number = transaction.next_number(jobs.c.id)
+    subject = Names(marks.names_in(transaction, subject)).without(subject)
     transaction.insert(jobs, id=number, kind=kind, subject=subject, server=server, state="running")
     return transaction.rows(sa.select(jobs).filter_by(id=number))[0]
 
 
 def finish(transaction: Transaction, number: int, **ended: Any) -> None:
-    """Set a job's `state`, `outcome` and `finished_at`."""
+    """Set a job's `state`, `outcome` and `finished_at`. An outcome that holds an erased name is not kept."""
+    if marks.names_in(transaction, ended["outcome"]):
+        ended["outcome"] = None
     transaction.connection.execute(jobs.update().filter_by(id=number), ended)
 
 
 def load(database: Database, number: int) -> dict[str, Any]:
     with database.read() as transaction:
-        job = transaction.first(sa.select(jobs).filter_by(id=number)) if 0 < number < 2**31 else None
+        job = transaction.numbered(jobs, number)
     if job is None:
         raise NotFoundError(f"There is no job {number}.")
     return job

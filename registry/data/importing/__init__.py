@@ -1,1 +1,0 @@
-"""Bringing in what a colleague's store holds."""

@@ -1,1 +1,0 @@
-"""What the web service keeps in the store."""
