@@ -5,7 +5,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from cellbasis.api.handle import StoreHandle
+from cellbasis.api.handle import StoreHandle, guarded
 from cellbasis.api.inputs import (
     BasisSource,
     CohortInput,
@@ -82,7 +82,7 @@ def estimate(
     Example:
         >>> cellbasis.estimate("expression.tsv").intervals
     """
-    store = store and store.guarded()
+    store = store and guarded(store)
     named = as_basis(basis, store)
     progress("Reading", 0, 1)
     try:

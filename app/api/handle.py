@@ -17,12 +17,13 @@ class StoreHandle:
     before_recording: Callable[[Findings], None] | None = None
     """Sees findings before they go on record, and may refuse them."""
 
-    def guarded(self) -> "StoreHandle":
-        """The same store, which records nothing if samples are erased from now on. Take it before reading inputs."""
-        handle = StoreHandle()
-        handle.database, handle.progress = self.database.guarded(), self.progress
-        handle.before_recording = self.before_recording
-        return handle
+
+def guarded(store: StoreHandle) -> StoreHandle:
+    """The same store, which records nothing if samples are erased from now on. Take it before reading inputs."""
+    handle = StoreHandle()
+    handle.database, handle.progress = store.database.guarded(), store.progress
+    handle.before_recording = store.before_recording
+    return handle
 
 
 @dataclass(frozen=True)

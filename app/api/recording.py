@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api.handle import StoreHandle
+from cellbasis.api.handle import StoreHandle, guarded
 from cellbasis.core.errors import StoreError
 from cellbasis.core.notes import Note, Weight, as_note
 from cellbasis.core.records import Findings
@@ -18,7 +18,7 @@ class Recorder:
     """Make it before the inputs are read."""
 
     def __init__(self, store: StoreHandle | None) -> None:
-        self._store = store and store.guarded()
+        self._store = store and guarded(store)
 
     def analysis(
         self, analysis: Analysis, settings: dict[str, Any], stored_tables: Mapping[str, pd.DataFrame] | None = None

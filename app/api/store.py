@@ -30,7 +30,7 @@ from cellbasis.registry.data.erasure import erasing
 from cellbasis.registry.data.erasure.erasing import Erasure
 from cellbasis.registry.data.erasure.targets import Request
 from cellbasis.registry.data.importing import Imported, import_store
-from cellbasis.registry.store import lab, log, user_sql, verification
+from cellbasis.registry.store import lab, log, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -179,7 +179,7 @@ class Store(StoreHandle):
         Example:
             >>> store.sql("SELECT cohort, count(DISTINCT donor) FROM cohort_samples GROUP BY ALL")
         """
-        return user_sql.query(self.database, statement, timeout)
+        return self.database.query(statement, timeout)
 
     @verb("log", arguments="subject", get="/log", form="activity")
     def log(self, subject: str | None = None, *, search: str | None = None) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from cellbasis.core.messages import Message, worded
 from cellbasis.core.notes import Weight, by_weight
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_table
-from cellbasis.output.table_formats import flat, plain, table_bytes, to_json
+from cellbasis.output.table_formats import flat, plain, redirected_text, to_json
 
 WIDEST_CELL = 60
 
@@ -28,7 +28,7 @@ def show_table(table: pd.DataFrame, as_json: bool = False, output: Path | None =
     elif sys.stdout.isatty():
         print(harmless(table_text(table)))
     else:
-        sys.stdout.write(table_bytes(table).decode())
+        sys.stdout.write(redirected_text(table))
 
 
 def show_record(record: Mapping[str, Any], as_json: bool = False) -> None:

@@ -4,8 +4,12 @@ import csv
 import io
 import json
 import math
+import os
 import re
+import stat
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -28,6 +32,14 @@ def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
     if write is None:
         raise InputError(f"A table cannot be written as {suffix}. Choose {listing(filter(None, WRITERS), 9)}.")
     return write(flat(table))
+
+
+def redirected_text(table: pd.DataFrame) -> str:
+    """TSV for standard output. A file may be opened in a spreadsheet, but a pipe leads to a program, so names stay."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            return table_bytes(table).decode()
+    return _delimited(_with_text(flat(table), lambda text: guarded(text) if text[:1] == "'" else text), "\t").decode()
 
 
 def _tsv(table: pd.DataFrame) -> bytes:

@@ -3,6 +3,8 @@
 import getpass
 import glob
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.errors import ConflictError, InputError, StoreError
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import notes_to_document
@@ -189,6 +191,34 @@ class Database:
             return self
         with self.read() as transaction:
             return replace(self, erasures=transaction.count_erasures())
+
+    def query(self, sql: str, seconds: float) -> pd.DataFrame:
+        """A user's SQL, in a process of its own that can only read the store, and that is stopped at its limits."""
+        if seconds <= 0:
+            raise InputError("The time limit must be above zero.")
+        with self.read():
+            pass
+        command = [
+            sys.executable,
+            "-P",
+            "-X",
+            "utf8",
+            str(Path(__file__).with_name("user_sql.py")),
+            str(self.path),
+            str(seconds),
+        ]
+        try:
+            with self.locked(shared=True):
+                done = subprocess.run(
+                    command, input=sql.encode(errors="replace"), capture_output=True, timeout=seconds, check=False
+                )
+        except subprocess.TimeoutExpired:
+            raise InputError(
+                f"The query was stopped after {seconds:g} s. Narrow it, or raise ", Option("timeout"), "."
+            ) from None
+        if done.returncode:
+            raise InputError(done.stderr.decode(errors="replace").strip() or "The query was stopped. Narrow it.")
+        return pa.ipc.open_stream(done.stdout).read_all().to_pandas(integer_object_nulls=True)
 
     @property
     def wal(self) -> Path:

@@ -1,34 +1,39 @@
-"""Users' SQL, run in a process of its own that can only read the store, and that is stopped at its limits."""
+"""The process behind `Database.query`: SQL on standard input, Arrow on standard output, a refusal on standard error."""
 
-import subprocess
+import faulthandler
 import sys
-from pathlib import Path
 
-import pandas as pd
+import duckdb
 import pyarrow as pa
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
-from cellbasis.registry.store.database import Database
-
-WORKER = Path(__file__).with_name("user_sql_worker.py")
+MEMORY = "2GB"
+RESULT_BYTES = 1_000_000_000
 
 
-def query(database: Database, sql: str, seconds: float) -> pd.DataFrame:
-    if seconds <= 0:
-        raise InputError("The time limit must be above zero.")
-    with database.read():
-        pass
-    command = [sys.executable, "-P", "-X", "utf8", str(WORKER), str(database.path), str(seconds)]
+def answer(path: str, sql: str) -> None:
+    config = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false", "memory_limit": MEMORY}
+    connection = duckdb.connect(path, read_only=True, config={**config, "temp_directory": ""})
+    # Turning external access off leaves the store's own files writable; disabling the file system does not.
+    connection.execute(
+        "SET enable_progress_bar = false; SET enable_external_access = false; "
+        "SET disabled_filesystems = 'LocalFileSystem'; SET lock_configuration = true"
+    )
+    statements = connection.extract_statements(sql)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        sys.exit("The store is read-only here: give one SELECT, DESCRIBE, SHOW or SUMMARIZE statement.")
+    batches, size = connection.sql(sql).to_arrow_reader(50_000), 0
+    with pa.ipc.new_stream(sys.stdout.buffer, batches.schema) as stream:
+        for batch in batches:
+            size += batch.nbytes
+            if size > RESULT_BYTES:
+                sys.exit("The result is larger than 1 GB. Add a WHERE or a LIMIT.")
+            stream.write_batch(batch)
+
+
+if __name__ == "__main__":
+    # If the caller dies, nobody else would stop this process, and it would keep writers out.
+    faulthandler.dump_traceback_later(float(sys.argv[2]) + 1, exit=True)
     try:
-        with database.locked(shared=True):
-            done = subprocess.run(
-                command, input=sql.encode(errors="replace"), capture_output=True, timeout=seconds, check=False
-            )
-    except subprocess.TimeoutExpired:
-        raise InputError(
-            f"The query was stopped after {seconds:g} s. Narrow it, or raise ", Option("timeout"), "."
-        ) from None
-    if done.returncode:
-        raise InputError(done.stderr.decode(errors="replace").strip() or "The query was stopped. Narrow it.")
-    return pa.ipc.open_stream(done.stdout).read_all().to_pandas(integer_object_nulls=True)
+        answer(sys.argv[1], sys.stdin.buffer.read().decode())
+    except (duckdb.Error, OSError) as error:
+        sys.exit(str(error))

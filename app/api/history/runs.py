@@ -10,6 +10,7 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
+from cellbasis.api.handle import guarded
 from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
@@ -211,7 +212,7 @@ class Runs(ImpactVerbs):
         """
         if given := [name for name in ReadKeywords.__annotations__ if options.get(name)]:
             raise InputError(f"The input of run {run} has been read already. Leave out ", Option(given[0]), ".")
-        store = self.store.guarded()
+        store = guarded(self.store)
         then = self._whole(run)
         expression = replace(then.expression, samples=self.samples(run))
         if (sheet := options.get("samples")) is not None:

@@ -3,12 +3,16 @@
 import os
 import resource
 import stat
+import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+import cellbasis
+import simulated
 from cellbasis.core.errors import InputError
 from cellbasis.output.files import check_destination, check_destinations, save_bytes, save_files, save_table
 
@@ -126,3 +130,19 @@ def test_a_store_and_its_side_files_are_refused(ending):
     Path("lab.duckdb").write_bytes(bytes(8) + b"DUCK")
     with pytest.raises(InputError, match=r"is a database|The store lab\.duckdb uses"):
         check_destination(Path(f"lab.duckdb{ending}"))
+
+
+def test_no_tsv_file_holds_a_live_formula(lab, cli, monkeypatch):
+    names = ["=1+1", "@SUM(A1)", "-2+3", "+A1", "-7"]
+    values = simulated.mixtures(3, count=5)[0].set_axis(names, axis=1)
+    lab.deconvolve(values, "lab", method="lm", unit="tpm", log="none")
+    cli("runs", "export", 2, "-o", "named.tsv")
+    with Path("redirected.tsv").open("w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        cli("runs", "export", 2)
+    Path("run.zip").write_bytes(lab.runs.bundle(2))
+    for path in (Path("named.tsv"), Path("redirected.tsv"), zipfile.Path("run.zip", "estimates.tsv")):
+        written = [line.partition("\t")[0] for line in path.read_text().splitlines()[1:]]
+        assert written[:4] == [f"'{name}" for name in names[:4]]
+    assert "\n-7\t" in Path("named.tsv").read_text()
+    assert lab.runs.which("named.tsv")["run_id"].tolist() == [2] and cellbasis.replay("run.zip").identical
