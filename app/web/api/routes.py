@@ -74,7 +74,8 @@ class Route:
     def _starter(self, model: str) -> Callable[..., JobResponse]:
         def start(*, lab: Lab, caller: Who, response: Response, body: Any = None, **address: Any) -> JobResponse:
             call = self.call(body.given(lab.uploads) if body else {}, address)
-            is_preview = "yes" in self.declared.parameters and not call.given.get("yes")
+            is_unconfirmed = "yes" in self.declared.parameters and not call.given.get("yes")
+            is_preview = is_unconfirmed or bool(call.given.get("dry_run"))
             kind = self.declared.words + " preview" * is_preview
             job = lab.jobs.submit(caller.name, kind, self._subject(call.given), call, is_quiet=kind == "inspect")
             response.headers["Location"] = f"/api/jobs/{job.id}"

@@ -45,6 +45,7 @@ def dataset(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
         "data/dataset.html",
         report=report,
         labels=_labels(samples),
+        revisions=lab.read(lab.store.dataset.revisions, name),
         samples=_found(samples, find),
         stale=_stale_because_of(lab, report.findings.tables["matrices"]),
         cell_types=choices.cell_types(lab),
@@ -60,6 +61,7 @@ def cohort(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
         report=report,
         samples=_found(report.findings.tables["samples"], find),
         stale=_stale_because_of(lab, report.findings.tables["matrices"]),
+        revisions=lab.read(lab.store.cohort.revisions, name),
         runs=every[every["stored_cohort"] == name].iloc[::-1],
         versions=choices.versions(lab),
     )

@@ -336,3 +336,27 @@ def test_ticks_outlive_a_tables_pages_and_enter_chooses_no_action(page, lab):
     press(page, "Restore the ticked")
     page.wait_for_url("**done=2")
     assert lab.dataset.show("first").samples.dropna(subset="set_aside")["sample"].tolist() == ["d1_19"]
+
+
+def test_a_versions_page_removes_that_version_alone_and_a_change_is_taken_back(page, lab):
+    simulated.add_sorted(lab, "second", 2)
+    lab.basis.rebuild("lab")
+    page.goto(f"{page.home}matrices/lab@2")
+    unfold(page, "Remove this version")
+    page.fill("#version-remove [name=reason]", "a trial")
+    press(page, "Show what would go")
+    expect(page.locator("[data-preview]")).to_contain_text("lab@2 alone")
+    assert lab.basis.list("lab")["version"].tolist() == [1, 2]
+    page.get_by_label("I understand").check()
+    press(page, "Remove for good")
+    page.wait_for_url("**/matrices?done=*")
+    assert lab.basis.list("lab")["version"].tolist() == [1]
+
+    for task, button, measured in (("Clear cells", "Clear them", False), ("Go back", "Go back", True)):
+        page.goto(f"{page.home}cohorts/bulk")
+        unfold(page, task)
+        if not measured:
+            page.check("#clear [name=measured]")
+        press(page, button)
+        page.wait_for_url("**done=*")
+        assert lab.cohort.show("bulk").measured == measured
