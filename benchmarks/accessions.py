@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from cellbasis.core.genes import GeneTable
-from cellbasis.ingest.formats.geo.platforms import read_platform
-from cellbasis.ingest.reading.probes import accession_columns, probe_genes
+from cellbasis.ingest.formats.geo import read_platform
+from cellbasis.ingest.reading.annotation import ACCESSION_COLUMN, probe_genes
 from cellbasis.ingest.text.files import open_file
+from cellbasis.ingest.text.header import plain_name
 
 
 def main() -> None:
@@ -17,9 +18,10 @@ def main() -> None:
     for path in parser.parse_args().platforms:
         platform = read_platform(open_file(path))
         names, *rows = platform.platform_rows()
-        column = accession_columns(names)[0]
-        mapped = probe_genes(pd.DataFrame([(row[0], row[column]) for row in rows], columns=["ID", names[column]]))
-        named = pd.Series(GeneTable.builtin().resolve(platform.annotation()[mapped.index]), mapped.index)
+        column = next(at for at, name in enumerate(names) if ACCESSION_COLUMN.fullmatch(plain_name(name)))
+        genes = GeneTable.builtin()
+        mapped = probe_genes([(row[0], row[column]) for row in (names, *rows)], genes)
+        named = pd.Series(genes.resolve(probe_genes([names, *rows], genes)[mapped.index]), mapped.index)
         both = (mapped != "") & named.notna()
         print(
             f"{path.name}: {len(rows):,} probes; {named.notna().mean():.0%} named, {(mapped != '').mean():.0%} mapped; "

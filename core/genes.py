@@ -119,15 +119,14 @@ def mouse_only_symbols() -> frozenset[str]:
     return frozenset(gzip.decompress(_packaged("genes_mouse.txt.gz")).decode().split())
 
 
-def genes_of_accessions(accessions: Iterable[str]) -> dict[str, str]:
-    """Today's symbol for each GenBank or RefSeq accession, given without its version, that belongs to one gene."""
+def entrez_ids_of_accessions(accessions: Iterable[str]) -> dict[str, str]:
+    """The Entrez id for each GenBank or RefSeq accession, given without its version, that belongs to one gene."""
     table = _packaged_table("accessions.arrow")
     lists = pc.split_pattern(table["accessions"].combine_chunks(), "|")
     known = lists.flatten()
     hits = pc.is_in(known, pa.array(list(accessions), pa.string()))
     entrez_ids = table["entrez"].take(pc.list_parent_indices(lists).filter(hits)).to_pylist()
-    symbols = GeneTable.builtin().resolve(entrez_ids)
-    return {name: symbol for name, symbol in zip(known.filter(hits).to_pylist(), symbols, strict=True) if symbol}
+    return dict(zip(known.filter(hits).to_pylist(), entrez_ids, strict=True))
 
 
 def _packaged_table(name: str) -> pa.Table:

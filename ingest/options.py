@@ -9,6 +9,7 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Log, Unit
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -32,6 +33,9 @@ class ReadKeywords(TypedDict, total=False):
         Sequence[str],
         Meaning("Columns of an h5ad file; cells that share their values become one sample.", "Sum by", ()),
     ]
+    table_name: Annotated[
+        str | None, Meaning("Which of a file's tables: an R object or assay, a sheet or a layer.", "Table in the file")
+    ]
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class ReadOptions:
     exact_genes: bool = False
     gene_table: Source | None = None
     sum_by: Sequence[str] = ()
+    table_name: str | None = None
 
     def __post_init__(self) -> None:
         for option, choices in (("unit", get_args(Unit)), ("log", get_args(Log))):
@@ -51,3 +56,18 @@ class ReadOptions:
                 if (choice := str(given).lower()) not in choices:
                     raise InputError(f"There is no {option} {given!r}. Choose from {listing(choices, len(choices))}.")
                 object.__setattr__(self, option, choice)
+
+    def refuse(self, reason: str, *names: str) -> None:
+        """Raise if any of these options was given. `reason` says why it has nothing to act on."""
+        if given := next((name for name in names if _is_given(getattr(self, name))), None):
+            raise InputError(f"{reason}, so ", Option(given), " does not apply. Leave it out.")
+
+    def refuse_reading(self, name: str) -> None:
+        """For values that have been read before, such as a stored cohort's."""
+        log = [] if self.log == "none" else ["log"]
+        self.refuse(f"{name} has been read already", *log, "annotation", "sum_by", "table_name")
+
+
+def _is_given(value: object) -> bool:
+    """A DataFrame has no truth value."""
+    return bool(value) if isinstance(value, bool | Sequence) else value is not None

@@ -180,6 +180,7 @@ def as_cohort(
     options = ReadOptions(**read)
     if store and is_stored_cohort(source, store):
         cohort = stored_cohort(str(source), store)
+        options.refuse_reading(f"The cohort {source}")
         if options.unit not in (None, cohort.expression.unit) and cohort.expression.unit is not None:
             raise InputError(
                 f"The cohort {source} is stored in {cohort.expression.unit}. Leave out ", Option("unit"), "."

@@ -16,7 +16,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import InputError, NotFoundError, StoreError, listing
-from cellbasis.ingest.formats.detection import QUANTIFIERS
 from cellbasis.ingest.formats.folders import tool_of
 from cellbasis.ingest.text.text_table import read_text_table
 
@@ -91,7 +90,7 @@ class Uploads:
 
     def _gathered(self, files: Sequence[Path]) -> Path:
         """A folder of a quantifier's files, one for each sample."""
-        if not any(tool_of(file, QUANTIFIERS) for file in files):
+        if not any(tool_of(file) for file in files):
             raise InputError(
                 f"{listing((file.name for file in files), 3)} are neither expression with its sheet nor a quantifier's "
                 "files. Give one table at a time, and each other file in its own field."

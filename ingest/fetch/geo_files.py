@@ -12,8 +12,7 @@ from cellbasis.core.messages import Message, Option
 from cellbasis.core.progress import Progress
 from cellbasis.ingest.fetch.cache import cache_folder
 from cellbasis.ingest.fetch.downloads import MAX_BYTES, download
-from cellbasis.ingest.formats.geo.platforms import platform_lines, read_platform
-from cellbasis.ingest.formats.geo.records import read_geo, recognises
+from cellbasis.ingest.formats.geo import platform_lines, read_geo, read_platform, recognises
 from cellbasis.ingest.text.files import open_file
 
 FILES_ADDRESS = "https://ftp.ncbi.nlm.nih.gov/geo"

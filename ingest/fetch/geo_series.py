@@ -17,7 +17,7 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.fetch.geo_files import SeriesFiles, checked_accession
-from cellbasis.ingest.formats.geo.records import GeoFile, read_geo
+from cellbasis.ingest.formats.geo import GeoFile, read_geo
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import match_label, named_types

@@ -1,42 +1,48 @@
 """From any source to a table, by the format that its content shows."""
 
 import os
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats import delimited, gct, h5ad, json_rows, parquet, workbook
+from cellbasis.ingest.formats import gct, geo, h5ad, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
-from cellbasis.ingest.formats.format import ExpressionFormat, TableFormat
-from cellbasis.ingest.formats.geo import values as geo_values
-from cellbasis.ingest.formats.quantifiers import feature_counts, htseq, measures, star, stringtie
-from cellbasis.ingest.formats.r import files as r_files
+from cellbasis.ingest.formats.quantifiers import QUANTIFIERS
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.text.files import File, open_file, source_name
-from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_frame, matrix_from_records
+from cellbasis.ingest.text.header import find_grid, names_identifiers
+from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame, raw_text
 from cellbasis.ingest.text.rows import DELIMITERS, Records
 
-QUANTIFIERS: list[ExpressionFormat] = [
-    measures.KALLISTO,
-    measures.SALMON,
-    measures.RSEM,
-    measures.GDC,
-    stringtie.FORMAT,
-    star.FORMAT,
-    feature_counts.FORMAT,
-    htseq.FORMAT,
+FORMAT_OPTIONS = {"sum_by": "does not describe single cells", "table_name": "holds only one table"}
+"""The read options that only some formats act on, and why the others refuse them."""
+
+
+@dataclass(frozen=True)
+class ExpressionFormat:
+    """`options` lists those of `FORMAT_OPTIONS` that `read` acts on, or else refuses."""
+
+    name: str
+    recognises: Callable[[File], bool]
+    read: Callable[[File, ReadOptions], Matrix | RawTable]
+    options: tuple[str, ...] = ()
+
+
+EXPRESSION_FORMATS = [
+    ExpressionFormat("h5ad", h5ad.recognises, h5ad.read, ("sum_by", "table_name")),
+    ExpressionFormat("R data", r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
+    ExpressionFormat("GEO", geo.recognises, geo.read),
+    ExpressionFormat("GCT", gct.recognises, gct.read),
 ]
-EXPRESSION_FORMATS: list[ExpressionFormat] = [
-    h5ad.FORMAT,
-    r_files.EXPRESSION,
-    geo_values.FORMAT,
-    gct.FORMAT,
-    *QUANTIFIERS,
-]
-TABLE_FORMATS: list[TableFormat] = [workbook.FORMAT, parquet.FORMAT, r_files.TABLE, json_rows.FORMAT, delimited.FORMAT]
+FRAME_FORMATS = {
+    "Parquet": (tables.is_parquet, tables.read_parquet),
+    "R data": (r_files.recognises, r_files.read_table),
+    "JSON": (tables.is_json, tables.read_json),
+}
 
 
 def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
@@ -45,56 +51,59 @@ def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
         return "DataFrame", pd.DataFrame(source)
     if not isinstance(source, str | PathLike):
         raise InputError(f"A table is given as a path or a DataFrame, not as {type(source).__name__}.")
-    return _table_in(open_file(source))
+    file = open_file(source)
+    return _table_in(tables.sheet_as_text(file) if tables.is_workbook(file) else file)
 
 
-def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix]:
+def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | RawTable]:
     """The format's name, and the numbers that the source holds."""
     name = source_name(source)
     if hasattr(source, "obs_names"):
         return "AnnData", h5ad.matrix_from_anndata(name, source, options)
     if not isinstance(source, str | PathLike):
+        _refuse_options(name, options)
         format_name, table = load_table(source)
-        return format_name, matrix_from_frame(name, table)
+        return format_name, raw_frame(name, table)
     if str(source) and os.path.isdir(source):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        return read_folder(Path(source), QUANTIFIERS, options)
+        _refuse_options(name, options)
+        return read_folder(Path(source), options)
     file = open_file(source)
-    if workbook.FORMAT.recognises(file):
-        return _matrix_in_workbook(file, options)
-    if found := _in_expression_format(file, options):
-        return found
+    if tables.is_workbook(file):
+        file, options = tables.sheet_as_text(file, options.table_name), replace(options, table_name=None)
+    format = next((format for format in EXPRESSION_FORMATS if format.recognises(file)), None)
+    _refuse_options(name, options, format.options if format else ())
+    if format:
+        return format.name, format.read(file, options)
+    if tool := next((tool for tool in QUANTIFIERS if tool.recognises(file)), None):
+        sample = sample_name(name, tool.endings) or name.split(".")[0] or name
+        return tool.name, with_sample_names(tool.read(file, options), sample)
     format_name, table = _table_in(file)
-    return format_name, matrix_from_records(table) if isinstance(table, Records) else matrix_from_frame(name, table)
+    if isinstance(table, Records):
+        return format_name, raw_text(find_grid(table, names_identifiers, stacked=True))
+    return format_name, raw_frame(name, table)
+
+
+def is_plain_text(file: File) -> bool:
+    return not tables.is_workbook(file) and not any(recognises(file) for recognises, _ in FRAME_FORMATS.values())
 
 
 def is_in_quantifier_folder(path: Path, folder: Path) -> bool:
     """A folder that only shares its name with a cohort or a basis holds no quantifier output."""
     paths = [found for found in folder_files(folder) if found.exists()]
-    return any(map(path.samefile, paths)) and any(tool_of(found, QUANTIFIERS) for found in paths)
+    return any(map(path.samefile, paths)) and any(map(tool_of, paths))
+
+
+def _refuse_options(name: str, options: ReadOptions, taken: tuple[str, ...] = ()) -> None:
+    for option, reason in FORMAT_OPTIONS.items():
+        if option not in taken:
+            options.refuse(f"{name} {reason}", option)
 
 
 def _table_in(file: File) -> tuple[str, Records | pd.DataFrame]:
-    format = next(format for format in TABLE_FORMATS if format.recognises(file))
-    table = format.read(file)
-    if format is delimited.FORMAT and isinstance(table, Records):
-        return f"{DELIMITERS[table.delimiter]}-{format.name}", table
-    return format.name, table
-
-
-def _in_expression_format(file: File, options: ReadOptions) -> tuple[str, Matrix] | None:
-    format = next((format for format in EXPRESSION_FORMATS if format.recognises(file)), None)
-    if format is None:
-        return None
-    matrix = format.read(file, options)
-    if format.endings:
-        name = sample_name(file.name, format.endings) or file.name.split(".")[0] or file.name
-        matrix = with_sample_names(matrix, name)
-    return format.name, matrix
-
-
-def _matrix_in_workbook(file: File, options: ReadOptions) -> tuple[str, Matrix]:
-    """Its sheet may be a tool's output, opened and saved again."""
-    records = workbook.read(file)
-    rows = list(records.rows)
-    found = _in_expression_format(workbook.as_text(file, replace(records, rows=iter(rows))), options)
-    return found or (workbook.FORMAT.name, matrix_from_records(replace(records, rows=iter(rows))))
+    if file.stand_in is not None:
+        return "workbook", tables.read_delimited(file)
+    for name, (recognises, read) in FRAME_FORMATS.items():
+        if recognises(file):
+            return name, read(file)
+    records = tables.read_delimited(file)
+    return f"{DELIMITERS[records.delimiter]}-delimited text", records

@@ -9,25 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats import workbook
-from cellbasis.ingest.formats.format import ExpressionFormat
-from cellbasis.ingest.formats.quantifiers import htseq
+from cellbasis.ingest.formats.quantifiers import HTSEQ, QUANTIFIERS, Quantifier
+from cellbasis.ingest.formats.tables import is_workbook, sheet_as_text
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.text.files import File, source_name
-from cellbasis.ingest.text.numeric_table import Matrix, Values, allocate
+from cellbasis.ingest.text.matrix import Matrix, Values, allocate
 
 COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$")
 RESAVED = re.compile(r"\.(xlsx?|ods|csv)$", re.IGNORECASE)
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
 TABLE_SUFFIXES = (*WORKBOOK_SUFFIXES, ".csv", ".tsv", ".txt", ".tab", ".parquet", ".rds", ".numbers")
+LOST_SHARE = 0.1
+"""A file that lacks genes which make up this much of the other samples, and is as much smaller, was cut short."""
 
 
 @dataclass(frozen=True)
 class SampleFiles:
-    tool: ExpressionFormat
+    tool: Quantifier
     paths: dict[str, Path]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def sample_name(file_name: str, endings: Sequence[str]) -> str:
@@ -55,15 +57,14 @@ def folder_files(folder: Path) -> list[Path]:
 def opened(path: Path) -> File:
     """A sample's file as text, even if it was saved again as a workbook."""
     file = File(path)
-    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES and workbook.FORMAT.recognises(file)
-    return workbook.as_text(file, workbook.read(file)) if is_workbook else file
+    return sheet_as_text(file) if path.suffix.lower() in WORKBOOK_SUFFIXES and is_workbook(file) else file
 
 
-def find_samples(folder: Path, formats: Sequence[ExpressionFormat]) -> SampleFiles:
+def find_samples(folder: Path) -> SampleFiles:
     paths = folder_files(folder)
-    recognised = {path: tool_of(path, formats) for path in paths}
+    recognised = {path: tool_of(path) for path in paths}
     tools = {path: tool for path, tool in recognised.items() if tool}
-    tool = _the_tool(source_name(folder), tools, formats)
+    tool = _the_tool(source_name(folder), tools)
     # Where a tool wrote both genes and transcripts for a sample, its first ending is the one to read.
     best: dict[tuple[Path, str], Path] = {}
     outputs = [path for path, found in tools.items() if found is tool]
@@ -76,35 +77,38 @@ def find_samples(folder: Path, formats: Sequence[ExpressionFormat]) -> SampleFil
     notes = []
     twins = [path for path in set(outputs) - set(chosen) if not _is_routine_twin(path, best, tool)]
     if twins:
-        notes.append(f"Left out second files of the same samples: {_listed(sorted(twins), folder)}.")
-    strangers = _strangers(folder, others, best)
-    if strangers:
-        notes.append(f"Left out files that are not {tool.name} output: {_listed(strangers, folder)}.")
+        files = [str(path.relative_to(folder)) for path in sorted(twins)]
+        notes.append(Note("second_files", "Left out second files of the same samples: {files:10}.", files=files))
+    unread = _other_files(folder, others, best)
+    if unread:
+        files = [str(path.relative_to(folder)) for path in unread]
+        template = "Left out files that are not {tool} output: {files:10}."
+        notes.append(Note("other_files", template, tool=tool.name, files=files))
     return SampleFiles(tool, dict(zip(_names(folder, chosen, tool), chosen, strict=True)), tuple(notes))
 
 
-def tool_of(path: Path, formats: Sequence[ExpressionFormat]) -> ExpressionFormat | None:
+def tool_of(path: Path) -> Quantifier | None:
     try:
         file = opened(path)
-        return next((format for format in formats if format.recognises(file)), None)
+        return next((tool for tool in QUANTIFIERS if tool.recognises(file)), None)
     except InputError:  # it is refused or listed with the other files that are no output
         return None
 
 
-def _the_tool(name: str, tools: dict[Path, ExpressionFormat], formats: Sequence[ExpressionFormat]) -> ExpressionFormat:
+def _the_tool(name: str, tools: dict[Path, Quantifier]) -> Quantifier:
     found = {tool.name: tool for tool in tools.values()}
     if len(found) == 2:  # any list of names and numbers passes for htseq-count's
-        named = [path for path, tool in tools.items() if tool is htseq.FORMAT and _ending(path.name, tool.endings)]
-        found = found if named else {key: tool for key, tool in found.items() if tool is not htseq.FORMAT}
+        named = [path for path, tool in tools.items() if tool is HTSEQ and _ending(path.name, tool.endings)]
+        found = found if named else {key: tool for key, tool in found.items() if tool is not HTSEQ}
     if len(found) != 1:
         content = f"output of several tools ({listing(found)})" if found else "no quantifier output"
-        known = listing((format.name for format in formats), len(formats))
+        known = listing((tool.name for tool in QUANTIFIERS), len(QUANTIFIERS))
         raise InputError(f"The folder {name} holds {content}. Give a file, or a folder of output from one of {known}.")
     return found.popitem()[1]
 
 
 def _require_every_sample(
-    folder: Path, tool: ExpressionFormat, best: dict[tuple[Path, str], Path], others: list[Path]
+    folder: Path, tool: Quantifier, best: dict[tuple[Path, str], Path], others: list[Path]
 ) -> None:
     """Refuse a file that is named like the samples' but cannot be read, and a sample's folder that has none."""
     ranks = {_rank(path, tool) for path in best.values()}
@@ -134,7 +138,7 @@ def _require_every_sample(
             )
 
 
-def _strangers(folder: Path, others: list[Path], best: dict[tuple[Path, str], Path]) -> list[Path]:
+def _other_files(folder: Path, others: list[Path], best: dict[tuple[Path, str], Path]) -> list[Path]:
     """The files that might have been samples: not logs and the like that lie in a sample's folder or bear its name."""
     parents = [parent for parent, _ in best]
     homes = set(parents) - {folder} if len(set(parents)) == len(parents) else set()
@@ -145,11 +149,11 @@ def _strangers(folder: Path, others: list[Path], best: dict[tuple[Path, str], Pa
         could_be_table = path.suffix.lower() in TABLE_SUFFIXES and not path.name.endswith("SJ.out.tab")
         return not homes.isdisjoint(path.parents) or (named_alike and not could_be_table)
 
-    strangers = [path for path in others if not is_companion(path)]
-    return sorted(strangers, key=lambda path: path.suffix.lower() not in TABLE_SUFFIXES)
+    unread = [path for path in others if not is_companion(path)]
+    return sorted(unread, key=lambda path: path.suffix.lower() not in TABLE_SUFFIXES)
 
 
-def _names(folder: Path, paths: list[Path], tool: ExpressionFormat) -> list[str]:
+def _names(folder: Path, paths: list[Path], tool: Quantifier) -> list[str]:
     """The first way of naming that tells all the samples apart: by file, by folder, by top folder, or by all."""
     by_file = [sample_name(path.name, tool.endings) for path in paths]
     places = [path.parent.relative_to(folder).parts for path in paths]
@@ -164,12 +168,12 @@ def _names(folder: Path, paths: list[Path], tool: ExpressionFormat) -> list[str]
     ]
 
 
-def _chosen_for(path: Path, best: dict[tuple[Path, str], Path], tool: ExpressionFormat) -> Path:
+def _chosen_for(path: Path, best: dict[tuple[Path, str], Path], tool: Quantifier) -> Path:
     """The file that is read for this one's sample, or itself if there is none."""
     return best.get((path.parent, sample_name(path.name, tool.endings)), path)
 
 
-def _is_routine_twin(path: Path, best: dict[tuple[Path, str], Path], tool: ExpressionFormat) -> bool:
+def _is_routine_twin(path: Path, best: dict[tuple[Path, str], Path], tool: Quantifier) -> bool:
     """Such as RSEM's isoforms beside its genes: it has a later one of the tool's endings than the file read."""
     return _rank(_chosen_for(path, best, tool), tool) < _rank(path, tool) < len(tool.endings)
 
@@ -191,28 +195,20 @@ def _ending(file_name: str, endings: Sequence[str]) -> tuple[int, str] | None:
     return None
 
 
-def _rank(path: Path, tool: ExpressionFormat) -> int:
+def _rank(path: Path, tool: Quantifier) -> int:
     ending = _ending(path.name, tool.endings)
     return len(tool.endings) if ending is None else ending[0]
 
 
-def _listed(paths: list[Path], folder: Path) -> str:
-    return listing((path.relative_to(folder) for path in paths), 10)
-
-
-LOST_SHARE = 0.1
-"""A file that lacks genes which make up this much of the other samples, and is as much smaller, was cut short."""
-
-
-def read_folder(folder: Path, formats: Sequence[ExpressionFormat], options: ReadOptions) -> tuple[str, Matrix]:
+def read_folder(folder: Path, options: ReadOptions) -> tuple[str, Matrix]:
     """The tool's name, and its samples side by side."""
-    files = find_samples(folder, formats)
+    files = find_samples(folder)
     join = _with_any_genes if files.tool.omits_genes else _with_same_genes
     matrix = join(source_name(folder), _samples(files, options), len(files.paths))
     if len(set(matrix.columns)) < len(matrix.columns) == len(files.paths):  # such as each sample's aligned.bam
         matrix = replace(matrix, columns=list(files.paths))
-    notes = (f"Read {len(files.paths):,} {files.tool.name} files.", *files.notes, *dict.fromkeys(matrix.notes))
-    return files.tool.name, replace(matrix, notes=notes)
+    read = Note("files_read", "Read {count:,} {tool} {count:file|files}.", count=len(files.paths), tool=files.tool.name)
+    return files.tool.name, replace(matrix, notes=(read, *files.notes, *dict.fromkeys(matrix.notes)))
 
 
 def with_sample_names(matrix: Matrix, name: str) -> Matrix:
@@ -222,7 +218,8 @@ def with_sample_names(matrix: Matrix, name: str) -> Matrix:
     if len(matrix.columns) == 1:
         return replace(matrix, columns=[name])
     columns = [f"{name}_{at + 1}" for at in range(len(matrix.columns))]
-    note = f"{matrix.name} has no header, so its columns were named in order: {listing(columns, 3)}."
+    template = "{file} has no header, so its columns were named in order: {samples:3}."
+    note = Note("named_in_order", template, file=matrix.name, samples=columns)
     return replace(matrix, columns=columns, notes=(*matrix.notes, note))
 
 
@@ -283,7 +280,8 @@ def _with_any_genes(name: str, samples: Iterator[Matrix], count: int) -> Matrix:
     _require_whole(name, columns, values, listed)
     notes = [note for _, matrix in parts for note in matrix.notes]
     if lacking := int((~listed.all(axis=1)).sum()):
-        notes.append(f"Genes that only some files list ({lacking:,}) were taken as zero in the others.")
+        template = "Genes that only some files list ({count:,}) were taken as zero in the others."
+        notes.append(Note("unlisted_genes", template, Weight.DETAIL, count=lacking))
     labels = [(label, [key[at] for key in positions]) for at, (label, _) in enumerate(first.labels)]
     return replace(first, name=name, labels=labels, columns=columns, values=values, notes=tuple(notes))
 

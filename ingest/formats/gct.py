@@ -7,11 +7,10 @@ from itertools import chain, islice
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats.format import ExpressionFormat
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.text.files import File
 from cellbasis.ingest.text.header import grid_below
-from cellbasis.ingest.text.numeric_table import Matrix, matrix_from_grid
+from cellbasis.ingest.text.matrix import Matrix, parse_grid
 from cellbasis.ingest.text.rows import read_records
 
 
@@ -29,7 +28,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
     names = [cell.strip() for cell in top[2].rstrip().split("\t")]
     described = [text.split("\t") for _, text in islice(records.rows, column_fields)]
     first = 1 + row_fields
-    matrix = matrix_from_grid(records, grid_below(records, names), list(range(first, len(names))))
+    matrix = parse_grid(grid_below(records, names), list(range(first, len(names))), list(range(min(first, len(names)))))
     if matrix.values.shape != (rows, columns):
         raise InputError(
             f"{file.name} declares {rows:,} rows and {columns:,} samples, but holds {len(matrix.values):,} and "
@@ -37,6 +36,3 @@ def read(file: File, options: ReadOptions) -> Matrix:
         )
     fields = {cells[0]: list(islice(chain(cells[first:], [""] * columns), columns)) for cells in described}
     return replace(matrix, samples=pd.DataFrame(fields, index=matrix.columns), genes_in_rows=True)
-
-
-FORMAT = ExpressionFormat("GCT", recognises, read)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats.format import ExpressionFormat
+from cellbasis.ingest.formats.tables import no_such_table
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.text.files import File, damage_reported
-from cellbasis.ingest.text.frames import cell_text
+from cellbasis.ingest.text.files import File, failure_reported
 from cellbasis.ingest.text.header import plain_name
-from cellbasis.ingest.text.numbers import require_finite
-from cellbasis.ingest.text.numeric_table import Matrix, Values, allocate
+from cellbasis.ingest.text.matrix import Matrix, Values, allocate
+from cellbasis.ingest.text.numbers import cell_text, require_finite
 
 TYPE_COLUMNS = ("celltype", "celltypes", "celltypelabel", "cellontologyclass", "annotation", "label", "celllabel")
 DONOR_COLUMNS = ("donor", "donorid", "individual", "patient", "patientid", "subject", "subjectid", "sample", "sampleid")
@@ -29,13 +30,17 @@ TOTALS_TOLERANCE = 0.01
 BLOCK_CELLS = 5_000_000
 
 
+def recognises(file: File) -> bool:
+    return file.head.startswith(b"\x89HDF\r\n")
+
+
 def read(file: File, options: ReadOptions) -> Matrix:
     try:
         import anndata
         import h5py
     except ImportError as error:
         raise InputError("Reading h5ad needs the h5ad extra. Get it with: pip install anndata") from error
-    with damage_reported(file.name, "h5ad"), warnings.catch_warnings():
+    with failure_reported(file.name, "h5ad"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about old layouts and repeated names, which are judged later
         with h5py.File(file.path) as content:
             links: list[tuple[str, object]] = []
@@ -45,6 +50,8 @@ def read(file: File, options: ReadOptions) -> Matrix:
             # An uploaded file must not be able to read others on the server.
             if len(items) < len(links) or any(array.external or array.is_virtual for array in arrays):
                 raise InputError(f"{file.name} links to data held elsewhere. Save it whole, with write_h5ad().")
+            if "obs" not in content:
+                raise InputError(f"{file.name} is HDF5, as 10x and loom files are, but not h5ad. Save it as h5ad.")
             size = sum(array.nbytes for array in arrays)
         limits.require_within(file.name, size, limits.MAX_BYTES, "bytes once decompressed")
         data = anndata.read_h5ad(file.path)
@@ -53,6 +60,10 @@ def read(file: File, options: ReadOptions) -> Matrix:
 
 def matrix_from_anndata(name: str, data: Any, options: ReadOptions) -> Matrix:
     data = data.to_memory() if data.isbacked else data
+    if layer := options.table_name:
+        if layer != "X" and layer not in data.layers:
+            raise no_such_table(name, layer, ["X", *filter(None, data.layers)])
+        data = as_anndata(data.X if layer == "X" else data.layers[layer], data.var, data.obs, data.uns)
     if not data.n_obs or not data.n_vars or data.X is None:
         raise InputError(f"{name} is empty: it has no values in X.")
     limits.require_within(name, data.n_vars, limits.MAX_ROWS, "genes")
@@ -63,6 +74,12 @@ def matrix_from_anndata(name: str, data: Any, options: ReadOptions) -> Matrix:
     for rows, block in _blocks(data.X):
         values[:, rows] = _dense(block).T
     return replace(_matrix(name, data.var, names, values), samples=_texts(data.obs).set_axis(names))
+
+
+def as_anndata(values: Any, genes: pd.DataFrame, cells: pd.DataFrame, uns: Mapping[str, Any]) -> SimpleNamespace:
+    """As much of AnnData as reading needs, around one table of cells × genes."""
+    parts = {"X": values, "obs": cells, "obs_names": cells.index, "var": genes, "layers": {}, "uns": uns}
+    return SimpleNamespace(**parts, n_obs=len(cells), n_vars=len(genes), raw=None, isbacked=False)
 
 
 def _matrix(name: str, genes: pd.DataFrame, samples: list[str], values: Values) -> Matrix:
@@ -117,11 +134,14 @@ def _summed_cells(name: str, data: Any, options: ReadOptions) -> Matrix:
     samples = groups.first()[shared].assign(n_cells=groups.size().astype(str)).reset_index()
     samples.index = pd.Index(samples[by].agg("|".join, axis=1))
     samples = _with_donor_and_type(samples, by, donor_column, type_column)
-    notes = [f"Summed {labelled.sum():,} cells by {' and '.join(by)} into {len(samples):,} samples."]
+    template = "Summed {cells:,} cells by {columns} into {samples:,} samples."
+    notes = [Note("cells_summed", template, cells=labelled.sum(), columns=" and ".join(by), samples=len(samples))]
     if linear.log_base:
-        notes.append("The file has no raw counts, so its log-normalised values were made linear again before summing.")
+        template = "The file has no raw counts, so its log-normalised values were made linear again before summing."
+        notes.append(Note("cells_unlogged", template))
     if not labelled.all():
-        notes.append(f"Left out {(~labelled).sum():,} cells that have no {' or no '.join(by)}.")
+        template = "Left out {cells:,} cells that have no {columns}."
+        notes.append(Note("cells_left_out", template, cells=(~labelled).sum(), columns=" or no ".join(by)))
     matrix = _matrix(name, linear.genes, samples.index.tolist(), values)
     return replace(matrix, samples=samples, genes_in_rows=True, summed_cells=True, notes=tuple(notes))
 
@@ -209,6 +229,3 @@ def _are_counts(values: Values) -> bool:
 def _texts(table: pd.DataFrame) -> pd.DataFrame:
     cells = {str(column): [cell_text(cell) for cell in table[column].tolist()] for column in table.columns}
     return pd.DataFrame(cells, index=range(len(table)), dtype=str)
-
-
-FORMAT = ExpressionFormat("h5ad", lambda file: file.head.startswith(b"\x89HDF\r\n"), read)

@@ -11,38 +11,50 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
-from cellbasis.ingest.reading.duplicates import sum_duplicates
+from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.evidence import Evidence
+from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import PROBE, gene_share, repair_dates, share_like
+from cellbasis.ingest.reading.layout import arrange
+from cellbasis.ingest.reading.repairs import sum_duplicates, without_copies
 from cellbasis.ingest.reading.scale import LINEAR_TAIL, LOG_CEILING
 from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.layout import arrange
+from cellbasis.ingest.text.matrix import RawTable
 from cellbasis.ingest.text.numbers import classify
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 
 def read_basis(
-    source: Source, *, unit: Unit | None = None, protocol: str = "standard", target: "Source | None" = None
+    source: Source,
+    *,
+    unit: Unit | None = None,
+    protocol: str = "standard",
+    target: "Source | None" = None,
+    table_name: str | None = None,
 ) -> Basis:
     """Genes and cell types stay as typed, but for padding and symbols that a spreadsheet made into dates."""
-    table, options = GeneTable.builtin(), ReadOptions(unit=unit)
-    layout = arrange(load_matrix(source, options)[1], table, None, what="cell type")
+    table, options = load_gene_table(None), ReadOptions(unit=unit, table_name=table_name)
+    _, loaded = load_matrix(source, options)
+    matrix = sample_columns(loaded, table, options.unit) if isinstance(loaded, RawTable) else loaded
+    layout = arrange(matrix, table, None, what="cell type")
     matrix = layout.matrix
     limits.require_within(matrix.name, len(matrix.columns), limits.MAX_CELL_TYPES, "cell types")
-    ids, notes = repair_dates(layout.ids, table)
+    rows, ids, copies = without_copies(matrix.values, layout.ids)
+    ids, notes = repair_dates(ids, table)
     named = np.array([bool(gene) for gene in ids])
     genes = pd.Index(list(compress(ids, named)), dtype=str)
-    values = pd.DataFrame(matrix.values[named], index=genes, columns=matrix.columns)
+    values = pd.DataFrame(rows[named], index=genes, columns=matrix.columns)
     _require_linear(matrix.name, values, table)
     if not genes.is_unique:
-        repeated = listing(genes[genes.duplicated()].unique())
+        repeated = genes[genes.duplicated()].unique()
         if options.unit is None:
             raise InputError(
-                f"{matrix.name} has duplicate genes: {repeated}. Keep one row of each, or import it with ",
+                f"{matrix.name} has duplicate genes: {listing(repeated)}. Keep one row of each, or import it with ",
                 Option("unit"),
                 ", so that they can be summed (RNA-seq) or combined as probes (intensity).",
             )
@@ -52,9 +64,10 @@ def read_basis(
         else:
             how = "sum"
             values = pd.DataFrame(*sum_duplicates(values.to_numpy(copy=True), genes), columns=matrix.columns)
-        notes.append(f"Took the {how} of the rows of genes that have several: {repeated}.")
+        template = "Took the {how} of the rows of genes that have several: {genes}."
+        notes.append(Note("duplicate_genes", template, Weight.DETAIL, how=how, genes=repeated))
     quantiles = () if target is None else read_target(target)
-    return Basis(values, options.unit, protocol=protocol, target=quantiles, notes=(*matrix.notes, *notes))
+    return Basis(values, options.unit, protocol=protocol, target=quantiles, notes=(*matrix.notes, *copies, *notes))
 
 
 def read_target(source: Source) -> tuple[float, ...]:
@@ -78,7 +91,7 @@ def _require_linear(name: str, values: pd.DataFrame, table: GeneTable) -> None:
     if (values < 0).to_numpy().mean() > 0.05:
         raise InputError(f"{name} has many negative values, like logarithms or z-scores. {cure}")
     if len(genes) >= 20 and max(gene_share(genes, table), share_like(genes, PROBE)) > 0.5:
-        evidence = Evidence.gather(values.to_numpy(), list(values.columns), [None] * len(genes), table, real=True)
+        evidence = Evidence.gather(values.to_numpy(), list(values.columns), [None] * len(genes), table, is_real=True)
         small = evidence.positive.size and evidence.positive[-1] > 2 and evidence.quantile(0.99) < LOG_CEILING
-        if small and not evidence.whole and evidence.tail < LINEAR_TAIL / 2:
+        if small and not evidence.is_whole and evidence.tail < LINEAR_TAIL / 2:
             raise InputError(f"The values in {name} reach only about {evidence.top:.3g}, like logarithms. {cure}")

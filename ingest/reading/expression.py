@@ -6,25 +6,25 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
-from cellbasis.core.options import Log, Unit
+from cellbasis.core.notes import Note, Weight
+from cellbasis.core.options import Unit
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading import identifiers
-from cellbasis.ingest.reading.annotation import read_annotation
-from cellbasis.ingest.reading.duplicates import sum_duplicates
+from cellbasis.ingest.reading.annotation import probe_genes, read_annotation
+from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.evidence import Evidence
-from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
-from cellbasis.ingest.reading.logarithms import BASES, likely_offset, proven_base
-from cellbasis.ingest.reading.scale import LOG_NAMES, settle_scale
+from cellbasis.ingest.reading.layout import arrange
+from cellbasis.ingest.reading.repairs import sum_duplicates, without_copies
+from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, Scale, check_unit, infer_unit, settle_scale
 from cellbasis.ingest.reading.species import are_human_genes
-from cellbasis.ingest.reading.units import check_declared, infer_unit
-from cellbasis.ingest.text.layout import Layout, arrange
-from cellbasis.ingest.text.numeric_table import Matrix, keep_rows
+from cellbasis.ingest.text.matrix import Matrix, RawTable, Values, keep_rows
 
 DEFAULTS = ReadOptions()
 
@@ -44,7 +44,7 @@ class ReadTable:
     transposed: bool
     rows: int
     identifiers: dict[str, int]
-    log: Log
+    log: Scale
     offset: float
     duplicates: list[str]
 
@@ -54,106 +54,119 @@ def read_expression(source: Source, options: ReadOptions = DEFAULTS) -> Expressi
     return examine(source, options).expression
 
 
+def read_as_written(source: Source, unit: Unit | None) -> Expression:
+    """A table that cellbasis wrote from linear values that it had read before. Nothing is inferred or repaired."""
+    _, raw = load_matrix(source, DEFAULTS)
+    matrix = raw.parse(list(range(1, len(raw.names))), [0]) if isinstance(raw, RawTable) else raw
+    return Expression(pd.DataFrame(matrix.values, pd.Index(matrix.labels[0][1], name="gene"), matrix.columns), unit)
+
+
 def examine(source: Source, options: ReadOptions) -> ReadTable:
     table = load_gene_table(options.gene_table)
-    format_name, matrix = load_matrix(source, options)
-    annotation = matrix.annotation if options.annotation is None else read_annotation(options.annotation)
+    format_name, loaded = load_matrix(source, options)
+    matrix = sample_columns(loaded, table, options.unit) if isinstance(loaded, RawTable) else loaded
+    if options.annotation is None:
+        annotation = probe_genes(matrix.probes, table)
+    else:
+        annotation = read_annotation(options.annotation, table)
     layout = arrange(matrix, table, annotation)
-    naming, from_probes = _name_genes(layout, table, annotation, options.exact_genes)
-    matrix, notes = layout.matrix, [*layout.matrix.notes, *naming.notes]
+    values, ids, copies = without_copies(layout.matrix.values, layout.ids)
+    matrix = replace(layout.matrix, values=values)
+    naming, from_probes = _name_genes(matrix, ids, table, annotation, options)
 
-    symbols = naming.symbols
-    real = from_probes or identifiers.gene_share(naming.genes, table) > 0.25
+    is_real = from_probes or identifiers.gene_share(naming.genes, table) > 0.25
     # Rows that are about to be dropped are evidence too: without them, TPM would not sum to a million.
-    evidence = Evidence.gather(matrix.values, matrix.columns, symbols, table, real)
-    stated = matrix.unit or ("intensity" if from_probes else None)
-    linear_format = matrix.summed_cells or matrix.unit not in (None, "intensity")
-    log = settle_scale(matrix, layout.ids, evidence, options.log or ("none" if linear_format else None))
-    offset = _offset(evidence, log, options.unit or stated)
-    if log != "none":
-        evidence = evidence.unlogged(BASES[log], offset)
-    unit, unit_note = _settle_unit(matrix, evidence, options.unit, stated)
-    values = matrix.values
-    if log != "none":
-        np.power(BASES[log], values, out=values)
-        if unit == "intensity":
-            offset = 0.0
-        values -= offset
-        np.maximum(values, 0, out=values)  # a rounded logarithm may fall just below the offset
-        given = "Read as" if options.log else "Inferred"
-        notes.append(f"{given} {LOG_NAMES[log]}{f'(x + {offset:g})' if offset else ''} values, and made them linear.")
-    notes += filter(None, [unit_note])
+    evidence = Evidence.gather(values, matrix.columns, naming.symbols, table, is_real)
+    if is_linear := matrix.summed_cells or matrix.unit not in (None, "intensity"):
+        _require_no_base(matrix, options)
+    reading = settle_scale(matrix, ids, evidence, options.log or ("none" if is_linear else None))
+    unit, unit_notes = _settle_unit(matrix, reading, options.unit, from_probes)
+    offset, log_notes = _made_linear(values, reading, unit, is_declared=options.log is not None)
     if unit != "intensity":
-        _require_no_negatives(matrix, layout.ids, unit)
+        _require_no_negatives(matrix, ids, unit)
 
-    named = np.array([bool(gene) for gene in naming.genes])
-    if not named.any():
-        raise InputError(f"{matrix.name} has no row that names a gene.")
-    values, genes = keep_rows(values, named), pd.Index(list(compress(naming.genes, named)), name="gene")
-    duplicates = genes[genes.duplicated()].unique().tolist()
-    if duplicates and (unit not in (None, "intensity") or (unit is None and evidence.has_zeros)):
-        values, genes = sum_duplicates(values, genes)
-        notes.append(f"Summed the rows of duplicate genes: {listing(duplicates, 3)}.")
-    elif duplicates:
-        notes.append(f"The protocol combines the rows of duplicate genes as probes: {listing(duplicates, 3)}.")
-    lengths = _lengths(naming.genes, symbols, table) if unit in COUNTED_UNITS else None
-    if lengths is not None and (lacking := len(genes) - len(lengths)):
-        notes.append(f"Genes of unknown length ({lacking:,}) are left out wherever {unit} become TPM.")
-    if lengths is not None and options.exact_genes and not options.gene_table and not are_human_genes(genes.tolist()):
-        notes.append("Gene lengths are those of the human genes with the same symbols.")
-    expression = Expression(
-        pd.DataFrame(values, index=genes.rename("gene"), columns=pd.Index(matrix.columns), copy=False),
-        unit,
-        samples=matrix.samples,
-        platform=matrix.platform,
-        lengths=lengths,
-        notes=tuple(notes),
+    are_probes = unit == "intensity" or (unit is None and not reading.linear.has_zeros)
+    frame, duplicates, gene_notes = _by_gene(matrix, naming.genes, are_probes)
+    lengths, length_notes = _lengths(matrix.name, naming, table, unit, options)
+    notes = (*matrix.notes, *copies, *naming.notes, *log_notes, *unit_notes, *gene_notes, *length_notes)
+    expression = Expression(frame, unit, matrix.samples, matrix.platform, lengths, notes)
+    return ReadTable(
+        expression, format_name, layout.transposed, len(layout.ids), naming.kinds, reading.scale, offset, duplicates
     )
-    return ReadTable(expression, format_name, layout.transposed, len(layout.ids), naming.kinds, log, offset, duplicates)
 
 
-def _name_genes(layout: Layout, table: GeneTable, annotation: pd.Series | None, exact: bool) -> tuple[Naming, bool]:
+def _name_genes(
+    matrix: Matrix, ids: list[str], table: GeneTable, annotation: pd.Series | None, options: ReadOptions
+) -> tuple[Naming, bool]:
     """The rows' names, and whether the rows are an array's probes."""
-    name, ids, notes = layout.matrix.name, layout.ids, []
-    from_probes = share_like(ids, PROBE) > 0.5
+    from_probes, notes = share_like(ids, PROBE) > 0.5, []
     if annotation is not None:
         are_genes = identifiers.gene_share(ids, table) > 0.6
-        if are_genes and pd.Index(ids).str.upper().isin(annotation.index).mean() < 0.2:
-            notes.append("The annotation was not needed, since the rows already name genes.")
-        else:
+        is_foreign = pd.Index(ids).str.upper().isin(annotation.index).mean() < 0.2
+        if are_genes and is_foreign:
+            options.refuse(f"The rows of {matrix.name} already name genes", "annotation")
+        elif not (are_genes and options.annotation is None and share_like(ids, NUMBERED) < 0.5):
             from_probes |= share_like(ids, NUMBERED) > 0.9 and not are_genes
-            ids, note = identifiers.annotate(name, ids, annotation)
+            ids, note = identifiers.annotate(matrix.name, ids, annotation)
             notes.append(note)
-    if exact:
+    if options.exact_genes:
         naming = Naming(ids, table.resolve(ids), {"as typed": sum(map(bool, ids))}, ())
     else:
-        naming = identifiers.resolve(name, ids, table, layout.matrix.platform)
+        naming = identifiers.resolve(matrix.name, ids, table, matrix.platform)
     return replace(naming, notes=(*notes, *naming.notes)), from_probes
 
 
-def _offset(evidence: Evidence, log: Log, unit: Unit | None) -> float:
-    """What was added before taking logarithms. Sequencing that shows no other offset is taken to have had 1."""
-    if log == "none" or unit == "intensity" or not evidence.present.size:
-        return 0.0
-    if proven := proven_base(evidence):
-        return proven[1]
-    return likely_offset(evidence, BASES[log]) or float(unit is not None and evidence.present[0] >= 0)
+def _require_no_base(matrix: Matrix, options: ReadOptions) -> None:
+    if options.log != "none":
+        options.refuse(f"{matrix.name} gives linear {matrix.unit or 'sums of cells'}", "log")
 
 
 def _settle_unit(
-    matrix: Matrix, linear: Evidence, declared: Unit | None, stated: Unit | None
-) -> tuple[Unit | None, str]:
-    """The unit, and a note. `stated` is the unit that the format or the ids imply."""
+    matrix: Matrix, reading: Reading, declared: Unit | None, from_probes: bool
+) -> tuple[Unit | None, list[Note]]:
     if declared:
-        if stated == "counts" and declared not in ("counts", "umi"):
+        if matrix.unit == "counts" and declared not in ("counts", "umi"):
             raise InputError(f"{matrix.name} holds counts, not {declared}. Leave out ", Option("unit"), ".")
-        return declared, check_declared(matrix.name, linear, declared)
-    if stated:
-        return stated, f"Inferred the unit {stated} from the {'file format' if matrix.unit else 'probe ids'}."
-    unit, reason = infer_unit(linear, matrix.summed_cells)
+        return declared, check_unit(matrix.name, reading, declared)
+    if matrix.unit or from_probes:
+        unit: Unit | None = matrix.unit or "intensity"
+        reason = "the file's format says so" if matrix.unit else "the rows are probes"
+    else:
+        unit, reason = infer_unit(reading, matrix.summed_cells)
     if unit:
-        return unit, f"Inferred the unit {unit}: {reason}."
-    return None, f"The unit is not known: {reason}. The weighted method does not need it."
+        return unit, [Note("unit_inferred", "Inferred the unit {unit}: {reason}.", unit=unit, reason=reason)]
+    template = "The unit is not known: {reason}. The weighted method does not need it."
+    return None, [Note("unit_unknown", template, reason=reason)]
+
+
+def _made_linear(values: Values, reading: Reading, unit: Unit | None, is_declared: bool) -> tuple[float, list[Note]]:
+    """Undo any logarithm in place, and give the offset that was taken off."""
+    if reading.scale not in BASES:
+        return 0.0, []
+    # Intensities are logged as they are, unless they had been scaled down to near the offset.
+    offset = 0.0 if unit == "intensity" and not reading.linear.quantile(0.75) < 10 else reading.offset
+    np.power(BASES[reading.scale], values, out=values)
+    values -= offset
+    np.maximum(values, 0, out=values)  # a rounded logarithm may fall just below the offset
+    template = ("Read as " if is_declared else "Inferred ") + ("{scale}(x + {offset:g})" if offset else "{scale}")
+    scale = SCALE_NAMES[reading.scale]
+    return offset, [Note("logarithms", template + " values, and made them linear.", scale=scale, offset=offset)]
+
+
+def _by_gene(matrix: Matrix, names: list[str], are_probes: bool) -> tuple[pd.DataFrame, list[str], list[Note]]:
+    """The rows that name a gene, and the genes that had several. Those are summed, unless they are probes."""
+    named = np.fromiter(map(bool, names), bool, len(names))
+    if not named.any():
+        raise InputError(f"{matrix.name} has no row that names a gene.")
+    values, genes = keep_rows(matrix.values, named), pd.Index(list(compress(names, named)))
+    duplicates = genes[genes.duplicated()].unique().tolist()
+    template = "The protocol combines the rows of duplicate genes ({count:,}) as probes, such as {genes}."
+    if duplicates and not are_probes:
+        values, genes = sum_duplicates(values, genes)
+        template = "Summed the rows of duplicate genes ({count:,}), such as {genes}."
+    note = Note("duplicate_genes", template, Weight.DETAIL, count=len(duplicates), genes=duplicates[:3])
+    frame = pd.DataFrame(values, index=genes.rename("gene"), columns=pd.Index(matrix.columns), copy=False)
+    return frame, duplicates, [note] if duplicates else []
 
 
 def _require_no_negatives(matrix: Matrix, ids: list[str], unit: Unit | None) -> None:
@@ -171,8 +184,22 @@ def _require_no_negatives(matrix: Matrix, ids: list[str], unit: Unit | None) -> 
         )
 
 
-def _lengths(genes: list[str], symbols: list[str | None], table: GeneTable) -> pd.Series | None:
-    """By the rows' own names. None if so few have one that converting would discard the table."""
-    lengths = pd.Series(table.lengths_of(symbols), index=pd.Index(genes, name="gene"), name="length")
-    lengths = lengths[~lengths.index.duplicated()]
-    return lengths.dropna() if lengths.count() > 0.25 * len(lengths) else None
+def _lengths(
+    name: str, naming: Naming, table: GeneTable, unit: Unit | None, options: ReadOptions
+) -> tuple[pd.Series | None, list[Note]]:
+    """By the rows' own names. None if the unit needs none, or so few have one that converting would lose the table."""
+    if unit not in COUNTED_UNITS:
+        if options.gene_table is not None and (options.exact_genes or has_only_lengths(table)):
+            options.refuse(f"{name} is not known to hold counts or CPM, which alone need lengths", "gene_table")
+        return None, []
+    every = pd.Series(table.lengths_of(naming.symbols), index=pd.Index(naming.genes, name="gene"), name="length")
+    every = every[~every.index.duplicated() & (every.index != "")]
+    lengths, notes = every.dropna(), []
+    if len(lengths) <= 0.25 * len(every):
+        return None, []
+    if len(lengths) < len(every):
+        template = "Genes of unknown length ({count:,}) are left out wherever {unit} become TPM."
+        notes.append(Note("unknown_lengths", template, Weight.DETAIL, count=len(every) - len(lengths), unit=unit))
+    if options.exact_genes and options.gene_table is None and not are_human_genes(every.index.tolist()):
+        notes.append(Note("human_lengths", "Gene lengths are those of the human genes with the same symbols."))
+    return lengths, notes

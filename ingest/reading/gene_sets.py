@@ -9,10 +9,9 @@ from typing import TypeAlias
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats import delimited
-from cellbasis.ingest.formats.detection import TABLE_FORMATS
+from cellbasis.ingest.formats.detection import is_plain_text
+from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
@@ -61,7 +60,7 @@ def read_gene_lists(source: GeneListSource) -> dict[str, list[str]]:
     if ".gmt" in Path(source).name.lower():
         return read_gmt(source)
     file, name = open_file(source), Path(source).name.removesuffix(".gz").rsplit(".", 1)[0]
-    if any(format.recognises(file) for format in TABLE_FORMATS if format is not delimited.FORMAT):
+    if not is_plain_text(file):
         return _from_table(source, name)
     rows = _words(file)
     if len(rows) > 1 and any(len(row) > 1 for row in rows):
@@ -99,5 +98,5 @@ def _resolved(sets: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
         for name, genes in sets.items()
     }
     every = list({gene for genes in given.values() for gene in genes})
-    symbols = dict(zip(every, GeneTable.builtin().resolve(every), strict=True))
+    symbols = dict(zip(every, load_gene_table(None).resolve(every), strict=True))
     return {name: list(dict.fromkeys(symbols[gene] or gene for gene in genes)) for name, genes in given.items()}

@@ -1,4 +1,4 @@
-"""A user's own gene names or lengths, in place of the built-in ones."""
+"""The gene table that names a file's rows: the built-in one, or a user's own names or lengths."""
 
 import re
 
@@ -23,7 +23,10 @@ COLUMNS = {
 
 
 def load_gene_table(source: "Source | None") -> GeneTable:
-    """The built-in table, with its names, its lengths or both replaced by those of `source`."""
+    """The built-in table, with its names, its lengths or both replaced by those of `source`.
+
+    Every reader gets its table here.
+    """
     builtin = GeneTable.builtin()
     if source is None:
         return builtin
@@ -59,6 +62,12 @@ def load_gene_table(source: "Source | None") -> GeneTable:
     symbols = [symbol or given for given, symbol in zip(ids, builtin.resolve(ids), strict=True)]
     lengths = table["length"].groupby(pd.Index(symbols, name="symbol")).median().reset_index()
     return GeneTable.from_frame(builtin.table.drop_columns("length").to_pandas().merge(lengths, how="outer"))
+
+
+def has_only_lengths(table: GeneTable) -> bool:
+    """Whether a user's table kept the built-in names."""
+    given, builtin = (set(filter(None, genes.table["aliases"].to_pylist())) for genes in (table, load_gene_table(None)))
+    return given == builtin
 
 
 def _by_symbol(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,16 +11,27 @@ import pandas as pd
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest.reading.species import OTHER_SPECIES, SAME_SPECIES_CURE, NotHumanGenesError, mouse_symbols
+from cellbasis.ingest.text.header import plain_name
 
 PROBE = re.compile(r"(?i).+_(at|st)|ILMN_\d+|A_\d+_P\d+|(TC|PSR)\w{8,}\.hg\.\d|PH_hs_\d+|GI_\d+-\w")
 TRANSCRIPT = re.compile(r"ENST\d{11}.*|[NX][MR]_\d+.*|uc\d{3}[a-z]{3}\.\d+")
-NUMBERED = re.compile(r"\d+")
+NUMBERED = re.compile(r"\d+(\.0)?")
 METHYLATION_SITE = re.compile(r"cg\d{8}.*")
 SUMMARY_ROW = re.compile(
     r"(?i)_*(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?|sum"
 )
+GENE_COLUMNS = (
+    r"(gene|hgnc|hugo)?symbols?|externalgenename",
+    r"geneassignment",
+    r"genes?|ilmngene",
+    r"ensembl(gene)?(id)?(version)?|geneid|genestableid(version)?",
+    r"entrez(gene)?(id)?|ncbigeneid",
+    r"genenames?|orf",
+)
+"""Names of the columns that give a gene, the most trusted first."""
 
 _MAY_BE_DATE = re.compile(r"X?\d|[MSD][a-z]{2}[-. ]\d")
 _MONTHS = {"mar": 3, "mrz": 3, "mär": 3, "sep": 9, "oct": 10, "okt": 10, "dec": 12, "dez": 12, "déc": 12}
@@ -45,7 +57,13 @@ class Naming:
     genes: list[str]
     symbols: list[str | None]
     kinds: dict[str, int]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
+
+
+def gene_columns(names: Sequence[str]) -> list[int]:
+    """The positions of the columns that give a gene, in the order of `GENE_COLUMNS`."""
+    plain = [plain_name(name) for name in names]
+    return [at for pattern in GENE_COLUMNS for at, name in enumerate(plain) if re.fullmatch(pattern, name)]
 
 
 def spread(names: list[str], most: int = 500) -> list[str]:
@@ -75,7 +93,7 @@ def gene_share(names: list[str], genes: GeneTable) -> float:
     return sum(name in found and found[name][1] != "aliases" for name in sample) / len(sample)
 
 
-def repair_dates(ids: list[str], genes: GeneTable) -> tuple[list[str], list[str]]:
+def repair_dates(ids: list[str], genes: GeneTable) -> tuple[list[str], list[Note]]:
     """Undo what spreadsheets do to MARCH3 and SEPT9. Returns the ids, with doubtful ones emptied, and notes."""
     if share_like(ids, NUMBERED) > 0.5:
         return ids, []
@@ -90,11 +108,11 @@ def repair_dates(ids: list[str], genes: GeneTable) -> tuple[list[str], list[str]
             repairs[name] = meanings[0] if len(meanings) == 1 else ""
     notes = []
     if mended := sorted(f"{name} to {gene}" for name, gene in repairs.items() if gene):
-        notes.append(f"Repaired symbols that a spreadsheet made into dates: {listing(mended)}.")
+        template = "Repaired symbols that a spreadsheet made into dates: {genes}."
+        notes.append(Note("dates_repaired", template, Weight.DETAIL, genes=mended))
     if dropped := sorted(name for name, gene in repairs.items() if not gene):
-        notes.append(
-            f"Dropped {listing(dropped)}: a spreadsheet made these dates, and each could be either of two genes."
-        )
+        template = "Dropped {dates}: a spreadsheet made these dates, and each could be either of two genes."
+        notes.append(Note("dates_dropped", template, Weight.DETAIL, dates=dropped))
     return [repairs.get(name, name) for name in ids], notes
 
 
@@ -115,7 +133,7 @@ def _possible_days(name: str) -> set[tuple[int, int]]:
     return set()
 
 
-def annotate(name: str, ids: list[str], annotation: pd.Series) -> tuple[list[str], str]:
+def annotate(name: str, ids: list[str], annotation: pd.Series) -> tuple[list[str], Note]:
     """Each probe's or transcript's gene, or empty text, and a note."""
     genes = dict(zip(annotation.index.tolist(), annotation.tolist(), strict=True))
     if share_like(ids, TRANSCRIPT) > 0.5:
@@ -130,7 +148,8 @@ def annotate(name: str, ids: list[str], annotation: pd.Series) -> tuple[list[str
             "Give the annotation of this platform or transcriptome."
         )
     kept = sum(map(bool, mapped))
-    note = f"The annotation gave a gene for {kept:,} rows; dropped {len(ids) - kept:,} that have none, or several."
+    template = "The annotation gave a gene for {kept:,} rows; dropped {dropped:,} that have none, or several."
+    note = Note("annotated", template, Weight.DETAIL, kept=kept, dropped=len(ids) - kept)
     return [gene or "" for gene in mapped], note
 
 
@@ -152,10 +171,12 @@ def resolve(name: str, ids: list[str], genes: GeneTable, platform: str | None) -
             found[unknown] = found[stem]
     kinds = Counter(found[key][1] if key in found else "unknown" for key in given)
     if renamed := kinds["previous"] + kinds["aliases"]:
-        notes.append(f"Renamed previous symbols and aliases ({renamed:,}) to today's symbols.")
+        template = "Renamed previous symbols and aliases ({count:,}) to today's symbols."
+        notes.append(Note("genes_renamed", template, Weight.DETAIL, count=renamed))
     if kinds["unknown"]:
-        unknown_ids = listing((key for key in given if key not in found), 3)
-        notes.append(f"Kept identifiers that name no known gene as typed: {unknown_ids}.")
+        template = "Kept identifiers that name no known gene ({count:,}) as typed, such as {genes}."
+        examples = [key for key in given if key not in found][:3]
+        notes.append(Note("genes_unknown", template, Weight.DETAIL, count=kinds["unknown"], genes=examples))
     symbols = [found[key][0] if key in found else None for key in ids]
     names = [symbol or key for key, symbol in zip(ids, symbols, strict=True)]
     return Naming(names, symbols, dict(kinds.most_common()), tuple(notes))

@@ -19,7 +19,7 @@ from cellbasis.deconv.preview import foreseen_warnings, needs_unit
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
-from cellbasis.ingest.reading.scale import LOG_NAMES
+from cellbasis.ingest.reading.scale import SCALE_NAMES
 from cellbasis.ingest.reading.species import NotHumanGenesError
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.files import source_name
@@ -110,7 +110,7 @@ def inspect(
         identifiers=table.identifiers,
         unit=expression.unit,
         unit_inferred=options.unit is None,
-        scale=LOG_NAMES[table.log],
+        scale=SCALE_NAMES[table.log],
         scale_inferred=options.log is None,
         offset=table.offset,
         duplicate_genes=len(table.duplicates),

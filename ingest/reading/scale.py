@@ -1,52 +1,178 @@
-"""Whether values are logarithms, and to which base: inferred, or checked against what was declared."""
+"""The scale and unit of a table, by one comparison of hypotheses. Each is a scale and a kind of values.
 
-from dataclasses import replace
+A hypothesis scores the log of its prior, a bonus for each proof that it meets (whole reads, a constant sum), and the
+log likelihood of the linear values that it gives. The best one is taken only if it leads by a clear margin.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME
 from cellbasis.core.messages import Message, Option
-from cellbasis.core.options import Log
+from cellbasis.core.notes import Note, Weight
+from cellbasis.core.options import Log, Unit
 from cellbasis.ingest.reading.evidence import Evidence
-from cellbasis.ingest.reading.logarithms import BASES, LARGEST_VALUE, LEAST_LINEAR_POWER, fitted_base, proven_base
-from cellbasis.ingest.text.numeric_table import Matrix
+from cellbasis.ingest.text.matrix import Matrix
 
-LOG_NAMES: dict[Log, str] = {"none": "linear", "2": "log2", "e": "natural log", "10": "log10"}
-LOG_CEILING = 25
-"""Real log2 values stay below this."""
-LOG_TAIL, LINEAR_TAIL = 3.5, 10
-"""`Evidence.tail` below the first is surely that of logs, and above the second that of linear values."""
-LARGEST_ROOT = 1500
-"""Square roots of expression stay below this, and an array, whose range is also narrow, does not."""
+Scale = Log | Literal["root"]
+
+BASES: dict[Scale, float] = {"2": 2.0, "e": math.e, "10": 10.0}
+SCALE_NAMES: dict[Scale, str] = {
+    "none": "linear",
+    "2": "log2",
+    "e": "natural log",
+    "10": "log10",
+    "root": "square roots",
+}
+PRIORS: dict[Scale, float] = {"none": 0.5, "2": 0.33, "e": 0.09, "10": 0.08, "root": 0.003}
+KINDS = ("array", "divided", "reads", "tags")
+"""Intensities; reads divided by gene length; reads, which grow with it; and UMIs or 3′ tags, which do not."""
+LOW_ENDS = {
+    "background": (0.8, 0.005, 0.005, 0.005),
+    "whole": (0.01, 0.005, 0.6, 0.05),
+    "steps": (1e-4, 1e-4, 0.2, 0.03),
+    "smooth": (0.2, 1.0, 0.2, 0.2),
+}
+"""Rough chances, for each of `KINDS`, that the lowest values are a background, whole, multiples of a read, or none."""
+PROOF = math.log(1e6)
+SCALE_MARGIN, UNIT_MARGIN = math.log(100), math.log(20)
+CONTRADICTION = math.log(1e5)
+"""The odds against a declared scale at which it is refused."""
+LARGEST_VALUE = 2.0**32
+"""No platform reports more, so a logarithm that means more is a stray value or no logarithm."""
+LOG_CEILING, LOG_TAIL, LINEAR_TAIL = 25, 3.5, 10
+"""Real log2 values stay below the first, with an `Evidence.tail` below the second. The third is surely linear."""
 
 
-def settle_scale(matrix: Matrix, ids: list[str], evidence: Evidence, declared: Log | None) -> Log:
-    log = declared or "none"
-    if evidence.present.size:
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The table on one scale.
+
+    Attributes:
+        offset: What had been added before taking logarithms.
+        scores: For each of `KINDS` that the values allow.
+    """
+
+    scale: Scale
+    offset: float
+    linear: Evidence
+    scores: dict[str, float]
+
+    @property
+    def score(self) -> float:
+        return self.score_of(self.scores)
+
+    def score_of(self, kinds: Iterable[str]) -> float:
+        return float(np.logaddexp.reduce([-np.inf, *(self.scores.get(kind, -np.inf) for kind in kinds)]))
+
+    def odds_of(self, *kinds: str) -> float:
+        """The log odds of these kinds against the others."""
+        return self.score_of(kinds) - self.score_of(set(KINDS) - set(kinds))
+
+
+def settle_scale(matrix: Matrix, ids: list[str], evidence: Evidence, declared: Log | None) -> Reading:
+    """The declared scale unless the values contradict it, or else the one that leaves no doubt."""
+    if not evidence.positive.size:
+        reading = Reading(declared or "none", 0.0, evidence, {})
+    else:
         _require_abundances(matrix.name, evidence, declared)
-        log = declared or _infer(matrix, evidence)
-    if log != "none":
-        _require_logs(matrix, ids, evidence, log)
-    elif evidence.present.size:
-        _require_linear(matrix, evidence)
-        if declared is None:
-            _require_full_range(matrix.name, evidence)
-    return log
+        ranked = readings(evidence)
+        reading = (
+            _checked(matrix.name, evidence, ranked, declared) if declared else _best(matrix.name, evidence, ranked)
+        )
+    if reading.scale in BASES:
+        _require_no_stray(matrix, ids, evidence, reading.scale)
+    elif evidence.is_real:
+        _require_one_scale(matrix, evidence)
+    return reading
 
 
-def looks_logged(evidence: Evidence) -> bool:
-    """Whether the values have the range and the short tail of logarithms."""
-    return (
-        not evidence.whole and evidence.quantile(0.99) < LOG_CEILING and evidence.tail < LOG_TAIL and evidence.top > 2
+def readings(evidence: Evidence) -> list[Reading]:
+    """One for each scale that the values are small enough for, the best first. Whole numbers are linear."""
+    high = evidence.quantile(0.99)
+    scales = [scale for scale, base in BASES.items() if high * math.log2(base) < LOG_CEILING]
+    if high**2 < 2**LOG_CEILING and evidence.is_real and evidence.extent != "markers" and evidence.ascending[0] >= 0:
+        scales.append("root")
+    found = [_reading(evidence, "none"), *(_reading(evidence, scale) for scale in scales if not evidence.is_whole)]
+    return sorted(found, key=lambda reading: -reading.score)
+
+
+def _reading(evidence: Evidence, scale: Scale) -> Reading:
+    linear, offset, lowest = evidence, 0.0, evidence.ascending[0]
+    if scale == "root":
+        linear = replace(evidence, values=evidence.values**2)
+    elif scale != "none":
+        base, offset = BASES[scale], _offset(evidence, BASES[scale])
+        # A stray value is named later, and must not decide the base.
+        logs = np.where(evidence.values < math.log(LARGEST_VALUE, base), evidence.values, np.nan)
+        is_zero = (logs == lowest) & bool(offset and lowest < 0)
+        linear = replace(evidence, values=np.where(is_zero, 0, base**logs - offset))
+    if not linear.can_be_fitted:
+        # Of made-up or very few genes, all that can be said is that logarithms have no long tail.
+        is_proven = scale == "none" and evidence.tail >= LINEAR_TAIL and not evidence.is_real
+        return Reading(scale, offset, linear, dict.fromkeys(KINDS, PROOF * is_proven))
+    # Near zero a logarithm is a straight line, so steps prove a base only if they reach past that.
+    has_reads = linear.is_whole or (scale != "none" and not evidence.step and (linear.step or 0) > 0.015 * offset)
+    score = math.log(PRIORS[scale]) + PROOF * (has_reads + linear.has_constant_sum)
+    likelihoods = evidence.reference.log_likelihoods(linear.features, linear.extent, scale != "none" and lowest >= 0)
+    return Reading(scale, offset, linear, {kind: score + likelihood for kind, likelihood in likelihoods.items()})
+
+
+def _offset(evidence: Evidence, base: float) -> float:
+    """The level at which undetected genes tie. Failing that, 1 unless values are negative."""
+    lowest = evidence.ascending[0]
+    is_tied = evidence.share_below(np.nextafter(lowest, np.inf)) > 0.001
+    is_shared = np.median(np.fmin.reduce(evidence.values, axis=0)) == lowest
+    return float(f"{base**lowest:.3g}") if is_tied and is_shared and lowest <= 0 else float(lowest >= 0)
+
+
+def _best(name: str, evidence: Evidence, ranked: list[Reading]) -> Reading:
+    best, *close = (reading for reading in ranked if reading.score > ranked[0].score - SCALE_MARGIN)
+    if best.scale == "root" or (best.scale == "none" and [reading.scale for reading in close] == ["root"]):
+        raise InputError(
+            f"In {name}, high and low genes differ far less than in expression, as if the values were square roots or "
+            "scaled gene by gene. Give the values from before that step. Otherwise give their scale, such as ",
+            Option("log", "none"),
+            ".",
+        )
+    if close:
+        could_be = " or ".join(SCALE_NAMES[reading.scale] for reading in (best, *close))
+        raise InputError(
+            f"The values in {name} reach only about {evidence.top:.3g}. They could be {could_be}, and nothing proves "
+            "which. Give it with ",
+            Option("log"),
+            ": 2, e or 10, or none if they are linear.",
+        )
+    return best
+
+
+def _checked(name: str, evidence: Evidence, ranked: list[Reading], declared: Log) -> Reading:
+    """Roots contradict nothing, so that a compressed array can be declared linear."""
+    reading = next((reading for reading in ranked if reading.scale == declared), None) or _reading(evidence, declared)
+    best = next(reading for reading in ranked if reading.scale != "root")
+    is_too_large = declared != "none" and np.isnan(reading.linear.values).sum() > np.isnan(evidence.values).sum()
+    if not reading.linear.can_be_fitted or is_too_large or best.score - reading.score < CONTRADICTION:
+        return reading
+    if declared == "none":
+        problem = f"reach only about {evidence.top:.3g} and look like logarithms, not linear values"
+    else:
+        problem = f"look like {SCALE_NAMES[best.scale]} values, not {SCALE_NAMES[declared]}"
+    raise InputError(
+        f"The values in {name} {problem}. Check ", Option("log"), ", or give ", Option("log", best.scale), "."
     )
 
 
 def _require_abundances(name: str, evidence: Evidence, declared: Log | None) -> None:
     """Refuse values that are centred on zero: they have lost how much of each gene there is."""
     values = evidence.values
-    if evidence.share_below(0) < 0.2 or proven_base(evidence):
+    if evidence.share_below(0) < 0.2 or evidence.share_below(np.nextafter(evidence.ascending[0], 0)) > 0.05:
         return
-    low, middle, high = np.quantile(evidence.present, [0.25, 0.5, 0.75]) * np.log2(BASES.get(declared or "2", 2))
+    low, middle, high = np.quantile(evidence.ascending, [0.25, 0.5, 0.75]) * np.log2(BASES.get(declared or "2", 2))
     narrow = high - low < 2.5 and abs(middle) < 0.75
     filled = np.nan_to_num(values)
     genes_alike = values.shape[1] >= 3 and filled.mean(axis=1).var() < 0.4 * filled.var()
@@ -58,86 +184,101 @@ def _require_abundances(name: str, evidence: Evidence, declared: Log | None) -> 
         )
 
 
-def _infer(matrix: Matrix, evidence: Evidence) -> Log:
-    if evidence.whole or not evidence.quantile(0.99) < LOG_CEILING or evidence.tail >= LINEAR_TAIL:
-        return "none"
-    high = evidence.positive[evidence.positive > LOG_CEILING]
-    # A linear tail thins out gradually, whereas stray values among logarithms stand apart.
-    if len(high) > max(3, 0.001 * len(evidence.positive)) and evidence.tail >= LOG_TAIL:
-        return "none"
-    if len(high) and not looks_logged(evidence) and (high[0] < 2 * LOG_CEILING or evidence.tail > 6):
-        return "none"
-    if proven := proven_base(evidence):
-        return proven[0]
-    if log := fitted_base(evidence):
-        return log
-    raise InputError(
-        f"The values in {matrix.name} reach only about {evidence.top:.3g}, so they may be logarithms, but nothing "
-        "shows the base. Give it with ",
-        Option("log"),
-        ": 2, e or 10, or none if they are linear.",
-    )
-
-
-def _require_linear(matrix: Matrix, evidence: Evidence) -> None:
-    if not evidence.real or len(evidence.values) < 100:
-        return
-    if looks_logged(evidence):
+def _require_no_stray(matrix: Matrix, ids: list[str], evidence: Evidence, scale: Scale) -> None:
+    limit, peaks = math.log(LARGEST_VALUE, BASES[scale]), np.fmax.reduce(matrix.values, axis=0)
+    if (peaks > limit).any():
+        column = int(np.nanargmax(peaks))
+        row = int(np.nanargmax(matrix.values[:, column]))
+        is_stray = evidence.quantile(0.98) < 0.7 * limit
         raise InputError(
-            f"The values in {matrix.name} reach only about {evidence.top:.3g} and look like logarithms, not linear "
-            "values. Give their base with ",
-            Option("log"),
-            ": 2, e or 10.",
+            f"In {matrix.name}, {ids[row]} is {peaks[column]:.6g} in {matrix.columns[column]}, too large for "
+            f"{SCALE_NAMES[scale]} values. ",
+            "Correct that value." if is_stray else Message("Linear values take ", Option("log", "none"), "."),
         )
-    peaks = np.fmax.reduce(matrix.values, axis=0)
-    logged = []
-    for column in np.flatnonzero((peaks < LOG_CEILING) & (peaks > 2)):
+
+
+def _require_one_scale(matrix: Matrix, evidence: Evidence) -> None:
+    peaks, logged = np.fmax.reduce(matrix.values, axis=0), []
+    for column in np.flatnonzero((peaks < LOG_CEILING) & (peaks > 2) & (np.fmax.reduce(peaks) > 10 * LOG_CEILING)):
         sample = replace(evidence, values=matrix.values[:, [column]].astype(float))
-        if len(np.unique(sample.positive)) > 50 and looks_logged(sample):
+        if len(np.unique(sample.positive)) > 50 and not sample.is_whole and sample.tail < LOG_TAIL:
             logged.append(matrix.columns[column])
-    if logged and np.nanmax(peaks) > 10 * LOG_CEILING:
+    if logged:
         raise InputError(
             f"In {matrix.name}, {listing(logged)} look like logarithms while other samples are linear. Put all on one "
             "scale."
         )
 
 
-def _require_full_range(name: str, evidence: Evidence) -> None:
-    """Square roots, and values scaled gene by gene, look linear in every other way."""
-    is_proven = evidence.whole or np.allclose(evidence.totals, 1e6, rtol=0.02)
-    if not is_proven and evidence.top < LARGEST_ROOT and evidence.fit.power < LEAST_LINEAR_POWER:
-        raise InputError(
-            f"In {name}, high and low genes differ far less than in expression, as if the values were square roots or "
-            "scaled gene by gene. Give the values from before that step. If they are linear, give ",
-            Option("log", "none"),
-            ".",
-        )
+def infer_unit(reading: Reading, summed_cells: bool = False) -> tuple[Unit | None, str]:
+    """The unit, or None where the values leave doubt, and the reason."""
+    linear = reading.linear
+    if not linear.can_be_fitted:
+        return None, "too few of the genes are known ones" if linear.positive.size else "no sample varies"
+    if linear.share_below(0) > 0.01:
+        return "intensity", "some values are negative, as after subtracting background"
+    reading = _with_low_end(reading)
+    if summed_cells:
+        is_counts = reading.score_of(["reads"]) - reading.score_of(["tags"]) > UNIT_MARGIN
+        return ("counts", "they grow with gene length") if is_counts else ("umi", "they are sums of cells")
+    # Markers that were filtered by level have no zeros either.
+    if reading.odds_of("array") > UNIT_MARGIN and (linear.extent != "markers" or linear.has_background):
+        return "intensity", "they have an array's background and range"
+    if linear.extent == "markers" and not linear.is_whole:
+        return None, "the table holds too few genes to tell"
+    total = np.median(linear.totals)
+    if reading.odds_of("reads") > UNIT_MARGIN:
+        if linear.is_whole or total > 2e6:
+            return "counts", "they grow with gene length as read counts do"
+        return "cpm", "they grow with gene length, and were scaled"
+    if reading.odds_of("divided", "tags") <= UNIT_MARGIN:
+        return None, "it is unclear whether they are intensities, or were divided by gene length"
+    if linear.is_whole and not 0.85e6 < total < 1.005e6:
+        return None, "they are whole numbers, but do not grow with gene length as read counts do"
+    if 0.75e6 < total < 1.1e6:
+        return "tpm", "they sum to about a million and do not grow with gene length"
+    if len(linear.values) >= WHOLE_TRANSCRIPTOME and linear.has_zeros:
+        return "fpkm", "they do not grow with gene length, and do not sum to a million, so they are only rescaled"
+    return None, "they could be TPM or FPKM of some of the genes"
 
 
-def _require_logs(matrix: Matrix, ids: list[str], evidence: Evidence, log: Log) -> None:
-    name, scale = matrix.name, LOG_NAMES[log]
-    limit = np.log(LARGEST_VALUE) / np.log(BASES[log])
-    peaks = np.fmax.reduce(matrix.values, axis=0)
-    if (peaks > limit).any():
-        column = int(np.nanargmax(peaks))
-        row = int(np.nanargmax(matrix.values[:, column]))
-        stray = evidence.quantile(0.98) < 0.7 * limit
-        cure = "Correct that value." if stray else Message("Linear values take ", Option("log", "none"), ".")
+def _with_low_end(reading: Reading) -> Reading:
+    """A step that is a power of ten is that of rounding, and so is one that would mean too many reads."""
+    linear, step = reading.linear, reading.linear.step
+    is_read = (
+        step and not np.isclose(step, 10 ** np.round(np.log10(step)), rtol=1e-9) and linear.totals.min() < 8e7 * step
+    )
+    low_end = (
+        "background" if linear.has_background else "whole" if linear.is_whole else "steps" if is_read else "smooth"
+    )
+    chances = dict(zip(KINDS, LOW_ENDS[low_end], strict=True))
+    return replace(reading, scores={kind: score + math.log(chances[kind]) for kind, score in reading.scores.items()})
+
+
+def check_unit(name: str, reading: Reading, declared: Unit) -> list[Note]:
+    """Refuse a unit that the values contradict, and caution against one that they only make unlikely.
+
+    A table of markers may have any scale, so it is not judged. TPM, CPM and intensities can all sum to a million, so
+    a table that does is never refused.
+    """
+    linear = reading.linear
+    if not linear.can_be_fitted or linear.extent == "markers":
+        return []
+    inferred, reason = infer_unit(reading)
+    if inferred in (None, declared) or declared == "umi":
+        return []
+    total, is_alike = np.median(linear.totals), (inferred in COUNTED_UNITS) == (declared in COUNTED_UNITS)
+    if linear.is_whole and inferred == "counts":
+        is_ruled_out = total > 1.2e6 or declared == "intensity"
+    else:
+        is_ruled_out = total > 3e6 and (inferred == "intensity" or (inferred == "counts" and not is_alike))
+    if is_ruled_out:
         raise InputError(
-            f"In {name}, {ids[row]} is {peaks[column]:.6g} in {matrix.columns[column]}, too large for {scale} values. ",
-            cure,
+            f"The values in {name} are not {declared}: {reason}, and sum to about {total:,.0f}. Give ",
+            Option("unit", inferred),
+            ", or leave it out.",
         )
-    if not evidence.is_broad or not evidence.present.size:
-        return
-    proven, _ = proven_base(evidence) or (log, 0)
-    if proven != log:
-        raise InputError(
-            f"The values in {name} are {LOG_NAMES[proven]}, not {scale}. Give ", Option("log", proven), "."
-        )
-    if BASES[log] ** evidence.top < 100 or evidence.tail > 3 * LINEAR_TAIL:
-        raise InputError(
-            f"As {scale} values, those in {name} would span far less than expression does, or be far more skewed. "
-            "They may be log10, or linear. Check ",
-            Option("log"),
-            ".",
-        )
+    if is_alike:
+        return []
+    template = "Read the values as {declared}, as declared, though they look like {inferred}: {reason}."
+    return [Note("unit_doubted", template, Weight.WARNING, declared=declared, inferred=inferred, reason=reason)]

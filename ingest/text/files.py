@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,21 +20,36 @@ import numpy as np
 import pyarrow as pa
 
 from cellbasis.core.errors import CellbasisError, InputError
+from cellbasis.core.notes import Note
 from cellbasis.ingest import limits
 
 COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
 }
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
-HEAD_BYTES = 2**16
-BLOCK_BYTES = 2**18
-KEPT_BYTES = 2**25
-KEPT_DECOMPRESSED_BYTES = 2**28
-"""A file up to these sizes is read only once. Of a larger one, this much shows its encoding."""
+BLOCK_BYTES = 2**16
+KEPT_BYTES = 2**28
+"""A compressed file that holds no more than this is decompressed only once."""
+
+FOREIGN = {
+    rb"<Header>\s+FileVersion": "a NanoString panel (RCC), whose few genes cannot stand for a transcriptome. Give "
+    "RNA-seq or whole arrays",
+    rb"<\?xml(?!.*<html)": "XML, such as a FlowJo workspace or GEO's MINiML. Export its table as text or xlsx",
+    rb"(?i)<(\?xml|!doctype|!--|(html|head|body|meta|script|table)\b)": "a web page (HTML), not a table. Download the "
+    "raw file itself or, if a spreadsheet opens it, save it as xlsx",
+    rb"version https://git-lfs": "a Git LFS pointer, not data. Fetch the file with `git lfs pull`",
+    rb"FCS\d\.\d {4}": "a cytometer's events (FCS). Gate them, and export a table of the gates",
+    rb"\[CEL]\s|@\x00{3}\x04|;\x01\x00{3}|IDAT\x03": "an array's raw scan (CEL or IDAT). Give the normalised table",
+    rb"BAM\x01|@.+\n[ACGTN]{20}": "sequencing reads. Give the table from salmon, STAR or another quantifier",
+    rb"%%MatrixMarket": "a Matrix Market file, which names no gene or sample. Save it as h5ad",
+    rb"%PDF": "a PDF. Give the table as text or xlsx",
+    rb"(?s).{257}ustar": "a tar archive. Unpack it, and give the file or folder inside",
+}
+"""How files begin that are whole but hold no table, with what each is and the cure."""
 
 
 def source_name(source: object) -> str:
@@ -42,14 +58,17 @@ def source_name(source: object) -> str:
 
 
 @contextmanager
-def damage_reported(name: str, kind: str) -> Iterator[None]:
-    """Around another library's parser, which may raise anything on a damaged file."""
+def failure_reported(name: str, kind: str) -> Iterator[None]:
+    """Around another library's parser, which may raise anything, and on intact files too."""
     try:
         yield
     except (CellbasisError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in a Rust parser is no Exception
-        raise InputError(f"{name} cannot be read as {kind}: it is damaged or truncated. Save it again.") from error
+        raise InputError(
+            f"{name} cannot be read as {kind}. It may be of another kind, locked, or incomplete. Save it again, or as "
+            "text."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -63,11 +82,13 @@ class _Survey:
 class File:
     """
     Attributes:
-        stand_in: Bytes to read in place of the file's own.
+        stand_in: Tab-separated text to read in place of the file's own bytes, such as a workbook's sheet.
+        origin: Notes on where that text came from.
     """
 
     path: Path
     stand_in: bytes | None = field(default=None, repr=False)
+    origin: tuple[Note, ...] = ()
 
     @cached_property
     def name(self) -> str:
@@ -77,12 +98,12 @@ class File:
     def head(self) -> bytes:
         """The first bytes, decompressed."""
         with self.open() as stream:
-            return stream.read(HEAD_BYTES)
+            return stream.read(BLOCK_BYTES)
 
     @cached_property
     def is_compressed(self) -> bool:
         with self.path.open("rb") as raw:
-            return raw.read(8).startswith(tuple(COMPRESSIONS))
+            return decompressed(raw) is not raw
 
     @cached_property
     def first_lines(self) -> list[str]:
@@ -96,11 +117,12 @@ class File:
         return self._survey.line_count
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """Of a text file. Bytes that are no Unicode could be of many encodings, so the user must hear of the guess."""
         if self._survey.encoding.startswith("utf"):
-            return ()
-        return (f"{self.name} is not Unicode, so it was read as Windows-1252. If names look wrong, save it as UTF-8.",)
+            return self.origin
+        template = "{file} is not Unicode, so it was read as Windows-1252. If names look wrong, save it as UTF-8."
+        return (Note("encoding", template, file=self.name),)
 
     def content(self, limit: int | None = None) -> bytes:
         return b"".join(self._blocks(limit or limits.MAX_WHOLE_BYTES))
@@ -112,34 +134,32 @@ class File:
             self.open() if survey.content is None else io.BytesIO(survey.content) as stream,
             io.TextIOWrapper(stream, survey.encoding) as text,
         ):
-            try:
-                for number, line in enumerate(text, 1):
-                    if "\0" in line:
-                        raise self._not_text()
-                    yield number, unicodedata.normalize("NFC", line.rstrip("\n").lstrip("\ufeff"))
-            except UnicodeError as error:
-                raise self._not_text() from error
+            for number, line in enumerate(text, 1):
+                if "\0" in line:
+                    raise self._not_text()
+                yield number, unicodedata.normalize("NFC", line.rstrip("\n").lstrip("\ufeff"))
 
     @cached_property
     def _survey(self) -> _Survey:
+        """One pass over the whole file. Blocks of ASCII decode alike in every encoding, so they need not be held."""
         size = feeds = returns = unbroken = 0
-        kept = io.BytesIO()
+        kept, beyond_ascii = io.BytesIO(), bytearray()
         for block in self._blocks(limits.MAX_BYTES):
             size += len(block)
             feeds += _count(block, b"\n")
             returns += _count(block, b"\r")
             unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
             limits.require_within(self.name, unbroken, limits.MAX_LINE_BYTES, "bytes in a line")
-            if size <= (KEPT_DECOMPRESSED_BYTES if self.is_compressed else KEPT_BYTES):
+            if not block.isascii() or len(block) < BLOCK_BYTES:
+                beyond_ascii += block
+            if self.is_compressed and size <= KEPT_BYTES:
                 kept.write(block)
-        content = kept.getvalue()
-        # With no sample to judge the language by, the first encoding that decodes everything wins.
         match = charset_normalizer.from_bytes(
-            content, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
+            beyond_ascii, steps=1, chunk_size=0, cp_isolation=ENCODINGS, preemptive_behaviour=False
         ).best()
         if match is None:
             raise self._not_text()
-        return _Survey(max(feeds, returns) + 1, match.encoding, content if size == len(content) else None)
+        return _Survey(max(feeds, returns) + 1, match.encoding, kept.getvalue() if size == kept.tell() else None)
 
     def _blocks(self, limit: int) -> Iterator[bytes]:
         with self.open() as stream:
@@ -179,7 +199,7 @@ class File:
 def decompressed(raw: "io.BufferedReader[Any]") -> IO[bytes]:
     """The stream itself, unless it starts as a compressed one does."""
     magic = raw.peek(8)
-    return next((codec(raw) for start, codec in COMPRESSIONS.items() if magic.startswith(start)), raw)
+    return next((codec(raw) for start, codec in COMPRESSIONS.items() if re.match(start, magic)), raw)
 
 
 def _count(block: bytes, character: bytes) -> int:
@@ -188,13 +208,12 @@ def _count(block: bytes, character: bytes) -> int:
 
 
 def open_file(path: str | PathLike[str]) -> File:
-    """The file, unless it is empty or a web page."""
+    """The file, unless it is empty or of a kind that holds no table."""
     file = File(Path(path))
     if not file.head.strip(BYTE_ORDER_MARKS + b"\0 \t\r\n"):
         raise InputError(f"{file.name} is empty. Save or download it again.")
-    start = "".join(file.first_lines[:1]).lower()
-    if start.startswith(("<!doctype", "<html", "<head", "<body", "<?xml", "<!--", "<meta", "<script", "<table")):
-        raise InputError(f"{file.name} is a web page (HTML or XML), not data. Download the raw file itself.")
-    if start.startswith("version https://git-lfs"):
-        raise InputError(f"{file.name} is a Git LFS pointer, not data. Fetch the file with `git lfs pull`.")
+    text = " ".join(file.first_lines[:5]).encode()
+    for start, what in FOREIGN.items():
+        if re.match(start, text) or (not text.startswith(b"<") and re.match(start, file.head)):
+            raise InputError(f"{file.name} is {what}.")
     return file

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.numbers import classify
 from cellbasis.ingest.text.rows import Line, Records, is_comment
@@ -18,6 +21,7 @@ from cellbasis.ingest.text.rows import Line, Records, is_comment
 HEAD_ROWS = 1000
 HEAD_CELLS = 30_000
 FEWEST_HEAD_ROWS = 30
+MOST_HEADER_ROWS = 10
 
 _IDENTIFIER = re.compile(
     r"(gene|feature|probe(set)?|transcript|target|tracking|sample|row|marker|ensembl(gene)?|ensg|hgnc(gene)?|hugo"
@@ -30,28 +34,33 @@ _IDENTIFIER = re.compile(
 class CellGrid:
     """
     Attributes:
-        name: The file's, for messages.
+        records: Its rows are those past the `head`, as they stand in the file.
         names: The header, with a cell for every column.
         head: The first rows below it, to judge columns by. Each is exactly as wide as the header.
-        rest: The other rows, as they stand in the file.
         pad: Whether short rows end in empty cells.
+        above, below: Rows of text that touch the header, such as groups or units.
     """
 
-    name: str
+    records: Records
     names: list[str]
     head: list[Line]
-    rest: Iterator[Line]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     pad: bool = False
+    above: Sequence[list[str]] = ()
+    below: Sequence[Line] = ()
+
+    @property
+    def name(self) -> str:
+        return self.records.name
 
     @property
     def rows(self) -> Iterator[Line]:
-        """Every row below the header, each exactly as wide."""
-        return chain(self.head, self.fitted(self.rest))
+        """Every row below the header, without comments, and each exactly as wide. Ragged rows are refused."""
+        return chain(self.head, _fitted(self.name, self.records.rows, self.names, self.pad))
 
-    def fitted(self, rows: Iterable[Line]) -> Iterator[Line]:
-        """Without comments, and as wide as the header. Ragged rows are refused."""
-        return _fitted(self.name, rows, self.names, self.pad)
+    def head_cells(self) -> pa.Array:
+        """Row after row."""
+        return pc.split_pattern(pa.array([text for _, text in self.head], pa.large_string()), "\t").flatten()
 
 
 def plain_name(name: str) -> str:
@@ -63,10 +72,31 @@ def names_identifiers(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(plain_name(name)))
 
 
-def find_grid(records: Records, is_expected: Callable[[str], object], *, pad: bool = False) -> CellGrid:
-    """`is_expected` knows names that a header is likely to hold. With `pad`, short rows end in empty cells."""
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its index as its first columns, unless the index only counts rows."""
+    index = frame.index
+    counts_rows = index.name is None and index.dtype.kind in "iu" and (index < 20 * len(index) + 1000).all()
+    if counts_rows and any(
+        kind.kind not in "iuf" or names_identifiers(str(name)) for name, kind in frame.dtypes.items()
+    ):
+        return frame
+    names = ["" if name is None else name for name in index.names]
+    labels = pd.DataFrame(index=index).reset_index(names=names, allow_duplicates=True)
+    body = frame.set_axis(frame.columns.to_flat_index(), axis=1).reset_index(drop=True)
+    return pd.concat([labels, body], axis=1)
+
+
+def find_grid(
+    records: Records, is_expected: Callable[[str], object], *, pad: bool = False, stacked: bool = False
+) -> CellGrid:
+    """
+    Args:
+        is_expected: Knows names that a header is likely to hold.
+        pad: Accept rows that stop short of the header.
+        stacked: Take rows of text between the header and the first numbers for more of the header.
+    """
     head = _take_head(records)
-    rows = [[cell.strip() for cell in text.split("\t")] for _, text in head]
+    rows = [list(map(str.strip, text.split("\t"))) for _, text in head]
     body = [index for index, (_, text) in enumerate(head) if not is_comment(text)] or list(range(len(head)))
     if not body:
         raise InputError(f"{records.name} is empty. Save or download it again.")
@@ -76,15 +106,28 @@ def find_grid(records: Records, is_expected: Callable[[str], object], *, pad: bo
     filled, numeric = _profile([row for row in sample if len(row) == width])
     at = _header_position(rows, [number for number, _ in head], body, filled, numeric, is_expected)
     names = _aligned(rows[at], filled, numeric, is_expected)
-    below = list(_fitted(records.name, head[at + 1 :], names, pad))
-    notes = (f"Took line {head[at][0]:,} for the header, and skipped what is above it.",) if at else ()
-    return CellGrid(records.name, names, below, records.rows, records.notes + notes, pad)
+    rest = list(_fitted(records.name, head[at + 1 :], names, pad))
+    notes = records.notes
+    if at:
+        template = "Took line {line:,} for the header, and skipped what is above it."
+        notes += (Note("header_line", template, Weight.DETAIL, line=head[at][0]),)
+    above = [row for row in rows[max(0, at - MOST_HEADER_ROWS) : at] if len(row) == len(names)]
+    depth = _rows_of_text(rest, numeric) if stacked else 0
+    return CellGrid(records, names, rest[depth:], notes, pad, above, rest[:depth])
 
 
 def grid_below(records: Records, names: list[str]) -> CellGrid:
     """For formats that fix where the header is: every remaining record is a row under these names."""
-    head = list(_fitted(records.name, _take_head(records), names, pad=False))
-    return CellGrid(records.name, names, head, records.rows, records.notes)
+    return CellGrid(records, names, list(_fitted(records.name, _take_head(records), names, pad=False)), records.notes)
+
+
+def _rows_of_text(rows: list[Line], numeric: NDArray[np.bool_]) -> int:
+    """How many of the first rows have text, and no number, where the others have numbers."""
+    for depth, (_, text) in enumerate(rows[: MOST_HEADER_ROWS + 1]):
+        numbers, missing = classify(pa.array(text.split("\t")[: len(numeric)], pa.string()))
+        if numbers[numeric].any() or missing[numeric].all():
+            return depth
+    return 0
 
 
 def _take_head(records: Records) -> list[Line]:
@@ -102,9 +145,9 @@ def _take_head(records: Records) -> list[Line]:
 
 def _profile(rows: list[list[str]]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """The columns in which most of these rows have something, and those past the first in which they have numbers."""
-    filled = np.array([[bool(cell) for cell in row] for row in rows]).mean(axis=0) > 0.5
-    numbers, _ = classify(pa.array(chain.from_iterable(rows), pa.string()))
-    numeric = numbers.reshape(len(rows), -1).mean(axis=0) > 0.5
+    cells = pa.array(chain.from_iterable(rows), pa.string())
+    masks = (pc.binary_length(cells).to_numpy() > 0, classify(cells)[0])
+    filled, numeric = (mask.reshape(len(rows), -1).mean(axis=0) > 0.5 for mask in masks)
     numeric[: filled.argmax() + 1] = False
     return filled, numeric
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.notes import Note
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.numbers import BREAKS_TO_SPACES
 
 Line = tuple[int, str]
 DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 """In order of preference: a file with semicolons may have a comma in every number."""
 QUOTED_LINES = 50
 """How many lines one quoted cell may span."""
-
-BREAKS_TO_SPACES = str.maketrans("\t\r\n", "   ")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Records:
     rows: Iterator[Line]
     most: int
     delimiter: str = "\t"
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def join_cells(cells: Iterable[str]) -> str:
@@ -55,7 +55,8 @@ def read_records(file: File) -> Records:
         if not more:
             break
         head += more
-    delimiter = _delimiter([text for _, text in head if text.strip() and not is_comment(text)])
+    texts = [text for _, text in head if text.strip() and not is_comment(text)]
+    delimiter = _delimiter(texts) if file.stand_in is None else "\t"
     rows = split_lines(file.name, chain(head, lines), delimiter)
     return Records(file.name, rows, file.line_count, delimiter, file.notes)
 
@@ -77,7 +78,7 @@ def split_lines(name: str, lines: Iterator[Line], delimiter: str) -> Iterator[Li
             record = "\t".join(line.split())
         else:
             record = line if delimiter == "\t" else line.replace("\t", " ").replace(delimiter, "\t")
-        if record.strip():
+        if record and not record.isspace():
             yield number, record
 
 

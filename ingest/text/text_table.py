@@ -12,13 +12,14 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_table
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.frames import cell_text, with_index_as_columns
-from cellbasis.ingest.text.header import find_grid, plain_name
-from cellbasis.ingest.text.numbers import decimal_mark, to_floats
+from cellbasis.ingest.text.header import find_grid, plain_name, with_index_as_columns
+from cellbasis.ingest.text.numbers import cell_text, decimal_mark, to_floats
 from cellbasis.ingest.text.rows import Records
 
 
-def read_text_table(source: Source, *, expected: Collection[str] = (), pad: bool = False) -> pd.DataFrame:
+def read_text_table(
+    source: Source, *, expected: Collection[str] = (), pad: bool = False, repeats: bool = False, stacked: bool = False
+) -> pd.DataFrame:
     """Any table, as stripped text that is indexed by line. Missing cells are empty, and so is an unnamed first header.
 
     Its `attrs["notes"]` has what the user should hear of how the file was read.
@@ -26,13 +27,15 @@ def read_text_table(source: Source, *, expected: Collection[str] = (), pad: bool
     Args:
         expected: Names that the header is likely to hold, in any case, which tell it from title rows.
         pad: Accept rows that stop short of the header.
+        repeats: Accept columns that share a name.
+        stacked: Join a row of units, or any other text above the first numbers, to the header.
     """
     name = source_name(source)
     _, table = load_table(source)
     notes = table.notes if isinstance(table, Records) else ()
     if isinstance(table, Records):
         wanted = {plain_name(column) for column in expected}
-        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad)
+        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad, stacked=stacked)
         limits.require_within(name, table.most * len(grid.names), limits.MAX_TEXT_CELLS, "cells")
         names, rows = grid.names, {number: [cell.strip() for cell in text.split("\t")] for number, text in grid.rows}
     else:
@@ -46,7 +49,7 @@ def read_text_table(source: Source, *, expected: Collection[str] = (), pad: bool
     text = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), dtype=str)
     used = [at for at, column in enumerate(names) if column or (text[at] != "").any()]
     names = [names[at] or ("" if at == used[0] else f"column {at + 1}") for at in used]
-    if repeated := [column for column, uses in Counter(names).items() if uses > 1]:
+    if not repeats and (repeated := [column for column, uses in Counter(names).items() if uses > 1]):
         raise InputError(f"{name} has duplicate column names: {listing(repeated)}. Give each column its own name.")
     text = text[used].set_axis(names, axis=1)
     text.attrs["notes"] = notes
@@ -62,7 +65,7 @@ def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
         return f"{name}, line {table.index[row]}, column {table.columns[column]}"
 
     cells = pa.array([text.removesuffix("%") for text in texts], pa.string())
-    numbers = to_floats(cells, decimal_mark(cells, locate), locate)
+    numbers = to_floats(cells, decimal_mark(cells, locate)[0], locate)
     percent = np.array([text.endswith("%") for text in texts], dtype=bool)
     bare = ~percent & (np.abs(numbers) > 0)
     if percent.any() and bare.any():

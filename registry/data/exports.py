@@ -23,7 +23,7 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.options import Unit
 from cellbasis.ingest.archive import FAULTS, open_archive
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.reading.expression import read_as_written
 from cellbasis.ingest.sheets.labels import SET_ASIDE
 from cellbasis.ingest.sheets.samples import with_reasons
 from cellbasis.registry.data import revisions
@@ -64,11 +64,11 @@ class Export:
     details: dict[str, str]
 
     def agrees_with(self, options: ReadOptions) -> bool:
-        return options.unit in (None, self.unit) and options.log in (None, "none") and options.gene_table is None
+        options.refuse_reading("An export")
+        return options.unit in (None, self.unit) and options.gene_table is None
 
     def expression(self) -> Expression:
-        read = read_expression(self.values, ReadOptions(unit=self.unit, log="none", exact_genes=True))
-        return replace(read, unit=self.unit, platform=self.platform, lengths=self.lengths, notes=())
+        return replace(read_as_written(self.values, self.unit), platform=self.platform, lengths=self.lengths)
 
 
 def tables(transaction: Transaction, kind: SetKind, name: str) -> Tables:

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.genes import GeneTable
+from cellbasis.ingest.reading.evidence import Reference
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.reading.typical import typical_levels
 
 _ALL = GeneTable.builtin().lengths
-_TYPICAL = pd.Series(typical_levels(_ALL.index.tolist()), _ALL.index)
+_TYPICAL = pd.Series(Reference.builtin().levels).reindex(_ALL.index)
 LEVELS = _TYPICAL[_TYPICAL.notna() | (np.arange(len(_TYPICAL)) % 8 == 0)]
 LENGTHS = _ALL[LEVELS.index]
 

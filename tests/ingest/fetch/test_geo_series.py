@@ -11,7 +11,7 @@ import pytest
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import DownloadError, InputError
 from cellbasis.ingest.fetch.geo_series import fetch_series, propose_sheet
-from cellbasis.ingest.formats.geo.records import read_geo
+from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples, match_label

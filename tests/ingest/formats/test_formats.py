@@ -11,7 +11,7 @@ import pytest
 
 from cellbasis.core.errors import InputError
 from cellbasis.core.genes import GeneTable
-from cellbasis.ingest.formats.geo.records import read_geo
+from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target

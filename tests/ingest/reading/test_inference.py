@@ -27,8 +27,8 @@ UNITS = {
     "UMI counts": None,  # whole numbers that do not grow with length could be several things
     "renormalised": None,
     "log2(TPM": None,  # a selection of genes
-    "voom": None,  # filtered, and it hardly grows with gene length
-    "CAGE": "fpkm",  # which, like umi, is only rescaled
+    "voom": "cpm",
+    "CAGE": None,  # multiples of one read, which hardly grow with length
     "length-normalised": "fpkm",
     "count-like": "fpkm",  # its values do not grow with gene length
     "TPM": "tpm",
@@ -89,7 +89,12 @@ INFERRED = {
     "estimated counts": (estimated_counts, "counts", "none"),
     "filtered, normalised counts": (lambda: counts()[counts().min(axis=1) > 10] * [0.83, 1.21], "counts", "none"),
     "FPKM": (lambda: tpm() * [0.4, 0.5], "fpkm", "none"),
-    "intensities that sum to a million": (lambda: per_million(array()), "intensity", "none"),
+    "intensities that sum to a million": (
+        lambda: per_million(shared_table("cohorts/newman_gse65133").iloc[:, :2]),
+        "intensity",
+        "none",
+    ),
+    "the same, filtered like TPM": (lambda: per_million(array()), None, "none"),
     "log2 TPM": (lambda: np.log2(tpm() + 1), "tpm", "2"),
     "ln TPM": (lambda: np.log1p(tpm()), "tpm", "e"),
     "log10 TPM": (lambda: np.log10(tpm() + 1), "tpm", "10"),
@@ -100,6 +105,7 @@ INFERRED = {
     "the same, filtered": (lambda: whole_blood()[whole_blood().min(axis=1) > 1], None, "none"),
     "a real filtered table": (lambda: shared_table("more/cohorts/cmipb_2023_filtered").iloc[:, :4], None, "none"),
     "3′ tags": (lambda: (5 * tpm()).round(), None, "none"),
+    "log10 of markers": (lambda: np.log10(small_cohort() + 1), None, "10"),
     "markers alone": (small_cohort, None, "none"),
     "counts of markers alone": (lambda: counts()[counts().index.isin(til10().index)], "counts", "none"),
 }
@@ -111,6 +117,21 @@ def test_inferred_and_said(case):
     reading = examine(make(), ReadOptions())
     assert (reading.expression.unit, reading.log) == (unit, log)
     assert (f"Inferred the unit {unit}" if unit else "unit is not known") in " ".join(reading.expression.notes)
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:6])
+def test_a_table_is_read_back_from_any_logarithm_or_asked_about(folder):
+    table = read_expression(DATA / folder / "expression.tsv.gz").values.iloc[:, :3]
+    table = table[~table.index.duplicated()]
+    normalised = table / table.sum() * 1e4
+    np.testing.assert_allclose(read_expression(np.log1p(normalised)).values, normalised, rtol=1e-6, atol=1e-9)
+    for base in (2, np.e, 10):
+        try:
+            values = read_expression(np.log1p(table) / np.log(base)).values
+        except InputError as question:
+            assert base != 2 and "Give it with `log`" in str(question)
+        else:
+            np.testing.assert_allclose(values, table, atol=1.001)  # arrays keep the offset
 
 
 def with_stray(table, value):
@@ -129,7 +150,6 @@ def log_array():
 
 REFUSED = {
     "ln of an array": (lambda: np.log(array()), {}, "Give it with `log`"),
-    "log10 of markers": (lambda: np.log10(small_cohort() + 1), {"unit": "tpm"}, "Give it with `log`"),
     "square roots": (lambda: np.sqrt(tpm()), {}, "square roots"),
     "a stray value": (lambda: with_stray(log_array(), 5000), {}, "is 5000 in SUB.*Correct that value"),
     "a small stray value": (lambda: with_stray(log_array(), 60), {"log": "2"}, "is 60 in SUB.*Correct that value"),

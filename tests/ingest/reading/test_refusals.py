@@ -10,11 +10,12 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.notes import of_kind
 from cellbasis.ingest import limits
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.text import numeric_table
+from cellbasis.ingest.text import matrix
 
 ROWS = "CD3E\t100\t200\nCD19\t300\t40\nCD14\t5\t600\nNKG7\t70\t80\nLYZ\t900\t10\n"
 TABLE = "gene\ta\tb\n" + ROWS
@@ -52,7 +53,6 @@ REFUSED = {
     "text": (TABLE.replace("600", "high"), r"line 4, column 3 \(b\): the text 'high'"),
     "text in the first row": (TABLE.replace("100", "<5"), r"line 2, column 2 \(a\)"),
     "mostly text": (TABLE.replace("600", "low").replace("80", "low").replace("40", "low"), "line 3, column 3"),
-    "a second header": ("gene\ta\tb\ngroup\tcase\tcontrol\n" + ROWS, "line 2, column 2"),
     "infinity": (TABLE.replace("600", "-Inf"), "line 4, column 3.*infinite"),
     "overflow": (TABLE.replace("600", "1e999"), "infinite"),
     "decimals or thousands": (TABLE.replace("600", "1,600"), "line 4.*decimals or thousands"),
@@ -89,14 +89,20 @@ def test_refused_with_the_cause_and_only_the_base_name(case, tmp_path):
 
 
 @pytest.mark.parametrize("mark", ".,")
-def test_counts_with_thousands_separators(mark):
-    rows = "".join(f"g{at}\t{at + 1}\t{at + 1}{mark}250\n" for at in range(12))
-    assert read_expression(saved("gene\ta\tb\n" + rows)).values.loc["g0"].tolist() == [1, 1250]
+def test_a_mark_is_taken_for_thousands_only_where_the_hundreds_run_into_it(mark):
+    def table(small):
+        return saved("gene\ta\tb\n" + "".join(f"g{at}\t{small + at}\t1{mark}{111 + at}\n" for at in range(12)))
+
+    expression = read_expression(table(850))
+    assert expression.values.loc["g0"].tolist() == [850, 1111]
+    assert of_kind(expression.notes, "thousands")
+    with pytest.raises(InputError, match=r"line 2.*decimals or thousands"):
+        read_expression(table(1))
 
 
 @pytest.mark.parametrize("line", [1500, 2999])
 def test_a_fault_far_down_is_found_at_its_line(line, monkeypatch):
-    monkeypatch.setattr(numeric_table, "BLOCK_CELLS", 600)
+    monkeypatch.setattr(matrix, "BLOCK_CELLS", 600)
     lines = with_genes(f"g{at}" for at in range(3000)).replace("-", "").splitlines()
     for text, cause in (("g\t1", "the header has 3 cells"), ("g\t1\tx", "'x' is not"), ("g\tinf\t1", "infinite")):
         with pytest.raises(InputError, match=f"line {line}.*{cause}"):
@@ -158,8 +164,8 @@ def test_limits(monkeypatch, limit, value, content, what):
 def test_a_large_table_is_float32_and_read_in_blocks(monkeypatch):
     path = saved(TABLE + "IL8\t1\t2\n\t3\t4\nCXCL8\t5\t6\n")
     usual = read_expression(path).values
-    monkeypatch.setattr(numeric_table, "FLOAT64_VALUES", 5)
-    monkeypatch.setattr(numeric_table, "BLOCK_CELLS", 4)
+    monkeypatch.setattr(matrix, "FLOAT64_VALUES", 5)
+    monkeypatch.setattr(matrix, "BLOCK_CELLS", 4)
     pd.testing.assert_frame_equal(read_expression(path).values, usual.astype(np.float32))
     assert usual.loc["CXCL8"].tolist() == [6, 8]
 

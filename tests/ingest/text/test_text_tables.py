@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.ingest.text.numbers import parse_floats, to_floats
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 from support import DATA, needs_shared
 
@@ -44,6 +47,22 @@ def test_any_text_is_decoded_and_only_a_guess_is_noted(name, encoding):
     table = read_text_table(saved(f'"sample";"note"\n"{name}";"x"\n', encoding))
     assert table["sample"].tolist() == [name]
     assert any("Windows-1252" in note for note in table.attrs["notes"]) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_whole_file_decides_its_encoding(encoding):
+    filler = "".join(f"s{at}\t{'x' * 1000}\n" for at in range(300))
+    table = read_text_table(saved(f"sample\tnote\n{filler}patiënt\tx\n{filler}", encoding))
+    assert table["sample"].iloc[300] == "patiënt"
+
+
+@given(
+    st.lists(st.sampled_from(["", "NA", "nan", " 7", "1.5", "-2e3", "+.5"]), min_size=1), st.sampled_from([1, 40_000])
+)
+@settings(max_examples=20)
+def test_both_parsers_of_numbers_agree(cells, repeats):
+    slow = to_floats(pa.array(cells), ".", str)
+    np.testing.assert_array_equal(parse_floats("\t".join(cells * repeats), ".", str), np.tile(slow, repeats))
 
 
 def test_typed_cells_become_the_text_that_was_seen():

@@ -1,19 +1,30 @@
-"""What a GEO file says of its series and samples, and where its tables are."""
+"""GEO's text files: series matrices, and SOFT files of a family, DataSet, sample or platform."""
 
+import lzma
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from gzip import BadGzipFile
 from itertools import islice
 from os import PathLike
+from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Option, Verb
 from cellbasis.ingest import limits
-from cellbasis.ingest.reading.probes import accession_columns, annotation_columns, probe_genes
+from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.species import SAME_SPECIES_CURE, NotHumanGenesError
 from cellbasis.ingest.text.files import File, open_file
+from cellbasis.ingest.text.header import grid_below
+from cellbasis.ingest.text.matrix import Matrix, allocate, parse_grid
+from cellbasis.ingest.text.rows import Line, Records, split_lines
 
 SAMPLE_FIELDS = {
     "title": "title",
@@ -87,26 +98,15 @@ class GeoFile:
                 f"{name} is from two-channel arrays, whose ratios say nothing of abundance. Use single-channel data."
             )
 
-    def annotation(self) -> pd.Series | None:
-        """Probe to gene, if the file holds a platform's table with a column of genes or accessions."""
-        rows = self.platform_rows()
-        names = next(rows, [])
-        columns = [0, *annotation_columns(names), *accession_columns(names)]
-        if len(columns) == 1:
-            return None
-        cells = [[row[at] if at < len(row) else "" for at in columns] for row in rows]
-        return probe_genes(pd.DataFrame(cells, columns=[names[at] for at in columns]))
-
     def platform_columns(self) -> list[str]:
         return next(self.platform_rows(), [])
 
     def platform_rows(self) -> Iterator[list[str]]:
         """The header first. Descriptions hold stray quotation marks, and rows often stop short."""
         table = next((table for table in self.tables if table.kind == "platform" and table.rows > 0), None)
-        if table is None:
-            return iter(())
-        limits.require_within(self.file.name, table.rows, limits.MAX_ROWS, "rows")
-        return (text.split("\t") for _, text in islice(self.file.lines(), table.begin, table.end - 1))
+        if table is not None:
+            limits.require_within(self.file.name, table.rows, limits.MAX_ROWS, "rows")
+            yield from (text.split("\t") for _, text in islice(self.file.lines(), table.begin, table.end - 1))
 
 
 def recognises(file: File) -> bool:
@@ -192,3 +192,90 @@ def _described(record: Fields) -> dict[str, str]:
         key += " (characteristic)" if key == "sample" or key in SAMPLE_FIELDS.values() else ""
         parts.setdefault(key, []).append("" if value.lower() in ("na", "null") else value)
     return {column: "; ".join(dict.fromkeys(filter(None, values))) for column, values in parts.items()}
+
+
+def platform_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Up to the end of the first platform's table, or of its record if it has none."""
+    is_in_platform = False
+    with suppress(EOFError, BadGzipFile, zlib.error, lzma.LZMAError):  # the table then has no end, which parsing finds
+        for line in iter(partial(stream.readline, limits.MAX_LINE_BYTES), b""):
+            if is_in_platform and line.startswith((b"^SAMPLE", b"^SERIES")):
+                return
+            yield line
+            if line.startswith(b"!platform_table_end"):
+                return
+            is_in_platform = is_in_platform or line.startswith(b"^PLATFORM")
+
+
+def read_platform(file: File) -> GeoFile:
+    content = bytearray()
+    with file.open() as stream:
+        for line in platform_lines(stream):
+            content += line
+            limits.require_within(file.name, len(content), limits.MAX_WHOLE_BYTES, "bytes once decompressed")
+    return parse(File(file.path, bytes(content)))
+
+
+def read(file: File, options: ReadOptions) -> Matrix:
+    geo = parse(file)
+    geo.require_expression()
+    if not options.exact_genes:
+        geo.require_human()
+    tables = [table for table in geo.tables if table.kind != "platform" and table.rows > 0]
+    if not tables and geo.samples.empty:
+        raise InputError(
+            f"{file.name} is a platform's annotation, with no expression values. Give it with ",
+            Option("annotation"),
+            ".",
+        )
+    if not tables:
+        raise InputError(
+            f"{file.name} describes {len(geo.samples):,} samples, but its table of values is empty, as is normal for "
+            "RNA-seq. Use the series' supplementary file, or fetch its counts with ",
+            Verb("geo", tuple(geo.values_of("series_geo_accession")[:1])),
+            ".",
+        )
+    platforms = geo.values_of("sample_platform_id", "dataset_platform")
+    if len(platforms) > 1:
+        raise InputError(f"{file.name} mixes the platforms {listing(platforms)}. Use the series matrix of one of them.")
+    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _one_table(file, tables[0])
+    sequenced = "SRA" in geo.values_of("sample_type") or geo.values_of("sample_library_strategy")
+    return replace(
+        matrix,
+        samples=geo.samples,
+        platform=platforms[0] if platforms else None,
+        unit=None if sequenced or not platforms else "intensity",
+        genes_in_rows=True,
+        notes=file.notes,
+        probes=geo.platform_rows(),
+    )
+
+
+def _one_table(file: File, table: TableSpan) -> Matrix:
+    return _parsed(file.name, table, islice(file.lines(), table.begin, table.end - 1))
+
+
+def _sample_tables(file: File, tables: list[TableSpan]) -> Matrix:
+    lines, probes, values = file.lines(), pd.Index([]), allocate(file.name, 0, 0)
+    for column, table in enumerate(tables):
+        next(at for at, _ in lines if at == table.begin)
+        matrix = _parsed(file.name, table, islice(lines, table.rows + 1))
+        ids = pd.Index(matrix.labels[0][1])
+        if not column:
+            probes, values = ids, allocate(file.name, len(ids), len(tables))
+        rows = np.arange(len(ids)) if ids.equals(probes) else probes.get_indexer(ids) if probes.is_unique else None
+        if rows is None or (rows < 0).any():
+            raise InputError(f"In {file.name}, {table.owner} has other probes than the rest. Use the series matrix.")
+        values[:, column] = np.nan
+        values[rows, column] = matrix.values[:, 0]
+    return Matrix(file.name, [("ID_REF", probes.tolist())], [table.owner for table in tables], values)
+
+
+def _parsed(name: str, table: TableSpan, lines: Iterator[Line]) -> Matrix:
+    records = Records(name, split_lines(name, lines, "\t"), table.rows + 1)
+    names = next(records.rows, (0, ""))[1].rstrip().split("\t")
+    wanted = {"sample": "VALUE", "dataset": r"GSM\d+"}.get(table.kind, ".*")
+    numeric = [at for at, column in enumerate(names) if at and re.fullmatch(wanted, column, re.IGNORECASE)]
+    return parse_grid(
+        grid_below(records, names), numeric, [at for at in (0, 1) if at < len(names) and at not in numeric]
+    )

@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
+from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.ingest.reading.columns import ignored_note
 from cellbasis.ingest.reading.identifiers import (
     METHYLATION_SITE,
     NUMBERED,
@@ -25,8 +27,8 @@ from cellbasis.ingest.reading.identifiers import (
 )
 from cellbasis.ingest.reading.species import OTHER_SPECIES
 from cellbasis.ingest.text.header import names_identifiers, plain_name
+from cellbasis.ingest.text.matrix import Label, Matrix, Values, keep_rows
 from cellbasis.ingest.text.numbers import classify
-from cellbasis.ingest.text.numeric_table import Matrix, Values, keep_rows, row_blocks
 
 FEATURE = re.compile(
     "|".join(
@@ -59,7 +61,7 @@ def arrange(matrix: Matrix, genes: GeneTable, annotation: pd.Series | None, what
         annotated = np.mean([name.upper() in known for name in spread(names)])
         return float(2 * annotated + max(gene_share(names, genes), share_like(names, FEATURE) / 4))
 
-    # Lengths and positions could pass for Entrez ids.
+    # Positions and ranks could pass for Entrez ids.
     scores = [
         0.0 if at and not names_identifiers(name) and share_like(cells, NUMBERED) > 0.5 else score(cells)
         for at, (name, cells) in enumerate(labels)
@@ -88,7 +90,7 @@ def arrange(matrix: Matrix, genes: GeneTable, annotation: pd.Series | None, what
     return Layout(matrix, ids, transposed)
 
 
-def _first_names(labels: list[tuple[str, list[str]]]) -> int:
+def _first_names(labels: list[Label]) -> int:
     """The first column that does more than count rows."""
     counters = [
         are_serial_numbers(cells) and plain_name(name) in ("", "x", "index", "unnamed0") for name, cells in labels
@@ -96,7 +98,7 @@ def _first_names(labels: list[tuple[str, list[str]]]) -> int:
     return next((at for at, counts in enumerate(counters) if not counts and len(set(labels[at][1])) > 1), 0)
 
 
-def _genes_in_columns(matrix: Matrix, labels: list[tuple[str, list[str]]], in_rows: float, in_columns: float) -> bool:
+def _genes_in_columns(matrix: Matrix, labels: list[Label], in_rows: float, in_columns: float) -> bool:
     rows, columns = matrix.values.shape
     numbered = all(name.isdigit() for name in spread(matrix.columns))
     clear = in_columns >= (0.2 if columns >= 50 else 0.6) and columns >= 8 and (columns > rows or not numbered)
@@ -121,7 +123,7 @@ def _require_header(matrix: Matrix, corner: str, score: Callable[[list[str]], fl
         raise InputError(f"{matrix.name} has no header: it starts with {corner}'s values. Add a row of sample names.")
 
 
-def _transposed(matrix: Matrix, labels: list[tuple[str, list[str]]]) -> Matrix:
+def _transposed(matrix: Matrix, labels: list[Label]) -> Matrix:
     named = [at for at, (name, _) in enumerate(labels) if re.fullmatch(r"samples?(id|name)?", plain_name(name))]
     at = named[0] if named else _first_names(labels)
     names = labels[at][1]
@@ -132,11 +134,11 @@ def _transposed(matrix: Matrix, labels: list[tuple[str, list[str]]]) -> Matrix:
         columns=names,
         values=matrix.values.T,
         samples=pd.DataFrame(described, index=names, dtype=str),
-        notes=(*matrix.notes, "The genes are in the columns, so each row was read as a sample."),
+        notes=(*matrix.notes, Note("transposed", "The genes are in the columns, so each row was read as a sample.")),
     )
 
 
-def _require_wide_form(matrix: Matrix, ids: list[str], others: list[tuple[str, list[str]]]) -> None:
+def _require_wide_form(matrix: Matrix, ids: list[str], others: list[Label]) -> None:
     """Summing the repeats of a gene would merge the samples of a long table."""
     if len(matrix.columns) > 5 or 2 * len(set(ids)) > 1.1 * len(ids):
         return
@@ -158,9 +160,11 @@ def _without_gene_columns(matrix: Matrix, ids: list[str], genes: GeneTable, igno
     if not keep.any():
         raise InputError(f"{matrix.name} has no column of expression values.")
     ignored = list(filter(None, [*ignored, *compress(matrix.columns, ~keep)]))
-    notes = (f"Ignored columns that are not samples: {listing(ignored, 8)}.",) if ignored else ()
+    earlier = of_kind(matrix.notes, "ignored_columns")
+    ignored += [column for note in earlier for column in note.fields["columns"]]
+    notes = (*(note for note in matrix.notes if note not in earlier), *([ignored_note(ignored)] if ignored else []))
     values = keep_rows(matrix.values.T, keep).T
-    return replace(matrix, columns=list(compress(matrix.columns, keep)), values=values, notes=matrix.notes + notes)
+    return replace(matrix, columns=list(compress(matrix.columns, keep)), values=values, notes=notes)
 
 
 def _without_totals(matrix: Matrix) -> Matrix:
@@ -170,7 +174,7 @@ def _without_totals(matrix: Matrix) -> Matrix:
         return matrix
     if not np.allclose(matrix.values[:, :-1].sum(axis=1), matrix.values[:, -1], rtol=1e-3, atol=0.01, equal_nan=True):
         return matrix
-    notes = (*matrix.notes, f"Ignored {last}, the sum of the samples.")
+    notes = (*matrix.notes, Note("total_column", "Ignored {column}, the sum of the samples.", column=last))
     return replace(matrix, columns=samples, values=matrix.values[:, :-1], notes=notes)
 
 
@@ -195,17 +199,25 @@ def _describes_genes(column: Values, ids: list[str], genes: GeneTable) -> bool:
 
 def _without_empty_rows(matrix: Matrix, ids: list[str]) -> tuple[Matrix, list[str]]:
     """Drop rows with no name or no value, and a counter's summary rows, which would pass for genes."""
-    has_values = np.concatenate([~np.isnan(matrix.values[block]).all(axis=1) for block in row_blocks(matrix.values)])
+    has_values = ~np.isnan(matrix.values[:, 0])
+    if not has_values.all():
+        has_values = ~np.isnan(np.fmax.reduce(matrix.values, axis=1))
     named = np.fromiter(map(bool, ids), bool, len(ids))
     summary = np.fromiter(map(SUMMARY_ROW.fullmatch, ids), bool, len(ids))
     notes = []
     if summary.any():
-        notes.append(f"Dropped the summary rows {listing(compress(ids, summary))}.")
+        notes.append(
+            Note("summary_rows", "Dropped the summary rows {rows}.", Weight.DETAIL, rows=compress(ids, summary))
+        )
     if unnamed := (has_values & ~named).sum():
-        notes.append(f"Dropped rows that have no identifier ({unnamed:,}).")
+        template = "Dropped rows that have no identifier ({count:,})."
+        notes.append(Note("unnamed_rows", template, Weight.DETAIL, count=unnamed))
     empty = named & ~has_values & ~summary
     if empty.any():
-        notes.append(f"Dropped rows that have no values: {listing(compress(ids, empty))}.")
+        template = "Dropped rows that have no values ({count:,}), such as {genes}."
+        notes.append(
+            Note("empty_rows", template, Weight.DETAIL, count=empty.sum(), genes=list(compress(ids, empty))[:3])
+        )
     keep = has_values & named & ~summary
     if not keep.any():
         raise InputError(f"{matrix.name} has no row with both an identifier and values. The table is empty.")

@@ -1,1 +1,0 @@
-"""What read counters and quantifiers write, and folders of it."""

@@ -1,1 +1,0 @@
-"""R's .rds and .RData files: matrices, data frames and Bioconductor's containers."""

@@ -1,0 +1,222 @@
+"""R's .rds and .RData files: finding the table, or the Bioconductor container, that is meant."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from cellbasis.core.errors import CellbasisError, InputError, listing
+from cellbasis.core.notes import Note
+from cellbasis.core.options import Unit
+from cellbasis.ingest.formats.h5ad import as_anndata, matrix_from_anndata
+from cellbasis.ingest.formats.r_objects import (
+    RValue,
+    as_frame,
+    data_frame,
+    dense,
+    dimension_names,
+    is_data_frame,
+    is_table,
+    matrix_values,
+)
+from cellbasis.ingest.formats.tables import no_such_table, several_tables
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.identifiers import gene_columns
+from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame
+from cellbasis.ingest.text.numbers import cell_text
+
+WORKSPACE = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"RDB2\n", b"RDB3\n")
+SINGLE_OBJECT = (b"X\n\0\0\0", b"A\n2\n", b"A\n3\n", b"B\n\2\0\0\0", b"B\n\3\0\0\0")
+CURE = "Save one matrix with row and column names by itself, with saveRDS()."
+ASSAY_UNITS: dict[str, Unit] = {
+    **dict.fromkeys(("tpm", "abundance", "tpmunstrand"), "tpm"),
+    **dict.fromkeys(("counts", "rawcounts", "unstranded"), "counts"),
+    **dict.fromkeys(("fpkm", "rpkm", "fpkmunstrand"), "fpkm"),
+    "cpm": "cpm",
+}
+"""The names that tools give their assays, the preferred first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """
+    Attributes:
+        kind: Its class in R.
+        assays: Genes × samples, by name, the main one first.
+        gene_names: Where the container keeps them apart from its assays.
+    """
+
+    kind: str
+    assays: dict[str, RValue]
+    genes: pd.DataFrame
+    samples: pd.DataFrame
+    gene_names: list[str] = field(default_factory=list)
+    platform: str | None = None
+
+    def matrix(self, name: str, options: ReadOptions) -> Matrix:
+        assay = self._chosen_assay(options)
+        values, rows, columns = self._named_values(self.assays[assay])
+        if values is None:
+            raise InputError(
+                f"The assay {assay} of {name} is no matrix, or keeps its values in another file. Make it one with "
+                "as.matrix(), and save it again."
+            )
+        samples = _as_text(self.samples).reset_index(drop=True).reindex(range(len(columns))).set_axis(columns)
+        genes = _as_text(self.genes.iloc[:, gene_columns(list(self.genes.columns))])
+        genes = genes.reset_index(drop=True).reindex(range(len(rows))).set_axis(rows)
+        template = "Read the {container}'s {assay}" + (", of {assays:8}." if len(self.assays) > 1 else ".")
+        note = Note("assay", template, container=self.kind, assay=assay, assays=self.assays)
+        if options.sum_by or self.kind == "SingleCellExperiment":
+            matrix = matrix_from_anndata(name, as_anndata(values.T, genes, samples, {}), options)
+            return replace(matrix, notes=(note, *matrix.notes))
+        raw = raw_frame(name, pd.DataFrame(dense(values, name), rows, columns, copy=False))
+        matrix = raw.parse(list(range(1, len(raw.names))), [0])
+        unit = None if options.unit else ASSAY_UNITS.get(plain_name(assay))
+        matrix = replace(matrix, samples=samples, platform=self.platform, unit=unit, genes_in_rows=True, notes=(note,))
+        if self.kind == "ExpressionSet":
+            return replace(matrix, probes=[["probe", *genes.columns], *genes.itertuples(name=None)])
+        return replace(matrix, labels=[*matrix.labels, *((column, cells.tolist()) for column, cells in genes.items())])
+
+    def _chosen_assay(self, options: ReadOptions) -> str:
+        """The one of the declared unit, or else the preferred one. Single cells are summed from their counts."""
+        are_cells = options.sum_by or self.kind == "SingleCellExperiment"
+        wanted = "counts" if are_cells or options.unit == "umi" else options.unit
+        named = {plain_name(assay): assay for assay in self.assays}
+        fitting = (named[name] for name, unit in ASSAY_UNITS.items() if name in named and wanted in (None, unit))
+        return next(fitting, next(iter(self.assays)))
+
+    def _named_values(self, assay: RValue) -> tuple[Any, list[str], list[str]]:
+        """Names that the container keeps win over the assay's. Where there are none, numbers stand in."""
+        if is_data_frame(assay):
+            table = data_frame(assay)
+            values, rows, columns = table.to_numpy(), _index_names(table), list(table.columns)
+        else:
+            values = matrix_values(assay)
+            rows, columns = dimension_names(assay)
+        height, width = (0, 0) if values is None else values.shape
+        rows = self.gene_names or rows or _index_names(self.genes) or [str(at + 1) for at in range(height)]
+        columns = _index_names(self.samples) or columns or [str(at + 1) for at in range(width)]
+        return values, rows, columns
+
+
+def as_experiment(value: RValue) -> Experiment | None:
+    """Containers are known by their parts, so that classes built on them are read too."""
+    kind = next(iter(value.classes), "list")
+    if value.attribute("assays") and value.attribute("colData"):
+        experiment = _summarized_experiment(value, kind)
+    elif value.attribute("assayData"):
+        assays = dict(sorted(value["assayData"].members.items(), key=lambda assay: assay[0] != "exprs"))
+        genes, samples = (data_frame(value[part]["data"]) for part in ("featureData", "phenoData"))
+        platform = next((text for text in value["annotation"].texts() if text), None)
+        experiment = Experiment("ExpressionSet", assays, genes, samples, platform=platform)
+    elif is_data_frame(value):
+        return None
+    elif kind == "DGEList" or value["countsFromAbundance"]:
+        assays = {assay: value[assay] for assay in ("counts", "abundance") if value[assay]}
+        kind = "tximport list" if kind == "list" else kind
+        experiment = Experiment(kind, assays, data_frame(value["genes"]), data_frame(value["samples"]))
+    elif kind in ("EList", "EListRaw"):
+        experiment = Experiment(kind, {"E": value["E"]}, data_frame(value["genes"]), data_frame(value["targets"]))
+    else:
+        return None
+    return experiment if experiment.assays else None
+
+
+def _summarized_experiment(value: RValue, kind: str) -> Experiment:
+    # Before Bioconductor 3.10, the assays were in a reference class.
+    assays = value["assays"]["data"] or value["assays"][".xData"][".->data"] or value["assays"][".xData"]["data"]
+    ranges = value["rowRanges"]
+    names = value["NAMES"] or ranges["ranges"]["NAMES"] or ranges["partitioning"]["NAMES"]
+    genes = data_frame((ranges or value)["elementMetadata"])
+    return Experiment(kind, assays["listData"].members, genes, data_frame(value["colData"]), names.texts())
+
+
+def _index_names(table: pd.DataFrame) -> list[str]:
+    return [] if isinstance(table.index, pd.RangeIndex) else table.index.tolist()
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, ~table.columns.duplicated()].map(cell_text).astype(str)
+
+
+def recognises(file: File) -> bool:
+    return file.head.startswith(WORKSPACE + SINGLE_OBJECT)
+
+
+def read_matrix(file: File, options: ReadOptions) -> Matrix | RawTable:
+    with _faults_reported(file):
+        content = _chosen(file.name, _tables(file), options.table_name)
+        if isinstance(content, Experiment):
+            return content.matrix(file.name, replace(options, table_name=None))
+        options.refuse(f"{file.name} does not describe single cells", "sum_by")
+        return raw_frame(file.name, as_frame(content, file.name))
+
+
+def read_table(file: File) -> pd.DataFrame:
+    """Given as a sheet, an experiment stands for its samples' data, and a lone data frame wins over matrices."""
+    with _faults_reported(file):
+        tables = _tables(file)
+        frames = {
+            name: table for name, table in tables.items() if not isinstance(table, RValue) or is_data_frame(table)
+        }
+        content = _chosen(file.name, frames or tables, None)
+        return content.samples if isinstance(content, Experiment) else as_frame(content, file.name)
+
+
+def _tables(file: File) -> dict[str, Experiment | RValue]:
+    """By their names in a workspace, or in a list such as GEOquery gives."""
+    from cellbasis.ingest.formats.r_parser import parse
+
+    whole = RValue(parse(file.content(), is_workspace=file.head.startswith(WORKSPACE)))
+    values = whole.members if file.head.startswith(WORKSPACE) else {"": whole}
+    found: dict[str, Experiment | RValue] = {}
+    for name, value in values.items():
+        inside = {name: value} if as_experiment(value) or is_table(value) else value.members
+        for inner, member in inside.items():
+            if content := as_experiment(member) or (member if is_table(member) else None):
+                found[name if member is value else f"{name}${inner}".lstrip("$")] = content
+    if not found:
+        classes = dict.fromkeys(kind for value in values.values() for kind in value.classes[:1])
+        only = f", only objects of the class {listing(classes)}" if classes else ""
+        raise InputError(f"{file.name} holds no data frame, and no matrix with row and column names{only}. {CURE}")
+    return found
+
+
+def _chosen(name: str, tables: dict[str, Experiment | RValue], wanted: str | None) -> Experiment | RValue:
+    """The table or assay of that name. With none: the one experiment, or else the one table."""
+    experiments = {key: table for key, table in tables.items() if isinstance(table, Experiment)}
+    if wanted is None:
+        outer = {key: table for key, table in tables.items() if "$" not in key} or tables
+        candidates = [key for key in outer if key in experiments] or list(outer)
+        if len(candidates) > 1:
+            raise several_tables(name, f"several tables ({listing(candidates, 20)})")
+        return tables[candidates[0]]
+    named = tables | {
+        f"{key}${assay}".lstrip("$"): replace(experiment, assays={assay: values})
+        for key, experiment in experiments.items()
+        for assay, values in experiment.assays.items()
+    }
+    fitting = [wanted] if wanted in named else [key for key in named if key.endswith(f"${wanted}")]
+    if len(fitting) != 1:
+        raise no_such_table(name, wanted, list(filter(None, named)))
+    return named[fitting[0]]
+
+
+@contextmanager
+def _faults_reported(file: File) -> Iterator[None]:
+    """R can save anything, so a file that cannot be parsed may well be intact."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except CellbasisError:
+        raise
+    except EOFError as error:
+        raise InputError(f"{file.name} is truncated. Save or copy it again.") from error
+    except Exception as error:
+        raise InputError(f"{file.name} holds an R object that cellbasis cannot read. {CURE}") from error
