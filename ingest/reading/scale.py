@@ -30,6 +30,8 @@ SCALE_NAMES: dict[Scale, str] = {
     "root": "square roots",
 }
 PRIORS: dict[Scale, float] = {"none": 0.5, "2": 0.33, "e": 0.09, "10": 0.08, "root": 0.003}
+LARGE_OFFSET = 0.05
+"""The prior that more than 1 was added before taking logarithms."""
 KINDS = ("array", "divided", "reads", "tags")
 """Intensities; reads divided by gene length; reads, which grow with it; and UMIs or 3′ tags, which do not."""
 LOW_ENDS = {
@@ -103,32 +105,35 @@ def readings(evidence: Evidence) -> list[Reading]:
 
 
 def _reading(evidence: Evidence, scale: Scale) -> Reading:
-    linear, offset, lowest = evidence, 0.0, evidence.ascending[0]
-    if scale == "root":
-        linear = replace(evidence, values=evidence.values**2)
-    elif scale != "none":
-        base, offset = BASES[scale], _offset(evidence, BASES[scale])
-        # A stray value is named later, and must not decide the base.
-        logs = np.where(evidence.values < math.log(LARGEST_VALUE, base), evidence.values, np.nan)
-        is_zero = (logs == lowest) & bool(offset and lowest < 0)
-        linear = replace(evidence, values=np.where(is_zero, 0, base**logs - offset))
+    """The offset of logarithms is the level at which undetected genes tie or, with no tie, 1 unless some are negative.
+
+    A tie above 1 may also be an array's floor, so both are tried.
+    """
+    if scale not in BASES:
+        return _scored(evidence, replace(evidence, values=evidence.values**2) if scale == "root" else evidence, scale)
+    base, lowest = BASES[scale], evidence.ascending[0]
+    is_tied = evidence.share_below(np.nextafter(lowest, np.inf)) > 0.001
+    is_tied &= np.median(np.fmin.reduce(evidence.values, axis=0)) == lowest < math.log(100, base)
+    floor = float(f"{base**lowest:.3g}") if is_tied and lowest > -100 else None
+    # A stray value is named later, and must not decide the base.
+    powers = base ** np.where(evidence.values < math.log(LARGEST_VALUE, base), evidence.values, np.nan)
+    found = []
+    for offset in [float(lowest >= 0)] if floor is None else dict.fromkeys([min(floor, 1), floor]):
+        values = np.where((evidence.values == lowest) & (offset == floor), 0, powers - offset)
+        found.append(_scored(evidence, replace(evidence, values=values), scale, offset))
+    return max(found, key=lambda reading: reading.score)
+
+
+def _scored(evidence: Evidence, linear: Evidence, scale: Scale, offset: float = 0.0) -> Reading:
     if not linear.can_be_fitted:
         # Of made-up or very few genes, all that can be said is that logarithms have no long tail.
         is_proven = scale == "none" and evidence.tail >= LINEAR_TAIL and not evidence.is_real
         return Reading(scale, offset, linear, dict.fromkeys(KINDS, PROOF * is_proven))
     # Near zero a logarithm is a straight line, so steps prove a base only if they reach past that.
     has_reads = linear.is_whole or (scale != "none" and not evidence.step and (linear.step or 0) > 0.015 * offset)
-    score = math.log(PRIORS[scale]) + PROOF * (has_reads + linear.has_constant_sum)
-    likelihoods = evidence.reference.log_likelihoods(linear.features, linear.extent, scale != "none" and lowest >= 0)
+    score = math.log(PRIORS[scale] * (LARGE_OFFSET if offset > 1 else 1)) + PROOF * (has_reads + linear.has_constant_sum)
+    likelihoods = evidence.reference.log_likelihoods(linear.features, linear.extent, scale != "none" and evidence.ascending[0] >= 0)
     return Reading(scale, offset, linear, {kind: score + likelihood for kind, likelihood in likelihoods.items()})
-
-
-def _offset(evidence: Evidence, base: float) -> float:
-    """The level at which undetected genes tie. Failing that, 1 unless values are negative."""
-    lowest = evidence.ascending[0]
-    is_tied = evidence.share_below(np.nextafter(lowest, np.inf)) > 0.001
-    is_shared = np.median(np.fmin.reduce(evidence.values, axis=0)) == lowest
-    return float(f"{base**lowest:.3g}") if is_tied and is_shared and lowest <= 0 else float(lowest >= 0)
 
 
 def _best(name: str, evidence: Evidence, ranked: list[Reading]) -> Reading:
