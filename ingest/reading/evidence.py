@@ -30,7 +30,7 @@ SAMPLES_EXAMINED = 12
 LEAST_TYPICAL_GENES, LEAST_ROWS, LEAST_SILENT = 200, 100, 40
 SILENT_FAMILIES = re.compile(r"OR\d+[A-Z]\d+|KRTAP\d+-\d+|IFNA\d+|CRY[BG][A-D]\d?")
 """Smell receptors, hair keratins, alpha interferons and crystallins: zero in sequencing, and background on arrays."""
-SHAPE = ("power", "length_exponent", "scatter", "faintest_length", "silent_level", "floor", "tail", "genes")
+SHAPE = ("power", "length_exponent", "scatter", "faintest_length", "floor", "tail", "genes")
 BY_LENGTH = ("length_exponent", "faintest_length")
 """These are judged apart from the others, so that a table which is odd in another way still shows its unit."""
 SIZE = ("level", "total")
@@ -158,7 +158,10 @@ class Evidence:
     @property
     def has_background(self) -> bool:
         """Whether genes that no cell expresses have a signal. A table that was filtered by level lacks those genes."""
-        return bool(self.features[SHAPE.index("silent_level")] > -2 and not self.has_zeros)
+        silent = self.values[self.is_silent & ~np.isnan(self.values).any(axis=1)]
+        return bool(
+            len(silent) >= LEAST_SILENT and not self.has_zeros and np.median(silent) > self.quantile(0.75) / 300
+        )
 
     @cached_property
     def is_whole(self) -> bool:
@@ -180,14 +183,17 @@ class Evidence:
         return float(np.median(steps)) if 2 * len(steps) > self.values.shape[1] else None
 
     @property
+    def has_round_sum(self) -> bool:
+        """Whether every sample sums to the same power of ten. One sample could by chance, so it must be closer."""
+        nearest = 10 ** np.round(np.log10(max(self.totals[0], 1e-9)))
+        return np.allclose(self.totals, nearest, rtol=1e-3 if len(self.totals) > 1 else 2e-4, atol=0)
+
+    @property
     def has_constant_sum(self) -> bool:
-        """Whether the samples sum to a power of ten, or far more alike than their differences would by chance.
+        """Whether the samples sum far more alike than their differences would by chance.
 
         Those are taken rank by rank, since samples that were quantile normalised sum alike on every scale.
         """
-        nearest = 10 ** np.round(np.log10(max(self.totals[0], 1e-9)))
-        if np.allclose(self.totals, nearest, rtol=1e-3 if len(self.totals) > 1 else 2e-4, atol=0):
-            return True
         by_chance = np.sort(np.nan_to_num(self.values), axis=0).std(axis=1).sum()
         share = min(0.01, 1e-4 ** (1 / max(1, len(self.totals) - 1)))
         return bool(by_chance > 1e-4 * self.totals.max() and self.totals.std() < share * by_chance)
@@ -228,8 +234,6 @@ class Evidence:
         if (faintest := sized & (sample <= faint)).any():
             # Short genes get the fewest reads, while division by length puts the one read of a long gene lowest.
             found["faintest_length"] = np.log(self.lengths[faintest]).mean() - np.log(self.lengths[sized]).mean()
-        if (silent := self.is_silent & ~np.isnan(sample)).sum() >= LEAST_SILENT:
-            found["silent_level"] = np.log10(max(np.median(sample[silent]) / level, 1e-3))
         found["floor"] = np.log10(max(np.nanquantile(sample, 0.02) / level, 1e-3))
         found["genes"] = np.log10(len(ordered))
         found["tail"] = np.log(np.log10(high / upper) + 0.01)  # a wrong base multiplies the span, so shifts its log

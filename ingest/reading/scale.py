@@ -29,21 +29,21 @@ SCALE_NAMES: dict[Scale, str] = {
     "10": "log10",
     "root": "square roots",
 }
-PRIORS: dict[Scale, float] = {"none": 0.5, "2": 0.33, "e": 0.09, "10": 0.08, "root": 0.003}
+PRIORS: dict[Scale, float] = {"none": 0.5, "2": 0.3, "e": 0.1, "10": 0.1, "root": 0.003}
 LARGE_OFFSET = 0.05
 """The prior that more than 1 was added before taking logarithms."""
 KINDS = ("array", "divided", "reads", "tags")
 """Intensities; reads divided by gene length; reads, which grow with it; and UMIs or 3′ tags, which do not."""
 LOW_ENDS = {
-    "background": (0.8, 0.005, 0.005, 0.005),
-    "whole": (0.01, 0.005, 0.6, 0.05),
-    "steps": (1e-4, 1e-4, 0.2, 0.03),
+    "background": (1.0, 0.005, 0.005, 0.005),
+    "whole": (0.02, 0.01, 1.0, 0.08),
+    "steps": (5e-4, 5e-4, 1.0, 0.15),
     "smooth": (0.2, 1.0, 0.2, 0.2),
 }
-"""Rough chances, for each of `KINDS`, that the lowest values are a background, whole, multiples of a read, or none."""
+"""Rough odds among `KINDS` where the lowest values are a background, whole, multiples of one read, or none of these."""
 PROOF = math.log(1e6)
 SCALE_MARGIN, UNIT_MARGIN = math.log(100), math.log(20)
-CONTRADICTION = math.log(1e5)
+CONTRADICTION = math.log(2e4)
 """The odds against a declared scale at which it is refused."""
 LARGEST_VALUE = 2.0**32
 """No platform reports more, so a logarithm that means more is a stray value or no logarithm."""
@@ -112,9 +112,11 @@ def _reading(evidence: Evidence, scale: Scale) -> Reading:
     if scale not in BASES:
         return _scored(evidence, replace(evidence, values=evidence.values**2) if scale == "root" else evidence, scale)
     base, lowest = BASES[scale], evidence.ascending[0]
-    is_tied = evidence.share_below(np.nextafter(lowest, np.inf)) > 0.001
-    is_tied &= np.median(np.fmin.reduce(evidence.values, axis=0)) == lowest < math.log(100, base)
-    floor = float(f"{base**lowest:.3g}") if is_tied and lowest > -100 else None
+    uses = np.unique(evidence.ascending, return_counts=True)[1]
+    # The lowest of filtered counts is tied too, but no more than the next.
+    is_tied = uses[0] > max(0.001 * uses.sum(), 2 * uses[1:2].sum() * (lowest > 0))
+    is_shared = np.median(np.fmin.reduce(evidence.values, axis=0)) == lowest
+    floor = float(f"{base**lowest:.3g}") if is_tied and is_shared and -100 < lowest < math.log(100, base) else None
     # A stray value is named later, and must not decide the base.
     powers = base ** np.where(evidence.values < math.log(LARGEST_VALUE, base), evidence.values, np.nan)
     found = []
@@ -131,9 +133,22 @@ def _scored(evidence: Evidence, linear: Evidence, scale: Scale, offset: float = 
         return Reading(scale, offset, linear, dict.fromkeys(KINDS, PROOF * is_proven))
     # Near zero a logarithm is a straight line, so steps prove a base only if they reach past that.
     has_reads = linear.is_whole or (scale != "none" and not evidence.step and (linear.step or 0) > 0.015 * offset)
-    score = math.log(PRIORS[scale] * (LARGE_OFFSET if offset > 1 else 1)) + PROOF * (has_reads + linear.has_constant_sum)
-    likelihoods = evidence.reference.log_likelihoods(linear.features, linear.extent, scale != "none" and evidence.ascending[0] >= 0)
-    return Reading(scale, offset, linear, {kind: score + likelihood for kind, likelihood in likelihoods.items()})
+    # Logarithms that were centred sum alike as they stand, though not to a round number.
+    has_sum = linear.has_round_sum or (scale in BASES and linear.has_constant_sum)
+    prior = PRIORS[scale] * (LARGE_OFFSET if offset > 1 else 1) * np.array(LOW_ENDS[_low_end(linear)])
+    is_logged = scale != "none" and evidence.ascending[0] >= 0  # centred logs have lost their size
+    likelihoods = evidence.reference.log_likelihoods(linear.features, linear.extent, is_logged)
+    scores = np.log(prior) + PROOF * (has_reads + has_sum) + [likelihoods.get(kind, -np.inf) for kind in KINDS]
+    return Reading(scale, offset, linear, dict(zip(KINDS, scores.tolist(), strict=True)))
+
+
+def _low_end(linear: Evidence) -> str:
+    """A step that is a power of ten is that of rounding, and so is one that would mean too many reads."""
+    step = linear.step
+    is_read = (
+        step and not np.isclose(step, 10 ** np.round(np.log10(step)), rtol=1e-9) and linear.totals.min() < 8e7 * step
+    )
+    return "background" if linear.has_background else "whole" if linear.is_whole else "steps" if is_read else "smooth"
 
 
 def _best(name: str, evidence: Evidence, ranked: list[Reading]) -> Reading:
@@ -222,7 +237,6 @@ def infer_unit(reading: Reading, summed_cells: bool = False) -> tuple[Unit | Non
         return None, "too few of the genes are known ones" if linear.positive.size else "no sample varies"
     if linear.share_below(0) > 0.01:
         return "intensity", "some values are negative, as after subtracting background"
-    reading = _with_low_end(reading)
     if summed_cells:
         is_counts = reading.score_of(["reads"]) - reading.score_of(["tags"]) > UNIT_MARGIN
         return ("counts", "they grow with gene length") if is_counts else ("umi", "they are sums of cells")
@@ -245,19 +259,6 @@ def infer_unit(reading: Reading, summed_cells: bool = False) -> tuple[Unit | Non
     if len(linear.values) >= WHOLE_TRANSCRIPTOME and linear.has_zeros:
         return "fpkm", "they do not grow with gene length, and do not sum to a million, so they are only rescaled"
     return None, "they could be TPM or FPKM of some of the genes"
-
-
-def _with_low_end(reading: Reading) -> Reading:
-    """A step that is a power of ten is that of rounding, and so is one that would mean too many reads."""
-    linear, step = reading.linear, reading.linear.step
-    is_read = (
-        step and not np.isclose(step, 10 ** np.round(np.log10(step)), rtol=1e-9) and linear.totals.min() < 8e7 * step
-    )
-    low_end = (
-        "background" if linear.has_background else "whole" if linear.is_whole else "steps" if is_read else "smooth"
-    )
-    chances = dict(zip(KINDS, LOW_ENDS[low_end], strict=True))
-    return replace(reading, scores={kind: score + math.log(chances[kind]) for kind, score in reading.scores.items()})
 
 
 def check_unit(name: str, reading: Reading, declared: Unit) -> list[Note]:
