@@ -26,7 +26,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
 from cellbasis.core.results import Settings
 from cellbasis.deconv.parallel import available_cores
-from cellbasis.deconv.preparation.prepare import standardised
+from cellbasis.deconv.preparation import standardised
 from cellbasis.deconv.runner import run
 
 COHORTS = {"immunostates": "newman_gse65133", "abis_seq": "monaco_s13_rnaseq"}

@@ -23,8 +23,8 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.expression import Expression
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.settings import bind
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.registry.builders.weighted.summaries import Summaries, summarise
 from cellbasis.registry.versions.supplied import built_in

@@ -132,6 +132,8 @@ class BasisDescription(Record):
         content_hash: Identifies whatever can change an estimate.
         markers: Why each marker was chosen.
         influence: How much each dataset counted, if the builder says.
+        resolution: By cell type: how much of it is `recovered` in simulation, where the rest `leaks_to`, its
+            `r` with cytometry, and any `caution`.
         lineage: The versions that led to it, if it came from another store.
     """
 
@@ -152,6 +154,7 @@ class BasisDescription(Record):
     content_hash: str
     markers: pd.DataFrame
     influence: pd.DataFrame
+    resolution: pd.DataFrame
     lineage: pd.DataFrame
     notes: list[str]
 
@@ -196,6 +199,7 @@ class NamedBasis(Summarised):
             content_hash=basis.content_hash,
             markers=pd.DataFrame(columns=["gene", "cell_type"]) if basis.markers is None else basis.markers,
             influence=basis.evidence.get("influence", pd.DataFrame()),
+            resolution=basis.evidence.get("resolution", pd.DataFrame()),
             lineage=basis.evidence.get("lineage", pd.DataFrame()),
             notes=[*self.notes, *basis.notes],
         )

@@ -118,6 +118,11 @@ class CellTypeTree:
             return node.parent
         return found or name
 
+    def broad_types(self, columns: Iterable[str], cell_types: Mapping[str, str]) -> dict[str, str]:
+        """The broad type that each column is part of. A column of no known type stands for itself."""
+        known = {column: name for column, name in cell_types.items() if name in self}
+        return {column: self.at_level(known[column], "broad") if column in known else column for column in columns}
+
     def groups(self, columns: Iterable[str], cell_types: Mapping[str, str], level: Level) -> dict[str, str]:
         """The type at `level` that each column of a matrix rolls up to."""
         if level not in get_args(Level):

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cellbasis.core.errors import listing
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import BUILT_IN_TISSUE
 
 MEANINGS = {
@@ -19,11 +19,13 @@ MEANINGS = {
     "too_few_reads": "counting noise alone can move a cell type by 10 points or more",
     "few_reads": "counting noise alone can move a cell type by 3 points or more",
     "dividing_cells": "many of its cells are dividing, as in cell lines, marrow and cultures",
-    "whole_blood": "neutrophil genes show whole blood, and the basis was made for PBMC",
+    "whole_blood": "neutrophil genes show whole blood, which the basis was not made for",
+    "missing_type": "the genes show many cells that are counted as other types, since the basis has no column",
     "platform": "the basis was made for another platform (arrays against sequencing)",
     "few_genes": "the genes that the table lacks could move a cell type by 3 points or more",
     "few_markers": "most markers are missing",
     "inseparable": "the shared genes give no unique estimate",
+    "unmeasured": "the genes say too little to measure the share",
     "negative": "the fraction is below -0.05",
     "missing_values": "fitted on the markers that have values",
 }
@@ -32,13 +34,28 @@ MEANINGS = {
 UNRELIABLE = frozenset(list(MEANINGS)[: list(MEANINGS).index("few_reads")])
 """Flags that put a sample's own estimates in question. The others describe the table, or leave comparisons valid."""
 
-SUMMARY_START = "Flagged "
-_USE_TISSUE = Message(" For tissues and tumours, use ", Option("basis", BUILT_IN_TISSUE), ".")
+SUMMARY = "flag"
+"""The kind of note that sums up one flag. Its field `flag` says which."""
+_WEIGHTS = dict.fromkeys([*UNRELIABLE, "whole_blood", "missing_type"], Weight.GRAVE) | {"unmeasured": Weight.INFO}
+_USE_TISSUE = " For tissues and tumours, use {tissue}."
 _CURES = {"not_blood": _USE_TISSUE, "solid_tissue": _USE_TISSUE, "few_genes": " Give the unfiltered table if you can."}
+_FLAGGED = "Flagged {count:,} of {samples:,} samples as {flag}: {meaning}"
+_WITHHELD = (
+    "{count:,} of {samples:,} samples {count:is|are} mostly not blood, so {count:it has|they have} no proportions "
+    "(flag {flag})"
+)
 
 
-def summaries(flags_by_sample: Sequence[str]) -> dict[str, str]:
-    """A sentence for each kind of flag that is raised, so that none goes unseen in a wide table."""
+def of_sample(joined: str) -> set[str]:
+    """A sample's flags, less `unmeasured`, which says nothing against the sample."""
+    return {flag for flag in joined.split(";") if flag.partition(":")[0] not in ("", "unmeasured")}
+
+
+def summaries(flags_by_sample: Sequence[str], withheld: int = 0) -> tuple[Note, ...]:
+    """A note for each kind of flag that is raised, with its cure, the gravest first.
+
+    `withheld` samples were not blood, and were given no proportions.
+    """
     counts: Counter[str] = Counter()
     cell_types: dict[str, dict[str, None]] = {}
     for joined, samples in Counter(flags_by_sample).items():
@@ -47,20 +64,19 @@ def summaries(flags_by_sample: Sequence[str]) -> dict[str, str]:
         for kind, _, cell_type in parts:
             if cell_type:
                 cell_types.setdefault(kind, {})[cell_type] = None
-    sentences = {}
-    for kind, meaning in MEANINGS.items():
-        if counts[kind]:
-            types = f" for {listing(cell_types[kind])}" if kind in cell_types else ""
-            share = f"{counts[kind]:,} of {len(flags_by_sample):,} samples"
-            sentences[kind] = f"{SUMMARY_START}{share} as {kind}: {meaning}{types}."
-    return sentences
 
+    def summary(kind: str) -> Note:
+        text = _WITHHELD if withheld and kind == "not_blood" else _FLAGGED + " for {types:8}" * (kind in cell_types)
+        return Note(
+            SUMMARY,
+            f"{text}.{_CURES.get(kind, '')}",
+            _WEIGHTS.get(kind, Weight.WARNING),
+            flag=kind,
+            meaning=MEANINGS[kind],
+            count=counts[kind],
+            samples=len(flags_by_sample),
+            types=list(cell_types.get(kind, ())),
+            tissue=Option("basis", BUILT_IN_TISSUE),
+        )
 
-def warnings(flags_by_sample: Sequence[str], withheld: int) -> tuple[Message, ...]:
-    """The summaries with their cures. `withheld` samples were not blood, and were given no proportions."""
-    sentences = summaries(flags_by_sample)
-    if withheld:
-        verb, pronoun = ("is", "it has") if withheld == 1 else ("are", "they have")
-        share = f"{withheld:,} of {len(flags_by_sample):,} samples"
-        sentences["not_blood"] = f"{share} {verb} mostly not blood, so {pronoun} no proportions (flag not_blood)."
-    return tuple(Message(sentence, _CURES.get(kind, "")) for kind, sentence in sentences.items())
+    return tuple(summary(kind) for kind in MEANINGS if counts[kind])

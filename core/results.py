@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.core import flags
-from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.records import Summarised
 
@@ -53,6 +53,8 @@ class Deconvolution(Summarised):
         coverage: A row per column of the basis: `cell_type`, its `markers`, and how many were `found`.
         intervals: `sample`, `cell_type`, `low` and `high`, from methods that give them.
         gene_factors: Platform factors learnt by adapting to this cohort.
+        notes: What was done and noticed. Kinds that say how the numbers were made are `usual_shares`, whose `types`
+            had a prior; `adapted` or `not_adapted`; `intervals`; `converted`; and `not_absolute`.
         provenance: Which matrix made these numbers, and the run's id if it was recorded.
     """
 
@@ -74,19 +76,24 @@ class Deconvolution(Summarised):
         return f"{name}@{version}" if version else str(name)
 
     @property
-    def warnings(self) -> tuple[Message, ...]:
-        """A line for each kind of flag that was raised, with its cure, the gravest first."""
+    def warnings(self) -> tuple[Note, ...]:
+        """A line for each kind of flag that calls for care, with its cure, the gravest first."""
         by_sample = self.fit["fit_flags"]
         withheld = by_sample.str.contains("not_blood") & self.proportions.isna().all(axis=1)
-        return flags.warnings(by_sample.tolist(), int(withheld.sum()))
+        return tuple(filter(_is_warning, flags.summaries(by_sample.tolist(), int(withheld.sum()))))
 
     @property
     def routine_notes(self) -> tuple[str, ...]:
         """The notes that `warnings` do not repeat."""
-        return tuple(note for note in self.notes if not note.startswith(flags.SUMMARY_START))
+        return tuple(note for note in self.notes if not any(map(_is_warning, of_kind([note], flags.SUMMARY))))
+
+    @property
+    def adapted(self) -> bool:
+        """Whether the run adapted to its cohort. It may have been asked to, and declined."""
+        return self.settings.adapt and bool(self.gene_factors)
 
     def _summary(self) -> dict[str, Any]:
-        flagged = int(self.fit["fit_flags"].ne("").sum())
+        flagged = int(self.fit["fit_flags"].map(flags.of_sample).astype(bool).sum())
         made: dict[str, Any] = {
             name: self.provenance[name] for name in ("basis", "version", "run_id") if name in self.provenance
         }
@@ -97,3 +104,7 @@ class Deconvolution(Summarised):
         table = pd.concat([self.proportions, self.fit], axis=1).rename_axis(index="sample")
         table.attrs = {**self.provenance, "absolute": self.absolute, "notes": [*self.warnings, *self.routine_notes]}
         return table
+
+
+def _is_warning(note: Note) -> bool:
+    return note.weight >= Weight.WARNING

@@ -19,6 +19,10 @@ FIXES = (
     Fix("0.2.0", ("weighted",), "The weighted method now gives low genes less weight, and rare cell types more room."),
     Fix("0.2.0", ("weighted",), "Adapting now keeps a cohort's mean composition, and declines where it does not help."),
     Fix("0.2.0", METHODS, "More samples that are not blood are flagged, and `blood` gives them no proportions."),
+    Fix("0.3.0", ("weighted",), "Usual shares now set only a subset's level, and no longer pull on the fit."),
+    Fix("0.3.0", ("weighted",), "The weighted method now allows for each gene's gain, so dead probes count for less."),
+    Fix("0.3.0", ("weighted",), "Adapting now sets the level of subsets, and leaves broad types alone."),
+    Fix("0.3.0", METHODS, "Samples are now flagged for types that the matrix lacks, or that the genes cannot tell."),
 )
 
 

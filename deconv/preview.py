@@ -8,20 +8,20 @@ from cellbasis.core import flags
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note
 from cellbasis.core.results import Settings
-from cellbasis.deconv.diagnostics.flags import joined
-from cellbasis.deconv.diagnostics.origin import Origin, withholds
-from cellbasis.deconv.preparation.conversion import choose_conversion
+from cellbasis.deconv.flags import joined
+from cellbasis.deconv.origin import Origin, withholds
+from cellbasis.deconv.preparation import choose_conversion
 from cellbasis.deconv.settings import completed
 
 
-def foreseen_warnings(expression: Expression, basis: Basis) -> tuple[Message, ...]:
+def foreseen_warnings(expression: Expression, basis: Basis) -> tuple[Note, ...]:
     """The warnings that the samples' genes alone call for. A fit may add others."""
     samples = np.arange(expression.values.shape[1])
     raised = Origin.of(expression, basis.values.index, samples).flags(basis, None, np.zeros(len(samples), bool))
     withheld = int(raised["not_blood"].sum()) if withholds(basis) else 0
-    return flags.warnings(joined(raised, len(samples)), withheld)
+    return flags.summaries(joined(raised, len(samples)), withheld)
 
 
 def needs_unit(expression: Expression, basis: Basis) -> bool:

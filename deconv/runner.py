@@ -13,12 +13,10 @@ from cellbasis.core.flags import summaries
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.quantiles import map_to_target
 from cellbasis.core.results import Deconvolution, Settings
+from cellbasis.deconv import flags, origin, preparation
 from cellbasis.deconv.batches import estimate
-from cellbasis.deconv.diagnostics import flags, origin
+from cellbasis.deconv.coverage import Markers
 from cellbasis.deconv.parallel import available_cores, one_blas_thread
-from cellbasis.deconv.preparation import prepare
-from cellbasis.deconv.preparation.conversion import choose_conversion
-from cellbasis.deconv.preparation.coverage import Markers
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.settings import MAX_THREADS, completed, whole_number
 from cellbasis.deconv.solvers import load_method
@@ -50,20 +48,22 @@ def run(
     genes, columns = markers.table.index, basis.values.columns
     gene_of_row = genes.get_indexer(expression.values.index)
     markers.require_enough(np.isin(np.arange(len(genes)), gene_of_row))
-    conversion = choose_conversion(expression, basis, genes, settings)
+    conversion = preparation.choose_conversion(expression, basis, genes, settings)
 
-    values = prepare.gene_values(expression, genes, protocol, conversion)
+    values = preparation.gene_values(expression, genes, protocol, conversion)
     present = np.isfinite(values)
     shared = present.sum(axis=0) > 0
     markers.require_enough(shared)
     sparse = markers.too_few(present)
-    constant = ~sparse & (prepare.is_flat(expression, gene_of_row >= 0) | ~prepare.varies(values))
+    constant = ~sparse & (preparation.is_flat(expression, gene_of_row >= 0) | ~preparation.varies(values))
     by_name = np.argsort(names.to_numpy(dtype=str))
     rows = by_name[~(sparse | constant)[by_name]]
     values = values[rows]
     origins = origin.Origin.of(expression, genes, rows)
     if protocol.normalise_cohort and len(rows):
-        values[:, shared] = prepare.cohort_normalised(expression, rows, genes[shared], protocol, conversion, progress)
+        values[:, shared] = preparation.cohort_normalised(
+            expression, rows, genes[shared], protocol, conversion, progress
+        )
     elif conversion.target:
         values[:, shared] = map_to_target(values[:, shared].T, conversion.target).T
 
@@ -122,7 +122,7 @@ def run(
         settings=settings,
         intervals=intervals,
         gene_factors=solution.gene_factors if isinstance(method, Model) and method.adapts else {},
-        notes=(*conversion.notes, *solution.notes, *summaries(flags_by_sample).values()),
+        notes=(*conversion.notes, *solution.notes, *summaries(flags_by_sample, int((~is_given).sum()))),
     )
     return corrected(result, expression, basis)
 

@@ -6,10 +6,14 @@ import pandas as pd
 from cellbasis.analysis.atlas.differential import LEAST_REPLICATES
 from cellbasis.analysis.atlas.enrichment import gene_sets
 from cellbasis.analysis.atlas.pool import LEAST_GENES, LEAST_TPM
-from cellbasis.analysis.stats.limma.ebayes import moderated_tests
-from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
-from cellbasis.analysis.stats.limma.tmm import tmm_factors
-from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
+from cellbasis.analysis.stats.limma import (
+    DesignCells,
+    fit_linear,
+    log_per_million,
+    moderated_tests,
+    tmm_factors,
+    voom_weights,
+)
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Message, Option

@@ -7,9 +7,7 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.offsets import dataset_offsets
 from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool
-from cellbasis.analysis.stats.limma.ebayes import moderated_tests
-from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
-from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
+from cellbasis.analysis.stats.limma import DesignCells, fit_linear, log_per_million, moderated_tests, voom_weights
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Set
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
+from cellbasis.analysis.stats.limma import false_discovery_rates
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 from cellbasis.core.records import Findings

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
+from cellbasis.analysis.stats.limma import DesignCells, fit_linear
 from cellbasis.core.celltypes import CellTypeTree
 
 

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.atlas.offsets import dataset_offsets
-from cellbasis.analysis.stats.limma.tmm import tmm_factors
-from cellbasis.analysis.stats.limma.voom import LIBRARY_SIZE
+from cellbasis.analysis.stats.limma import LIBRARY_SIZE, tmm_factors
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression

@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.analysis.atlas.housekeeping import housekeeping_genes
 from cellbasis.analysis.calibration.scaling import geometric_mean, relatives
 from cellbasis.analysis.evaluation.matching import column_types
-from cellbasis.analysis.stats.limma.tmm import tmm_factors
+from cellbasis.analysis.stats.limma import tmm_factors
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing

@@ -1,7 +1,8 @@
-"""Accuracy against measured proportions."""
+"""Accuracy against measured proportions, and how it changes as a matrix is cut down."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,17 @@ from cellbasis.analysis.evaluation.agreement import agreement, mean_of_others, w
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, shares
+from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option
+from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 
+SIDES = ("estimated", "measured")
 STATISTICS = [f"{name}{end}" for name in ("r", "concordance", "rmse", "bias") for end in ("", "_low", "_high")]
+NoiseFilter = Callable[[pd.DataFrame], pd.Index]
+"""Gives the genes of a matrix to leave out."""
 
 
 def score_types(matched: Matched, main: list[str], seed: int) -> pd.DataFrame:
@@ -54,7 +60,10 @@ def pairs(matched: Matched, names: list[str]) -> pd.DataFrame:
 
 
 def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool | None = None) -> Findings:
-    """Score each trial of the grid. Within a cohort, pooled figures are over the same types for every matrix."""
+    """Score each trial of the grid, as it would be scored alone.
+
+    Where a cohort's matrices do not estimate the same types, `common` scores them again on those that all do.
+    """
     unmeasured = [name for name, cohort in grid.cohorts.items() if cohort.measured is None]
     if unmeasured and len(unmeasured) == len(grid.cohorts):
         raise InputError(
@@ -62,7 +71,7 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
             Option("measured"),
             ".",
         )
-    notes = [f"Skipped {listing(unmeasured)}: no measured proportions."] if unmeasured else []
+    notes = [Note("skipped", "Skipped {cohorts}: no measured proportions.", cohorts=unmeasured)] * bool(unmeasured)
     grid = replace(grid, cohorts={name: cohort for name, cohort in grid.cohorts.items() if name not in unmeasured})
     trials, skipped = grid.run()
     matches = {}
@@ -89,26 +98,29 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
         (basis, cohort): was_fitted_on(grid.bases[basis], grid.cohorts[cohort])
         for basis, cohort in dict.fromkeys((trial.basis, trial.cohort) for trial in matches)
     }
-    summary, types, points = [], [], []
+    summary, common, types, points = [], [], [], []
     for trial, matched in matches.items():
-        rivals = [other.columns for rival, other in matches.items() if rival.cohort == trial.cohort]
-        shared = [name for name in matched.columns if all(name in columns for columns in rivals)]
-        main = main_types(shared or matched.columns, grid.tree)
-        if matched.relative and len(main) > 1 and any(set(columns) != set(matched.columns) for columns in rivals):
-            sides = {side: shares(getattr(matched, side), main) for side in ("estimated", "measured")}
-            matched = replace(matched, **sides)  # so that every matrix is held to the same measurements
-        pooled_over = f"{trial.cohort}: pooled over {listing(main, len(main))}"
-        notes.append(pooled_over + (", as shares of the matched types." if matched.relative else "."))
-        flag = {"fitted_on": fitted[trial.basis, trial.cohort]}
+        main, flag = main_types(matched.columns, grid.tree), {"fitted_on": fitted[trial.basis, trial.cohort]}
         summary.append(trial.key | score_pooled(matched, main, grid.seed) | {"relative": matched.relative} | flag)
         types.append(keyed(trial.key, score_types(matched, main, grid.seed)).assign(**flag))
         points.append(keyed(trial.key, pairs(matched, main)))
-    notes += [
-        f"{basis} was fitted on samples of {cohort}, so this is no independent test of it."
-        for (basis, cohort), flagged in fitted.items()
-        if flagged
-    ]
+        text = "{basis} on {cohort}: pooled over {types:99}" + ", as shares of the matched types" * matched.relative
+        notes.append(Note("pooled_over", f"{text}.", Weight.DETAIL, **trial.key, types=main))
+        rivals = [other.columns for rival, other in matches.items() if rival.cohort == trial.cohort]
+        shared = main_types([name for name in matched.columns if all(name in other for other in rivals)], grid.tree)
+        if all(set(other) == set(matched.columns) for other in rivals):
+            common.append(summary[-1])
+        elif shared:
+            if matched.relative and len(shared) > 1:  # so that every matrix is held to the same measurements
+                matched = replace(matched, **{side: shares(getattr(matched, side), shared) for side in SIDES})
+            common.append(summary[-1] | score_pooled(matched, shared, grid.seed))
+            text = "On {cohort} the matrices estimate different types, so they are ranked on {types:99} alone."
+            notes.append(Note("common_types", text, cohort=trial.cohort, types=shared))
+    text = "{basis} was fitted on samples of {cohort}, so this is no independent test of it."
+    notes += [Note("fitted_on", text, Weight.WARNING, basis=b, cohort=c) for (b, c), was in fitted.items() if was]
     tables = {"types": pd.concat(types, ignore_index=True), "pooled": pd.DataFrame(summary)}
+    if len(common) < len(summary) or of_kind(notes, "common_types"):
+        tables["common"] = pd.DataFrame(common, columns=tables["pooled"].columns)
     if len(set(grid.protocols)) > 1:
         tables["protocols"] = _between_protocols(trials)
     tables["points"] = pd.concat(points, ignore_index=True)
@@ -127,3 +139,54 @@ def _between_protocols(trials: list[Trial]) -> pd.DataFrame:
             found = agreement(one.result.proportions.to_numpy(), other.result.proportions.to_numpy())
             rows.append([*one.key.values(), other.protocol, float(found["r"]), float(found["rmse"])])
     return pd.DataFrame(rows, columns=[*trials[0].key, "other_protocol", "r", "rmse"])
+
+
+def evaluate_sizes(
+    grid: Grid, sizes: Sequence[int], noise_filter: NoiseFilter | None, *, level: Level | None, relative: bool | None
+) -> Findings:
+    """The accuracy of every matrix at every size, with and without the filter. The main table is `sizes`."""
+    matrices, traits = {}, {}
+    notes: list[str] = []
+    filters = dict.fromkeys([None, noise_filter])
+    for (name, basis), size, noisy in product(grid.bases.items(), sizes or (None,), filters):
+        label = name + (f", {size} per type" if size else "") + (", filtered" if noisy else "")
+        try:
+            matrices[label] = smaller = trimmed(basis, size, noisy)
+        except InputError as error:
+            notes.append(
+                Note("skipped", "Skipped {basis}: {reason}", Weight.WARNING, basis=label, reason=error.message)
+            )
+            continue
+        traits[label] = {
+            "matrix": name,
+            "markers_per_type": size,
+            "noise_filter": noisy is not None,
+            "genes": len(smaller.values),
+            "condition_number": smaller.condition_number,
+        }
+    if not matrices:
+        raise InputError(notes[-1], " Give a larger ", Option("sizes"), ".")
+    findings = evaluate_accuracy(replace(grid, bases=matrices), level=level, relative=relative)
+    pooled = findings.tables["pooled"]
+    table = pd.DataFrame([traits[label] for label in pooled["basis"]]).join(pooled.drop(columns="basis"))
+    return replace(findings, tables={"sizes": table} | findings.tables, notes=(*notes, *findings.notes))
+
+
+def trimmed(basis: Basis, per_type: int | None, noise_filter: NoiseFilter | None) -> Basis:
+    """The matrix without its noisy genes, or with only each type's best markers, or both."""
+    markers = _ranked_markers(basis)
+    if noise_filter:
+        markers = markers[~markers["gene"].isin(noise_filter(basis.values))]
+    if per_type is not None:
+        markers = markers.groupby("cell_type").head(per_type)
+    return replace(basis, values=basis.values.loc[markers["gene"].unique()], markers=markers)
+
+
+def _ranked_markers(basis: Basis) -> pd.DataFrame:
+    """In the builder's order if it left one. Else a gene marks its highest type, and ranks by its ratio to the next."""
+    values = basis.values
+    if basis.markers is not None and set(values.index) <= set(basis.markers["gene"]):
+        return basis.markers
+    second, first = np.sort(values.to_numpy().clip(min=0) + 1, axis=1)[:, -2:].T
+    order = np.argsort(second / first, kind="stable")
+    return pd.DataFrame({"gene": values.index, "cell_type": values.idxmax(axis=1).to_numpy()}).iloc[order]

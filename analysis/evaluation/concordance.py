@@ -9,8 +9,9 @@ from scipy import stats
 from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import column_types, main_types, makes_up
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Message, Option
+from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 
 SAME_MATRIX, SAME_METHOD, NEITHER = COMPARISONS = ("same matrix", "same method", "both differ")
@@ -33,9 +34,10 @@ def evaluate_concordance(grid: Grid) -> Findings:
         on_cohort = [trial for trial in trials if trial.cohort == cohort]
         shared = _shared_types([types[trial.basis] for trial in on_cohort], grid) if on_cohort else []
         if len(shared) < 2:
-            notes.append(f"{cohort}: skipped, since the matrices that ran share fewer than two cell types.")
+            text = "{cohort}: skipped, since the matrices that ran share fewer than two cell types."
+            notes.append(Note("skipped", text, cohort=cohort))
             continue
-        notes.append(f"Compared over {listing(shared, len(shared))}.")
+        notes.append(Note("common_types", "Compared over {types:99}.", types=shared))
         sums = {trial: _sums(trial, types[trial.basis], shared, grid) for trial in on_cohort}
         rows += [_pair(one, other, sums[one], sums[other]) for one, other in combinations(on_cohort, 2)]
     if not rows:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings
@@ -92,15 +93,16 @@ def fits(trials: Sequence[Trial]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).dropna(subset="fit_r")[[*KEYS, "sample", "fit_r", "fit_p"]]
 
 
-def report(kind: str, tables: dict[str, pd.DataFrame], skipped: list[dict[str, str]], notes: list[str]) -> Findings:
+def report(kind: str, tables: dict[str, pd.DataFrame], skipped: list[dict[str, str]], notes: Sequence[str]) -> Findings:
     """The findings, with a table and notes on the trials that did not run."""
     if not skipped:
         return Findings(kind, tables, tuple(notes))
     methods: dict[tuple[str, str, str], dict[str, None]] = {}
     for row in skipped:
         methods.setdefault((row["basis"], row["cohort"], row["reason"]), {})[row["method"]] = None
+    text = "Skipped {basis} on {cohort} ({methods:7}). {reason}"
     reasons = [
-        Message(f"Skipped {basis} on {cohort} ({listing(names, 7)}). ", reason)
+        Note("skipped", text, Weight.WARNING, basis=basis, cohort=cohort, methods=list(names), reason=reason)
         for (basis, cohort, reason), names in methods.items()
     ]
     table = pd.DataFrame([row | {"reason": facts(row["reason"])} for row in skipped])

@@ -12,8 +12,6 @@ from cellbasis.core.errors import listing
 from cellbasis.core.records import Findings
 
 ERROR_COLUMN = re.compile(r"(baseline_)?(rmse|bias)(_low|_high|_before|_after|_method)?")
-CALIBRATION_VERDICT = "Calibration "
-"""How that headline starts. A calibrated matrix keeps it among its notes."""
 SAME_RMSE = 0.001
 SIGNIFICANT = 0.05
 SCORES = ["n", "mean_r", "rmse", "baseline_rmse"]
@@ -45,7 +43,10 @@ def headline(findings: Findings) -> str:
 
 
 def _accuracy(tables: dict[str, pd.DataFrame]) -> str:
-    pooled = tables["pooled"].assign(setup=_setups(tables["pooled"]))
+    pooled = tables.get("common", tables["pooled"])
+    if pooled.empty:
+        return "The matrices estimate no measured type in common, so they cannot be ranked."
+    pooled = pooled.assign(setup=_setups(pooled))
     setups = pooled["setup"].nunique()
     shared = pooled[pooled.groupby("cohort")["setup"].transform("nunique") == setups]
     if shared.empty:
@@ -53,7 +54,7 @@ def _accuracy(tables: dict[str, pd.DataFrame]) -> str:
     independent = shared[~shared.groupby("cohort")["fitted_on"].transform("any").astype(bool)]
     rows = independent if len(independent) else shared
     ranked = rows.groupby("setup", sort=False)[["mean_r", "rmse"]].mean().sort_values("rmse", kind="stable")
-    cohorts = listing(rows["cohort"].unique(), 3)
+    cohorts = listing(rows["cohort"].unique(), 3) + ", over the types that all estimate" * ("common" in tables)
     (name, best), *others = ranked.iterrows()
     if not others:
         guess = f"against {100 * rows['baseline_rmse'].mean():.1f} points for a guess with no expression"
@@ -115,7 +116,7 @@ def _calibration(tables: dict[str, pd.DataFrame]) -> str:
     before, after = tables["accuracy"].iloc[0], tables["accuracy"].iloc[-1]
     outcome = "helped" if after["rmse"] < before["rmse"] - SAME_RMSE else "did not help"
     samples = "" if after["stage"] == "after" else f" on left-out donors ({after['stage']})"
-    return f"{CALIBRATION_VERDICT}{outcome}: {_scores(after)}{samples}, against {_scores(before)} before."
+    return f"Calibration {outcome}: {_scores(after)}{samples}, against {_scores(before)} before."
 
 
 def _merges(tables: dict[str, pd.DataFrame]) -> str:

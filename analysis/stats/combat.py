@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import Note
 from cellbasis.core.reference import Reference
 
 FEWEST_GENES = 10
@@ -121,7 +122,8 @@ def _corrected(datasets: dict[str, Expression], batches: list[pd.Series], column
     linear = pd.DataFrame((np.exp2(logs) - 1).clip(min=0), complete.index, complete.columns)
     # Arrays and sequencing that have been brought to one scale are no longer TPM.
     arrays = any(data.unit == "intensity" for data in datasets.values())
-    note = f"Corrected for {column} by ComBat, on the {len(complete):,} genes that every sample has."
+    text = "Corrected for {column} by ComBat, on the {genes:,} genes that every sample has."
+    note = Note("batches_corrected", text, column=column, genes=len(complete))
     return {
         name: replace(
             data, values=linear[name], unit="intensity" if arrays else "tpm", lengths=None, notes=(*data.notes, note)

@@ -1,37 +1,35 @@
 """Do cell proportions differ between groups, change differently over time, or follow an outcome?"""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.analysis.stats.mixed import fit_contrasts
 from cellbasis.analysis.studies import wording
 from cellbasis.analysis.studies.design import Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.model import INTERACTION, MAIN_TERMS, StudyModel, build_model
+from cellbasis.analysis.studies.gates import Gates, q_values
+from cellbasis.analysis.studies.genes import by_gaps
+from cellbasis.analysis.studies.model import INTERACTION, MAIN_TERMS, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 
-PSEUDO_SHARE = 0.001
-"""Added before taking logs. Estimates cannot tell shares this small from zero."""
-COMMON_SHARE = 0.002
-"""A type is a yardstick for the others if its median share is at least this."""
-LOG_RATIO_METHOD = (
-    "Each sample's proportions were divided by their median ratio to the cohort's geometric mean, over the types with "
-    f"a median share of at least {COMMON_SHARE:.1%}, and taken as log2(x + {PSEUDO_SHARE})."
-)
+TESTED = ["difference", "low", "high", "effect_size", "p", "q", "df", "r", "variance"]
 
 
 def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     """`differences` has a row for each cell type and contrast; with a time, `by_time` takes them apart."""
     study = select_study(estimates, design)
     model = build_model(study)
-    shares = estimates.proportions.loc[study.samples].dropna(axis=1)
-    table = contrast_table(log_ratios(shares) if design.log_ratio else shares, shares, study, model)
+    gates = Gates.of(estimates, study)
+    table = contrast_table(gates, study, design.log_ratio)
     if design.log_ratio:
-        table[["p_plain", "q_plain"]] = contrast_table(shares, shares, study, model)[["p", "q"]]
-    cautions = {name: why for name, why in estimates.type_cautions().items() if name in shares}
+        plain = Gates.of(estimates, replace(study, design=replace(study.design, log_ratio=False)))
+        table[["p_plain", "q_plain"]] = contrast_table(plain, study, False)[["p", "q"]]
+    cautions = estimates.cautions | gates.untested
     table["caution"] = [cautions.get(name, "") for name in table["cell_type"]]
 
     table = table.drop(columns=["variance", *(["r"] if study.group.dtype != float else [])])
@@ -39,31 +37,44 @@ def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     tables = {"differences": table.drop(columns=["term", "time"])}
     if study.time is not None:
         tables = {"differences": table[main].reset_index(drop=True), "by_time": table[~main].reset_index(drop=True)}
-    tables |= study.tables() | {"proportions": shares.rename_axis(index="sample", columns=None).reset_index()}
-    notes = [_answer(table[main], study), *wording.caution_notes(cautions), *model.notes, *study.notes]
+    tables |= study.tables() | {"proportions": gates.shares.rename_axis(index="sample", columns=None).reset_index()}
+    answer = Note("answer", "{text}", Weight.ANSWER, text=_answer(table[main], study))
+    notes = [answer, *wording.type_notes(table), *model.notes, *study.notes]
     if design.log_ratio:
-        notes.append("Differences are log2 ratios to the typical cell type; p_plain and q_plain test the shares.")
-    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=_methods(study))
+        text = "Differences are log2 ratios, to the typical type or the rest of the parent. p_plain tests the shares."
+        notes.append(Note("log_ratios", text))
+    methods = _methods(study, table)
+    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=methods)
 
 
-def log_ratios(shares: pd.DataFrame) -> pd.DataFrame:
-    """Each type against the sample's typical type, so that one type's rise is not read as the fall of all others.
+def contrast_table(gates: Gates, study: StudySamples, log_ratio: bool) -> pd.DataFrame:
+    """A row for each term, contrast and type. q is over the rows of one term, and the counts are of subjects."""
+    shares, keys = gates.shares, ["term", "time", "group", "reference", "cell_type"]
+    responses = gates.log_ratios() if log_ratio else shares
+    leakage = gates.leakage(build_model(study), log_ratio)
+    table = _tests(responses.fillna(0.0), shares, study, leakage).set_index(keys)
+    for present, places in by_gaps(shares.to_numpy().T):
+        if present.all():
+            continue
+        # A subset is tested in the samples that have its parent, if those still answer the question.
+        names = shares.columns[places]
+        table.loc[table.index.isin(names, "cell_type"), TESTED] = np.nan
+        with suppress(InputError):
+            found = _tests(responses.loc[present, names], shares.loc[present, names], study.select(present), leakage)
+            table.update(found.set_index(keys))
+    table = table.reset_index("cell_type").reset_index()[["cell_type", *keys[:-1], *table.columns]]
+    table.insert(1, "share_of", table["cell_type"].map(gates.share_of))
+    table.loc[table["cell_type"].isin(gates.untested), TESTED] = np.nan
+    table["q"] = pd.concat([q_values(rows) for _, rows in table.groupby("term")])
+    return table
 
-    A centred log ratio would pass on a part of that rise, and all the noise of the rarest types.
-    """
-    shares = shares.clip(lower=0)
-    logs = np.log(shares.where(shares > 0).loc[:, shares.median() >= COMMON_SHARE])
-    if logs.shape[1] < 2:
-        raise InputError("Log ratios need two cell types that most samples have. Leave out ", Option("log_ratio"), ".")
-    yardstick = np.exp((logs - logs.mean()).median(axis=1).fillna(0))
-    return np.log2(shares.div(yardstick, axis=0) + PSEUDO_SHARE)
 
-
-def contrast_table(
-    responses: pd.DataFrame, shares: pd.DataFrame, study: StudySamples, model: StudyModel
-) -> pd.DataFrame:
-    """q is over the rows of one term. The counts are of subjects, and a type that never varies has no p."""
+def _tests(responses: pd.DataFrame, shares: pd.DataFrame, study: StudySamples, leakage: pd.DataFrame) -> pd.DataFrame:
+    """A type that never varies has no p."""
+    model = build_model(study)
     fit = fit_contrasts(model.matrix, responses.to_numpy(dtype=float), model.weights, model.subjects)
+    systematic = leakage.reindex(index=[each.key for each in model.contrasts], columns=responses.columns)
+    fit = replace(fit, error=np.hypot(fit.error, systematic.to_numpy()))
     varies = np.ptp(responses.to_numpy(dtype=float), axis=0) > 1e-12
     margin, p, effect_size, variance = fit.margin, fit.p, fit.hedges_g, fit.hedges_variance
     subjects, parts = pd.factorize(study.subject)[0], []
@@ -91,9 +102,7 @@ def contrast_table(
         }
         parts.append(pd.DataFrame(described | {name: np.where(varies, part, np.nan) for name, part in tested.items()}))
     table = pd.concat(parts).astype({"time": "str", "reference": "str", "n_reference": "Int64"})
-    table = table.iloc[np.lexsort((table.index, pd.factorize(table["term"])[0]))].reset_index(drop=True)
-    table["q"] = table.groupby("term")["p"].transform(lambda values: false_discovery_rates(values.to_numpy()))
-    return table
+    return table.iloc[np.lexsort((table.index, pd.factorize(table["term"])[0]))]
 
 
 def _answer(table: pd.DataFrame, study: StudySamples) -> str:
@@ -104,6 +113,8 @@ def _answer(table: pd.DataFrame, study: StudySamples) -> str:
         groups = [wording.named(label, design.group) for label in study.group.cat.categories]
         whom = f"between {wording.and_list(groups)}"
         nothing = f"differs {whom}"
+    if table["p"].isna().all():
+        return "No cell type could be tested."
     if not found:
         over_time = f", on average or in its change over {design.time}," if design.time else ""
         return f"No cell type {nothing}{over_time} at q < {SIGNIFICANCE}."
@@ -113,13 +124,13 @@ def _answer(table: pd.DataFrame, study: StudySamples) -> str:
     return found
 
 
-def _methods(study: StudySamples) -> str:
+def _methods(study: StudySamples, table: pd.DataFrame) -> str:
     effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
     sentences = [
         wording.samples_sentence(study),
-        LOG_RATIO_METHOD if study.design.log_ratio else "",
-        wording.model_sentence(study, f"Each cell type's {'log ratio' if study.design.log_ratio else 'proportion'}"),
+        wording.gates_sentence(table, study.design.log_ratio),
+        wording.model_sentence(study, f"Each cell type's {'log ratio' if study.design.log_ratio else 'share'}"),
         f"Effect sizes are {effect} over the SD of a sample, with the correction of Hedges (1981).",
-        f"{wording.FDR} across cell types{', for each term' if study.design.time else ''}.",
+        wording.fdr_sentence(table),
     ]
-    return " ".join(filter(None, sentences))
+    return " ".join(sentences)

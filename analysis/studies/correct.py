@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from cellbasis.analysis.studies import genes, unequal_cells
+from cellbasis.analysis.studies import genes
 from cellbasis.analysis.studies.design import left_out_notes
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.sheet import covariate, encoded
-from cellbasis.analysis.studies.wording import and_list, counted
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import Note, Weight
 
 
 def correct_expression(
@@ -43,8 +43,8 @@ def correct_expression(
     if np.linalg.matrix_rank(design) < np.linalg.matrix_rank(kept) + mixing.shape[1]:
         raise InputError(f"The proportions follow {listing(keep)} exactly, so their effects cannot be told apart.")
     if keep:
-        differences = unequal_cells.shifts(cells, kept, np.eye(kept.shape[1])[:, 1:], None)
-        design = np.hstack([design, unequal_cells.bends(cells, differences, design.shape[1])])
+        differences = genes.shifts(cells, kept, np.eye(kept.shape[1])[:, 1:], None)
+        design = np.hstack([design, genes.bends(cells, differences, design.shape[1])])
 
     logs = genes.log2_values(genes.linear_values(expression, samples), expression.unit)
     values = logs.to_numpy(copy=True)
@@ -53,13 +53,16 @@ def correct_expression(
         enough = present.sum() >= design.shape[1] + genes.SPARE_SAMPLES
         values[place] = _corrected(values[place], design[present], kept.shape[1]) if enough else np.nan
     table = pd.DataFrame(values, index=logs.index.rename("gene"), columns=samples.rename(None))
-    answer = f"The effect of {counted(cells.shape[1], 'cell type')} was taken out of {counted(len(table), 'gene')}."
-    table.attrs["notes"] = [answer, "Values are on a log2 scale.", *left_out_notes(left_out), *notes, *estimates.notes]
+    text = "The effect of {types:,} cell {types:type|types} was taken out of {genes:,} {genes:gene|genes}."
+    answer = Note("answer", text, Weight.ANSWER, types=cells.shape[1], genes=len(table))
+    scale = Note("log2_scale", "Values are on a log2 scale.")
+    table.attrs["notes"] = [answer, scale, *left_out_notes(left_out), *notes, *estimates.notes]
     if keep:
-        table.attrs["notes"].append(
-            f"The effect of {and_list(keep)} stays in. The scatter around it was widened, so that a test of these "
-            "values is no surer than one that allows for the correction."
+        text = (
+            "The effect of {columns} stays in. The scatter around it was widened, so that a test of these values is "
+            "no surer than one that allows for the correction."
         )
+        table.attrs["notes"].append(Note("effects_kept", text, columns=keep))
     return table
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.estimates import FLAGGED, Estimates
 from cellbasis.analysis.studies.sheet import as_numbers, column_name, covariate, find_label, in_order, sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option
+from cellbasis.core.notes import Note
 
 MOST_NUMBERED_GROUPS = 12
 INDEPENDENT = "sample"
@@ -28,6 +29,7 @@ class Design:
     categorical: tuple[str, ...] = ()
     log_ratio: bool = False
     keep_flagged: bool = False
+    all_cells: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -56,6 +58,12 @@ class StudySamples:
     @property
     def samples(self) -> pd.Index:
         return self.group.index
+
+    def select(self, kept: np.ndarray) -> "StudySamples":
+        """Some of the samples, under the same design."""
+        time = None if self.time is None else self.time[kept]
+        covariates = tuple(column[kept] for column in self.covariates)
+        return replace(self, group=self.group[kept], time=time, subject=self.subject[kept], covariates=covariates)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """`samples`, in the order of their groups and times, and `left_out`."""
@@ -90,12 +98,15 @@ def select_study(estimates: Estimates, design: Design) -> StudySamples:
             design = replace(design, subject=None)
         else:
             subject = named.fillna("unknown " + subject)
+            text = (
+                "The {samples:,} samples are repeated measures of {subjects:,} subjects ({column}), in a mixed model."
+            )
             notes.append(
-                f"The {len(samples):,} samples are repeated measures of {subject.nunique():,} subjects "
-                f"({design.subject}), in a mixed model."
+                Note("repeated", text, samples=len(samples), subjects=subject.nunique(), column=design.subject)
             )
             if named.isna().any():
-                notes.append(f"With no {design.subject}, each its own subject: {listing(samples[named.isna()])}.")
+                text = "With no {column}, each its own subject: {samples}."
+                notes.append(Note("no_subject", text, column=design.subject, samples=samples[named.isna()]))
     try:
         as_groups = design.group in names_only or design.reference is not None
         group = _factor(factors[0][samples], subject, design.continuous, as_groups, design.reference)
@@ -104,18 +115,20 @@ def select_study(estimates: Estimates, design: Design) -> StudySamples:
     except InputError as error:
         raise with_exclusions(error, left_out) from None
     numeric = [column for column in (group, time) if column is not None and column.dtype == float]
-    notes += [f"{column.name} was read as {_kind(column[samples])}." for column in (*numeric, *covariates)]
+    read = [(column.name, _kind(column[samples])) for column in (*numeric, *covariates)]
+    notes += [Note("read_as", "{column} was read as {meaning}.", column=name, meaning=kind) for name, kind in read]
     kept = tuple(column[samples] for column in covariates)
     return StudySamples(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
 
 
-def left_out_notes(left_out: pd.Series) -> list[str]:
-    return [f"Left out, {why}: {listing(names, 20)}." for why, names in left_out.groupby(left_out).groups.items()]
+def left_out_notes(left_out: pd.Series) -> list[Note]:
+    by_reason = left_out.groupby(left_out).groups.items()
+    return [Note("left_out", "Left out, {why}: {samples:20}.", why=why, samples=names) for why, names in by_reason]
 
 
 def with_exclusions(error: InputError, left_out: pd.Series) -> InputError:
     """Too few samples may be the doing of their flags, which the user must then hear of."""
-    flagged = left_out[left_out.str.startswith("flagged")]
+    flagged = left_out[left_out.isin(FLAGGED.values())]
     if flagged.empty:
         return error
     cure = Message(" Those that have estimates can be kept with ", Option("keep_flagged"), ".")

@@ -5,17 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.studies import genes, unequal_cells, wording
-from cellbasis.analysis.studies.design import Design, StudySamples, select_study
+from cellbasis.analysis.studies import genes, wording
+from cellbasis.analysis.studies.design import Design, StudySamples, left_out_notes, select_study
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.model import MAIN_TERMS, StudyContrast, StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.within_types import within_types
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import Level
 
+MOST_OVERLAP = 2 / 3
+"""Beyond this, allowing for the proportions more than triples the variance of a gene's difference."""
+CONFOUNDED = (
+    "{column} and the cell proportions cannot be told apart here: the proportions account for {overlap:.0%} of what "
+    "sets the groups apart, and are themselves read from the genes. A difference that goes once they are allowed for "
+    "may still be a change within cells. {answer}"
+)
 BENT = "As the proportions differed between groups, their effect was a cubic along that difference."
 
 
@@ -36,11 +44,12 @@ def differential_expression(
     study = select_study(estimates, design)
     linear = genes.linear_values(expression, study.samples)
     measured = _is_measured(linear, study)
-    notes = [f"Left out, no estimate: {listing(absent, 20)}."] if len(absent) else []
+    notes = left_out_notes(pd.Series("no estimate", absent, dtype="str"))
     if not measured.any():
         raise InputError("No gene varies in enough samples to be tested. Check the table.")
     if not measured.all():
-        notes.append(f"Not tested: {wording.counted((~measured).sum(), 'gene')} that hardly any sample shows.")
+        text = "Not tested: {count:,} {count:gene|genes} that hardly any sample shows."
+        notes.append(Note("silent_genes", text, Weight.DETAIL, count=(~measured).sum()))
     if level:
         estimates = estimates.at_level(level, tree)
     elif by_cell_type and estimates.can_be_summed:
@@ -53,13 +62,30 @@ def differential_expression(
         found = within_types(linear[measured], cells, study)
     else:
         found = _adjusted(genes.log2_values(linear, expression.unit)[measured], cells, study)
+    answer = found.answer
+    if (overlap := _overlap(cells, study)) > MOST_OVERLAP:
+        answer = Note(
+            "confounded", CONFOUNDED, Weight.ANSWER, column=study.design.group, overlap=overlap, answer=answer
+        )
     return Analysis(
         "differential",
         found.tables | study.tables(),
-        (*found.notes, *notes, *study.notes),
+        (answer, *(note for note in found.notes if note != found.answer), *notes, *study.notes),
         f"genes{' within cell types' * by_cell_type} by {wording.question(study.design)}",
         statistics=f"{wording.samples_sentence(study)} {found.statistics}",
     )
+
+
+def _overlap(cells: pd.DataFrame, study: StudySamples) -> float:
+    """The largest share of a contrast that the proportions explain, beyond what as many random covariates would."""
+    model, mixing = _main(build_model(study)), genes.mixing(cells)
+    designs = model.matrix, np.hstack([model.matrix, mixing])
+    alone, beside = (
+        ((model.weights.T @ np.linalg.pinv(each, rcond=1e-9)[: len(model.weights)]) ** 2).sum(axis=1)
+        for each in designs
+    )
+    free = len(cells) - np.linalg.matrix_rank(model.matrix)
+    return float(1 - (alone / beside).min() * free / max(free - mixing.shape[1], 1))
 
 
 def _is_measured(linear: pd.DataFrame, study: StudySamples) -> pd.Series:
@@ -82,7 +108,7 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> A
     plain, mixing = _main(build_model(study)), genes.mixing(cells)
     used = np.linalg.matrix_rank(plain.matrix) + mixing.shape[1]
     genes.require_spare_samples(len(cells), used, cells.shape[1])
-    bends = unequal_cells.bends(cells, unequal_cells.shifts(cells, plain.matrix, plain.weights, plain.subjects), used)
+    bends = genes.bends(cells, genes.shifts(cells, plain.matrix, plain.weights, plain.subjects), used)
     model = _main(build_model(study, np.hstack([mixing, bends])))
     tests = genes.moderated_gene_tests(model.matrix, logs.to_numpy(), model.weights, model.subjects)
     terms = plain.matrix.shape[1]
@@ -93,6 +119,8 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> A
             "gene": logs.index,
             **_described(contrast, study),
             "log2_fold_change": tests.estimate[place] * contrast.per_unit,
+            "low": (tests.estimate[place] - tests.margin[place]) * contrast.per_unit,
+            "high": (tests.estimate[place] + tests.margin[place]) * contrast.per_unit,
             "p": tests.p[place],
             "q": tests.q[place],
             "mean_log2": logs.mean(axis=1).to_numpy(),
@@ -118,6 +146,7 @@ def _adjusted(logs: pd.DataFrame, cells: pd.DataFrame, study: StudySamples) -> A
         ),
         *[BENT] * bool(bends.size),
         genes.MODERATION,
-        f"{wording.FDR} across genes.",
+        f"{wording.FDR} across genes{', for each contrast' * (len(model.contrasts) > 1)}.",
     ]
-    return Analysis("differential", {"genes": table}, (answer, *model.notes), statistics=" ".join(methods))
+    notes = Note("answer", "{text}", Weight.ANSWER, text=answer), *model.notes
+    return Analysis("differential", {"genes": table}, notes, statistics=" ".join(methods))

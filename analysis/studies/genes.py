@@ -1,19 +1,27 @@
-"""What the analyses of genes share: expression to test, proportions as covariates, and moderated tests."""
+"""What the analyses of genes share: expression to test, proportions as covariates, and moderated tests.
+
+Neither log expression nor a share of the RNA is a straight line in the shares of cells. Between groups of like make-up
+the bend is only noise. Between groups that lie on different parts of it, it passes for a change in every gene, which
+`bends`, `shares_of_rna` and `widening` allow for.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.optimize import minimize
+from scipy.special import softmax, stdtr, stdtrit
 
-from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates, moderated_variances
+from cellbasis.analysis.stats.limma import false_discovery_rates, moderated_variances
 from cellbasis.analysis.stats.mixed import fit_contrasts, is_estimable
 from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 
 SPARE_SAMPLES = 3
@@ -21,6 +29,12 @@ SPARE_SAMPLES = 3
 SAMPLES_PER_TYPE = 3
 MODERATION = "Variances were moderated across genes as in limma (Smyth 2004)."
 COARSER: tuple[Level, ...] = ("broad", "lineage")
+POWERS = (2, 3)
+FITTED_GENES = 2000
+RIDGE = 1e-3
+"""On the log of mRNA per cell, which keeps it at 1 for a type that the genes say nothing of."""
+NOISE_FLOOR = 0.3
+"""As a share of a gene's mean: the level below which its noise stops falling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +52,11 @@ class GeneTests:
         p = 2 * stdtr(df, -np.abs(estimate) / error)
         return cls(estimate, error, df, p, false_discovery_rates(p.T).T)
 
+    @property
+    def margin(self) -> np.ndarray:
+        """Half the width of the 95% interval."""
+        return np.asarray(stdtrit(self.df, 0.975) * self.error)
+
     def of(self, contrasts: slice) -> "GeneTests":
         return GeneTests(*(part[contrasts] for part in vars(self).values()))
 
@@ -54,17 +73,17 @@ def log2_values(linear: pd.DataFrame, unit: str | None) -> pd.DataFrame:
     return np.log2(linear + (0.0 if unit == "intensity" and linear.min(axis=None) > 0 else 1.0))
 
 
-def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[str]]:
+def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[Note]]:
     """The types as they are, or summed up the tree until there are a few samples for each."""
-    given, notes = estimates, list[str]()
+    given, notes = estimates, list[Note]()
     if not given.can_be_summed:
         return given, notes
     for level in COARSER:
         if SAMPLES_PER_TYPE * mixing(estimates.proportions.dropna()).shape[1] <= samples:
             break
         estimates = given.at_level(level, tree)
-        types = len(given.proportions.columns)
-        notes = [f"{samples:,} samples are few for {types} cell types, so these were summed to the {level} level."]
+        text = "{samples:,} samples are few for {types} cell types, so these were summed to the {level} level."
+        notes = [Note("summed", text, samples=samples, types=given.proportions.shape[1], level=level)]
     return (estimates, notes) if estimates.proportions.shape[1] < given.proportions.shape[1] else (given, [])
 
 
@@ -122,3 +141,47 @@ def moderated_gene_tests(
 def by_p(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """The rows that could be tested, the smallest p first."""
     return pd.concat(parts).dropna(subset="p").sort_values("p", kind="stable", ignore_index=True)
+
+
+def shifts(cells: pd.DataFrame, design: np.ndarray, contrasts: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
+    """The contrasts in which some type differs, after Bonferroni's correction × each type's difference."""
+    fit = fit_contrasts(design, cells.to_numpy(float), contrasts[:, is_estimable(design, contrasts)], subjects)
+    return np.asarray(fit.estimate[(fit.p * fit.p.size < SIGNIFICANCE).any(axis=1)])
+
+
+def bends(cells: pd.DataFrame, differences: np.ndarray, terms: int) -> np.ndarray:
+    """Covariates: powers of each sample's place along the main difference, as many as fit beside so many `terms`."""
+    if not len(differences):
+        return np.empty((len(cells), 0))
+    places = (cells - cells.mean()).to_numpy(float) @ np.linalg.svd(differences, full_matrices=False)[2][0]
+    return np.asarray(np.power.outer(places / places.std(), POWERS[: len(cells) - terms - SPARE_SAMPLES]))
+
+
+def shares_of_rna(cells: pd.DataFrame, relative: np.ndarray, covariates: list[np.ndarray]) -> pd.DataFrame:
+    """The proportions times the mRNA per cell with which they best explain `relative`, which is samples × genes."""
+    complete = relative[:, np.isfinite(relative).all(axis=0)]
+    complete = complete[:, :: 1 + complete.shape[1] // FITTED_GENES]
+    if not complete.size:
+        return cells
+
+    def scaled(logs: np.ndarray) -> np.ndarray:
+        rna = cells.to_numpy(float) * softmax(logs)
+        return np.asarray(rna / rna.sum(axis=1, keepdims=True))
+
+    def misfit(logs: np.ndarray) -> float:
+        design = np.hstack([scaled(logs), *covariates])
+        residuals = complete - design @ (np.linalg.pinv(design, rcond=1e-9) @ complete)
+        return float(np.log((residuals**2).sum(axis=0) + 1e-12).mean() + RIDGE * logs @ logs)
+
+    best = minimize(misfit, np.zeros(cells.shape[1]), method="L-BFGS-B", tol=1e-12)
+    return pd.DataFrame(scaled(best.x), cells.index, cells.columns)
+
+
+def widening(design: np.ndarray, relative: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """Contrasts × genes: a factor on each error, for noise that grows with a gene's level in the samples that count."""
+    solver = np.linalg.pinv(design, rcond=1e-9)
+    fitted = design @ (solver @ np.where(np.isnan(relative), np.nanmean(relative, axis=0), relative))
+    noise = fitted.clip(0) ** 2 + (NOISE_FLOOR * fitted.mean(axis=0)) ** 2
+    leverage, freedom = (contrasts.T @ solver) ** 2, 1 - np.einsum("st,ts->s", design, solver)
+    ratio = (leverage @ noise / leverage.sum(axis=1, keepdims=True)) / (freedom @ noise / freedom.sum())
+    return np.asarray(np.sqrt(ratio.clip(1)))

@@ -1,9 +1,7 @@
-"""Would a result change under another matrix? The shift of each cell type, and what becomes of each finding."""
+"""Would a result change under another matrix? For one run, or for all of a lab's recorded findings at once."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,27 +11,40 @@ from cellbasis.analysis.studies import wording
 from cellbasis.analysis.studies.compare import compare_proportions
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.gates import ALL_CELLS
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.flags import summaries
-from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note, Weight, as_note
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
-from cellbasis.deconv.settings import completed
+from cellbasis.deconv.settings import bind, completed
 
 SIDES = ("before", "after")
 HOLDS, NEW, ENDED, REVERSED = "holds", "gained", "lost", "reversed"
 IN_WORDS = {NEW: "newly significant", ENDED: "no longer significant"}
 """For pages and figures, where "gained" would be read as "increased"."""
 NOTHING, MISSING = "no difference", "not in both"
-KEYS = ("gene", "cell_type", "term", "time", "group", "reference")
+KEYS = ("gene", "cell_type", "share_of", "term", "time", "group", "reference")
 NUMBERS = ("difference", "effect_size", "log2_fold_change", "q")
 """A finding's direction is the sign of the first of these that its table has."""
+FINDING = [
+    "analysis_id",
+    "runs",
+    "question",
+    "cell_type",
+    "share_of",
+    "time",
+    "conclusion",
+    "finding",
+    "q_before",
+    "q_after",
+    "changed",
+]
+ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "standing", "changed", "answer"]
 
 
 def rerun(
@@ -52,17 +63,27 @@ def rerun(
     return run(expression, new, bind(settings, new, expression, tree), progress=progress)
 
 
-def run_notes(before: Deconvolution, after: Deconvolution) -> list[str]:
+def run_notes(before: Deconvolution, after: Deconvolution) -> list[Note]:
     """What made each side, and the second's flags and new notes."""
     notes = []
     for side, result in zip(SIDES, (before, after), strict=True):
         run_id, settings = result.provenance.get("run_id"), result.settings
-        made = f"{result.basis_ref} with {settings.method} under the {settings.protocol} protocol"
-        notes.append(f"{side.capitalize()}: {f'run {run_id}, ' if run_id else ''}{made}.")
+        text = "{side}: " + "run {run}, " * bool(run_id) + "{basis} with {method} under the {protocol} protocol."
+        made = {"basis": result.basis_ref, "method": settings.method, "protocol": settings.protocol}
+        notes.append(Note("side", text, side=side.capitalize(), run=run_id, **made))
     if before.settings.gene_factors and not after.settings.gene_factors:
-        notes.append("The platform factors that the run reused belong to its own matrix, so only it has them.")
+        text = "The platform factors that the run reused belong to its own matrix, so only it has them."
+        notes.append(Note("factors_dropped", text))
     news = [note for note in after.routine_notes if note not in before.notes]
-    return [*notes, *(Message("After: ", note) for note in (*summaries(list(after.fit["fit_flags"])).values(), *news))]
+    return [*notes, *map(_of_after, (*after.warnings, *news))]
+
+
+def _of_after(note: str) -> Note:
+    return Note("after", "After: {note}", as_note(note).weight, note=note)
+
+
+def _answer_note(text: str) -> Note:
+    return Note("answer", "{text}", Weight.ANSWER, text=text)
 
 
 def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
@@ -72,29 +93,36 @@ def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, d
     pairs = pd.DataFrame({side: table.stack() for side, table in zip(SIDES, tables, strict=True)})
     pairs = pairs.rename_axis(["sample", "cell_type"]).reset_index()
     if design is None:
-        return Analysis(
-            "impact", {"shifts": moved, "samples": pairs}, (_shift_sentence(moved), *before.notes), "shifts"
-        )
-    old, new = (_tested(side, table, design) for side, table in zip((before, after), tables, strict=True))
+        notes = [_answer_note(_shift_sentence(moved)), *map(as_note, before.notes)]
+        return Analysis("impact", {"shifts": moved, "samples": pairs}, tuple(notes), "shifts")
+    names = {name: column for side in (after, before) for name, column in _sole_columns(side).items()}
+    old, new = (_tested(side, table, design, names) for side, table in zip((before, after), tables, strict=True))
     both = conclusions(old.table, new.table, design.group)
-    notes = [verdict(both), _shift_sentence(moved), *old.notes[1:]]
-    notes += [Message("After: ", note) for note in new.notes[1:] if note not in old.notes]
+    notes = [_answer_note(verdict(both, design.group)), Note("shifts", "{text}", text=_shift_sentence(moved))]
+    notes += [as_note(note) for note in old.notes if note != old.answer]
+    notes += [_of_after(note) for note in new.notes if note not in (new.answer, *old.notes)]
     return Analysis("impact", {"shifts": moved, "conclusions": both, "samples": pairs}, tuple(notes), old.question)
 
 
-def _tested(estimates: Estimates, matched: pd.DataFrame, design: Design) -> Analysis:
-    """The matrix's own types get the q that a comparison gives them: sums made to match the other's do not count."""
-    matched = matched.dropna(axis=1, how="all")
+def _sole_columns(estimates: Estimates) -> dict[str, str]:
+    """The column of each cell type that has just one."""
+    types = pd.Series(column_types(estimates.proportions.columns, estimates.cell_types, estimates.tree), dtype="str")
+    return {name: str(column) for column, name in types.drop_duplicates(keep=False).items()}
+
+
+def _tested(estimates: Estimates, matched: pd.DataFrame, design: Design, names: Mapping[str, str]) -> Analysis:
+    """The matrix's own types get the q that a comparison gives them: sums made to match the other's do not count.
+
+    `names` are what both sides call each cell type.
+    """
     columns = estimates.proportions.loc[matched.index].dropna(axis=1, how="all")
-    renamed = {
-        column: twin for column in columns.columns.difference(matched.columns) for twin in matched
-        if estimates.cell_types.get(column) and matched[twin].equals(columns[column])
-    }  # fmt: skip
     found = compare_proportions(replace(estimates, proportions=columns), design)
-    table = found.table.replace({"cell_type": renamed})
-    if sums := [name for name in matched if name not in {*columns, *renamed.values()}]:
-        wider = compare_proportions(replace(estimates, proportions=columns.join(matched[sums])), design).table
-        table = pd.concat([table, wider[wider["cell_type"].isin(sums)]], ignore_index=True)
+    renamed = {**names, **{column: names[name] for name, column in _sole_columns(estimates).items()}}
+    table = found.table.assign(cell_type=[renamed.get(name, name) for name in found.table["cell_type"]])
+    if sums := [name for name in matched.dropna(axis=1, how="all") if name not in {*columns, *table["cell_type"]}]:
+        wider = replace(estimates, proportions=columns.join(matched[sums]))
+        extra = compare_proportions(wider, replace(design, all_cells=True)).table
+        table = pd.concat([table, extra[extra["cell_type"].isin(sums)]], ignore_index=True)
     return replace(found, tables={"differences": table})
 
 
@@ -166,8 +194,10 @@ def shifts(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
 
 def conclusions(before: pd.DataFrame, after: pd.DataFrame, column: str = "") -> pd.DataFrame:
     """Two tables of tests side by side, and what became of each finding at q < 0.05."""
-    keys, numbers = ([name for name in names if name in before] for names in (KEYS, NUMBERS))
+    keys, numbers = ([name for name in names if name in before and name in after] for names in (KEYS, NUMBERS))
     sides = [table[keys + numbers].assign(tested=True) for table in (before, after)]
+    if "gene" not in keys:  # a gene with no numbers was left off the record, and a cell type was not tested
+        sides = [table.dropna(subset=numbers[0]) for table in sides]
     both = sides[0].merge(sides[1], "outer", on=keys, suffixes=[f"_{side}" for side in SIDES])
     sizes = [both[f"{numbers[0]}_{side}"] for side in SIDES]
     old, new = (
@@ -181,24 +211,28 @@ def conclusions(before: pd.DataFrame, after: pd.DataFrame, column: str = "") -> 
     )
     both["changed"] = (old != new) & ~(missing & (old == 0))
     found = (old != 0) | (new != 0)
-    rows = zip(both[found].to_dict("records"), old[found], new[found], strict=True)
-    both["finding"] = pd.Series([_finding(*row, column) for row in rows], both.index[found], dtype="str")
-    both["finding"] = both["finding"].fillna("")
-    return both
+    both["finding"] = ""
+    for place, row in both[found].iterrows():
+        both.loc[place, "finding"] = _finding(row, column, plural=False).removeprefix("is ")
+    return both.astype({"finding": "str"})
 
 
-def _finding(row: dict[str, Any], old: float, new: float, column: str) -> str:
-    was, now = wording.direction(row, old, column), wording.direction(row, new, column)
+def _finding(row: pd.Series, column: str, plural: bool) -> str:
+    """What is said of a row of `conclusions`, or of several like it."""
+    size = next(name for name in NUMBERS if f"{name}_before" in row)
+    then, now = (wording.direction(row, row[f"{size}_{side}"], column) for side in SIDES)
+    is_, was = ("are", "were") if plural else ("is", "was")
+    lost, gained = f"{was} {then}, and {is_} not tested now", f"{is_} {now}, and {was} not tested before"
     return {
-        HOLDS: f"still {was}",
-        NEW: f"now significantly {now}",
-        ENDED: f"no longer significantly {was}",
-        REVERSED: f"was {was}, and is now {now}",
-        MISSING: f"was {was}, and is not estimated now" if old else f"{now}, and was not estimated before",
+        HOLDS: f"{is_} still {then}",
+        NEW: f"{is_} now significantly {now}",
+        ENDED: f"{is_} no longer significantly {then}",
+        REVERSED: f"{was} {then}, and {is_} now {now}",
+        MISSING: lost if row["q_before"] < SIGNIFICANCE else gained,
     }[row["conclusion"]]
 
 
-def verdict(both: pd.DataFrame) -> str:
+def verdict(both: pd.DataFrame, column: str = "") -> str:
     """Which findings stand and which do not, with their directions, the strongest first."""
     both = both.iloc[both[["q_before", "q_after"]].min(axis=1).argsort(kind="stable")]
     standing, changed = both[both["conclusion"] == HOLDS], both[both["changed"]]
@@ -210,15 +244,95 @@ def verdict(both: pd.DataFrame) -> str:
         count = f"{len(standing):,} stand" if len(standing) > 1 else "1 stands" if len(standing) else "none stands"
         lead = f"Of {wording.counted(earlier, 'finding')} at q < {SIGNIFICANCE}, {count}"
     rows = pd.concat([standing, changed[~new], changed[new]])
-    names = rows["gene" if "gene" in rows else "cell_type"]
+    names = rows["gene"] if "gene" in rows else rows.apply(wording.gated, axis=1)
     if "gene" in rows and "cell_type" in rows:
         names = names + " (" + rows["cell_type"] + ")"
-    clauses = [_clause(list(named.unique()), finding) for finding, named in names.groupby(rows["finding"], sort=False)]
+    clauses = [
+        f"{wording.and_list(named.unique())} {_finding(rows.loc[named.index[0]], column, named.nunique() > 1)}"
+        for _, named in names.groupby(rows["finding"], sort=False)
+    ]
     return f"{lead}: {'; '.join(clauses)}."
 
 
-def _clause(names: list[str], finding: str) -> str:
-    predicate = finding if finding.startswith("was ") else f"is {finding}"
-    if len(names) > 1:
-        predicate = re.sub(r"(^|, and )is ", r"\1are ", re.sub(r"(^|, and )was ", r"\1were ", predicate))
-    return f"{wording.and_list(names)} {predicate}"
+@dataclass(frozen=True, eq=False)
+class Redone:
+    """A recorded analysis under the matrix `before`, and its `conclusions` under `after` or else why it has none.
+
+    `column` is its column of groups, which names a group that is only a number.
+    """
+
+    recorded: Analysis
+    runs: tuple[int, ...]
+    before: str
+    after: str | None = None
+    conclusions: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+    failure: str = ""
+    column: str = ""
+
+
+def against_record(recorded: pd.DataFrame, both: pd.DataFrame, column: str) -> pd.DataFrame:
+    """`conclusions` with the recorded numbers as its before, which a corrected sheet may since have changed."""
+    keys = [key for key in KEYS if key in both]
+    recorded = recorded.assign(share_of=recorded.get("share_of", ALL_CELLS)).astype(both[keys].dtypes)
+
+    def side(name: str) -> pd.DataFrame:
+        table = both.rename(columns={f"{number}_{name}": number for number in NUMBERS})
+        return table.dropna(subset="difference")[[*keys, "difference", "effect_size", "q"]]
+
+    sums = side("before")[~side("before")["cell_type"].isin(recorded["cell_type"])]
+    return conclusions(pd.concat([recorded[sums.columns], sums]), side("after"), column)
+
+
+def review(redone: Sequence[Redone]) -> Analysis:
+    """`findings` has each cell type that was or is significant, `genes` each such gene, and `analyses` the counts."""
+    rows, notes = [], []
+    found: dict[str, list[pd.DataFrame]] = {"findings": [], "genes": []}
+    for one in redone:
+        then, both = one.recorded, one.conclusions
+        described = {"analysis_id": then.analysis_id, "runs": ", ".join(map(str, one.runs)), "question": then.question}
+        row = described | {"kind": then.kind, "before": one.before, "after": one.after}
+        if both is None:
+            row["answer"] = f"It could not be done again. {one.failure}"
+        else:
+            row |= {"standing": (both["conclusion"] == HOLDS).sum(), "changed": both["changed"].sum()}
+            row["answer"] = verdict(both, one.column)
+            found["genes" if "gene" in both else "findings"].append(both[both["finding"] != ""].assign(**described))
+        rows.append(row)
+        if both is None or row["changed"]:
+            matrices = f"{one.before} to {one.after}" if one.after else one.before
+            text, answer = (
+                "Analysis {number} ({question}; {matrices}): {answer}",
+                " ".join([str(row["answer"]), *one.notes]),
+            )
+            notes.append(
+                Note("redone", text, number=then.analysis_id, question=then.question, matrices=matrices, answer=answer)
+            )
+    analyses = pd.DataFrame(rows, columns=ANALYSIS).astype({"standing": "Int64", "changed": "Int64"})
+    tables = {"findings": _stacked(found["findings"], FINDING), "analyses": analyses}
+    if found["genes"]:
+        tables["genes"] = _stacked(found["genes"], [*FINDING[:3], "gene", *FINDING[3:]])
+    return Analysis("review", tables, (_answer_note(_answer(analyses)), *notes), "every recorded finding")
+
+
+def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    unused = [name for name in ("time", "share_of", "cell_type" if "gene" in columns else "") if name not in table]
+    table = table.reindex(columns=[name for name in columns if name not in unused])
+    return table.sort_values("changed", ascending=False, kind="stable", ignore_index=True)
+
+
+def _answer(analyses: pd.DataFrame) -> str:
+    if analyses.empty:
+        return "No analysis is on record, so there is no finding to check."
+    done, failed = analyses.dropna(subset="changed"), analyses["changed"].isna().sum()
+    if done.empty:
+        return f"None of the {wording.counted(failed, 'recorded analysis', 'recorded analyses')} could be done again."
+    changed = done.loc[done["changed"] > 0, "analysis_id"]
+    which = f" (number {wording.and_list(changed, 12)})" if len(changed) else ""
+    unknown = f"; {failed:,} could not be done again" if failed else ""
+    return (
+        f"Under {wording.and_list(done['after'].unique())}, conclusions change in {len(changed) or 'none'} of "
+        f"{wording.counted(len(done), 'recorded analysis', 'recorded analyses')}{which}, and "
+        f"{wording.counted(done['standing'].sum(), 'finding stands', 'findings stand')}{unknown}."
+    )

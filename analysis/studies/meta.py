@@ -1,28 +1,29 @@
-"""One contrast, pooled over cohorts."""
+"""One contrast, pooled over cohorts whose sheets may name their columns and groups differently."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
 from cellbasis.analysis.stats.pooling import Pooled, pool_effects
 from cellbasis.analysis.studies import wording
-from cellbasis.analysis.studies.compare import LOG_RATIO_METHOD, contrast_table, log_ratios
+from cellbasis.analysis.studies.compare import contrast_table
 from cellbasis.analysis.studies.design import INDEPENDENT, Design, StudySamples, select_study
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.meta_labels import choices_for, contrast_labels, find_column
-from cellbasis.analysis.studies.model import build_model
+from cellbasis.analysis.studies.gates import Gates, q_values
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
-from cellbasis.analysis.studies.sheet import sheet_column
+from cellbasis.analysis.studies.sheet import column_name, find_label, in_order, is_baseline, label_key, sheet_column
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message
+from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight, as_note
 
 Sample = tuple[str, str]
 LEAST_PAIRED_DF = 3
 """Below this, a t statistic has no finite variance."""
 POOLED = ["effect_size", "low", "high", "p"]
+DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class MetaDesign:
     categorical: tuple[str, ...] = ()
     log_ratio: bool = False
     keep_flagged: bool = False
+    all_cells: bool = False
 
 
 def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats: Mapping[Sample, Sample]) -> Analysis:
@@ -54,24 +56,28 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
         twice = originals.isin(counted) | originals.duplicated()
         if twice.any():
             holders = wording.and_list(dict.fromkeys(holder for holder, _ in originals[twice]))
-            which = "all its samples" if twice.all() else listing(groups.index[twice])
-            notes.append(f"{name}: left out, as already counted in {holders}: {which}.")
+            which = ["all its samples"] if twice.all() else groups.index[twice]
+            text = "{cohort}: left out, as already counted in {holders}: {samples}."
+            notes.append(Note("counted_twice", text, cohort=name, holders=holders, samples=which))
         try:
             study, table = _cohort_effects(name, estimates, groups[~twice], design, cohorts)
         except InputError as error:
             if not twice.any():
                 raise InputError(f"{name}: ", error.message) from None
-            notes += [] if twice.all() else [f"{name}: its other samples are too few to compare, and were left out."]
+            text = "{cohort}: its other samples are too few to compare, and were left out."
+            notes += [Note("too_few", text, cohort=name)] * (not twice.all())
             continue
         studies[name] = study
         counted |= set(originals[study.samples])
         effects.append(table)
-        notes += [Message(f"{name}: ", note) for note in study.notes]
+        notes += [
+            Note("of_cohort", "{cohort}: {note}", as_note(note).weight, cohort=name, note=note) for note in study.notes
+        ]
     if len(studies) < 2:
         raise InputError(" ".join(["Pooling takes two cohorts with samples of their own.", *notes, "Name another."]))
 
     by_cohort = pd.concat(effects, ignore_index=True)
-    cautions = {name: why for cohort in studies for name, why in cohorts[cohort].type_cautions().items()}
+    cautions = {name: why for cohort in studies for name, why in cohorts[cohort].cautions.items()}
     tables = _pooled(by_cohort, cautions)
     for part in ("samples", "left_out"):
         stacked = pd.concat({name: study.tables()[part] for name, study in studies.items()}, names=["cohort", None])
@@ -79,17 +85,17 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
     contrasts = [f"{name}, {' against '.join(study.group.cat.categories[::-1])}" for name, study in studies.items()]
     pooled, column = tables["pooled"], columns[next(iter(studies))]
     case, reference = (wording.named(by_cohort[side].iloc[0], column) for side in ("group", "reference"))
-    nothing = f"No cell type differs between {case} and {reference} at q < {SIGNIFICANCE}{_closest(pooled, column)}."
-    found = wording.significant_types(pooled, "effect_size", column) or nothing
+    nothing = f"no cell type differs between {case} and {reference} at q < {SIGNIFICANCE}{_closest(pooled, column)}."
+    found = wording.significant_types(pooled, "effect_size", column, "at") or nothing
     notes = [
-        f"Over {len(studies)} cohorts, {found[0].lower()}{found[1:]}",
+        Note("answer", "Over {cohorts} cohorts, {text}", Weight.ANSWER, cohorts=len(studies), text=found),
         *_robustness_notes(pooled),
-        *wording.caution_notes(dict(zip(pooled["cell_type"], pooled["caution"], strict=True))),
-        f"Pooled: {'; '.join(contrasts)}.",
+        *wording.type_notes(pooled),
+        Note("contrasts", "Pooled: {contrasts}.", contrasts="; ".join(contrasts)),
         *notes,
     ]
     question = f"{case} against {reference} over {len(studies)} cohorts"
-    return Analysis("meta", tables, tuple(notes), question, statistics=_methods(studies, design))
+    return Analysis("meta", tables, tuple(notes), question, statistics=_methods(studies, design, pooled))
 
 
 def _two_groups(labels: pd.Series, reference: list[str], case: list[str]) -> pd.Series:
@@ -111,29 +117,41 @@ def _cohort_effects(
         subject,
         reference=groups.cat.categories[0],
         categorical=tuple(choices_for(name, design.categorical, cohorts)),
+        log_ratio=design.log_ratio,
         keep_flagged=design.keep_flagged,
+        all_cells=design.all_cells,
     )
     sheet = estimates.sheet.loc[groups.index].assign(**{one.group: groups.astype("str")})
     study = select_study(replace(estimates, proportions=estimates.proportions.loc[groups.index], sheet=sheet), one)
-    shares = estimates.proportions.loc[study.samples].dropna(axis=1)
-    table = contrast_table(log_ratios(shares) if design.log_ratio else shares, shares, study, build_model(study))
+    gates = Gates.of(estimates, study)
+    table = contrast_table(gates, study, design.log_ratio)
     # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight.
     sizes = table[["n_group", "n_reference"]].astype(float)
     unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * sizes.sum(axis=1))
     table["variance"] = table["variance"].clip(lower=unpaired.where(table["df"] < LEAST_PAIRED_DF))
-    described = ["cell_type", "group", "reference", "n_group", "n_reference", "mean_group", "mean_reference"]
+    described = [
+        "cell_type",
+        "share_of",
+        "group",
+        "reference",
+        "n_group",
+        "n_reference",
+        "mean_group",
+        "mean_reference",
+    ]
     table = table[[*described, "difference", "effect_size", "variance", "df", "p"]]
     table.insert(1, "cohort", name)
-    return study, table
+    return study, table.assign(caution=[gates.untested.get(each, "") for each in table["cell_type"]])
 
 
 def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str]) -> dict[str, pd.DataFrame]:
-    """A cohort in which a type never varies has no effect size for it, and one cohort alone gives no pooled p."""
+    """A cohort that cannot tell a type has no effect size for it, and one cohort alone gives no pooled p."""
     rows, without, weights = [], [], pd.Series(np.nan, by_cohort.index)
     first = by_cohort.iloc[0]
     for name, effects in by_cohort.groupby("cell_type", sort=False):
-        effects = effects.dropna(subset="effect_size")
-        row = {"cell_type": name, "group": first["group"], "reference": first["reference"], "n_cohorts": len(effects)}
+        row = {"cell_type": name, "share_of": effects["share_of"].iloc[0], **first[["group", "reference"]]}
+        untested, effects = effects["caution"].max(), effects.dropna(subset="effect_size")
+        row["n_cohorts"] = len(effects)
         if len(effects) > 1:
             pooled = _pool(effects)
             weights[effects.index] = pooled.weights
@@ -141,10 +159,11 @@ def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str]) -> dict[str, p
             others = {cohort: vars(_pool(effects.drop(place))) for place, cohort in effects["cohort"].items()}
             without += [{"cell_type": name, "cohort": cohort} | rest for cohort, rest in others.items()]
             row["p_leave_one_out"] = max(rest["p"] for rest in others.values())
-        rows.append(row | {"caution": cautions.get(name, "")})
+        rows.append(row | {"caution": untested * (len(effects) < 2) or cautions.get(name, "")})
     numbers = [*POOLED, "q", "difference", "tau2", "i2", "p_heterogeneity", "p_leave_one_out"]
-    table = pd.DataFrame(rows).reindex(columns=["cell_type", "group", "reference", "n_cohorts", *numbers, "caution"])
-    table["q"] = false_discovery_rates(table["p"].to_numpy())
+    described = ["cell_type", "share_of", "group", "reference", "n_cohorts"]
+    table = pd.DataFrame(rows).reindex(columns=[*described, *numbers, "caution"])
+    table["q"] = q_values(table)
     return {
         "pooled": table,
         "cohorts": by_cohort.assign(weight=weights),
@@ -161,33 +180,120 @@ def _closest(pooled: pd.DataFrame, column: str) -> str:
         return ""
     row = pooled.loc[pooled["p"].idxmin()]
     how = wording.direction(row, row["effect_size"], column)
-    return f"; the closest is {row['cell_type']}, {how} (p = {row['p']:.2g}, q = {row['q']:.2g})"
+    return f"; the closest is {wording.gated(row)}, {how} (p = {row['p']:.2g}, q = {row['q']:.2g})"
 
 
-def _robustness_notes(pooled: pd.DataFrame) -> list[str]:
+def _robustness_notes(pooled: pd.DataFrame) -> list[Note]:
     found = pooled[pooled["q"] < SIGNIFICANCE]
     doubts = {
-        "Without one of the cohorts, p is above 0.05 for": found[found["p_leave_one_out"] >= SIGNIFICANCE],
-        "The cohorts disagree beyond chance on": pooled[pooled["p_heterogeneity"] < SIGNIFICANCE],
-        "Not pooled, since fewer than two cohorts show any variation:": pooled[pooled["n_cohorts"] < 2],
+        "fragile": ("Without one of the cohorts, p is above 0.05 for", found[found["p_leave_one_out"] >= SIGNIFICANCE]),
+        "heterogeneous": ("The cohorts disagree beyond chance on", pooled[pooled["p_heterogeneity"] < SIGNIFICANCE]),
     }
-    return [f"{text} {wording.and_list(rows['cell_type'], 12)}." for text, rows in doubts.items() if len(rows)]
+    return [
+        Note(kind, text + " {types:12}.", types=rows["cell_type"]) for kind, (text, rows) in doubts.items() if len(rows)
+    ]
 
 
-def _methods(studies: Mapping[str, StudySamples], design: MetaDesign) -> str:
+def _methods(studies: Mapping[str, StudySamples], design: MetaDesign, pooled: pd.DataFrame) -> str:
     samples = sum(len(study.samples) for study in studies.values())
     repeated = sum(bool(study.design.subject) for study in studies.values())
     covariates = dict.fromkeys(name for study in studies.values() for name in study.design.covariates)
     adjusted = f", adjusted for {wording.and_list(covariates)}" if covariates else ""
     sentences = [
         f"The meta-analysis used {samples:,} samples in {len(studies)} cohorts, each sample once.",
-        design.log_ratio and LOG_RATIO_METHOD,
+        wording.gates_sentence(pooled, design.log_ratio),
         f"In each cohort, each cell type's difference was expressed as Hedges' g (Hedges 1981){adjusted}.",
         repeated
         and f"In the {wording.counted(repeated, 'cohort')} with repeated measures, g and its variance came from a "
         "linear mixed model with a random intercept for each subject, with the total SD as the denominator.",
         "Effects were pooled in a random-effects model fitted by REML, with Cochran's Q and I² for heterogeneity, "
         "and again with each cohort left out.",
-        f"{wording.FDR} across cell types.",
+        wording.fdr_sentence(pooled),
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def choices_for(cohort: str, given: Sequence[str], cohorts: Collection[str]) -> list[str]:
+    """Those of `given` that apply to a cohort. `NAME=value` is for that cohort alone, and overrides the others."""
+    scoped = [
+        (name, value) for name, sign, value in (text.partition("=") for text in given) if sign and name in cohorts
+    ]
+    general = [text for text in given if "=" not in text or text.partition("=")[0] not in cohorts]
+    return [value for name, value in scoped if name == cohort] or general
+
+
+def find_column(cohort: str, sheet: pd.DataFrame, names: Sequence[str], option: str = "group") -> str:
+    """The first of `names` that the sheet has."""
+    for name in names:
+        if found := column_name(sheet, name):
+            return found
+    raise InputError(
+        f"The sheet of {cohort} has no column {' or '.join(map(repr, names))}. "
+        f"It has: {listing(sheet.columns, 12) or 'none'}. Name its column with another ",
+        Option(option),
+        ".",
+    )
+
+
+def contrast_labels(
+    sheets: Mapping[str, pd.DataFrame], columns: Mapping[str, str], reference: Sequence[str], case: Sequence[str]
+) -> dict[str, tuple[list[str], list[str]]]:
+    """Each cohort's labels for the reference and for the case.
+
+    The reference defaults to a control or baseline, else the first label that all cohorts share. The case defaults to
+    the only other label that they share, or that each has.
+    """
+    labels = {name: in_order(sheet_column(sheet, columns[name]).dropna()) for name, sheet in sheets.items()}
+    references, cases = {}, {}
+    for name, present in labels.items():
+        wanted = choices_for(name, case, sheets)
+        cases[name] = _matching(name, present, wanted, "case") if wanted else []
+        wanted = choices_for(name, reference, sheets)
+        rest = [label for label in present if label not in cases[name]]
+        references[name] = _matching(name, rest, wanted, "reference") if wanted else _usual_reference(rest, labels)
+        if not references[name]:
+            raise _unclear("The reference group", labels, "reference")
+    others = {name: [label for label in labels[name] if label not in references[name]] for name in labels}
+    undecided = {name: rest for name, rest in others.items() if not cases[name]}
+    for name, rest in undecided.items():
+        cases[name] = _shared(rest, undecided) or (rest if _one_contrast(undecided) else [])
+        if len(cases[name]) != 1:
+            raise _unclear("The group to compare with the reference", others, "case")
+    return {name: (references[name], cases[name]) for name in labels}
+
+
+def _matching(cohort: str, present: list[str], wanted: Sequence[str], option: str) -> list[str]:
+    found = [label for label in present if find_label(label, wanted)]
+    if not found and option == "reference" and any(map(_is_start, wanted)):
+        found = [label for label in present if _is_start(label)][:1]
+    if not found:
+        raise InputError(
+            f"{cohort} has no group {' or '.join(map(repr, wanted))}. It has: {listing(present, 12) or 'none'}. "
+            "Give its label with another ",
+            Option(option),
+            ".",
+        )
+    return found
+
+
+def _usual_reference(present: list[str], labels: Mapping[str, list[str]]) -> list[str]:
+    return [*filter(_is_start, present), *_shared(present, labels)][:1]
+
+
+def _is_start(label: str) -> bool:
+    return is_baseline(label) or label_key(label) == "0"
+
+
+def _one_contrast(others: Mapping[str, list[str]]) -> bool:
+    """Each cohort has one group besides its reference. Their names may differ, but day 7 is not day 28."""
+    numbers = {tuple(DIGITS.findall(label_key(label))) for rest in others.values() for label in rest} - {()}
+    return all(len(rest) == 1 for rest in others.values()) and len(numbers) <= 1
+
+
+def _shared(present: list[str], labels: Mapping[str, list[str]]) -> list[str]:
+    return [label for label in present if all(find_label(label, theirs) for theirs in labels.values())]
+
+
+def _unclear(what: str, labels: Mapping[str, list[str]], option: str) -> InputError:
+    described = "; ".join(f"{name} has {listing(present, 8) or 'none'}" for name, present in labels.items())
+    return InputError(f"{what} is not clear: {described}. Give each cohort's label with ", Option(option), ".")

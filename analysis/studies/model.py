@@ -12,6 +12,7 @@ from cellbasis.analysis.studies.design import StudySamples, with_exclusions
 from cellbasis.analysis.studies.sheet import encoded
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 
 GROUP, INTERACTION = "group", "group × time"
 AT_ONE_TIME, IN_ONE_GROUP = "group at one time", "time in one group"
@@ -35,6 +36,10 @@ class StudyContrast:
     weights: np.ndarray
     per_unit: float
     sides: np.ndarray
+
+    @property
+    def key(self) -> str:
+        return repr((self.term, self.group, self.reference, self.time))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +91,9 @@ def build_model(study: StudySamples, adjusters: np.ndarray | None = None) -> Stu
     if (lost and study.time is None) or not any(contrast.term in MAIN_TERMS for contrast in kept):
         raise _confounded(study, adjusters is not None)
     described = [f"{contrast.group} ({contrast.time or 'over all times'})" for contrast in lost]
-    notes = [f"Not tested, for want of samples that show it: {listing(described)}."] if lost else []
+    notes = [Note("lost_contrasts", "Not tested, for want of samples that show it: {which}.", which=described)] * bool(
+        lost
+    )
     subjects = pd.factorize(study.subject)[0] if study.design.subject else None
     return StudyModel(matrix, subjects, kept, tuple(notes))
 

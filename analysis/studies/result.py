@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 
 SIGNIFICANCE = 0.05
@@ -9,7 +10,7 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Findings):
-    """Findings whose first note is their answer. Like all findings, they have `table`, `tables` and `notes`.
+    """Findings that open with their answer. Like all findings, they have `table`, `tables` and `notes`.
 
     Attributes:
         question: What was asked, in a few words.
@@ -26,7 +27,7 @@ class Analysis(Findings):
     @property
     def answer(self) -> str:
         """The result in plain words."""
-        return self.notes[0]
+        return max(self.notes, key=lambda note: as_note(note).weight == Weight.ANSWER)
 
     @property
     def methods(self) -> str:

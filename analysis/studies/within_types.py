@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from cellbasis.analysis.stats.mixed import is_estimable
-from cellbasis.analysis.studies import genes, unequal_cells, wording
+from cellbasis.analysis.studies import genes, wording
 from cellbasis.analysis.studies.design import StudySamples
 from cellbasis.analysis.studies.model import StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
@@ -19,6 +19,7 @@ from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 
 LEAST_SHARE = 0.02
 """A type that is rarer on average adds too little to a sample for its expression to be estimated."""
@@ -48,8 +49,8 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
     # On this scale a gene's noise is a share of its mean, which is alike enough between genes to be moderated.
     means = linear.mean(axis=1).to_numpy()
     relative = linear.to_numpy().T / means
-    if unequal := bool(len(unequal_cells.shifts(shares, model.matrix, model.weights, model.subjects))):
-        shares = unequal_cells.shares_of_rna(shares, relative, covariates)
+    if unequal := bool(len(genes.shifts(shares, model.matrix, model.weights, model.subjects))):
+        shares = genes.shares_of_rna(shares, relative, covariates)
     blocks = [shares.to_numpy() * (study.group == group).to_numpy()[:, None] for group in groups]
 
     # The model is linear, so it holds for the mean of a subject's samples too, and those are independent.
@@ -76,7 +77,7 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
     weights = np.hstack(list(contrasts.values()))
     every = genes.moderated_gene_tests(matrix, relative.T, weights, subjects)
     if unequal:
-        error = every.error * unequal_cells.widening(matrix, relative, weights)
+        error = every.error * genes.widening(matrix, relative, weights)
         every = genes.GeneTests.of_errors(every.estimate, error, every.df)
     tests_of = {key: every.of(slice(2 * place, 2 * place + 2)) for place, key in enumerate(contrasts)}
 
@@ -131,9 +132,15 @@ def _sample_noise(design: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _levels(tests: genes.GeneTests, means: np.ndarray) -> dict[str, np.ndarray]:
     """A type's expression cannot be negative, and a ratio to what may be nothing needs a floor to stay finite."""
     difference, reference = tests.estimate * means
-    lower = np.minimum(reference, reference + difference).clip(0) + 0.1 * means
+
+    def log2_fold(change: np.ndarray) -> np.ndarray:
+        lower = np.minimum(reference, reference + change).clip(0) + 0.1 * means
+        return np.asarray(np.sign(change) * np.log2(1 + np.abs(change) / lower))
+
     return {
-        "log2_fold_change": np.sign(difference) * np.log2(1 + np.abs(difference) / lower),
+        "log2_fold_change": log2_fold(difference),
+        "low": log2_fold(difference - tests.margin[0] * means),
+        "high": log2_fold(difference + tests.margin[0] * means),
         "p": tests.p[0],
         "q": tests.q[0],
         "expression_group": (reference + difference).clip(0),
@@ -151,20 +158,20 @@ def _detectable_fold(tests: genes.GeneTests, share: float) -> float:
     return float(1 + needed * np.median(tests.error[0, known]) * share)
 
 
-def _notes(types: pd.DataFrame, study: StudySamples) -> tuple[str, ...]:
+def _notes(types: pd.DataFrame, study: StudySamples) -> tuple[Note, ...]:
     found = types[types["genes_found"] > 0].groupby("cell_type")["genes_found"].max().sort_values(ascending=False)
     where = wording.and_list(f"{name} ({wording.counted(int(count), 'gene')})" for name, count in found.items())
     answer = f"Genes differ with {study.design.group} within {where}" if where else "No gene differs within a cell type"
     answer += f" at q < {SIGNIFICANCE}"
     small = types.loc[(types["caution"] != "") & ~types["cell_type"].isin(found.index), "cell_type"].unique()
     if not len(small):
-        return (f"{answer}.",)
+        return (Note("answer", "{text}.", Weight.ANSWER, text=answer),)
     which = "any type" if len(small) == types["cell_type"].nunique() else wording.and_list(small, 12)
-    return (
-        f"{answer}; {TOO_SMALL} for {which}.",
+    text = (
         "Where the cohort is too small, even the doubling of a gene that only that type expresses would usually be "
-        "missed, so finding nothing there means nothing. The rarest types are not tested.",
+        "missed, so finding nothing there means nothing. The rarest types are not tested."
     )
+    return Note("answer", "{text}.", Weight.ANSWER, text=f"{answer}; {TOO_SMALL} for {which}"), Note("too_small", text)
 
 
 def _methods(study: StudySamples, types: int, unequal: bool) -> str:

@@ -6,8 +6,11 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.analysis.studies.design import Design, StudySamples
+from cellbasis.analysis.studies.gates import ALL_CELLS, LEAST_FOR_RATIOS, LEAST_SHARE
 from cellbasis.analysis.studies.model import INTERACTION
 from cellbasis.analysis.studies.result import SIGNIFICANCE
+from cellbasis.core.notes import Note
+from cellbasis.core.reliability import caution_notes
 
 FDR = "P values were adjusted by the method of Benjamini and Hochberg (1995)"
 
@@ -37,29 +40,65 @@ def direction(row: Mapping[str, Any], size: float, column: str = "") -> str:
         where = f"in {named(row['group'], column)} than in {named(row['reference'], column)}"
     if row.get("term") != INTERACTION:
         return f"{higher} {where}"
-    span = row["time"] if row["time"].startswith("per unit") else f"from {row['time']}"
-    return f"{'rising more (or falling less)' if size > 0 else 'falling more (or rising less)'} {span} {where}"
+    return f"{'rising more (or falling less)' if size > 0 else 'falling more (or rising less)'} {where} ({row['time']})"
 
 
-def significant_types(table: pd.DataFrame, effect: str, column: str) -> str:
+def gated(row: Mapping[str, Any]) -> str:
+    """A row's cell type, with its parent if it was tested as a share of that."""
+    parent = row.get("share_of", ALL_CELLS)
+    return str(row["cell_type"]) if parent == ALL_CELLS else f"{row['cell_type']} (of {parent})"
+
+
+def significant_types(table: pd.DataFrame, effect: str, column: str, opening: str = "At") -> str:
     """The rows with q below 0.05 as a sentence, or nothing. Types with a caution come last, and are marked."""
     hits = table[table["q"] < SIGNIFICANCE]
     hits = hits.assign(marked=hits["caution"] != "", smallness=-hits[effect].abs())
     types: dict[str, list[str]] = {}
     for row in hits.sort_values(["marked", "smallness"]).to_dict("records"):
-        types.setdefault(direction(row, row[effect], column), []).append(row["cell_type"] + "*" * row["marked"])
+        types.setdefault(direction(row, row[effect], column), []).append(gated(row) + "*" * row["marked"])
     clauses = [f"{and_list(names)} {'is' if len(names) == 1 else 'are'} {how}" for how, names in types.items()]
     if len(clauses) > 4:
         clauses = [*clauses[:4], "the table has more"]
-    return f"At q < {SIGNIFICANCE}, {'; '.join(clauses)}." if clauses else ""
+    return f"{opening} q < {SIGNIFICANCE}, {'; '.join(clauses)}." if clauses else ""
 
 
-def caution_notes(cautions: Mapping[str, str]) -> list[str]:
-    types: dict[str, list[str]] = {}
-    for name, why in cautions.items():
-        if why:
-            types.setdefault(why, []).append(name)
-    return [f"* Take care with {and_list(names, 12)}: {why}." for why, names in types.items()]
+def type_notes(table: pd.DataFrame) -> list[Note]:
+    """One line on the types that got no p-value, and one for each reason for care with the others."""
+    cautions = table.groupby("cell_type", sort=False)["caution"].first()
+    is_tested = table.groupby("cell_type", sort=False)["p"].count() > 0
+    untested = cautions.index[~is_tested & (cautions != "")]
+    text = "Not tested, since these samples' genes cannot tell them well enough: {types:20}."
+    return [Note("untested", text, types=untested)] * bool(len(untested)) + caution_notes(cautions[is_tested].to_dict())
+
+
+def gates_sentence(table: pd.DataFrame, log_ratio: bool) -> str:
+    """What was tested as a share of what, from the rows of a result."""
+    types = table.groupby("cell_type").agg(share_of=("share_of", "first"), tests=("p", "count"))
+    subsets, untested = (types["share_of"] != ALL_CELLS) & (types["tests"] > 0), int((types["tests"] == 0).sum())
+    sentences = [
+        "Broad cell types were analysed as shares of all cells, and subsets as shares of their parent, with standard "
+        "errors widened for the shift that a change in the parent's abundance can make by itself."
+        if subsets.any()
+        else "Cell types were analysed as shares of all cells.",
+        untested and f"{counted(untested, 'type was', 'types were')} not tested, as the data could not measure them.",
+        log_ratio
+        and "Shares of all cells were divided by the sample's median ratio to the cohort's geometric mean, over the "
+        f"measured types of at least {LEAST_FOR_RATIOS:.0%} in each group, and subsets by the rest of their parent, "
+        f"all as log2(x + {LEAST_SHARE}).",
+    ]
+    return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def fdr_sentence(table: pd.DataFrame) -> str:
+    """What each q is across."""
+    tested = table.dropna(subset="p")
+    types = counted(tested["cell_type"].nunique(), "cell type")
+    by_term = tested.groupby("term").size() if "term" in tested else pd.Series([len(tested)])
+    if by_term.max() > tested["cell_type"].nunique():
+        types += " and all of their contrasts together"
+    halves = tested[tested["share_of"] != ALL_CELLS].groupby("share_of")["cell_type"].nunique().eq(2).any()
+    counting = ", with the two halves of a parent as one test" * bool(halves)
+    return f"{FDR} across the {types}{', apart for each term' * (len(by_term) > 1)}{counting}."
 
 
 def question(design: Design) -> str:
@@ -69,6 +108,7 @@ def question(design: Design) -> str:
         design.covariates and f"adjusted for {and_list(design.covariates)}",
         design.subject and f"repeated by {design.subject}",
         design.log_ratio and "as log ratios",
+        design.all_cells and "as shares of all cells",
     ]
     return ", ".join(str(part) for part in parts if part)
 

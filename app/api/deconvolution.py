@@ -23,11 +23,14 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
+from cellbasis.core.reliability import caution_notes, cautions_in
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.preparation.binding import bind
+from cellbasis.deconv.resolution import resolution_of
 from cellbasis.deconv.runner import DEFAULTS, run
+from cellbasis.deconv.settings import bind
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.basis import read_target
 from cellbasis.ingest.reading.gene_tables import load_gene_table
@@ -118,10 +121,11 @@ def estimate_expression(
     genes = None if settings.exact_genes else load_gene_table(options.get("gene_table"))
     settings = bind(settings, named.basis, expression, tree_of(store), genes)
     result = run(expression, named.basis, settings, threads=options.get("threads"), progress=progress)
+    cautions = caution_notes(cautions_in(resolution_of(named.basis)), Weight.DETAIL)
     run_name = options.get("name")
     result = replace(
         result,
-        notes=(*basis_warnings(named, store), *expression.notes, *result.notes),
+        notes=(*basis_warnings(named, store), *expression.notes, *result.notes, *cautions),
         provenance={
             "cohort": run_name or input_name,
             "basis": named.name,

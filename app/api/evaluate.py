@@ -62,8 +62,7 @@ def accuracy(
     Example:
         >>> cellbasis.evaluate.accuracy("counted", ["blood", "lab"], store=store).notes[0]
     """
-    from cellbasis.analysis.evaluation.accuracy import evaluate_accuracy
-    from cellbasis.analysis.evaluation.sizes import evaluate_sizes
+    from cellbasis.analysis.evaluation.accuracy import evaluate_accuracy, evaluate_sizes
 
     sizes = sorted(set(to_list(sizes)))
     if sizes and sizes[0] < 1:
@@ -101,7 +100,7 @@ def platform_bias(
     Example:
         >>> cellbasis.evaluate.platform_bias(["a.tsv", "b.tsv"], platforms=["GPL570", "GPL10558"]).table
     """
-    from cellbasis.analysis.evaluation.platform_bias import evaluate_platform_bias
+    from cellbasis.analysis.evaluation.bias import evaluate_platform_bias
 
     evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
     return evaluation.finish(evaluate_platform_bias(evaluation.grid))
@@ -137,7 +136,7 @@ def disease_bias(
     Example:
         >>> cellbasis.evaluate.disease_bias(["sepsis", "skin"], store=store).table
     """
-    from cellbasis.analysis.evaluation.disease_bias import SheetMeaning, evaluate_disease_bias
+    from cellbasis.analysis.evaluation.bias import SheetMeaning, evaluate_disease_bias
 
     meaning = SheetMeaning(tissue_column, disease_column, to_list(blood), to_list(healthy))
     evaluation = _Evaluation.of(cohorts, bases, store, progress, options)

@@ -22,6 +22,7 @@ from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
+from cellbasis.core.flags import of_sample
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import FIGURE_FORMATS
@@ -132,7 +133,7 @@ class Reports(Section):
         shown, result = Runs(self.store).show(run), Runs(self.store).result(run)
         record = Report.of("", shown).record
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
-        record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
+        record["flagged_samples"] = int(result.fit["fit_flags"].map(of_sample).astype(bool).sum())
         with self.database.read() as transaction:
             basis = runs.load_basis(transaction, run)
         untrusted = estimates_of(result, basis, pd.DataFrame()).cautions

@@ -6,7 +6,9 @@ from typing import Annotated
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.keywords import Meaning, declared
+from cellbasis.core.notes import of_kind
 from cellbasis.core.options import Level
+from cellbasis.core.reliability import PRIOR
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS
@@ -47,10 +49,6 @@ def _scaling(run: Deconvolution) -> str:
     return "Estimates are non-negative shares, which sum to one in each sample."
 
 
-def _has_adapted(run: Deconvolution) -> bool:
-    return run.settings.adapt and bool(run.gene_factors)
-
-
 class RunKeywords(ReadKeywords, total=False):
     method: Annotated[
         str | None,
@@ -85,13 +83,11 @@ class RunKeywords(ReadKeywords, total=False):
     adapt: Annotated[
         bool,
         RunOption(
-            "Learn platform factors from this cohort (8 samples or more), if that helps.",
+            "Set the level of subsets by platform factors learnt from this cohort (8 samples or more).",
             "Adapt to this cohort",
             False,
-            header=lambda run: (
-                "yes" if _has_adapted(run) else "asked for, but not done" if run.settings.adapt else None
-            ),
-            methods=lambda run: "Per-gene platform factors were learnt from the cohort." if _has_adapted(run) else None,
+            header=lambda run: "yes" if run.adapted else "asked for, but not done" if run.settings.adapt else None,
+            methods=lambda run: "Per-gene platform factors were learnt from the cohort." if run.adapted else None,
         ),
     ]
     factors_from: Annotated[
@@ -167,5 +163,6 @@ def estimation_paragraph(run: Deconvolution, basis: Basis, software: str, sample
         f"SHA-256 {made['basis_hash'][:12]}).",
         basis.citation and f"The matrix is from {basis.citation.rstrip('.')}.",
         *(option.methods(run) for option in _WORDED),
+        PRIOR * bool(of_kind(run.notes, "usual_shares")),
     ]
     return " ".join(filter(None, sentences))

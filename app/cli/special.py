@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -126,7 +127,7 @@ def _deconvolve(
         say(f"The method {settings.method} gives no intervals, so {intervals} was not written.")
     elif intervals:
         show_table(result.intervals, output=intervals)
-    if strict and result.fit["fit_flags"].ne("").any():
+    if strict and result.warnings:
         raise typer.Exit(1)
 
 
@@ -257,10 +258,12 @@ def _diff(call: Call[Findings], as_json: Json = False) -> None:
 def _show_basis(call: Call[Any], as_json: Json = False) -> None:
     """It also takes a matrix's file."""
     from cellbasis.analysis.evaluation.wording import in_points
+    from cellbasis.deconv.resolution import resolution_of
 
     ref, store = call.given["ref"], optional_store()
     if store is None or Path(ref).is_file():
-        show_record(as_basis(ref, store).describe(), as_json)
+        named = as_basis(ref, store)
+        show_record(replace(named.describe(), resolution=resolution_of(named.basis)), as_json)
     else:
         shown = run(call)
         show_record(shown if as_json else shown | {"accuracy": in_points(shown.accuracy)}, as_json)

@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
-from cellbasis.core.flags import MEANINGS, UNRELIABLE
+from cellbasis.core.flags import MEANINGS, UNRELIABLE, of_sample
 from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
@@ -48,7 +48,7 @@ def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Co
 
 def stand_out(flags_by_sample: pd.Series) -> pd.Series:
     """Which samples to mark. A mild flag that every sample has describes the table, and marks none."""
-    flags = {joined: set(joined.split(";")) - {""} for joined in flags_by_sample.unique()}
+    flags = {joined: of_sample(joined) for joined in flags_by_sample.unique()}
     of_the_table = set.intersection(*flags.values()) - UNRELIABLE if flags else set()
     return flags_by_sample.map({joined: bool(raised - of_the_table) for joined, raised in flags.items()}).astype(bool)
 

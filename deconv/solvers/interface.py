@@ -1,4 +1,4 @@
-"""What a solver is given and what it gives back. A solver's module exposes one `METHOD`."""
+"""What a solver is given and what it gives back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.notes import Note
 from cellbasis.core.options import Unit
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Settings
@@ -68,7 +69,7 @@ class Solution:
     flags: dict[str, Mask] = field(default_factory=dict)
     intervals: tuple[Floats, Floats] | None = None
     gene_factors: dict[str, float] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     misfit: Floats | None = None
     is_far: Mask | None = None
     length_exponents: Floats | None = None

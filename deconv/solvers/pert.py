@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import digamma, gammaln
 
 from cellbasis.core.errors import InputError
+from cellbasis.core.notes import Note, Weight
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Floats, Mask, Model, Problem, Solution
 from cellbasis.deconv.solvers.kernels import (
@@ -50,7 +51,8 @@ def solve(problem: Problem) -> Solution:
         cohort.fit(rho, np.full(values.shape[1], ALPHA_BOUNDS[0]))
     else:
         rho, found = _search(cohort, problem)
-    few = f"PERT learns its gene factors from the cohort, and with under {FEW_SAMPLES} samples they are unreliable."
+    text = "PERT learns its gene factors from the cohort, and with under {least} samples they are unreliable."
+    few = Note("few_samples", text, Weight.WARNING, least=FEW_SAMPLES)
     return Solution(
         shares(cohort.theta / (rho @ cohort.basis)),  # θ is a share of signal, and a cell's is its column's sum
         {NO_CONVERGENCE: ~(cohort.converged & found)},

@@ -13,9 +13,9 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Message
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record
-from cellbasis.deconv.preparation.binding import current_gene_names
-from cellbasis.deconv.preparation.coverage import Markers
+from cellbasis.deconv.coverage import Markers
 from cellbasis.deconv.preview import foreseen_warnings, needs_unit
+from cellbasis.deconv.settings import current_gene_names
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table

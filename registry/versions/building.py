@@ -7,10 +7,12 @@ from cellbasis.core.correction import Correction, uncorrected
 from cellbasis.core.expression import Cohort
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.hashing import hash_document
+from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.progress import Progress
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.core.records import Findings
+from cellbasis.deconv.resolution import examined
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
@@ -126,6 +128,7 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     for number in range(plan.first_step, len(plan.recipe.steps)):
         basis, findings = _run(database, plan, number, basis, progress)
     assert basis is not None
+    basis = examined(basis)
     hashed = bases.HashedBasis.of(basis)
     hashed_start = bases.HashedBasis.of(plan.start.basis) if plan.start else None
     inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
@@ -150,7 +153,8 @@ def _run(
     notes = []
     if parent and step.action != "calibrate" and Correction.of(parent):
         parent = uncorrected(parent)
-        notes.append("What the parent had learnt from cytometry no longer holds, but for its mRNA factors.")
+        text = "What the parent had learnt from cytometry no longer holds, but for its mRNA factors."
+        notes.append(Note("calibration_dropped", text))
     datasets = [used for used in plan.inputs if used["kind"] == "dataset"]
     names = [used["name"] for used in datasets if used["step"] == number]
     # Earlier steps' datasets are read too, so that a sample which the parent already holds is not counted again.

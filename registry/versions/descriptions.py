@@ -1,17 +1,21 @@
 """Describing versions to people: the list, one in full, and how two differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.basis import BasisDescription, NamedBasis
+from cellbasis.core.basis import Basis, BasisDescription, NamedBasis
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
+from cellbasis.core.notes import Note, Weight
+from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
-from cellbasis.registry.store.database import Transaction
+from cellbasis.core.reliability import caution_notes, cautions_in
+from cellbasis.registry.store import lab
+from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import staleness, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.versions import BasisVersion
@@ -82,6 +86,21 @@ def describe(transaction: Transaction, ref: str) -> VersionDescription:
         warnings=warnings,
         accuracy=pd.DataFrame(),
     )
+
+
+def resolution(database: Database, basis: Basis, progress: Progress) -> pd.DataFrame:
+    """What a matrix can resolve, beside what the stored cohorts with measured proportions show today."""
+    from cellbasis.analysis.evaluation.versions import agreement_by_type
+    from cellbasis.deconv.resolution import resolution_of
+    from cellbasis.registry.versions.promotion import measured_cohorts
+
+    with database.read() as transaction:
+        tree = lab.tree(transaction)
+    return resolution_of(basis, agreement_by_type(basis, measured_cohorts(database, progress), tree))
+
+
+def with_resolution(shown: VersionDescription, table: pd.DataFrame) -> VersionDescription:
+    return replace(shown, resolution=table, notes=[*shown.notes, *caution_notes(cautions_in(table))])
 
 
 def listed(transaction: Transaction, name: str | None) -> pd.DataFrame:
@@ -157,22 +176,21 @@ def difference(before: Entry, after: Entry, now: Inventory) -> Findings:
     tables["cell_types"]["datasets"] = tables["cell_types"]["cell_type"].map(responsible)
     notes = [_difference_in_words(before.named.ref, after.named.ref, tables)]
     if before.named.basis.unit != after.named.basis.unit:
-        notes.append("Their units differ, so part of each change is one of scale.")
+        notes.append(Note("units_differ", "Their units differ, so part of each change is one of scale."))
     if before.record and after.record and before.record.recipe != after.record.recipe:
         first, second = (
             " + ".join(step.action for step in record.recipe.steps) or "as given"
             for record in (before.record, after.record)
         )
-        notes.append(f"The recipes differ: {first}, then {second}.")
+        notes.append(Note("recipes_differ", "The recipes differ: {first}, then {second}.", first=first, second=second))
     return Findings("diff", tables | {"inputs": inputs}, tuple(notes))
 
 
-def _difference_in_words(before: str, after: str, tables: dict[str, pd.DataFrame]) -> str:
+def _difference_in_words(before: str, after: str, tables: dict[str, pd.DataFrame]) -> Note:
     counts = [
         f"{count:,} {noun}{'s' * (count != 1)} {change}"
         for table, noun in (("cell_types", "cell type"), ("genes", "gene"))
         for change, count in tables[table]["change"].value_counts().drop("same", errors="ignore").items()
     ]
-    return (
-        f"From {before} to {after}: {', '.join(counts)}." if counts else f"{before} and {after} have the same values."
-    )
+    text = "From {before} to {after}: {changes:9}." if counts else "{before} and {after} have the same values."
+    return Note("difference", text, Weight.ANSWER, before=before, after=after, changes=counts)

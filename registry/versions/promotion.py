@@ -62,7 +62,7 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
-    found = compare_versions(before, after, _measured_cohorts(database, progress), tree, method_only, taught_by)
+    found = compare_versions(before, after, measured_cohorts(database, progress), tree, method_only, taught_by)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append(Note("same_method", "Both use the same method, so the change is all from the data."))
     elif has_new_method and not found.is_tested:
@@ -123,7 +123,7 @@ def _cohorts_of(version: BasisVersion | None) -> set[str]:
     return {used["name"] for used in version.inputs if used["kind"] == "cohort"} if version else set()
 
 
-def _measured_cohorts(database: Database, progress: Progress) -> Iterator[tuple[str, Cohort]]:
+def measured_cohorts(database: Database, progress: Progress) -> Iterator[tuple[str, Cohort]]:
     """The measured samples of each cohort in use, read one cohort at a time."""
     with database.read() as transaction:
         summaries = cohorts.summaries(transaction)

@@ -13,11 +13,12 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.messages import Verb
+from cellbasis.core.notes import of_kind
 from cellbasis.core.parameters import parameters_document, parse_parameters
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.deconv.preparation.binding import current_gene_names
+from cellbasis.deconv.settings import current_gene_names
 from cellbasis.registry.builders import BUILDERS, load_builder
 from cellbasis.registry.builders.weighted.summaries import SUMMARY_FORMAT, Summaries, Summary, summarise
 
@@ -94,7 +95,8 @@ def _reestimate() -> Action:
 
     def run(inputs: StepInputs) -> tuple[Basis, None]:
         names = current_gene_names(inputs.parent)
-        return reestimate(inputs.reference, inputs.parent, inputs.parameters, gene_names=names), None
+        child = reestimate(inputs.reference, inputs.parent, inputs.parameters, gene_names=names)
+        return replace(child, evidence={}), None
 
     return Action(ProfileParameters, run)
 
@@ -150,7 +152,9 @@ def run_step(
         from cellbasis.analysis.stats.combat import correct_batches
 
         reference = correct_batches(reference, step.batch)
-        corrections = dict.fromkeys(data.notes[-1] for data in reference.datasets.values() if data.notes)
+        corrections = dict.fromkeys(
+            note for data in reference.datasets.values() for note in of_kind(data.notes, "batches_corrected")
+        )
     inputs = StepInputs(step, parameters_of(step), reference, partial(Summaries.of, reference), parent, cohorts)
     basis, findings = action.run(inputs)
     return replace(basis, notes=(*corrections, *basis.notes)), findings

@@ -12,17 +12,17 @@ from sources import RECIPE, TREE, Benchmark
 
 from cellbasis.analysis.evaluation.fingerprints import fingerprint
 from cellbasis.core.basis import Basis
+from cellbasis.core.expression import Expression
 from cellbasis.core.reliability import AGREEMENT
 from cellbasis.core.results import Deconvolution, Settings
-from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.settings import bind
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
 from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 
 TRIED_WIDTHS = (0.04, 0.06, 0.08, 0.11)
-LEAST_COVERAGE = 0.85
 
 
 def build_matrix(
@@ -48,6 +48,10 @@ def estimate(benchmark: Benchmark, basis: Basis, *, broad: bool = False, **setti
     return run(expression, basis, bound)
 
 
+def proportions(expression: Expression, basis: Basis, **settings: object) -> pd.DataFrame:
+    return run(expression, basis, bind(Settings(permutations=0, **settings), basis, expression, TREE)).proportions
+
+
 def coverage(benchmark: Benchmark, basis: Basis, **settings: object) -> float:
     """The share of measured broad classes that fall within their intervals."""
     intervals = estimate(benchmark, basis, broad=True, **settings).intervals.set_index(["sample", "cell_type"])
@@ -70,17 +74,19 @@ def coverage_by_width(bases: Mapping[str, Basis], benchmarks: Mapping[str, Bench
 
 
 def with_fitted_intervals(basis: Basis, covered: pd.DataFrame) -> Basis:
-    """The width at which the cohorts have the stated coverage on average, and none has much less."""
-    on_average = np.interp(COVERAGE, covered.mean(), TRIED_WIDTHS)
-    return with_width(basis, float(max(on_average, np.interp(LEAST_COVERAGE, covered.min(), TRIED_WIDTHS))))
+    """The width at which every cohort has the stated coverage."""
+    return with_width(basis, float(np.interp(COVERAGE, covered.min(), TRIED_WIDTHS)))
 
 
-def for_shipping(basis: Basis, benchmarks: Sequence[Benchmark], by_type: pd.DataFrame) -> Basis:
+def for_shipping(basis: Basis, benchmarks: Sequence[Benchmark], by_type: pd.DataFrame, subsets: pd.DataFrame) -> Basis:
     """Credited, and cut to the digits that matter, to keep the file small.
 
-    `by_type` is each type's agreement with cytometry, from matrices that lack the cohorts' donors.
+    `by_type` is each type's agreement with cytometry, from matrices that lack the cohorts' donors. `subsets` is the
+    same for shares of a parent, which are what is tested, and so comes first.
     """
     agreement = by_type[["r", "cohorts"]].astype(float).fillna(0.0).rename_axis("cell_type")
+    for gate, columns in RECIPE["subset_gates"].items():
+        agreement.loc[columns] = subsets.loc[gate, ["r", "cohorts"]].to_numpy(float)
     basis = replace(basis, layers=basis.layers | {AGREEMENT: agreement})
     return replace(
         basis,

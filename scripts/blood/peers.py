@@ -9,20 +9,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from sources import Benchmark, read_benchmarks
+from sources import read_benchmarks
 from tables import show
 
+from cellbasis.core.expression import Expression
+
+CIBERSORT = "CIBERSORT with LM22"
 COMMANDS = {
     "EPIC": lambda on_arrays: ["epic", "--reference", "BRef"],
     "quanTIseq": lambda on_arrays: ["quantiseq", "--scale_mrna", *["--arrays"] * on_arrays],
-    "CIBERSORT with LM22": lambda on_arrays: ["cibersort", "--perm", "0", "--QN", str(on_arrays), "--threads", "1"],
+    CIBERSORT: lambda on_arrays: ["cibersort", "--perm", "0", "--QN", str(on_arrays), "--threads", "1"],
 }
 NOT_A_TYPE = r"(?i)other|p-value|correlation|rmse"
 
 
-def estimates(program: str, tool: str, benchmark: Benchmark, folder: Path) -> pd.DataFrame:
+def estimates(program: str, tool: str, expression: Expression, folder: Path) -> pd.DataFrame:
     """From linear values by symbol. The tool's "other" column is dropped and the rest rescaled, which favours it."""
-    expression = benchmark.cohort.expression.by_gene()
+    expression = expression.by_gene()
     given, result = folder / "given.tsv", folder / "result.tsv"
     expression.values.dropna().to_csv(given, sep="\t", float_format="%.6g")
     command = [program, *COMMANDS[tool](expression.unit == "intensity"), "-i", given, "-o", result]
@@ -47,7 +50,8 @@ def main() -> None:
             with TemporaryDirectory() as name:
                 folder = Path(name)
                 for cohort, benchmark in benchmarks.items():
-                    estimates(arguments.iobrpy, tool, benchmark, folder).to_csv(folder / f"{cohort}.tsv", sep="\t")
+                    found = estimates(arguments.iobrpy, tool, benchmark.cohort.expression, folder)
+                    found.to_csv(folder / f"{cohort}.tsv", sep="\t")
                 rows[tool] = benchmark.scorer["score"](folder, benchmark.folder).loc["mean"]
         show(cohorts, pd.DataFrame(rows).T)
 

@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 import tables
-from matrix import build_matrix, coverage_by_width, for_shipping, with_fitted_intervals, write
-from sources import read_benchmarks, sorted_datasets
+from matrix import build_matrix, coverage_by_width, for_shipping, proportions, with_fitted_intervals, write
+from sources import gated_cohorts, read_benchmarks, sorted_datasets
 from tables import show
 
 SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "versions" / "data" / "blood.json.gz"
@@ -25,7 +25,13 @@ def main() -> None:
     bases = tables.without_own_donors(datasets, benchmarks)
     by_type = tables.by_type(bases, benchmarks)
     by_width = coverage_by_width(bases, benchmarks)
-    blood = for_shipping(with_fitted_intervals(build_matrix(datasets), by_width), list(benchmarks.values()), by_type)
+    cohorts = gated_cohorts(arguments.data)
+    left_out = tables.without_own_donors(datasets, cohorts)
+    subsets = tables.subset_scores(
+        arguments.data, {name: proportions(cohorts[name], left_out[name]) for name in cohorts}
+    )
+    blood = with_fitted_intervals(build_matrix(datasets), by_width)
+    blood = for_shipping(blood, list(benchmarks.values()), by_type, subsets)
     write(blood, arguments.output)
     print(f"Wrote {arguments.output}: {len(blood.values):,} genes, {blood.values.shape[1]} cell types.")
 
@@ -33,7 +39,9 @@ def main() -> None:
     show("Each cell type", by_type)
     print(f"Mean r of the finer types: {by_type.loc[tables.FINE_TYPES, 'r'].mean():.3f}")
     held_out = read_benchmarks(arguments.data, "more/cohorts")
-    show("Cohorts that had no part in the design", tables.scores(dict.fromkeys(held_out, blood), held_out))
+    show(
+        "Cohorts with no part in the design of the broad types", tables.scores(dict.fromkeys(held_out, blood), held_out)
+    )
     if arguments.quick:
         return
     show("Published matrices", tables.published(arguments.data, benchmarks))

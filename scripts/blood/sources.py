@@ -2,9 +2,12 @@
 
 import json
 import runpy
+import sys
 import tomllib
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -76,6 +79,22 @@ def read_published(data: Path, name: str) -> Basis:
     return replace(basis, cell_types=match_columns(basis.values.columns, TREE))
 
 
+def tool(data: Path, name: str) -> ModuleType:
+    """One of the checks beside the data folder, which share no code with cellbasis."""
+    sys.dont_write_bytecode = True
+    sys.path.append(str(data.resolve().parent / "tools"))
+    return import_module(name)
+
+
+def gates(data: Path) -> dict[str, Any]:
+    return json.loads((data / "subsets" / "gates.json").read_text(encoding="utf-8"))
+
+
+def gated_cohorts(data: Path) -> dict[str, Expression]:
+    """The cohorts whose cytometry has subsets, read with no options."""
+    return {Path(folder).name: read_expression(data / folder / "expression.tsv.gz") for folder in gates(data)}
+
+
 def read_benchmarks(data: Path, folder: str = "cohorts") -> dict[str, Benchmark]:
     """The cohorts whose about.json says how to score them. Those of `more/cohorts` had no part in the design."""
     found, scorer = {}, runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
@@ -86,8 +105,8 @@ def read_benchmarks(data: Path, folder: str = "cohorts") -> dict[str, Benchmark]
             expression = read_expression(about.with_name("expression.tsv.gz"), ReadOptions(**options))
             sheet = about.with_name("measured.tsv")
             measured = read_measured(sheet, expression.samples.index, TREE) if folder == "cohorts" else None
-            gates = scorer["read"](sheet)
-            classes = {name: gates[own].sum(axis=1, skipna=False) for name, own in scoring["classes"].items()}
+            counts = scorer["read"](sheet)
+            classes = {name: counts[own].sum(axis=1, skipna=False) for name, own in scoring["classes"].items()}
             found[about.parent.name] = Benchmark(
                 Cohort(expression, measured), pd.DataFrame(classes), about.parents[1], scorer
             )

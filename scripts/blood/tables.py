@@ -1,6 +1,6 @@
 """The tables that show how accurate `blood` is. No cohort has any part in the matrix that is scored on it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from matrix import build_matrix, coverage, estimate, with_fitted_intervals
-from sources import RECIPE, TREE, Benchmark, read_published
+from sources import RECIPE, TREE, Benchmark, gates, read_published, tool
 
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.matching import match
@@ -26,7 +26,7 @@ Bases = Mapping[str, Basis]
 
 
 def without_own_donors(
-    datasets: Datasets, benchmarks: Benchmarks, make: Callable[[Datasets], Basis] = build_matrix
+    datasets: Datasets, benchmarks: Iterable[str], make: Callable[[Datasets], Basis] = build_matrix
 ) -> Bases:
     """For each cohort, a matrix made without any sorted cells from its donors."""
     whole = make(datasets)
@@ -50,10 +50,26 @@ def scores(bases: Bases, benchmarks: Benchmarks, **settings: object) -> pd.DataF
         return each.scorer["score"](Path(folder), each.folder)
 
 
+def subset_scores(data: Path, estimates: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """subsets.py's r for each type and cohort, then its mean, the mean RMSE in points, and the number of cohorts."""
+    subsets, errors = tool(data, "subsets"), {}
+    wanted = {folder: by_type for folder, by_type in gates(data).items() if Path(folder).name in estimates}
+    with TemporaryDirectory() as name:
+        for folder, by_type in wanted.items():
+            table, truth = estimates[Path(folder).name], subsets.score.read(data / folder / "measured.tsv")
+            table.to_csv(Path(name, f"{Path(folder).name}.tsv"), sep="\t")
+            gaps = {
+                each: subsets.estimated(table, each) - subsets.measured(truth, gate) for each, gate in by_type.items()
+            }
+            errors[folder] = 100 * (pd.DataFrame(gaps) ** 2).mean() ** 0.5
+        r = subsets.correlations(Path(name), wanted, data)
+    return r.assign(r=r.mean(axis=1), rmse=pd.DataFrame(errors).mean(axis=1), cohorts=r.count(axis=1))
+
+
 def by_cohort(bases: Bases, benchmarks: Benchmarks, by_width: pd.DataFrame) -> pd.DataFrame:
     """Each cohort's intervals have the width that the other cohorts give."""
     bases = {name: with_fitted_intervals(basis, by_width.drop(name)) for name, basis in bases.items()}
-    table = scores(bases, benchmarks).join(scores(bases, benchmarks, adapt=True), rsuffix=", adapted")
+    table = scores(bases, benchmarks)
     table["coverage"] = pd.Series({name: coverage(each, bases[name]) for name, each in benchmarks.items()})
     table["unrolled"] = pd.Series({name: _fine_coverage(each, bases[name]) for name, each in benchmarks.items()})
     return table.fillna(table.mean().to_frame("mean").T)

@@ -16,8 +16,8 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
 from cellbasis.core.recipe import Step
 from cellbasis.core.results import Settings
-from cellbasis.deconv.preparation.binding import bind
 from cellbasis.deconv.runner import run
+from cellbasis.deconv.settings import bind
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.registry.versions.steps import run_summarised

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis import evaluate
-from cellbasis.analysis.evaluation.sizes import trimmed
+from cellbasis.analysis.evaluation.accuracy import trimmed
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.calibrate import calibrate, merges
 from cellbasis.core.basis import Basis

@@ -18,6 +18,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
+from cellbasis.deconv.resolution import examined
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
@@ -57,7 +58,7 @@ def build_matrix(summaries: Summaries) -> Basis:
     sampled = TREE.partition(summaries.cell_types, list(homes)).values()
     wanted = [state for state in homes if state in sampled]
     basis = build_summarised(summaries, wanted, WeightedParameters(**RECIPE["parameters"]))
-    return with_states_summed(basis, homes)
+    return examined(with_states_summed(basis, homes))
 
 
 def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
@@ -86,6 +87,7 @@ def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
         markers=markers.drop_duplicates(["gene", "cell_type"], ignore_index=True),
         mrna_factors={homes.get(column, column): factor for column, factor in basis.mrna_factors.items()},
         layers=basis.layers | tables,
+        evidence={"influence": basis.evidence["influence"]},
     )
 
 

@@ -10,7 +10,9 @@ from cellbasis.deconv.solvers import kernels
 def test_only_later_fixes_of_that_method_are_named():
     assert any("length" in sentence for sentence in fixes_since("cellbasis 0.1.0", "weighted"))
     assert not any("length" in sentence for sentence in fixes_since("0.1.0", "svr"))
-    assert fixes_since("0.2.0", "weighted") == fixes_since("0.10.0", "weighted") == []
+    assert any("Usual shares" in sentence for sentence in fixes_since("0.2.0", "weighted"))
+    assert not any("length" in sentence for sentence in fixes_since("0.2.0", "weighted"))
+    assert fixes_since("0.3.0", "weighted") == fixes_since("0.10.0", "weighted") == []
 
 
 def test_a_kernel_is_compiled_again_when_what_it_calls_changes(tmp_path, monkeypatch):

@@ -16,9 +16,9 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.results import Settings
+from cellbasis.deconv import fit_statistics as fit
+from cellbasis.deconv import preparation as prepare
 from cellbasis.deconv import runner
-from cellbasis.deconv.diagnostics import fit
-from cellbasis.deconv.preparation import prepare
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.interface import Model, Solution
 from cellbasis.deconv.solvers.linalg import shares

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cellbasis.analysis.studies import impact
 from cellbasis.analysis.studies.differential import differential_expression
+from cellbasis.analysis.studies.impact import Redone, against_record, review
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.analysis.studies.review import Redone, against_record, review
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.studies.meta import member_names, meta
@@ -51,9 +51,12 @@ class Reviewer:
 
     def _redo(self, summary: dict[str, Any]) -> Redone:
         settings = summary["settings"]
+        # A design on record with no such key is from when every type was tested as a share of all cells.
+        settings = settings | {"design": {"all_cells": True} | settings["design"]}
         with self.store.database.read() as transaction:
             then = analyses.load(transaction, summary["analysis_id"])
-        redone = Redone(then, tuple(settings["runs"]), settings["basis"])
+        column = settings["design"]["group"] if then.kind != "meta" else ""
+        redone = Redone(then, tuple(settings["runs"]), settings["basis"], column=column)
         try:
             name, versioned, _ = settings["basis"].partition("@")
             if not (self.basis or versioned):

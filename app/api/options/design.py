@@ -45,6 +45,9 @@ class DesignKeywords(ModelKeywords, total=False):
     log_ratio: Annotated[
         bool, Meaning("Test each type's ratio to the typical type, since shares sum to 1.", "Log ratios", False)
     ]
+    all_cells: Annotated[
+        bool, Meaning("Test subsets as shares of all cells, and not of their parent.", "Subsets of all cells", False)
+    ]
 
 
 class CorrectionKeywords(EstimateKeywords, ReadKeywords, total=False):

@@ -28,6 +28,7 @@ from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
+from cellbasis.core.reliability import PRIOR
 from cellbasis.ingest.options import ReadKeywords, Source
 
 RECORDED_GENES = 1000
@@ -54,7 +55,7 @@ def compare(
         record: Whether to record it.
 
     Returns:
-        A row for each cell type and contrast, with `difference`, `effect_size`, `p` and `q`. Its `attrs` hold the
+        A row for each cell type and contrast, with `share_of`, `difference`, `p` and `q`. Its `attrs` hold the
         `notes`, the first of which is the answer, the `methods` paragraph and the `analysis_id`.
 
     Example:
@@ -91,7 +92,8 @@ def comparison(
 ) -> Analysis:
     """Test whether cell proportions differ between groups.
 
-    Donors who gave several samples are allowed for, and flagged samples are left out.
+    Broad types are tested as shares of all cells, and subsets as shares of their parent. Donors who gave several
+    samples are allowed for, and flagged samples are left out.
 
     Args:
         estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
@@ -112,7 +114,7 @@ def comparison(
     used = prepared(loaded, store, options)
     found = compare_proportions(used, design)
     if run is None or store is None:
-        return found
+        return replace(found, estimation=PRIOR * used.has_prior)
     found = replace(found, estimation=run.estimation)
     if not record:
         return found
@@ -151,8 +153,8 @@ def differential(
         record: Whether to record it.
 
     Returns:
-        The table `genes`, with `gene`, `log2_fold_change`, `p` and `q`. By cell type it also has `cell_type`, and
-        the table `cell_types` says where the cohort is too small to tell.
+        The table `genes`, with `gene`, `log2_fold_change`, its `low` and `high`, `p` and `q`. By cell type it also has
+        `cell_type`, and the table `cell_types` says where the cohort is too small to tell.
 
     Example:
         >>> cellbasis.differential("sepsis", 1, "disease", store=store).table.head()
@@ -214,7 +216,7 @@ def correct(
 
     expression = as_cohort(data, store, **only(ReadKeywords, options)).expression
     used = prepared(_estimates_of(expression, estimates, store)[0], store, options)
-    summed: list[str] = []
+    summed: Sequence[str] = []
     if keep and not options.get("level"):
         samples = used.proportions.dropna(how="all").index.intersection(expression.values.columns)
         used, summed = affordable_level(used, len(samples), tree_of(store))

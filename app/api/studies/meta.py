@@ -11,7 +11,6 @@ from cellbasis.analysis.studies.impact import rerun
 from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
 from cellbasis.analysis.studies.overlap import repeated_samples
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
@@ -19,6 +18,7 @@ from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.api.studies.study_inputs import (
     RecordedRun,
     added_cells,
+    cautions_of,
     estimates_of,
     load_run,
     prepared,
@@ -29,6 +29,7 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_IN, Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source
@@ -63,6 +64,7 @@ def meta(
     samples: "Source | Sequence[Source | None] | None" = None,
     level: Level | None = None,
     log_ratio: bool = False,
+    all_cells: bool = False,
     keep_flagged: bool = False,
     record: bool = True,
 ) -> Analysis:
@@ -83,11 +85,12 @@ def meta(
         samples: A sheet to add to all the runs' own, or one for each.
         level: Sum cell types up to this level of the tree.
         log_ratio: Pool each type's ratio to the typical type.
+        all_cells: Pool subsets as shares of all cells, and not of their parent.
         keep_flagged: Use flagged samples too.
         record: Whether to record the analysis.
 
     Returns:
-        `pooled`, with `cell_type`, `effect_size`, `p`, `q` and heterogeneity; `cohorts`; and `leave_one_out`.
+        `pooled`, with `cell_type`, `share_of`, `effect_size`, `p` and `q`; `cohorts`; and `leave_one_out`.
 
     Example:
         >>> cellbasis.meta([1, 2, 3], ["day", "visit"], reference="0", case="7", store=store).answer
@@ -100,20 +103,20 @@ def meta(
     given = {"group": group, "reference": () if reference is None else reference, "case": case, "subject": subject}
     given |= {"covariates": covariates, "categorical": categorical}
     names = {option: _scoped(texts, members) for option, texts in given.items()}
-    design = MetaDesign(**names, log_ratio=log_ratio, keep_flagged=keep_flagged)
+    design = MetaDesign(**names, log_ratio=log_ratio, keep_flagged=keep_flagged, all_cells=all_cells)
 
     named = _common_basis(members, store) if basis is None else as_basis(basis, store)
     results, redone = _results(members, named, store)
-    cohorts = {}
+    cohorts, cautions = {}, cautions_of(named.basis, store)
     for member, result, sheet in zip(members, results, sheets * (len(members) // len(sheets)), strict=True):
-        estimates = estimates_of(result, named.basis, member.sheet, member.run.notes if member.run else ())
+        estimates = estimates_of(result, named.basis, member.sheet, member.run.notes if member.run else (), cautions)
         cohorts[member.name] = prepared(estimates, store, {"samples": sheet, "level": level})
     inputs = {member.name: member.expression for member in members}
     found = meta_analysis(cohorts, design, repeated_samples(inputs))
-    anew = f"; estimated for this analysis: {and_list(redone, 12)}" if redone else ""
+    text = "Every cohort's proportions are from {basis}" + "; estimated for this analysis: {redone:12}" * bool(redone)
     found = replace(
         found,
-        notes=(*found.notes, f"Every cohort's proportions are from {named.ref}{anew}."),
+        notes=(*found.notes, Note("one_basis", f"{text}.", basis=named.ref, redone=redone)),
         estimation=estimation_paragraph(results[0], named.basis, software(), sum(len(r.fit) for r in results)),
     )
     if not record:

@@ -20,9 +20,11 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only
 from cellbasis.core.messages import Option
-from cellbasis.core.options import BUILT_IN
-from cellbasis.core.reliability import unreliable_types
+from cellbasis.core.notes import of_kind
+from cellbasis.core.options import BUILT_INS
+from cellbasis.core.reliability import CAUTION, cautions_in
 from cellbasis.core.results import Deconvolution
+from cellbasis.deconv.resolution import resolution_of
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_columns
 from cellbasis.ingest.sheets.proportions import read_proportions
@@ -30,8 +32,6 @@ from cellbasis.ingest.sheets.relabel import joined_sheet
 
 EstimateSource: TypeAlias = int | Source | Deconvolution
 """A recorded run's id, a table as `deconvolve` gives it, or the result of `estimate`."""
-
-UNRELIABLE = "estimates did not follow cytometry where this matrix was checked"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +76,39 @@ def run_input(run: int, store: StoreHandle) -> Expression:
 def load_estimates(source: EstimateSource, store: StoreHandle | None) -> tuple[Estimates, RecordedRun | None]:
     if isinstance(source, Integral | int):
         run = load_run(int(source), store)
-        return estimates_of(run.result, run.basis, run.sheet, run.notes), run
-    table = read_proportions(source.table() if isinstance(source, Deconvolution) else source)
-    built_in = as_basis(BUILT_IN).basis
-    is_built_in = set(table.proportions) == set(built_in.values)
-    cautions = dict.fromkeys(unreliable_types(built_in), UNRELIABLE) if is_built_in else {}
-    return Estimates(table.proportions, table.sheet, table.flags, cautions=cautions), None
+        return estimates_of(run.result, run.basis, run.sheet, run.notes, cautions_of(run.basis, store)), run
+    source = source.table() if isinstance(source, Deconvolution) else source
+    table = read_proportions(source)
+    notes = of_kind(getattr(source, "attrs", {}).get("notes", ()), CAUTION, "usual_shares")
+    cautions = {name: note.fields["why"] for note in of_kind(notes, CAUTION) for name in note.fields["types"]}
+    has_prior = bool(of_kind(notes, "usual_shares"))
+    if not notes:  # a saved table has lost its notes, but a built-in matrix is known by its columns
+        built_ins = (as_basis(name).basis for name in BUILT_INS)
+        if basis := next((each for each in built_ins if set(each.values) == set(table.proportions)), None):
+            cautions = cautions_of(basis)
+    return Estimates(table.proportions, table.sheet, table.flags, cautions=cautions, has_prior=has_prior), None
 
 
-def estimates_of(result: Deconvolution, basis: Basis, sheet: pd.DataFrame, notes: Sequence[str] = ()) -> Estimates:
+def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str]:
+    """Why each type calls for care under this matrix, by its examination and by the store's measured cohorts."""
+    if store is None:
+        return cautions_in(resolution_of(basis))
+    from cellbasis.registry.versions import descriptions
+
+    return cautions_in(descriptions.resolution(store.database, basis, store.progress))
+
+
+def estimates_of(
+    result: Deconvolution,
+    basis: Basis,
+    sheet: pd.DataFrame,
+    notes: Sequence[str] = (),
+    cautions: dict[str, str] | None = None,
+) -> Estimates:
     rolled_up = {name: name for name in result.settings.groups.values()}
     cell_types = rolled_up if result.settings.groups else basis.cell_types
-    unreliable = unreliable_types(basis)
-    cautions = dict.fromkeys([*unreliable, *(c for c, name in cell_types.items() if name in unreliable)], UNRELIABLE)
+    cautions = cautions_of(basis) if cautions is None else cautions
+    cautions = {basis.cell_types.get(name, name): why for name, why in cautions.items()} | cautions
     return Estimates(result.proportions, sheet, result.fit["fit_flags"], cell_types, cautions, notes=tuple(notes))
 
 
@@ -101,7 +121,9 @@ def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[s
         sheet = joined_sheet(sheet, samples)
     matched = match_columns(estimates.proportions.columns, tree, label_map_of(chosen.get("labels"), tree))
     donors = donor_column(sheet.columns, preferred)
-    estimates = replace(estimates, sheet=sheet, cell_types=matched | estimates.cell_types, donor_column=donors)
+    estimates = replace(
+        estimates, sheet=sheet, cell_types=matched | estimates.cell_types, donor_column=donors, tree=tree
+    )
     return estimates.at_level(level, tree) if level else estimates
 
 

@@ -183,7 +183,7 @@ class Bases(BasisMaking):
             accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
 
         Returns:
-            Its recipe, inputs, credits, markers, each dataset's influence, and where its gain came from.
+            Its recipe, inputs, credits, markers, `resolution`, each dataset's influence, and where its gain came from.
 
         Example:
             >>> store.basis.show("lab").influence
@@ -191,6 +191,8 @@ class Bases(BasisMaking):
         with self.database.read() as transaction:
             shown = descriptions.describe(transaction, ref)
             start = descriptions.before_extending(transaction, shown.ref)
+            basis = versions.load(transaction, shown.ref).basis
+        shown = descriptions.with_resolution(shown, descriptions.resolution(self.database, basis, self.store.progress))
         if not (accuracy and start):
             return shown
         gain = self.compare(shown.ref, start)

@@ -1,35 +1,43 @@
-"""The fit of a batch of samples, by reweighted Gauss–Newton steps. `solver` states the model."""
+"""The fit of a batch of samples, by reweighted Gauss–Newton steps. `solver` states the model.
 
-from dataclasses import dataclass
+A sample's unknowns are, in order: a coefficient per cell type, the background, and a position on each platform axis.
+No sample's arithmetic depends on another's.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cellbasis.deconv.solvers.interface import Floats, Mask
-from cellbasis.deconv.solvers.linalg import bounded_step, row_products
-from cellbasis.deconv.solvers.weighted.filtering import infer_filter
+from cellbasis.deconv.solvers.linalg import RIDGE, bounded_step, row_products
 from cellbasis.deconv.solvers.weighted.model import GeneModel
-from cellbasis.deconv.solvers.weighted.observations import Observations
-from cellbasis.deconv.solvers.weighted.steps import Jacobian, in_single_precision, inverse, priors
+from cellbasis.deconv.solvers.weighted.observations import Observations, infer_filter
 
 BATCH_SAMPLES = 50
 """Fewer, and threads wait on the interpreter; more, and a batch outgrows the cache."""
-DEGREES_OF_FREEDOM = 8.0
+DEGREES_OF_FREEDOM = 16.0
 LEAST_VARIANCE = 0.02
 STARTING_SCALE, LEAST_SCALE = 1.0, 1e-12
 BACKGROUND_CV = 0.25
 FLOOR_CV = 0.5
-TOLERANCE, CLOSE_FIT_SCALE = 2e-4, 0.01
+LARGEST_GAIN_VARIANCE, LARGEST_LOG_GAIN = 4.0, 2.5
+TOLERANCE, CLOSE_FIT_SCALE = 4e-4, 0.01
 """A sample that fits more closely than any real one does is followed further."""
 MAX_STEPS, MAX_STEPS_FOR_SHUFFLES = 200, 8
 """The second is what a real sample takes. Noise creeps on for long after its r has settled."""
 STEPS_BEFORE_FILTER = 1
 STEPS_PER_HESSIAN = 3
-ROUGH_STEPS = 5
+ROUGH_STEPS, ROUGH_STEPS_FROM_A_FIT = 8, 4
 """In single precision. Their number is fixed, so that its rounding cannot decide where a fit stops."""
 STARTING_ROUNDS, STARTING_BACKGROUND = 3, 0.5
 LONGEST_AXIS_STEP = 1.0
 LEAST_TOTAL = 1e-4
 """Coefficients start with a sum near 1. A sample whose sum falls to this holds none of the cells."""
+NEGLIGIBLE_ROOT = 0.1
+Arrays = TypeVar("Arrays", bound=Any)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +45,13 @@ class Fits:
     """Each array has a row per sample.
 
     Attributes:
+        unknowns: The coefficients, the background and the positions.
+        shortfall: For a coefficient at zero, how far below it the genes would put it. Otherwise 0.
         length_exponent: The power of gene length in the values: about 1 for read counts, and 0 for TPM.
         precision: The inverse covariance of all unknowns, coefficients first, by the data alone.
-        covariance: Their covariance, with no help from the usual shares.
-        counting_covariance: How they would vary if the same library were counted again.
-        absence_covariance: How they would change if the absent genes were there (Hausman 1978).
+        covariance: Their covariance.
+        counting_covariance: Gives how they would vary if the same library were counted again.
+        absence_covariance: Gives how they would change if the absent genes were there (Hausman 1978).
         scale: The variance of the residuals, as a multiple of what the basis led one to expect.
         residuals: Natural log of observed over fitted, by gene. 0 where the gene is absent.
         sensitivity: The part of each fitted value that is signal, and not background or floor.
@@ -49,11 +59,13 @@ class Fits:
     """
 
     coefficients: Floats
+    unknowns: Floats
+    shortfall: Floats
     length_exponent: Floats
     precision: Floats
     covariance: Floats
-    counting_covariance: Floats
-    absence_covariance: Floats
+    counting_covariance: Callable[[], Floats]
+    absence_covariance: Callable[[], Floats]
     scale: Floats
     converged: Mask
     residuals: Floats
@@ -61,16 +73,51 @@ class Fits:
     weights: Floats
 
 
-class _Prediction:
-    """What the model expects of each gene, given the unknowns, and how far the samples are from it."""
+class Jacobian:
+    """How each gene's log fitted value moves with each unknown: a fixed row times a factor by sample and gene."""
 
-    def __init__(self, model: GeneModel, observed: Observations, unknowns: Floats, scale: Floats) -> None:
+    def __init__(self, profiles: Floats, axes: Floats) -> None:
+        self._blocks = [profiles, np.ones((1, profiles.shape[1])), axes]
+        self._ends = np.cumsum([len(block) for block in self._blocks])
+        self._single: list[Any] = [block.astype(np.float32) for block in self._blocks]
+
+    def project(self, factors: tuple[Floats, Floats, Floats], values: Floats) -> Floats:
+        """Jᵀ values, by sample."""
+        pairs = zip(factors, self._single if values.dtype == np.float32 else self._blocks, strict=True)
+        return np.hstack([row_products(factor * values, block.T) for factor, block in pairs])
+
+    def gram(self, factors: tuple[Floats, Floats, Floats], weights: Floats, thin: bool = False) -> Floats:
+        """Jᵀ diag(weights) J, by sample, in single precision. `thin` skips the genes that add next to nothing."""
+        roots = np.sqrt(weights)
+        weighted = [np.asarray(factor * roots, np.float32) for factor in factors]
+        size, genes = self._ends[-1], weights.shape[1]
+        rows, grams = np.empty((size, genes), np.float32), np.empty((len(weights), size, size), np.float32)
+        for sample, out in enumerate(grams):
+            kept = np.flatnonzero(weighted[-1][sample] > NEGLIGIBLE_ROOT) if thin else slice(None)
+            used = rows if isinstance(kept, slice) else rows[:, : len(kept)]
+            for block, factor, end in zip(self._single, weighted, self._ends, strict=True):
+                np.multiply(block[:, kept], factor[sample, kept], out=used[end - len(block) : end])
+            np.matmul(used, used.T, out=out)
+        return grams.astype(float)
+
+
+class _Prediction:
+    """What the model expects of each gene, given the unknowns, and how far the samples are from it.
+
+    A platform's gain on a gene multiplies its signal and not its background. So the model is linearised at
+    `log_gains`, half-way to each gene's likeliest gain: a dead probe then counts for little, and a bright one for more.
+    """
+
+    def __init__(
+        self, model: GeneModel, observed: Observations, unknowns: Floats, scale: Floats, log_gains: Floats
+    ) -> None:
         types = len(model.profiles)
         unknowns, scale = unknowns.astype(model.profiles.dtype), scale.astype(model.profiles.dtype)
         coefficients = unknowns[:, :types]
         self.total = coefficients.sum(axis=1, keepdims=True)
-        gain = np.exp(row_products(unknowns[:, types + 1 :], model.axes))
-        signal = gain * row_products(coefficients, model.profiles)
+        gain = np.exp(row_products(unknowns[:, types + 1 :], model.axes) + log_gains)
+        mixture = row_products(coefficients, model.profiles)
+        signal = gain * mixture
         background = observed.background * unknowns[:, [types]]
         floor = model.floor * self.total
         self.fitted = signal + background
@@ -79,40 +126,49 @@ class _Prediction:
         slope = gain * self._inverse
         self.sensitivity = signal * self._inverse
         self.jacobian_factors = slope, observed.background * self._inverse, self.sensitivity
-        self.residuals = np.log((observed.values + self._offset) * self._inverse)
+        self.residuals = np.log((observed.values + self._offset) * self._inverse) + self.sensitivity * log_gains
 
         # A high background is what marks an array, so the platform's variance follows it.
-        platform = background / (background + floor) * (model.array_variance - model.sequencing_variance)
-        platform += model.sequencing_variance
-        variance = platform * signal**2 + (FLOOR_CV * floor) ** 2 + (BACKGROUND_CV * background) ** 2
+        of_gain = background / (background + floor) * (model.array_variance - model.sequencing_variance)
+        of_gain += model.sequencing_variance
         between_studies = row_products(coefficients**2, model.type_variance)
+        additive = (FLOOR_CV * floor) ** 2 + (BACKGROUND_CV * background) ** 2
         if model.excess is not None:
-            between_studies += (self.residuals > 0) * row_products(coefficients**2, model.excess)
-        variance += between_studies * gain**2
+            additive += (self.residuals > 0) * row_products(coefficients**2, model.excess) * gain**2
+        self._gain_variance = scale * np.minimum(
+            of_gain + between_studies / (mixture**2 + 1e-12), LARGEST_GAIN_VARIANCE
+        )
         squared_inverse = self._inverse**2
-        self.ideal_variance = scale * (variance * squared_inverse + LEAST_VARIANCE)
+        self.ideal_variance = self._gain_variance * self.sensitivity**2
+        self.ideal_variance += scale * (additive * squared_inverse + LEAST_VARIANCE)
         self.variance = self.ideal_variance + observed.one_read * self.fitted * squared_inverse
+
+    def half_gains(self, present: Mask) -> Floats:
+        likeliest = present * self._gain_variance * self.sensitivity * self.residuals / self.variance
+        halves: Floats = likeliest.clip(-LARGEST_LOG_GAIN, LARGEST_LOG_GAIN) / 2
+        return halves
 
     def weigh(self, present: Mask, ceiling: Floats, was_low: Floats) -> tuple[Floats, Floats]:
         """Each residual's weight in the gradient and in the Hessian.
 
         An absent gene counts as far as it is likely to have been low, with a value that stays under the ceiling.
         """
-        absent = np.nonzero(~present)
-        fitted, limit = self.fitted[absent], (ceiling * self.total)[absent[0], 0]
+        absent = np.flatnonzero(~present)
+        fitted, limit = self.fitted.take(absent), (ceiling * self.total).take(absent // present.shape[1])
         over_ceiling = fitted / (fitted + limit + 1e-30)
-        self.residuals[absent] = np.log1p(-fitted * over_ceiling * self._inverse[absent])
+        self.residuals.put(absent, np.log1p(-fitted * over_ceiling * self._inverse.take(absent)))
         weights = (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * self.variance + self.residuals**2)
-        weights[absent] *= was_low[absent]
+        of_absent = weights.take(absent) * was_low.take(absent)
         curvature = weights.copy()
-        curvature[absent] *= over_ceiling
+        weights.put(absent, of_absent)
+        curvature.put(absent, of_absent * over_ceiling)
         return weights, curvature
 
     def scale_change(self, present: Mask, weights: Floats) -> Floats:
         """The factor by which the scale is off. Well-expressed genes set it, so no filter or depth can move it."""
-        votes = present * self.sensitivity**2 * self.ideal_variance / self.variance
-        misfit = (votes * weights * self.residuals**2).sum(axis=1, keepdims=True)
-        change: Floats = misfit / (votes.sum(axis=1, keepdims=True) + 1e-30)
+        shares = present * self.sensitivity**2 * self.ideal_variance / self.variance
+        misfit = (shares * weights * self.residuals**2).sum(axis=1, keepdims=True)
+        change: Floats = misfit / (shares.sum(axis=1, keepdims=True) + 1e-30)
         return change
 
 
@@ -124,13 +180,14 @@ class _Search:
         self.rows, self.observed, self.unknowns = np.arange(count), observed, unknowns
         self.scale = np.full((count, 1), STARTING_SCALE)
         self.ceiling, self.was_low = np.zeros((count, 1)), np.zeros(observed.values.shape)
+        self.log_gains: Floats = np.zeros_like(observed.values, np.float32)
         self._gram = np.zeros((count, size, size))
         self._last_step, self._damping = np.zeros((count, types)), np.ones(count)
 
     def step(self, model: GeneModel, observed: Observations, jacobian: Jacobian, number: int) -> Mask:
         """Take one step, in the precision of `model` and `observed`, and say which samples are still moving."""
         types = len(model.profiles)
-        expected = _Prediction(model, observed, self.unknowns, self.scale)
+        expected = _Prediction(model, observed, self.unknowns, self.scale, self.log_gains)
         if number == STEPS_BEFORE_FILTER:
             self.ceiling, self.was_low = infer_filter(expected.fitted / expected.total, observed.present)
         weights, curvature = expected.weigh(observed.present, self.ceiling, self.was_low)
@@ -139,9 +196,14 @@ class _Search:
         change = np.maximum(expected.scale_change(observed.present, weights), LEAST_SCALE / self.scale)
         self.scale = self.scale * change
         self._gram /= change[:, :, None]
-        hessian, gradient = priors(self.unknowns, model.usual)
-        gradient += jacobian.project(expected.jacobian_factors, weights * expected.residuals) / change
-        step = bounded_step(hessian + self._gram, gradient, self.unknowns, types + 1)
+        # Where cells with no column may add to any gene, a high value does not show a gain.
+        if number >= STEPS_BEFORE_FILTER and model.excess is None:
+            gains = expected.half_gains(observed.present)
+            # A low gene that got through a filter was picked for being high, which shows no gain either.
+            self.log_gains = gains - np.maximum(gains, 0) * self.was_low.astype(gains.dtype)
+        prior = _prior(self.unknowns.shape[1], types)
+        gradient = jacobian.project(expected.jacobian_factors, weights * expected.residuals) / change
+        step = bounded_step(np.diag(prior) + self._gram, gradient - prior * self.unknowns, self.unknowns, types + 1)
         self._damping = _damped(self._damping, step[:, :types], self._last_step)
         self._last_step = step[:, :types]
         length = np.minimum(self._damping, _longest(step, self.unknowns, types))
@@ -157,41 +219,54 @@ class _Search:
             setattr(self, name, part.rows(wanted) if isinstance(part, Observations) else part[wanted])
 
 
-def fit_samples(model: GeneModel, samples: Floats, most_steps: int = MAX_STEPS) -> Fits:
-    """Fit samples × genes, in which NaN is absent."""
-    types, observed = len(model.profiles), Observations.of(samples, model)
-    jacobian = Jacobian(model.profiles, model.axes)
+def fit_samples(
+    model: GeneModel, observed: Observations, most_steps: int = MAX_STEPS, start: Fits | None = None
+) -> Fits:
+    """Fit a batch until each sample has converged, from the start or from where a fit under other weights ended."""
+    types, jacobian = len(model.profiles), Jacobian(model.profiles, model.axes)
     rough_model, roughly_observed = in_single_precision(model), in_single_precision(observed)
-    search = _Search(observed, _start(rough_model, roughly_observed), types)
-    for number in range(ROUGH_STEPS):
+    search = _Search(observed, _start(rough_model, roughly_observed) if start is None else start.unknowns, types)
+    rough_steps = range(ROUGH_STEPS) if start is None else range(1, ROUGH_STEPS_FROM_A_FIT + 1)
+    for number in rough_steps:
         search.step(rough_model, roughly_observed, jacobian, number)
 
-    unknowns, scale, ceiling, was_low = search.unknowns, search.scale, search.ceiling, search.was_low
-    for number in range(ROUGH_STEPS, most_steps):
+    end = copy(search)
+    end.log_gains = search.log_gains.astype(float)
+    for number in range(rough_steps.stop, most_steps):
         moving = search.step(model, search.observed, jacobian, number)
-        unknowns[search.rows], scale[search.rows] = search.unknowns, search.scale
+        for part in ("unknowns", "scale", "log_gains"):
+            getattr(end, part)[search.rows] = getattr(search, part)
         if not moving.all():
             search.keep(moving)
         if not moving.any():
             break
 
-    expected = _Prediction(model, observed, unknowns, scale)
-    weights, curvature = expected.weigh(observed.present, ceiling, was_low)
-    factors, prior = expected.jacobian_factors, priors(unknowns, model.usual)[0]
+    expected = _Prediction(rough_model, roughly_observed, end.unknowns, end.scale, end.log_gains.astype(np.float32))
+    weights, curvature = expected.weigh(observed.present, end.ceiling, end.was_low)
+    factors, prior = expected.jacobian_factors, np.diag(_prior(end.unknowns.shape[1], types))
     precision = jacobian.gram(factors, curvature)
+    gradient = jacobian.project(factors, weights * expected.residuals)
     posterior = inverse(precision + prior)
-    absent = jacobian.gram(factors, ~observed.present * np.maximum(1 / expected.variance - curvature, 0), thin=True)
-    counting_variance = observed.present * (expected.variance - expected.ideal_variance)
-    counting = jacobian.gram(factors, weights**2 * counting_variance, thin=True)
+
+    def without_absent_genes() -> Floats:
+        lost = ~observed.present * np.maximum(1 / expected.variance - curvature, 0)
+        return posterior - inverse(precision + jacobian.gram(factors, lost, thin=True) + prior)
+
+    def counted_again() -> Floats:
+        variance = observed.present * (expected.variance - expected.ideal_variance)
+        return posterior @ jacobian.gram(factors, weights**2 * variance, thin=True) @ posterior
+
     return Fits(
-        coefficients=np.maximum(unknowns[:, :types], 0.0),
-        length_exponent=observed.length_exponent + unknowns[:, -1],
+        coefficients=np.maximum(end.unknowns[:, :types], 0.0),
+        unknowns=end.unknowns,
+        shortfall=_below_zero(precision + prior, gradient, end.unknowns, types),
+        length_exponent=observed.length_exponent + end.unknowns[:, -1],
         precision=precision,
-        covariance=inverse(precision + prior * (np.arange(unknowns.shape[1]) > types)),
-        counting_covariance=posterior @ counting @ posterior,
-        absence_covariance=posterior - inverse(precision + absent + prior),
-        scale=scale[:, 0],
-        converged=~np.isin(np.arange(len(samples)), search.rows) & (expected.total[:, 0] > LEAST_TOTAL),
+        covariance=posterior,
+        counting_covariance=counted_again,
+        absence_covariance=without_absent_genes,
+        scale=end.scale[:, 0],
+        converged=~np.isin(end.rows, search.rows) & (expected.total[:, 0] > LEAST_TOTAL),
         residuals=expected.residuals * observed.present,
         sensitivity=expected.sensitivity,
         weights=weights * observed.present,
@@ -226,3 +301,33 @@ def _longest(step: Floats, now: Floats, types: int) -> Floats:
     reach = np.abs(step[:, types + 1 :]).max(axis=1) / LONGEST_AXIS_STEP
     longest: Floats = 1 / np.maximum(np.maximum(shrinkage, reach), 1.0)
     return longest
+
+
+def in_single_precision(arrays: Arrays) -> Arrays:
+    """A copy of a dataclass of arrays, on which arithmetic is twice as fast."""
+    doubles = {name: part for name, part in vars(arrays).items() if getattr(part, "dtype", None) == np.float64}
+    single: Arrays = replace(arrays, **{name: part.astype(np.float32) for name, part in doubles.items()})
+    return single
+
+
+def _prior(size: int, types: int) -> Floats:
+    """Each unknown's prior precision: 1 for a position on an axis. Nothing is assumed of any coefficient."""
+    return (np.arange(size) > types).astype(float)
+
+
+def _below_zero(hessian: Floats, gradient: Floats, unknowns: Floats, types: int) -> Floats:
+    """Where each coefficient that stopped at zero would go if it alone were let past, by one Newton step."""
+    free = (unknowns > 0) | (np.arange(unknowns.shape[1]) > types)
+    coupling = hessian[:, :, :types] * free[:, :, None]
+    covariance = inverse(np.where(free[:, :, None] & free[:, None, :], hessian, np.eye(free.shape[1])))
+    curvature = np.diagonal(hessian, 0, 1, 2)[:, :types] - (covariance @ coupling * coupling).sum(axis=1)
+    steps: Floats = ~free[:, :types] * np.minimum(gradient[:, :types], 0) / np.maximum(curvature, 1e-9)
+    return steps
+
+
+def inverse(precision: Floats) -> Floats:
+    """Each sample's covariance. An unknown that the data do not determine gets a large variance."""
+    roots = np.sqrt(np.maximum(np.diagonal(precision, 0, 1, 2), 1e-12))
+    outer = roots[:, :, None] * roots[:, None, :]
+    covariance: Floats = np.linalg.inv(precision / outer + RIDGE * np.eye(roots.shape[1])) / outer
+    return covariance

@@ -1,12 +1,15 @@
 """From sorted cells to a weighted matrix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
+from cellbasis.core.reliability import RESOLUTION
+from cellbasis.deconv.resolution import examine
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.builder import Builder
 from cellbasis.registry.builders.weighted import priors, tissue
@@ -51,7 +54,8 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
             f"Only {found} genes tell these {len(columns)} cell types apart. Check the labels, or ask for broader ones."
         )
     genes = pd.Index(sorted(set(markers["gene"].tolist())), name="gene")
-    values, tables = scaled_tables(candidates, estimate.type_cv(genes), estimate.by_gene(genes, markers), factors)
+    by_gene = estimate.by_gene(genes, markers)
+    values, tables = scaled_tables(candidates, estimate.type_cv(genes), by_gene, factors)
     tables[STUDY_COUNTS] = estimate.evidence.loc[genes].round(2)
     if parameters.study_effects:
         tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, parameters.platform_axes)
@@ -70,7 +74,8 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
     basis = with_bans(basis, parameters.ban_markers, estimate.values.index)
-    return tissue.for_tissue(basis, unknown) if is_tissue else basis
+    basis = tissue.for_tissue(basis, unknown) if is_tissue else basis
+    return replace(basis, evidence=basis.evidence | {RESOLUTION: examine(basis, estimate.left_out(genes))})
 
 
 BUILDER = Builder("weighted", WeightedParameters, build, build_summarised)

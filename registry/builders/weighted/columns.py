@@ -8,6 +8,7 @@ import numpy as np
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.notes import Note
 from cellbasis.registry.builders.weighted.priors import is_rare
 from cellbasis.registry.builders.weighted.studies import Study, studies_of
 from cellbasis.registry.builders.weighted.summaries import Summaries
@@ -29,7 +30,7 @@ class Selection:
     columns: list[str]
     homes: dict[str, str]
     studies: list[Study]
-    notes: list[str]
+    notes: list[Note]
 
     @classmethod
     def of(
@@ -41,18 +42,16 @@ class Selection:
         homes = tree.partition(present, [*known, *wanted]) if known or wanted else {}
         if missing := [name for name in wanted if name not in homes.values()]:
             raise InputError(f"No dataset holds samples of {listing(missing)}. Add one, or leave the type out.")
-        notes: list[str] = []
+        notes: list[Note] = []
         if not wanted:
             added, notes = _by_default(present - set(homes), known, tree, non_blood)
             homes |= added
         columns = [*inherited, *(name for name in tree.types if name in homes.values() and name not in inherited)]
         studies = studies_of(summaries, _with_mixtures(homes, columns, present, tree))
         if lone := _uninformative(studies, columns, inherited, wanted, tree):
-            notes.append(
-                "Left out as holding one cell type, which cannot be told from its platform: "
-                + ", ".join(f"{study.name} ({study.profiles.columns[0]})" for study in lone)
-                + "."
-            )
+            text = "Left out as holding one cell type, which cannot be told from its platform: {names:50}."
+            names = [f"{study.name} ({study.profiles.columns[0]})" for study in lone]
+            notes.append(Note("datasets_left_out", text, names=names))
             studies = [study for study in studies if study not in lone]
             gone = {study.profiles.columns[0] for study in lone} - set(inherited)
             gone -= {name for study in studies for name in study.profiles.columns}
@@ -80,7 +79,7 @@ def _covers(broad: str, column: str, tree: CellTypeTree) -> bool:
 
 def _by_default(
     labels: Collection[str], inherited: Sequence[str], tree: CellTypeTree, non_blood: bool
-) -> tuple[dict[str, str], list[str]]:
+) -> tuple[dict[str, str], list[Note]]:
     """The columns that these labels make unasked, and notes on those that would have to be named."""
     classes = {tree.at_level(column, "broad") for column in inherited}
     outside = [name for name in labels if not any(tree.covers(name, column) for column in inherited)]
@@ -92,16 +91,16 @@ def _by_default(
         homes |= {name: kind for name in homes for kind in COMMON_IN_TISSUE if tree.covers(kind, name)}
     found = sorted(set(homes.values()))
     reasons = {
-        "the subsets {}, whose classes have columns already": sorted(subsets),
-        "the non-blood types {}": [name for name in found if tree.is_non_blood(name) and not non_blood],
+        "the subsets {types:50}, whose classes have columns already": sorted(subsets),
+        "the non-blood types {types:50}": [name for name in found if tree.is_non_blood(name) and not non_blood],
         # Their RNA is plentiful in whole blood, where it would take a share from the white cells.
-        "{}, since shares are of white cells": [
+        "{types:50}, since shares are of white cells": [
             name for name in found if tree.is_sorted(name) and not tree.is_immune(name)
         ],
     }
     left_out = {name for names in reasons.values() for name in names}
     notes = [
-        f"Left out {reason.format(', '.join(names))}. A type that is named gets a column."
+        Note("types_left_out", f"Left out {reason}. A type that is named gets a column.", types=names)
         for reason, names in reasons.items()
         if names
     ]

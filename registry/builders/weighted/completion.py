@@ -5,32 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.registry.builders.weighted.consensus import Consensus
-from cellbasis.registry.builders.weighted.mixing import remixed
+from cellbasis.registry.builders.weighted.consensus import Consensus, remixed
 from cellbasis.registry.builders.weighted.panel import Panel
 
-NARROW_VOTE = 0.01
+NARROW_WEIGHT = 0.01
 ACROSS_STUDIES = 1e-3
 FITTED_GENES, LEAST_FITTED_GENES, ROUNDS = 1000, 20, 5
 OFFSET = 3.0
 
 
-def column_scales(panel: Panel, consensus: Consensus, parent_vote: float) -> np.ndarray:
+def column_scales(panel: Panel, consensus: Consensus, parent_weight: float) -> np.ndarray:
     """A factor for each column, so that all stand for the same number of transcripts.
 
     A study's profiles have equal totals, so the amounts of each column that they were found to hold say how the
-    columns compare. The studies' verdicts are joined by least squares.
+    columns compare. The studies' figures are joined by least squares.
     """
-    votes = panel.weights.max(axis=1) * consensus.trust * ~panel.mixtures
-    votes = votes * np.where(panel.of_parent, parent_vote, np.where(panel.narrow, NARROW_VOTE, 1)) + 1e-9
+    weights = panel.weights.max(axis=1) * consensus.trust * ~panel.mixtures
+    weights = weights * np.where(panel.of_parent, parent_weight, np.where(panel.narrow, NARROW_WEIGHT, 1)) + 1e-9
     amounts = np.log(consensus.composition.sum(axis=1))
     table = np.column_stack([consensus.shares, amounts])
-    study_means = np.add.reduceat(votes[:, None] * table, panel.starts) / np.add.reduceat(votes, panel.starts)[:, None]
+    study_means = (
+        np.add.reduceat(weights[:, None] * table, panel.starts) / np.add.reduceat(weights, panel.starts)[:, None]
+    )
     # Comparisons across studies decide only for columns that no study compares with the rest.
-    centred = np.vstack([table - study_means[panel.study], table - np.average(table, axis=0, weights=votes)])
-    roots = np.sqrt(np.concatenate([votes, ACROSS_STUDIES * np.minimum(votes, 1)]))
+    centred = np.vstack([table - study_means[panel.study], table - np.average(table, axis=0, weights=weights)])
+    roots = np.sqrt(np.concatenate([weights, ACROSS_STUDIES * np.minimum(weights, 1)]))
     logs = np.linalg.lstsq(centred[:, :-1] * roots[:, None], centred[:, -1] * roots, rcond=1e-7)[0]
-    level = np.average(amounts - consensus.shares @ logs, weights=votes)
+    level = np.average(amounts - consensus.shares @ logs, weights=weights)
     scales: np.ndarray = np.exp(logs + level)
     return scales
 
@@ -64,7 +65,7 @@ def with_gaps_filled(
 
 
 def _mixture(target: np.ndarray, predictors: np.ndarray) -> np.ndarray:
-    """Robust on the log scale, so that the column's own markers, which nothing predicts, have little say."""
+    """Robust on the log scale, so that the column's own markers, which nothing predicts, have little weight."""
     amounts = np.full((1, len(predictors)), 1 / len(predictors), np.float32)
     for _ in range(ROUNDS):
         signal = amounts @ predictors

@@ -7,7 +7,7 @@ For gene g in profile p of study s,
 m is the consensus. a is what the study's platform does to the gene in every cell type alike, so only contrasts within
 a study tell types apart. c is what the profile is made of: a broad sort is a mixture of its subsets, and any sort may
 hold a few other cells. The three are updated in turn, with Cauchy weights on the errors and on log a. Given c, genes
-are independent, so c is learnt on the most telling genes, and all genes are then fitted in blocks.
+are independent, so c is learnt on the most informative genes, and all genes are then fitted in blocks.
 """
 
 from dataclasses import dataclass
@@ -15,13 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellbasis.deconv.parallel import available_cores, in_threads
-from cellbasis.registry.builders.weighted.mixing import remixed
-from cellbasis.registry.builders.weighted.panel import SEQUENCING_FLOOR, Panel
+from cellbasis.registry.builders.weighted.panel import Panel
 from cellbasis.registry.builders.weighted.trust import Trust
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
 SETTLED_STEP, SETTLED_EFFECT = 0.03, 0.4
-TELLING_GENES, TELLING_CELLS = 1200, 400_000
+INFORMATIVE_GENES, INFORMATIVE_CELLS = 1200, 400_000
 """The most genes, and genes × profiles, on which compositions are learnt. Half as many plain genes set the scales."""
 LEAST_VALUE = 0.02
 STUDY_VARIANCE = 0.2
@@ -31,8 +30,13 @@ LONE_EVIDENCE = 0.2
 """A study of one cell type cannot tell that type from its platform."""
 SUBSET_RIDGE = 0.003
 IMPURITY_RIDGE = 0.3
+DEAD_EFFECT = -2.5
+"""A study that shows a gene at under a twelfth of its level, as with a dead probe, has not measured it."""
 ROUND_OF_TRUST = 6
 """Impurities come in only after this round, or they would hide a wrong label."""
+EXCHANGES = 8
+LARGEST_PENALTY = 10.0
+"""Or one type of T cell, whose curvature comes from the genes that all share, could never be found in another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +79,7 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
         for _ in range(ROUNDS_PER_GENE):
             moving = genes.improve(composition, variance)
             values[:, genes.places] = genes.values
-            effects[:, genes.places] = np.where(genes.votes > 0, genes.effects, np.nan)
+            effects[:, genes.places] = np.where(genes.study_weights > 0, genes.effects, np.nan)
             if not moving.any():
                 break
             genes.keep(moving)
@@ -85,8 +89,9 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
 
     in_threads(fit, panel.blocks, available_cores())
     alone = np.bincount(panel.study)[panel.study] == 1
-    votes = sorted_shares.T * (trust.profiles * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
-    return Consensus(values, effects, composition, errors, trust.profiles, votes @ panel.weights)
+    counts = sorted_shares.T * (trust.profiles * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
+    measured = panel.weights * (effects > DEAD_EFFECT)[panel.study]
+    return Consensus(values, effects, composition, errors, trust.profiles, counts @ measured)
 
 
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
@@ -104,16 +109,16 @@ def _learn_profiles(
 ) -> tuple[np.ndarray, Trust, float | None]:
     """Each profile's composition and trust, and the variance of the errors if there are to be study effects."""
     composition, trust = panel.labelled.copy(), Trust.at_first(panel)
-    count = min(TELLING_GENES, max(TELLING_CELLS // len(panel.study), 20 * len(guess)))
+    count = min(INFORMATIVE_GENES, max(INFORMATIVE_CELLS // len(panel.study), 20 * len(guess)))
     plain = np.arange(0, guess.shape[1], max(1, 2 * guess.shape[1] // count))
     # A parent's genes are few, and are all that ties it to the other studies.
     in_parent = np.flatnonzero(panel.weights[panel.of_parent].any(axis=0))
-    telling = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:count]
+    informative = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:count]
     inherited = in_parent[:: 1 + len(in_parent) // count]
     first = _Genes(panel, np.union1d(plain, inherited), guess, trust)
     for _ in range(2):
         composition *= first.scales(composition)
-    genes, variance = _Genes(panel, np.unique(np.concatenate([telling, plain, inherited])), guess, trust), None
+    genes, variance = _Genes(panel, np.unique(np.concatenate([informative, plain, inherited])), guess, trust), None
     for done in range(ROUNDS):
         if study_effects and done % 3 != 2:
             variance = genes.error_variance(composition)
@@ -133,17 +138,17 @@ class _Genes:
         self.logs = np.log(panel.values.take(places, axis=1) + panel.floors)
         self.values = guess.take(places, axis=1)
         self._weigh(trust)
-        self.effects = np.zeros_like(self.votes)
+        self.effects = np.zeros_like(self.study_weights)
 
     def _weigh(self, trust: Trust) -> None:
         self.weights = self.panel.weights.take(self.places, axis=1) * trust.profiles[:, None]
-        self.votes = np.maximum.reduceat(self.weights, self.panel.starts) * trust.levels[:, None]
+        self.study_weights = np.maximum.reduceat(self.weights, self.panel.starts) * trust.levels[:, None]
         self.sorted_alone = (self.panel.labelled == 1).T.astype(np.float32) @ self.weights > 0
 
     def keep(self, wanted: np.ndarray) -> None:
         if not wanted.all():
             self.places = self.places[wanted]
-            for part in ("logs", "values", "weights", "votes", "effects", "sorted_alone"):
+            for part in ("logs", "values", "weights", "study_weights", "effects", "sorted_alone"):
                 setattr(self, part, getattr(self, part).compress(wanted, axis=1))
 
     def compare(self, composition: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -177,7 +182,7 @@ class _Genes:
         if error_variance is not None:
             # Values near the floor are mostly background, and say little of a platform's gain.
             leverage = weights * sensitivity * sensitivity
-            ridge = self.votes * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
+            ridge = self.study_weights * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
             pull = np.add.reduceat(leverage * errors, panel.starts) - ridge * self.effects
             stiffness = np.add.reduceat(leverage * sensitivity, panel.starts) + ridge + 1e-6
             step = np.clip(pull / stiffness, -1, 1)
@@ -186,7 +191,7 @@ class _Genes:
             unsettled = np.square(step).mean(axis=0) > SETTLED_EFFECT**2
             # What all studies share belongs to the consensus.
             shared = (ridge * self.effects).sum(axis=0) / (ridge.sum(axis=0) + 1e-9)
-            self.effects -= shared * (self.votes > 0)
+            self.effects -= shared * (self.study_weights > 0)
         weights *= slope
         pulls, stiffnesses = weights * errors, weights * sensitivity
         shares = composition.T * (panel.labelled.T > 0) * np.where(panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)
@@ -207,7 +212,7 @@ class _Genes:
         panel = self.panel
         errors, weights, sensitivity, slope = self.compare(composition)
         by_label = panel.labelled > 0
-        impure = impurities & (panel.floors == SEQUENCING_FLOOR) & ~panel.of_parent[:, None]
+        impure = impurities & ~(panel.on_arrays | panel.of_parent)[:, None]
         return remixed(
             self.values,
             weights * slope * slope,
@@ -224,3 +229,41 @@ class _Genes:
         trust = Trust.learnt(self.panel, errors, expressed, self.weights, self.effects)
         self._weigh(trust)
         return trust
+
+
+def remixed(
+    values: np.ndarray,
+    curvatures: np.ndarray,
+    pulls: np.ndarray,
+    *,
+    expected: np.ndarray,
+    ridge: np.ndarray,
+    allowed: np.ndarray,
+) -> np.ndarray:
+    """For each profile, the c ≥ 0 that minimises Σ_g ½ curvature_g (c·m_g)² − pull_g c·m_g, drawn towards `expected`.
+
+    `values` is m, columns × genes. `curvatures` and `pulls` are profiles × genes, and the rest profiles × columns.
+    `ridge` is relative to each column's own curvature. Solved by block principal pivoting (Júdice and Pires 1994).
+    """
+    size = len(values)
+    first, second = np.triu_indices(size)
+    hessians = np.empty((len(pulls), size, size))
+    hessians[:, first, second] = hessians[:, second, first] = curvatures @ (values[first] * values[second]).T
+    diagonal = np.arange(size)
+    penalty = np.minimum(ridge * hessians[:, diagonal, diagonal], LARGEST_PENALTY) + 1e-6
+    hessians[:, diagonal, diagonal] += penalty
+    gradients = pulls @ values.T + penalty * expected
+    solution, free = np.zeros(gradients.shape), expected > 0
+    open_rows = np.arange(len(pulls))
+    for _ in range(EXCHANGES):
+        hessian, gradient, used = hessians[open_rows], gradients[open_rows], free[open_rows]
+        system = np.where(used[:, :, None] & used[:, None, :], hessian, np.eye(size))
+        found = np.linalg.solve(system, (gradient * used)[:, :, None])
+        slack = gradient - (hessian @ found)[:, :, 0]
+        solution[open_rows] = found[:, :, 0]
+        free[open_rows] = allowed[open_rows] & np.where(used, found[:, :, 0] > 0, slack > 0)
+        open_rows = open_rows[(free[open_rows] != used).any(axis=1)]
+        if not len(open_rows):
+            break
+    solution = np.maximum(solution, 0)
+    return np.where(solution.any(axis=1, keepdims=True), solution, expected).astype(np.float32)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.deconv.parallel import one_blas_thread
@@ -15,10 +16,9 @@ from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, variation
 from cellbasis.registry.builders.weighted.completion import column_scales, with_gaps_filled
 from cellbasis.registry.builders.weighted.consensus import Consensus, fit_consensus
-from cellbasis.registry.builders.weighted.markers import choose_markers, discounts
+from cellbasis.registry.builders.weighted.markers import OFFSET, choose_markers, discounts
 from cellbasis.registry.builders.weighted.panel import Panel
 from cellbasis.registry.builders.weighted.studies import Study
-from cellbasis.registry.builders.weighted.summaries import FLOOR
 
 STUDY_COUNTS = "study_counts"
 """A layer of genes × cell types: about how many studies lie behind each value. Only extending reads it."""
@@ -26,8 +26,13 @@ STUDY_COUNTS = "study_counts"
 LEAST_EVIDENCE = 0.3
 LEAST_MEASURED = 0.7
 """A marker is measured in this share of the columns, or in columns that hold this share of a usual sample's RNA."""
+LEAST_FREEDOM = 0.3
 GAP_SD = 0.3
 """Of a value that no study measured, as a share of the gene's highest value."""
+FLOOR = 10.0
+"""In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
+COMPRESSION_SD = 0.1
+"""Of the power to which a platform raises all levels. Arrays have less than 1, which would inflate rare types."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Estimate:
         *,
         study_effects: bool = True,
         impurities: bool = True,
-        parent_vote: float = 1.0,
+        parent_weight: float = 1.0,
     ) -> Self:
         if len(genes) < len(columns):
             raise InputError(
@@ -70,7 +75,7 @@ class Estimate:
                     "Add another dataset, or leave the type out."
                 )
             consensus = fit_consensus(panel, study_effects=study_effects, impurities=impurities)
-            scaled = consensus.values * column_scales(panel, consensus, parent_vote)[:, None]
+            scaled = consensus.values * column_scales(panel, consensus, parent_weight)[:, None]
             evidence = consensus.evidence.astype(float)
             values = with_gaps_filled(scaled, evidence > 0, columns, tree)
         by_gene, counts = (pd.DataFrame(table.T, genes, list(columns)) for table in (values, evidence))
@@ -80,7 +85,7 @@ class Estimate:
     def usual_rna(self) -> np.ndarray:
         """Each column's share of the RNA in a usual sample of blood."""
         columns = list(self.values.columns)
-        rna = priors.usual_mixture(columns, self.tree) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
+        rna = HUMAN.usual_mixture(columns, self.tree) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
         shares: np.ndarray = rna / rna.sum()
         return shares
 
@@ -114,7 +119,8 @@ class Estimate:
         known = np.maximum((evidence > 0).mean(axis=1), (evidence > 0) @ self.usual_rna) >= LEAST_MEASURED
         known |= despite_gaps
         variance = self._uncertainty[rows[known]]
-        return choose_markers(values[known], variance, evidence[known], rare, self.tree, count, ceiling)
+        usual_rna = None if self.panel.of_tissue or ceiling is not None else self.usual_rna
+        return choose_markers(values[known], variance, evidence[known], rare, self.tree, count, ceiling, usual_rna)
 
     def type_cv(self, genes: pd.Index) -> pd.DataFrame:
         """The SD of each value, as a multiple of that value plus 1."""
@@ -138,9 +144,31 @@ class Estimate:
             genes,
         )
 
+    def left_out(self, genes: pd.Index) -> dict[str, pd.DataFrame]:
+        """For each column that several studies sorted, genes × those studies: each one's values over the rest's.
+
+        A profile draws the consensus towards itself by its share of the evidence, so its errors are scaled up by that.
+        """
+        rows, panel = self.values.index.get_indexer(genes), self.panel
+        weights, found = panel.weights[:, rows] * self.consensus.trust[:, None], {}
+        for column, is_sort in zip(self.values.columns, (panel.labelled == 1).T, strict=True):
+            own = np.flatnonzero(is_sort & weights.any(axis=1))
+            studies = own[np.argsort(-weights[own].sum(axis=1), kind="stable")]
+            studies = studies[~panel.of_parent[studies]]
+            if len(own) > 1 and len(studies):
+                freedom = 1 - weights[studies] / (weights[own].sum(axis=0) + 1e-9)
+                errors = self.consensus.errors[np.ix_(studies, rows)] * (weights[studies] > 0)
+                found[column] = pd.DataFrame(np.exp(errors / np.maximum(freedom, LEAST_FREEDOM)).T, genes)
+        return found
+
     def axes(self, genes: pd.Index) -> np.ndarray:
-        """Studies × genes: the patterns in which their platforms shift many genes together."""
-        return variation.platform_axes(self.panel, self.consensus, self.values.index.get_indexer(genes))
+        """Axes × genes: the patterns in which platforms shift many genes together, one for each study."""
+        rows = self.values.index.get_indexer(genes)
+        of_studies = variation.platform_axes(self.panel, self.consensus, rows)
+        if self.panel.of_tissue:
+            return of_studies
+        levels = np.log(self.values.to_numpy()[rows] @ self.usual_rna + OFFSET)
+        return np.vstack([of_studies, COMPRESSION_SD * (levels - levels.mean())])
 
 
 def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:

@@ -11,15 +11,17 @@ from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.correction import LAYERS as CORRECTION_LAYERS
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_IN_TISSUE
+from cellbasis.core.reliability import RESOLUTION
+from cellbasis.deconv.resolution import examine
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
 from cellbasis.registry.builders.weighted.markers import BANNED, with_bans
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
-from cellbasis.registry.builders.weighted.parent import Parent
 from cellbasis.registry.builders.weighted.summaries import Summaries
-from cellbasis.registry.builders.weighted.updating import updated
+from cellbasis.registry.builders.weighted.updating import Parent, updated
 
 LEAST_SHARED_GENES = 0.1
 
@@ -49,8 +51,9 @@ def extend(
     selection = _comparable(parent, selection, cell_types)
     if unknown is not None:
         unknown = unknown.updated(described, summaries, selection.homes, parameters)
+    left_out: dict[str, pd.DataFrame] = {}
     if selection.studies:
-        child, unknown = updated(parent, selection, summaries, parameters, unknown)
+        child, unknown, left_out = updated(parent, selection, summaries, parameters, unknown)
     else:
         child = _under_weighted_method(parent, parameters)
     if is_tissue:
@@ -60,10 +63,13 @@ def extend(
     child = with_bans(child, parameters.ban_markers, known)
     notes = [*child.notes, *selection.notes]
     if set(CORRECTION_LAYERS) & basis.layers.keys() - child.layers.keys():
-        notes.append("What the parent had learnt from cytometry does not fit the new values, and was dropped.")
+        text = "What the parent had learnt from cytometry does not fit the new values, and was dropped."
+        notes.append(Note("calibration_dropped", text))
     if basis.protocol != "standard":
-        notes.append(f"The child gives shares that sum to 1, under the standard protocol and not {basis.protocol}.")
+        text = "The child gives shares that sum to 1, under the standard protocol and not {protocol}."
+        notes.append(Note("protocol_changed", text, protocol=basis.protocol))
     child = replace(child, method="weighted", protocol="standard", target=(), notes=tuple(notes))
+    child = replace(child, evidence=child.evidence | {RESOLUTION: examine(child, left_out)})
     return child.renamed({today: former for former, today in gene_names.items()})
 
 
@@ -99,7 +105,10 @@ def _comparable(parent: Parent, selection: Selection, named: Sequence[str]) -> S
     if set(named) - sampled:
         raise InputError(f"{names} has {cause}. Add it again with all of its genes, or leave its types out.")
     columns = [column for column in selection.columns if column in sampled]
-    notes = [*selection.notes, f"Left out as having {cause}: {names}."]
+    notes = [
+        *selection.notes,
+        Note("datasets_left_out", "Left out as having {cause}: {names}.", cause=cause, names=names),
+    ]
     return replace(selection, columns=columns, studies=studies, notes=notes)
 
 
@@ -119,7 +128,7 @@ def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basi
         values=basis.values * change,
         mrna_factors=factors.set_axis(basis.values.columns).to_dict(),
         layers=tables,
-        notes=("No dataset changed the parent's profiles.", *notes),
+        notes=(Note("no_new_data", "No dataset changed the parent's profiles."), *notes),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.registry.builders.weighted.estimate import Estimate
 from cellbasis.registry.builders.weighted.trust import LOW_TRUST
 
@@ -22,14 +22,14 @@ def influence(estimate: Estimate, genes: pd.Index, datasets: Collection[str]) ->
     """
     panel, consensus = estimate.panel, estimate.consensus
     weights = panel.weights[:, estimate.values.index.get_indexer(genes)] * consensus.trust[:, None]
-    votes = panel.labelled * ~panel.mixtures[:, None] * weights.mean(axis=1, keepdims=True)
+    evidence = panel.labelled * ~panel.mixtures[:, None] * weights.mean(axis=1, keepdims=True)
     profiles = pd.DataFrame(
         {
             "dataset": [panel.studies[place].dataset for place in panel.study],
             "profiles": 1,
             "agreement": consensus.trust.astype(float),
             "weight": weights.max(axis=1).astype(float),
-            "share": (votes / np.maximum(votes.sum(axis=0), 1e-9)).mean(axis=1).astype(float),
+            "share": (evidence / np.maximum(evidence.sum(axis=0), 1e-9)).mean(axis=1).astype(float),
         }
     )[~panel.mixtures]
     table = profiles.groupby("dataset").agg({"profiles": "sum", "agreement": "mean", "weight": "mean", "share": "sum"})
@@ -37,25 +37,24 @@ def influence(estimate: Estimate, genes: pd.Index, datasets: Collection[str]) ->
     return table.sort_values("share", ascending=False, kind="stable").round(3).reset_index()
 
 
-def weaknesses(estimate: Estimate, markers: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+def weaknesses(estimate: Estimate, markers: pd.DataFrame, columns: Sequence[str]) -> list[Note]:
     """Notes on what weakens these columns, and on the profiles that lost most of their weight."""
     notes = []
     counts = markers["cell_type"].value_counts().reindex(columns, fill_value=0)
     if len(few := counts.index[counts < FEW_MARKERS]):
-        notes.append(f"Fewer than {FEW_MARKERS} genes mark {listing(few)}. Expect poor estimates of them.")
+        text = "Fewer than {least} genes mark {types}. Expect poor estimates of them."
+        notes.append(Note("few_markers", text, Weight.WARNING, least=FEW_MARKERS, types=few))
     if apart := [column for column in _unlinked(estimate) if column in columns]:
-        notes.append(
-            f"No study compares {listing(apart)} with the other types, so their markers may be those of a platform."
-        )
+        text = "No study compares {types} with the other types, so their markers may be those of a platform."
+        notes.append(Note("unlinked_types", text, Weight.WARNING, types=apart))
     panel = estimate.panel
     distrusted = [
         f"{panel.cell_types[row]} of {panel.studies[panel.study[row]].name}"
         for row in np.flatnonzero(estimate.consensus.trust < LOW_TRUST)
     ]
     if distrusted:
-        notes.append(
-            f"These disagree with the other studies, and count for little or nothing: {listing(distrusted, 10)}."
-        )
+        text = "These disagree with the other studies, and count for little or nothing: {profiles:10}."
+        notes.append(Note("discordant_profiles", text, profiles=distrusted))
     return notes
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.registry.builders.weighted.summaries import LIBRARY_GENES
+from cellbasis.core.notes import Note
 
 ADDED = "added by name"
 BANNED = "banned_markers"
@@ -20,12 +21,11 @@ USUAL_LOG2_FOLD = 2.0
 LEAST_LOG2_FOLD = 0.3
 ENOUGH_MARKERS = 20
 HIGHEST_LEVEL = 3000.0
-"""Arrays saturate on higher genes, and a method that fits absolute error would see nothing else."""
-SEX_GENES = r"(?:XIST|TSIX|RPS4Y\d|DDX3Y|EIF1AY|KDM5D|UTY|USP9Y|ZFY|PRKY|TXLNGY|TMSB4Y|NLGN4Y)$|TTTY\d"
-ERRATIC = rf"(?:IG[HKL]|TR[ABDG])[VDJ][\dP]|{SEX_GENES}|{LIBRARY_GENES}"
-"""Never markers. Receptor segments follow clones."""
-NONCODING = r"LINC\d|LOC\d|ENSG\d|.*\.\d+$|.*-(?:AS|IT|OT)\d*$|.*-DT$|MIR.*HG$|SNHG\d|SCARNA|RNVU|RP[LS]\d+[A-Z]?P\d"
-"""Long non-coding RNAs, on whose levels annotations and pipelines disagree."""
+"""Arrays saturate on genes that are higher than this in a sample."""
+ERRATIC = "|".join(HUMAN.genes[kind] for kind in ("clonal", "sex", "library"))
+"""Never markers."""
+
+_Rows = dict[str, np.ndarray]
 
 
 def choose_markers(
@@ -35,7 +35,8 @@ def choose_markers(
     rare: np.ndarray,
     tree: CellTypeTree,
     count: int,
-    ceiling: pd.Series | None = None,
+    ceiling: pd.Series | None,
+    usual_rna: np.ndarray | None,
 ) -> pd.DataFrame:
     """The best genes of each column, and of each branch of the tree above it, best first.
 
@@ -43,16 +44,19 @@ def choose_markers(
     get a second list that ignores rare rivals, which add little to a sample: CD8A marks CD8 T cells, MAIT or not.
     A type with hardly a gene of its own gets those that part it from the common types of its lineage.
 
+    A gene that two rare types share, as FCER1A, beats no closest rival and yet measures both. So in blood each column
+    also takes the genes in which it stands out most from a usual mixture of the others, and of its own lineage.
+
     Args:
         values: Candidate genes × columns.
         variance, evidence: Like `values`: of each natural log, and the number of studies behind it.
         ceiling: By gene, a level that is one more rival in every contest.
+        usual_rna: Each column's share of the RNA of a usual sample, if the matrix is for blood.
     """
     logs, error = np.log2(values.to_numpy().T + OFFSET), np.sqrt(variance.T) / np.log(2)
     low, high = logs - error, logs + error
-    usable = np.flatnonzero(
-        (ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (values.to_numpy().max(axis=1) < HIGHEST_LEVEL)
-    )
+    level = values.to_numpy().max(axis=1) if usual_rna is None else values.to_numpy() @ usual_rna
+    usable = np.flatnonzero((ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (level < HIGHEST_LEVEL))
     usable = usable[~values.index[usable].str.match(ERRATIC)]
     usable = usable[~_is_noncoding(values.index[usable], values.index)]
     logs, low, high, evidence = (table.take(usable, axis=1) for table in (logs, low, high, evidence.T))
@@ -63,22 +67,24 @@ def choose_markers(
         columns, rare = np.append(columns, REMAINDER), np.append(rare, False)
     lineages = np.array([tree.at_level(column, "lineage") if column in tree else column for column in columns])
 
-    def contest(branch: str, own: np.ndarray, rivals: np.ndarray) -> dict[str, np.ndarray]:
-        margin = low[own].mean(axis=0) - high[rivals].max(axis=0)
-        studies = evidence[own].max(axis=0)
+    def best_genes(branch: str, own: np.ndarray, rival_logs: np.ndarray, bar: np.ndarray, rival: np.ndarray) -> _Rows:
+        margin, studies = low[own].mean(axis=0) - bar, evidence[own].max(axis=0)
         enough = (studies > 0) & (studies >= min(0.9, np.median(studies) if len(studies) else 0))
         winners = np.flatnonzero(enough & (margin > 0))
         best = winners[np.argsort(-margin[winners], kind="stable")[:count]]
-        inner, outer = logs[np.ix_(own, best)], logs[np.ix_(rivals, best)]
+        inner, outer = logs[np.ix_(own, best)], rival_logs[:, best]
         return {
             "gene": best,
             "cell_type": columns[own][inner.argmax(axis=0)],
             "marks": np.full(len(best), branch),
-            "closest_rival": columns[rivals][outer.argmax(axis=0)],
+            "closest_rival": rival[outer.argmax(axis=0)],
             "log2_fold_change": inner.mean(axis=0) - outer.max(axis=0),
             "log2_margin": margin[best],
             "studies": studies[best].astype(float),
         }
+
+    def contest(branch: str, own: np.ndarray, rivals: np.ndarray) -> _Rows:
+        return best_genes(branch, own, logs[rivals], high[rivals].max(axis=0), columns[rivals])
 
     found = []
     for branch, inside in _branches(list(columns), tree):
@@ -91,6 +97,15 @@ def choose_markers(
             found.append({part: cells[: 2 * ENOUGH_MARKERS] for part, cells in contest(branch, own, kin).items()})
         if (inside & ~rare).any() and (~inside & ~rare).any() and (~inside & rare).any():
             found.append(contest(branch, own, ~inside & ~rare))
+    of_rivals = np.concatenate([each["gene"] for each in found])
+    if usual_rna is not None:
+        levels, highest = np.exp2(logs), np.exp2(high)
+        for own, column, lineage in zip(np.eye(len(columns), dtype=bool), columns, lineages, strict=True):
+            mixtures = np.array([usual_rna * ~own, usual_rna * (~own & (lineages == lineage))])
+            mixtures = np.array([shares / shares.sum() for shares in mixtures if shares.any()])
+            bar, names = np.log2(mixtures @ highest).max(axis=0), np.array(["a usual sample", f"a usual {lineage}"])
+            rows = best_genes(column, own, np.log2(mixtures @ levels), bar, names)
+            found.append({part: cells[~np.isin(rows["gene"], of_rivals)] for part, cells in rows.items()})
     markers = pd.DataFrame({part: np.concatenate([each[part] for each in found]) for part in found[0]})
     markers["gene"] = genes[markers["gene"]]
     markers = markers.sort_values(["cell_type", "log2_margin", "gene"], ascending=[True, False, True])
@@ -100,7 +115,7 @@ def choose_markers(
 def _is_noncoding(genes: pd.Index, every_gene: pd.Index) -> np.ndarray:
     """By name. A pseudogene is named after its gene: CASP1P2."""
     origins = genes.str.extract(r"^(.*\d[A-Z]?)P\d+$", expand=False)
-    noncoding: np.ndarray = genes.str.match(NONCODING) | (every_gene.get_indexer(origins) >= 0)
+    noncoding: np.ndarray = genes.str.match(HUMAN.genes["noncoding"]) | (every_gene.get_indexer(origins) >= 0)
     return noncoding
 
 
@@ -121,7 +136,9 @@ def with_bans(basis: Basis, banned: Collection[str], known: Collection[str]) -> 
     if banned:
         tables[BANNED] = pd.DataFrame({"banned": 1.0}, pd.Index(sorted(banned), name="gene"))
     unknown = sorted(gene for gene in banned if gene not in known)
-    notes = [f"Banned as markers, but not among the genes at hand: {listing(unknown)}."] if unknown else []
+    notes = [
+        Note("unknown_bans", "Banned as markers, but not among the genes at hand: {genes}.", genes=unknown)
+    ] * bool(unknown)
     return replace(basis, layers=tables, notes=(*basis.notes, *notes))
 
 

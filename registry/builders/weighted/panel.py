@@ -1,19 +1,19 @@
-"""The profiles of all studies, side by side and on one scale."""
+"""The profiles of all studies, side by side and on one scale, with how cleanly each study tells its types apart."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.parallel import chunks
-from cellbasis.registry.builders.weighted.clarity import clarity
 from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
-from cellbasis.registry.builders.weighted.priors import usual_mixture
 from cellbasis.registry.builders.weighted.studies import Study
 
 ARRAY_WEIGHT = 0.3
@@ -22,6 +22,14 @@ SEQUENCING_FLOOR, ARRAY_FLOOR = 1.0, 8.0
 LEAST_COVERAGE = 0.4
 BLOCK_CELLS = 100_000
 QUANTILES = 1 - np.geomspace(1, 1e-4, 60)
+LEAST_LEVEL = 30.0
+"""In about transcripts per million. Lower genes differ by how deeply they were sequenced."""
+LEAST_GENES, MOST_GENES = 200, 15_000
+LARGEST = 0.99
+LEAST_DIFFERENCE = 0.05
+"""Of natural logs. No real pair of sorts is closer, and a copy of one must not set the standard."""
+LEAST_CLARITY = 0.05
+"""A study may be the only source of a type, which must still be fitted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +42,7 @@ class Panel:
         values: Profiles × genes, 0 where not measured.
         weights: Like `values`: how much each counts, 0 where not measured.
         floors: Profiles × 1: the level below which values say little.
+        on_arrays: Whether each profile is from an array, in a panel that has sequencing too.
         labelled: Profiles × columns: the shares that each profile's label implies.
         clarity: For each study, a factor that is already in its weights.
         of_tissue: Whether some column is of non-blood cells.
@@ -46,6 +55,7 @@ class Panel:
     values: np.ndarray
     weights: np.ndarray
     floors: np.ndarray
+    on_arrays: np.ndarray
     labelled: np.ndarray
     clarity: np.ndarray
     of_tissue: bool
@@ -63,7 +73,7 @@ class Panel:
             values[study == place] = np.where(measured, own, 0)
             weights[study == place] = measured * each.weights.take(kept, axis=1, mode="clip")
         cell_types = [name for each in studies for name in each.profiles.columns]
-        usual = usual_mixture(columns, tree)
+        usual = HUMAN.usual_mixture(columns, tree)
         shares = {name: usual * may_hold(name, columns, tree) for name in set(cell_types)}
         labelled = np.array([shares[name] / shares[name].sum() for name in cell_types], np.float32)
         on_arrays = np.array([each.on_arrays for each in studies])[study]
@@ -75,12 +85,12 @@ class Panel:
         of_tissue = any(column in tree and tree.is_non_blood(column) for column in columns)
         factors = np.ones(len(studies), np.float32)
         if not of_tissue:
-            is_parent = np.array([each.summary is None for each in studies])
+            is_parent = np.array([each.is_parent for each in studies])
             compared = (~is_parent & [each.is_whole for each in studies])[study] & ~np.isin(cell_types, BLOOD_MIXTURES)
             factors = clarity(np.where(weights > 0, values, np.nan), floors, study, cell_types, compared)
             factors[is_parent] = 1
         weights *= factors[study, None]
-        return cls(studies, cell_types, study, positions, values, weights, floors, labelled, factors, of_tissue)
+        return cls(studies, cell_types, study, positions, values, weights, floors, lesser, labelled, factors, of_tissue)
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -100,7 +110,7 @@ class Panel:
     @cached_property
     def of_parent(self) -> np.ndarray:
         """For each profile, whether it is a column of the matrix that is being extended."""
-        from_parent: np.ndarray = np.array([study.summary is None for study in self.studies])[self.study]
+        from_parent: np.ndarray = np.array([study.is_parent for study in self.studies])[self.study]
         return from_parent
 
     @cached_property
@@ -127,9 +137,9 @@ def _like_sequencing(
 
     That removes the arrays' background, and undoes their compression of high values.
     """
-    votes = labelled.T * ~on_arrays
-    evidence = votes @ weights
-    sequenced = np.expm1(votes @ (weights * np.log1p(values)) / np.where(evidence > 0, evidence, np.nan))
+    shares = labelled.T * ~on_arrays
+    evidence = shares @ weights
+    sequenced = np.expm1(shares @ (weights * np.log1p(values)) / np.where(evidence > 0, evidence, np.nan))
     typical = np.fmax.reduce(np.where(evidence == evidence.max(axis=0), sequenced, np.nan))
     for place in np.unique(study[on_arrays]):
         rows = np.flatnonzero(study == place)
@@ -142,3 +152,46 @@ def _like_sequencing(
             own, wanted = np.quantile(values[rows][shared], levels), np.quantile(target[shared], levels)
             beyond = np.maximum(values[rows] - own[-1], 0) * wanted[-1] / max(own[-1], 1e-9)
             values[rows] = (np.interp(values[rows], own, wanted) + beyond) * (weights[rows] > 0)
+
+
+def clarity(
+    values: np.ndarray, floors: np.ndarray, study: np.ndarray, cell_types: Sequence[str], compared: np.ndarray
+) -> np.ndarray:
+    """A factor from 0 to 1 on each study's weight. It is 1 for the clearest, and the median if it cannot be told.
+
+    Two types differ greatly in a few genes and hardly at all in most. Batch effects between a study's sorts widen the
+    typical difference, and impurity narrows the largest. Unlike disagreement, this says which of two studies is worse.
+
+    Args:
+        values: Profiles × genes, NaN where not measured.
+        floors, study, cell_types: For each profile.
+        compared: Whether each profile has a part in this.
+    """
+    found = []
+    for place in np.unique(study[compared]):
+        rows = np.flatnonzero(compared & (study == place))
+        own = values[rows, :: 1 + values.shape[1] // MOST_GENES]
+        found += [(place, *pair) for pair in _pairs(own, floors[rows], [cell_types[row] for row in rows.tolist()])]
+    pairs = pd.DataFrame(found, columns=["study", "types", "noise", "signal"])
+    pairs = pairs[pairs.duplicated("types", keep=False)]
+    if pairs.empty:
+        return np.ones(study.max() + 1, np.float32)
+    blur = np.log(pairs["noise"] / pairs["signal"])
+    excess = blur - blur.groupby(pairs["types"]).transform("min")
+    # Noise costs most between the types that are most alike.
+    importance = pairs["signal"].groupby(pairs["types"]).transform("median") ** -2
+    by_study = (importance * excess).groupby(pairs["study"]).sum() / importance.groupby(pairs["study"]).sum()
+    # The ratio of variances, squared as for a profile that disagrees.
+    factors = (by_study.min() - by_study).mul(4).map(np.exp).clip(lower=LEAST_CLARITY)
+    return np.array(factors.reindex(range(study.max() + 1), fill_value=factors.median()), np.float32)
+
+
+def _pairs(values: np.ndarray, floors: np.ndarray, cell_types: list[str]) -> Iterator[tuple[str, float, float]]:
+    """For each two profiles of one study: the typical and the largest difference between their logs."""
+    logs = np.log(values + floors)
+    for first, second in combinations(range(len(values)), 2):
+        differences = (logs[first] - logs[second])[values[first] + values[second] > 2 * LEAST_LEVEL]
+        if len(differences) >= LEAST_GENES:
+            sizes = np.sort(np.abs(differences - np.median(differences))).clip(LEAST_DIFFERENCE)
+            types = "\t".join(sorted([cell_types[first], cell_types[second]]))
+            yield types, sizes[len(sizes) // 2], sizes[int(LARGEST * len(sizes))]

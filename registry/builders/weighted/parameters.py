@@ -36,7 +36,7 @@ class WeightedParameters(MarkerParameters):
         study_effects: Whether each study has its own factor for each gene.
         impurities: Whether a sort may hold a few cells of other types.
         platform_axes: How many patterns of disagreement between studies to keep.
-        usual_shares: Whether subsets and rare types lean on their usual share in adults where genes cannot decide.
+        usual_shares: Whether the usual shares in adults set the level of subsets and rare types near zero.
     """
 
     study_effects: bool = True

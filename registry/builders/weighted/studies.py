@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.core.messages import Option
-from cellbasis.registry.builders.weighted.priors import usual_mixture, usual_percent
 from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 
 
@@ -33,6 +33,10 @@ class Study:
     weights: np.ndarray
     summary: Summary | None = None
     pooling: np.ndarray | None = None
+
+    @property
+    def is_parent(self) -> bool:
+        return self.summary is None
 
     @property
     def is_whole(self) -> bool:
@@ -86,10 +90,10 @@ def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarr
 
     Naive B cells alone say little of B cells, so a profile counts less the less of its type the labels cover.
     """
-    percent = usual_mixture(labels, tree)
+    percent = HUMAN.usual_mixture(labels, tree)
     if home in labels:  # it holds its subsets already, in their true shares
         return np.equal(labels, home).astype(float), 1.0
-    covered = np.fmin(percent.sum() / usual_percent(home, tree), 1.0)
+    covered = np.fmin(percent.sum() / HUMAN.percent_of(home, tree), 1.0)
     return percent / percent.sum(), float(covered**2)
 
 

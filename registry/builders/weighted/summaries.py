@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
@@ -22,13 +23,8 @@ GENES_IN_A_CELL = 20_000
 MEAN_LEVEL = 50.0
 """Profiles are scaled so that the mean gene is at this level, which makes 1 about one transcript per million."""
 
-LIBRARY_GENES = r"MT-|MTRNR2L|MIR\d+[A-Z]?(?:-\d)?$|RNV?U\d|RN7S|RNA\d|RNY\d|SNOR[AD]\d|SCARNA|VTRNA|HB[ABDG]\d?$"
-LIBRARY_GENES += r"|(?:RMRP|RPPH1|MALAT1|NEAT1)$"
-"""Mitochondrial, small and nuclear RNAs, and globins. They are from none to most of a library, by how it was made."""
 MOST_UNDESCRIBED = 100
 LEAST_CELLS, ENOUGH_CELLS = 20, 100
-FLOOR = 10.0
-"""In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
 
 Summary = dict[str, np.ndarray]
 """Plain arrays. `unit` is empty if it is not known, and `genes` is UTF-8 with a name on each line. `studies`,
@@ -62,7 +58,7 @@ def summarise(data: Expression) -> Summary:
     groups = _groups(sheet, single_cells=bool((cells > 0).all()))
     medians = np.empty((len(groups), len(linear)), np.float32)
     variances = np.empty(medians.shape, np.float16)
-    counted = ~linear.index.astype(str).str.match(LIBRARY_GENES)
+    counted = ~linear.index.astype(str).str.match(HUMAN.genes["library"])
     for row, (_, members) in enumerate(groups):
         replicates = _with_equal_totals(samples[members], counted)
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down

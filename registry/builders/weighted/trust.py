@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from cellbasis.registry.builders.weighted.panel import ARRAY_FLOOR, ARRAY_WEIGHT, Panel
+from cellbasis.registry.builders.weighted.panel import ARRAY_WEIGHT, Panel
 
 USUAL_DISAGREEMENT = 0.15, 0.3
 """Bounds on the variance of the natural log by which sound sorts of one type differ, so that neither close agreement
@@ -16,7 +16,7 @@ nor a majority of bad profiles sets the standard."""
 LARGEST_SQUARE = 4.0
 LEAST_FREEDOM, LEAST_CHECKED_GENES = 0.15, 20
 LEAST_PLATFORM_VARIANCE = 0.1
-ON_TRIAL = 0.2
+PROVISIONAL_TRUST = 0.2
 """The trust in the smaller of two studies of a type, until it has been compared with the larger."""
 LOW_TRUST = 0.25
 """Below this, a profile is taken to be mislabelled or spoilt, and is not used if its type has a sound one."""
@@ -28,7 +28,7 @@ class Trust:
 
     Attributes:
         profiles: For each profile, on all that it says.
-        levels: For each study, on its say in how high each gene is, which platforms disagree on most.
+        levels: For each study, on its weight in how high each gene is, which platforms disagree on most.
     """
 
     profiles: np.ndarray
@@ -36,12 +36,12 @@ class Trust:
 
     @classmethod
     def at_first(cls, panel: Panel) -> Self:
-        """Until they are judged, all studies have an equal say. A weightier one would win any dispute."""
+        """Until they are judged, all studies have equal weight. A heavier one would win any dispute."""
         levels = np.ones(len(panel.studies), np.float32)
         if panel.of_tissue:
             return cls(np.ones(len(panel.study), np.float32), levels)
-        worth = panel.clarity[panel.study] * np.where(panel.floors[:, 0] == ARRAY_FLOOR, ARRAY_WEIGHT, 1)
-        profiles = np.where(_ties(panel)[1], ON_TRIAL, 1) / np.where(panel.of_parent, 1, worth)
+        worth = panel.clarity[panel.study] * np.where(panel.on_arrays, ARRAY_WEIGHT, 1)
+        profiles = np.where(_ties(panel)[1], PROVISIONAL_TRUST, 1) / np.where(panel.of_parent, 1, worth)
         return cls(profiles.astype(np.float32), levels)
 
     @classmethod

@@ -1,28 +1,99 @@
 """A parent and new studies in one model, and the child that comes of it."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellType, CellTypeTree
+from cellbasis.core.notes import Note
 from cellbasis.core.reliability import AGREEMENT
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
 from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
-from cellbasis.registry.builders.weighted.influence import influence, weaknesses
+from cellbasis.registry.builders.weighted.influence import PARENT, influence, weaknesses
 from cellbasis.registry.builders.weighted.markers import with_added
 from cellbasis.registry.builders.weighted.panel import common_genes
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters, WeightedParameters
-from cellbasis.registry.builders.weighted.parent import Parent
+from cellbasis.registry.builders.weighted.studies import Study
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
 KEPT_LAYERS = (layers.INTERVALS, layers.STATES, AGREEMENT)
 """The others are made again, or were fitted to values that have changed, as a calibration's were."""
 FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
-"""The parent's say in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
+"""The parent's weight in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
+WELL_STUDIED = 4.0
+"""A value with this many studies behind it has the parent's whole weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parent:
+    """
+    Attributes:
+        names: What each column is called while the child is made: its cell type, if it has one.
+        tree: With a subset for each column that shares its cell type with another.
+        factors: The mRNA factors that the values carry, by those names.
+    """
+
+    basis: Basis
+    names: dict[str, str]
+    tree: CellTypeTree
+    factors: pd.Series
+
+    @classmethod
+    def of(cls, basis: Basis, tree: CellTypeTree) -> Self:
+        types = {column: basis.cell_types.get(column, column) for column in basis.values}
+        repeats = Counter(types.values())
+        names = {column: name if repeats[name] == 1 else f"{name}: {column}" for column, name in types.items()}
+        subsets = [
+            CellType(names[column], name) for column, name in types.items() if repeats[name] > 1 and name in tree
+        ]
+        tree = tree.extended(subsets)
+        factors = pd.Series({name: basis.mrna_factors.get(column, 1.0) for column, name in names.items()}, dtype=float)
+        if basis.protocol == "abis" and not basis.mrna_factors:  # it is scaled, though it does not say by how much
+            factors = priors.mrna_factors(list(names.values()), tree, {})[0]
+        return cls(basis, names, tree, factors)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.names.values())
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the weighted builder made it, so that it is on the studies' scale and has seen other genes."""
+        return {layers.TYPE_SD, layers.GENES, layers.OTHER_GENES} <= self.basis.layers.keys()
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """Per transcript, and not per cell."""
+        return self.basis.values.rename(columns=self.names).clip(lower=0) / self.factors
+
+    @property
+    def study_counts(self) -> pd.DataFrame:
+        counts = self.basis.layers.get(STUDY_COUNTS, pd.DataFrame()).reindex_like(self.basis.values)
+        return counts.astype(float).fillna(WELL_STUDIED).rename(columns=self.names)
+
+    def child_factors(self, columns: Sequence[str], given: Mapping[str, float]) -> tuple[pd.Series, list[Note]]:
+        """mRNA per cell: as given, else the parent's or its nearest relative's there, else the built-in figure."""
+        inherited = {self.names[column]: factor for column, factor in self.basis.mrna_factors.items()}
+        return priors.mrna_factors(columns, self.tree, given, inherited)
+
+    def with_own_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table by cell type, with the parent's names for its columns."""
+        names = {name: column for column, name in self.names.items()}
+        return table.rename(columns=names, index=names if table.index.name == "cell_type" else {})
+
+    def as_study(self, weight: float, studies: Sequence[Study]) -> Study:
+        profiles = self.profiles
+        if not self.is_weighted:
+            profiles *= _gain(profiles, studies)
+        weights = weight * np.minimum(self.study_counts.to_numpy(np.float32).T / WELL_STUDIED, 1)
+        return Study(PARENT, PARENT, self.basis.unit == "intensity", profiles, weights)
 
 
 def updated(
@@ -31,7 +102,8 @@ def updated(
     summaries: Summaries,
     parameters: ExtendParameters,
     unknown: tissue.UnknownPart | None,
-) -> tuple[Basis, tissue.UnknownPart | None]:
+) -> tuple[Basis, tissue.UnknownPart | None, dict[str, pd.DataFrame]]:
+    """The child, its unknown part, and the sorts with which to examine it."""
     basis, columns, studies = parent.basis, selection.columns, selection.studies
     new = columns[len(parent.columns) :]
     factors, assumptions = parent.child_factors(columns, parameters.mrna_factors)
@@ -41,7 +113,7 @@ def updated(
         every_gene.union(basis.values.index).rename("gene"),
         columns,
         parent.tree,
-        parent_vote=FIXED_SCALE if basis.mrna_factors else LOOSE_SCALE,
+        parent_weight=FIXED_SCALE if basis.mrna_factors else LOOSE_SCALE,
     )
     values, at_most = _within_what_the_parent_saw(estimate, parent)
     # A new type needs markers however few of the others were sorted beside it.
@@ -69,9 +141,10 @@ def updated(
     in_parent = {name: column for column, name in parent.names.items()}
     added = added.replace({"cell_type": in_parent, "closest_rival": in_parent})
     markers = pd.concat([basis.markers, added], ignore_index=True).drop_duplicates(["gene", "cell_type"])
-    summary = (
-        f"The parent counts as up to {parameters.prior_weight:g} studies, beside {len(studies)} new. "
-        f"Gained {len(gained):,} markers. Added: {', '.join(new) or 'no cell type'}."
+    text = "The parent counts as up to {weight:g} studies, beside {studies} new. Gained {markers:,} markers. "
+    text += "Added: {types:20}." if new else "Added: no cell type."
+    summary = Note(
+        "extended", text, weight=parameters.prior_weight, studies=len(studies), markers=len(gained), types=new
     )
     kept = {name: layer for name, layer in basis.layers.items() if name in KEPT_LAYERS}
     child = replace(
@@ -85,7 +158,7 @@ def updated(
         notes=(summary, *assumptions, *weaknesses(estimate, found, new)),
         evidence={"influence": influence(estimate, genes, summaries.datasets)},
     )
-    return child, unknown
+    return child, unknown, {in_parent.get(name, name): sorts for name, sorts in estimate.left_out(genes).items()}
 
 
 def _within_what_the_parent_saw(estimate: Estimate, parent: Parent) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -136,3 +209,9 @@ def _inherited_variation(
 def _blend(old_sd: pd.DataFrame, new_sd: pd.DataFrame, old_share: pd.DataFrame) -> pd.DataFrame:
     old_sd = old_sd.reindex_like(new_sd).fillna(new_sd)
     return (old_share * old_sd**2 + (1 - old_share) * new_sd**2) ** 0.5
+
+
+def _gain(profiles: pd.DataFrame, studies: Sequence[Study]) -> float:
+    """What puts a matrix in any unit on about the studies' scale."""
+    theirs = [np.sqrt(study.profiles.reindex(profiles.index)).mean(axis=None) for study in studies]
+    return float(np.median(theirs) / np.sqrt(profiles.to_numpy()).mean()) ** 2

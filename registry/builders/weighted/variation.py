@@ -19,9 +19,9 @@ AXIS_LENGTH = 2.0
 
 def between_studies(panel: Panel, consensus: Consensus) -> np.ndarray:
     """Columns × genes: the variance of a value's natural log between studies, once the platform is accounted for."""
-    votes = _votes(panel, consensus)
-    squares = [votes @ (panel.weights[:, part] * consensus.errors[:, part] ** 2) for part in panel.blocks]
-    studies = ERROR_FREEDOM * (votes @ panel.weights)
+    evidence = _evidence(panel, consensus)
+    squares = [evidence @ (panel.weights[:, part] * consensus.errors[:, part] ** 2) for part in panel.blocks]
+    studies = ERROR_FREEDOM * (evidence @ panel.weights)
     variance: np.ndarray = (np.hstack(squares) + TYPE_STUDIES * TYPE_VARIANCE) / (studies + TYPE_STUDIES)
     return variance
 
@@ -31,9 +31,9 @@ def between_donors(panel: Panel, consensus: Consensus, genes: np.ndarray) -> np.
     own = np.vstack(
         [study.donor_variance(kept[genes]) for study, kept in zip(panel.studies, panel.positions, strict=True)]
     )
-    votes, replicated = _votes(panel, consensus), panel.weights[:, genes] * ~np.isnan(own)
-    total = votes @ (replicated * np.nan_to_num(own)) + TYPE_STUDIES * DONOR_VARIANCE
-    variance: np.ndarray = total / (votes @ replicated + TYPE_STUDIES)
+    evidence, replicated = _evidence(panel, consensus), panel.weights[:, genes] * ~np.isnan(own)
+    total = evidence @ (replicated * np.nan_to_num(own)) + TYPE_STUDIES * DONOR_VARIANCE
+    variance: np.ndarray = total / (evidence @ replicated + TYPE_STUDIES)
     return variance
 
 
@@ -68,10 +68,10 @@ def leading_axes(axes: np.ndarray, count: int) -> np.ndarray:
     return leading
 
 
-def _votes(panel: Panel, consensus: Consensus) -> np.ndarray:
+def _evidence(panel: Panel, consensus: Consensus) -> np.ndarray:
     """Columns × profiles: what each sorted profile says of each column."""
-    votes: np.ndarray = consensus.shares.T * (consensus.trust * ~panel.mixtures)
-    return votes
+    evidence: np.ndarray = consensus.shares.T * (consensus.trust * ~panel.mixtures)
+    return evidence
 
 
 def _study_trust(panel: Panel, consensus: Consensus) -> np.ndarray:

@@ -127,4 +127,4 @@ def test_blood_gains_on_donors_of_sdy420_that_it_never_saw():
         .mean()
         for basis in ("blood", child)
     )
-    assert after["r"] > before["r"] and after["rmse"] < 0.7 * before["rmse"]
+    assert after["r"] > before["r"] and after["rmse"] < min(0.062, 0.75 * before["rmse"])

@@ -111,7 +111,7 @@ def test_a_type_that_is_never_found_has_r_of_zero_and_the_baseline_sees_only_oth
     assert row["baseline_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
 
 
-def test_the_grid_pools_over_shared_types_and_reports_what_cannot_run():
+def test_the_grid_ranks_on_shared_types_and_reports_what_cannot_run():
     basis = simulated_basis()
     cohort = simulated_cohort(basis)
     bases = {
@@ -121,7 +121,8 @@ def test_the_grid_pools_over_shared_types_and_reports_what_cannot_run():
     }
     findings = evaluate_accuracy(Grid(bases, {"blood": cohort}, ["lm", "nnls"], ["standard", "abis"]))
     pooled = findings.tables["pooled"]
-    assert len(pooled) == 8 and set(pooled["types"]) == {5}
+    assert pooled["types"].tolist() == [6] * 4 + [5] * 4
+    assert findings.tables["common"]["types"].tolist() == [5] * 8
     assert pooled["fitted_on"].tolist() == (pooled["basis"] == "full").tolist()
     assert set(findings.tables["skipped"]["basis"]) == {"foreign"}
     assert findings.tables["protocols"].query("basis == 'full'")["r"].min() > 0.99
@@ -140,3 +141,17 @@ def test_fingerprints_survive_renaming_subsets_and_another_platform():
     assert was_fitted_on(fitted, replace(simulated_cohort(basis, seed=1), measured=cohort.measured))
     assert not was_fitted_on(fitted, simulated_cohort(basis, samples=500, seed=1))
     assert not was_fitted_on(basis, cohort)
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_score_is_the_same_whatever_is_listed_beside_it(relative):
+    basis = simulated_basis()
+    cohorts = {"blood": simulated_cohort(basis)}
+    rival = replace(basis, values=basis.values.drop(columns="NK cell"))
+    alone, beside = (
+        evaluate_accuracy(Grid(bases, cohorts, ["lm"]), relative=relative).tables
+        for bases in ({"full": basis}, {"full": basis, "no NK": rival})
+    )
+    for name in ("types", "pooled", "points"):
+        pd.testing.assert_frame_equal(alone[name], beside[name].query("basis == 'full'"))
+    assert "common" in beside and "common" not in alone

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from cellbasis.analysis.evaluation.bias import SheetMeaning, evaluate_disease_bias, evaluate_platform_bias, fisher_rule
 from cellbasis.analysis.evaluation.concordance import evaluate_concordance
-from cellbasis.analysis.evaluation.disease_bias import SheetMeaning, evaluate_disease_bias
 from cellbasis.analysis.evaluation.grid import Grid
-from cellbasis.analysis.evaluation.platform_bias import evaluate_platform_bias, fisher_rule
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
 from simulated_cohorts import simulated_basis, simulated_cohort

@@ -10,10 +10,14 @@ from numpy.testing import assert_allclose
 from atlas_support import from_r, r_datasets, reference
 from cellbasis.analysis.atlas.differential import against_the_rest
 from cellbasis.analysis.atlas.pool import pool_samples
-from cellbasis.analysis.stats.limma.ebayes import variance_prior
-from cellbasis.analysis.stats.limma.linear import DesignCells, fit_linear
-from cellbasis.analysis.stats.limma.tmm import tmm_factors
-from cellbasis.analysis.stats.limma.voom import log_per_million, voom_weights
+from cellbasis.analysis.stats.limma import (
+    DesignCells,
+    fit_linear,
+    log_per_million,
+    tmm_factors,
+    variance_prior,
+    voom_weights,
+)
 from cellbasis.core.errors import InputError
 
 CASES = ["tpm", "tpm_tmm", "two_datasets"]

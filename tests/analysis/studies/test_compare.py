@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from cellbasis.analysis.stats.limma.ebayes import false_discovery_rates
+from cellbasis.analysis.stats.limma import false_discovery_rates
 from cellbasis.analysis.stats.mixed import fit_contrasts
 from cellbasis.analysis.studies.compare import compare_proportions
 from cellbasis.analysis.studies.design import Design
@@ -112,7 +112,7 @@ def test_group_by_time_finds_the_planted_change(visits):
     assert hit[["difference", "mean_group", "mean_reference"]].iloc[0].tolist() == pytest.approx(
         [0.03, 0.03, 0], abs=0.01
     )
-    assert "B is rising more (or falling less) from 0 to 7 in yes than in no" in found.answer
+    assert "B is rising more (or falling less) in yes than in no (0 to 7)" in found.answer
     changes = found.tables["by_time"].query("term == 'time in one group' and q < 0.05")
     assert changes[["cell_type", "group"]].to_numpy().tolist() == [["B", "yes"]]
 
@@ -126,7 +126,7 @@ def test_a_visit_that_one_group_never_made_is_named_and_not_tested(visits):
 
 def test_log_ratios_single_out_the_type_that_changed():
     generator = np.random.default_rng(0)
-    counts = pd.DataFrame(generator.lognormal(0, 0.2, (40, 12)) * [30, *[1] * 11]).add_prefix("type ")
+    counts = pd.DataFrame(generator.lognormal(0, 0.2, (40, 12)) * [20, *[1] * 11]).add_prefix("type ")
     counts.iloc[:20, 0] *= 3
     sheet = pd.DataFrame({"group": ["case"] * 20 + ["control"] * 20})
     shares = counts.div(counts.sum(axis=1), axis=0).assign(absent=0.0)
@@ -162,13 +162,13 @@ def test_a_refusal_names_the_flags_behind_it(study):
 
 
 def test_doubtful_types_are_marked_and_come_last(study):
-    flags = pd.Series("few_markers:T", study.sheet.index)
-    found = compare_proportions(replace(study, flags=flags, cautions={"NK": "why"}), Design("group"))
-    assert found.table["caution"].tolist() == ["", "most markers are missing", "why"]
+    found = compare_proportions(replace(study, cautions={"T": "why"}), Design("group"))
+    assert found.table["caution"].tolist() == ["", "why", ""]
     assert found.answer.endswith("T* is lower in case than in control.")
-    types = {"B": "classical monocyte", "T": "CD16 monocyte", "NK": "NK cell"}
+    types = {"B": "classical monocyte", "T": "CD16 monocyte", "NK": "CD56dim NK cell"}
     doubtful = replace(study, cell_types=types, cautions={"T": "why", "NK": "why"})
-    assert doubtful.at_level("broad", CellTypeTree.builtin()).cautions == {"NK cell": "why"}
+    summed = compare_proportions(doubtful.at_level("broad", CellTypeTree.builtin()), Design("group")).table
+    assert summed.set_index("cell_type")["caution"].to_dict() == {"monocyte": "", "NK cell": "why"}
 
 
 @pytest.mark.parametrize(

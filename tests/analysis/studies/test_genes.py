@@ -163,7 +163,7 @@ def test_random_labels_on_a_real_cohort_find_one_gene_in_twenty():
         case = generator.permutation(np.arange(22) % 2) == 1
         sheet = pd.DataFrame({"group": case.astype(str)}, cells.index)
         estimates = Estimates(cells, sheet, cell_types={name: name for name in cells})
-        corrected = correct_expression(expression, estimates, ["group"]).T
+        corrected = correct_expression(expression, estimates.at_level("broad", TREE), ["group"]).T
         p = differential_expression(expression, estimates, Design("group"), TREE).table["p"]
         rates.append([(stats.ttest_ind(corrected[case], corrected[~case]).pvalue < 0.05).mean(), (p < 0.05).mean()])
     assert np.mean(rates, axis=0) == pytest.approx([0.05, 0.05], abs=0.02)

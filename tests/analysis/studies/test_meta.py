@@ -6,8 +6,7 @@ import pytest
 
 import cellbasis
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
-from cellbasis.analysis.studies.meta_labels import contrast_labels
+from cellbasis.analysis.studies.meta import MetaDesign, contrast_labels, meta_analysis
 from cellbasis.core.errors import InputError
 from support import DATA, needs_shared
 

@@ -92,7 +92,7 @@ def test_a_type_that_one_matrix_lacks_is_missing_not_zero(store):
     split = simulated.profiles().rename(columns={"B cell": "naive B cell", "NK cell": "memory B cell"})
     tables = store.runs.impact(1, split, group="arm", record=False).tables
     both, shifts = tables["conclusions"].set_index("cell_type"), tables["shifts"].set_index("cell_type")
-    assert both.loc["NK cell", "finding"] == "was lower in treated than in control, and is not estimated now"
+    assert both.loc["NK cell", "finding"] == "was lower in treated than in control, and is not tested now"
     assert np.isnan(shifts.loc["NK cell", "after"])
     assert shifts.loc["B cell", "after"] == pytest.approx(shifts.loc[["naive B cell", "memory B cell"], "after"].sum())
 

@@ -8,7 +8,7 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.analysis.evaluation.sizes import trimmed
+from cellbasis.analysis.evaluation.accuracy import trimmed
 from cellbasis.api.inputs import read_matrix
 from cellbasis.registry.builders.abis.ranking import noisy_genes
 

@@ -8,8 +8,9 @@ from scipy.optimize import least_squares, lsq_linear
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import NuSVR
 
-from cellbasis.deconv.preparation.prepare import standardised
-from cellbasis.deconv.solvers import lm, nnls, qp, rlm, svr
+from cellbasis.deconv.preparation import standardised
+from cellbasis.deconv.solvers import rlm, svr
+from cellbasis.deconv.solvers.least_squares import fit_lm, fit_nnls, fit_qp
 
 KINDS = ["plain", "ties", "exact", "mostly exact", "outliers", "nearly collinear", "collinear", "sparse"]
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -123,7 +124,7 @@ def test_rlm_ignores_outliers_in_an_otherwise_exact_fit():
 def test_lm_agrees_with_scikit_learn(kind, seed, intercept):
     x, y = problem(kind, seed)
     theirs = LinearRegression(fit_intercept=intercept, tol=1e-10).fit(x, y[0])
-    ours = lm.fit(x, y, intercept).coefficients[0]
+    ours = fit_lm(x, y, intercept).coefficients[0]
     np.testing.assert_allclose(ours, theirs.coef_, rtol=1e-4, atol=1e-7)
 
 
@@ -131,7 +132,7 @@ def test_lm_agrees_with_scikit_learn(kind, seed, intercept):
 @given(seeds)
 def test_nnls_fits_as_well_as_bounded_least_squares(kind, seed):
     x, y = problem(kind, seed)
-    ours = nnls.fit(x, y, False).coefficients[0]
+    ours = fit_nnls(x, y, False).coefficients[0]
     assert (ours >= 0).all()
     assert np.square(x @ ours - y[0]).sum() / 2 <= lsq_linear(x, y[0], (0, np.inf), "bvls").cost + 1e-9
 
@@ -140,7 +141,7 @@ def test_nnls_fits_as_well_as_bounded_least_squares(kind, seed):
 @given(seeds, st.sampled_from([1e-3, 1.0, 1e4]))
 def test_qp_meets_the_conditions_for_an_optimum(kind, seed, scale):
     x, y = problem(kind, seed)
-    ours = qp.fit(scale * x, scale * y, False).coefficients[0]
+    ours = fit_qp(scale * x, scale * y, False).coefficients[0]
     gradient = x.T @ (x @ ours - y[0])
     assert (ours >= 0).all()
     assert ours.sum() == pytest.approx(1)

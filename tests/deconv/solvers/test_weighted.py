@@ -11,9 +11,12 @@ from scipy.optimize import nnls
 
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
+from cellbasis.core.flags import of_sample
 from cellbasis.core.genes import GeneTable
+from cellbasis.core.notes import of_kind
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.linalg import bounded_step
@@ -102,8 +105,8 @@ def test_a_known_kind_of_platform_shift_is_taken_out():
 
 @pytest.mark.parametrize("adapt", [False, True])
 def test_threads_change_nothing(adapt):
-    values, _ = mixtures(BARE, 30, noise=0.3, platform=0.5)
-    one, three = (fitted(values, BARE, threads=threads, adapt=adapt) for threads in (1, 3))
+    values, _ = mixtures(BLOOD, 52, noise=0.3, platform=0.5)
+    one, three = (fitted(values, BLOOD, threads=threads, adapt=adapt) for threads in (1, 3))
     assert one.proportions.equals(three.proportions)
     assert one.intervals.equals(three.intervals)
 
@@ -115,12 +118,50 @@ def test_a_sample_depends_on_no_other():
     assert np.array_equal(alone.intervals["low"], together.intervals.query("sample == 's04'")["low"])
 
 
-def test_adapting_learns_factors_that_serve_a_later_sample():
-    values, shares = mixtures(count=12, noise=0.1, platform=0.7)
-    adapted = fitted(values, adapt=True)
+def near_usual(count, *, platform, seed=0):
+    """Samples whose subsets are near their usual shares, on one platform, and their true shares."""
+    rng = np.random.default_rng(seed)
+    usual = HUMAN.usual_mixture(BLOOD.values.columns, CellTypeTree.builtin())
+    shares = pd.DataFrame(rng.dirichlet(usual, count), [f"s{n:02}" for n in range(count)], BLOOD.values.columns)
+    values = BLOOD.values @ shares.T
+    return values * np.exp(rng.normal(0, 0.2, values.shape) + rng.normal(0, platform, (len(values), 1))), shares
+
+
+def of_parent(shares):
+    return shares / shares.T.groupby(BROAD).transform("sum").T
+
+
+def without_usual_shares(basis=BLOOD, times=0.0):
+    return replace(basis, layers=basis.layers | {layers.USUAL_SHARES: times * basis.layers[layers.USUAL_SHARES]})
+
+
+@FEW
+@given(st.integers(0, 1000), st.floats(0.3, 0.9))
+def test_a_prior_sets_a_level_and_never_the_order_of_samples(seed, times):
+    values, _ = near_usual(8, platform=0.8, seed=seed)
+    values *= np.geomspace(1, 30, 8)
+    values += np.outer(BLOOD.values["neutrophil"], np.geomspace(0.01, 30, 8))
+    one, other = (fitted(values, basis).proportions for basis in (BLOOD, without_usual_shares(times=times)))
+    assert not np.allclose(one["CD16 monocyte"], other["CD16 monocyte"], atol=1e-5)
+    assert of_parent(one)["CD16 monocyte"].rank().equals(of_parent(other)["CD16 monocyte"].rank())
+    assert one["basophil"].corr(other["basophil"], method="spearman") > 0.97
+
+
+def test_usual_shares_are_on_record_with_the_types_that_have_them():
+    values, _ = mixtures(count=1, noise=0.3)
+    (note,) = of_kind(fitted(values).notes, "usual_shares")
+    assert "MAIT cell" in note.fields["types"] and "NK cell" not in note.fields["types"]
+    assert not of_kind(fitted(values, without_usual_shares()).notes, "usual_shares")
+
+
+def test_adapting_sets_the_level_of_subsets_and_serves_a_later_sample():
+    values, shares = near_usual(12, platform=1.0)
+    adapted, plain = fitted(values, adapt=True), fitted(values)
     planted = np.log(values / (BLOOD.values @ shares.T)).mean(axis=1)
-    assert np.log(pd.Series(adapted.gene_factors)).corr(planted) > 0.85
-    assert (adapted.proportions - shares).std().mean() < 0.8 * (fitted(values).proportions - shares).std().mean()
+    assert adapted.adapted and np.log(pd.Series(adapted.gene_factors)).corr(planted) > 0.85
+    before, after = ((of_parent(each.proportions) - of_parent(shares)).mean().abs().mean() for each in (plain, adapted))
+    assert after < 0.8 * before
+    assert broad_shift(adapted, plain) < 0.004
     later = fitted(values.iloc[:, [3]], gene_factors=adapted.gene_factors)
     assert later.proportions.equals(adapted.proportions.iloc[[3]])
 
@@ -134,22 +175,11 @@ def test_adapting_declines_below_eight_samples():
     assert any("at least 8 samples" in note for note in declined.notes)
 
 
-def test_adapting_keeps_the_cohorts_mean_composition():
-    values, _ = mixtures(noise=0.2, platform=0.7)
-    adapted, plain = fitted(values, adapt=True), fitted(values)
-    assert adapted.gene_factors
-    assert (adapted.proportions - plain.proportions).mean().abs().max() < 0.003
-
-
-def test_adapting_declines_where_two_platforms_pull_apart():
-    values, _ = mixtures(BARE, 12, noise=0.05)
-    shifts = np.random.default_rng(2).normal(0, 0.8, (len(values), 1))
-    # One sample from another platform would teach the other eleven its own quirks.
-    values.iloc[:, :1] *= np.exp(shifts)
+def test_adapting_declines_for_a_matrix_with_no_subsets():
+    values, _ = mixtures(BARE, 12, noise=0.2, platform=0.5)
     result = fitted(values, BARE, adapt=True)
-    assert not result.gene_factors
+    assert not result.adapted and of_kind(result.notes, "not_adapted")
     assert result.proportions.equals(fitted(values, BARE).proportions)
-    assert any("Did not adapt" in note for note in result.notes)
 
 
 def test_a_sample_that_fits_nothing_gets_no_numbers_and_teaches_nothing():
@@ -221,7 +251,10 @@ def test_near_twins_are_flagged_until_they_are_rolled_up():
     twin = BARE.values["NK cell"] * np.exp(np.random.default_rng(0).normal(0, 0.02, len(BARE.values)))
     basis = Basis(BARE.values.assign(twin=twin), "tpm")
     values, _ = mixtures(basis, noise=0.2)
-    assert set(fitted(values, basis).fit["fit_flags"]) == {"inseparable:NK cell;inseparable:twin"}
+    assert all(
+        of_sample(flags) == {"inseparable:NK cell", "inseparable:twin"}
+        for flags in fitted(values, basis).fit["fit_flags"]
+    )
     assert set(fitted(values, basis, groups=BROAD | {"twin": "NK cell"}).fit["fit_flags"]) == {""}
 
 

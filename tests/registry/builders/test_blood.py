@@ -9,8 +9,10 @@ import pytest
 
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.reliability import unchecked_types, unreliable_types
+from cellbasis.core.flags import of_sample
+from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Settings
+from cellbasis.deconv.resolution import resolution_of
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
@@ -31,12 +33,17 @@ def test_it_has_the_recipes_types_and_well_known_markers():
     marked = BLOOD.markers.groupby("cell_type")["gene"].agg(set)
     known = {"FOXP3": "regulatory T cell", "SLC4A10": "MAIT cell", "MS4A2": "basophil", "SIGLEC8": "eosinophil"}
     assert all(gene in marked[name] for gene, name in known.items())
+    assert {"FCGR3A", "CCL5", "FCER1A", "CLC", "JCHAIN", "TRDC"} <= set(BLOOD.values.index)
+    # This gene of neutrophils is dead in both studies of γδ T cells, which says nothing of those cells.
+    assert "CMTM2" not in marked["gamma delta T cell"]
     assert "MMP8" in marked["immature neutrophil"] - marked["eosinophil"]
 
 
 def test_it_says_which_types_do_not_follow_cytometry():
-    assert set(unreliable_types(BLOOD)) == {"regulatory T cell", "gamma delta T cell", "myeloid dendritic cell"}
-    assert set(unchecked_types(BLOOD)) == {"immature neutrophil", "eosinophil"}
+    table = resolution_of(BLOOD).set_index("cell_type")
+    assert set(cautions_in(table.reset_index())) == {"regulatory T cell", "plasmablast"}
+    assert set(table.index[table["cohorts"] == 0]) == {"immature neutrophil", "eosinophil"}
+    assert set(table.index[table["studies_left_out"] == 0]) == {"immature neutrophil", "eosinophil"}
 
 
 @needs_shared
@@ -79,7 +86,7 @@ def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
     assert ((result.proportions - measured) ** 2).mean().mean() ** 0.5 < most_rmse
     intervals = result.intervals.set_index(["sample", "cell_type"]).loc[measured.stack().index]
     assert measured.stack().between(intervals["low"], intervals["high"]).mean() >= 0.8
-    assert not any(result.fit["fit_flags"])
+    assert not any(map(of_sample, result.fit["fit_flags"]))
 
 
 @needs_shared
@@ -87,7 +94,7 @@ def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
 def test_unscored_blood_is_plausible_and_not_flagged(cohort, low, high):
     result = deconvolved(cohort, "intensity", "2")
     assert low < result.proportions["neutrophil"].mean() < high
-    assert set(result.fit["fit_flags"]) <= {"", "few_genes"}
+    assert set().union(*map(of_sample, result.fit["fit_flags"])) <= {"few_genes"}
 
 
 @needs_shared

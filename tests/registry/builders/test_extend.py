@@ -9,7 +9,8 @@ import pytest
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
-from cellbasis.core.reliability import AGREEMENT, unchecked_types, unreliable_types
+from cellbasis.core.reliability import AGREEMENT, cautions_in
+from cellbasis.deconv.resolution import resolution_of
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.extend import extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
@@ -147,8 +148,9 @@ def test_the_child_keeps_the_parents_gene_names(parent):
 def test_the_child_knows_which_types_do_not_follow_cytometry(parent):
     table = pd.DataFrame({"r": [0.9, 0.2, 0.0], "cohorts": [3.0, 3.0, 0.0]}, pd.Index(TYPES[:3], name="cell_type"))
     child = extended(replace(parent, layers=parent.layers | {AGREEMENT: table}), lab=dataset(TRUTH[TYPES], seed=7))
-    assert (unreliable_types(child), unchecked_types(child)) == ({TYPES[1]: 0.2}, [TYPES[2]])
-    assert (unreliable_types(parent), unchecked_types(parent)) == ({}, [])
+    assert list(cautions_in(resolution_of(child))) == [TYPES[1]]
+    assert resolution_of(child).set_index("cell_type").loc[TYPES[:3], "cohorts"].tolist() == [3, 3, 0]
+    assert not cautions_in(resolution_of(parent))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.recipe import Step
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
-from cellbasis.registry.builders.weighted.mixing import remixed
+from cellbasis.registry.builders.weighted.consensus import remixed
 from cellbasis.registry.versions import steps
 from simulated_sorted import (
     EQUAL_MRNA,

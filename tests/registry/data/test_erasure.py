@@ -126,7 +126,7 @@ def test_a_name_is_erased_only_where_it_means_that_person(store):
 
 def test_a_fit_that_drew_on_the_erased_says_so_and_an_emptied_dataset_stays_whole(lab):
     with kept_open(lab):
-        lab.deconvolve("bulk", "lab", method="weighted", adapt=True, permutations=0)
+        lab.deconvolve("bulk", "lab", method="lm", protocol="vallania", permutations=0)
     lab.erase(samples=["m0", *simulated.sorted_cells(1)[1]["sample"]], yes=True)
     with kept_open(lab):
         assert lab.runs.replay(1).reproduced

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.studies.forests import meta_figures
-from cellbasis.report.plots.studies.genes import differential_figures
+from cellbasis.report.plots.studies.effects import differential_figures, meta_figures
 from cellbasis.report.plots.studies.groups import comparison_figures
 from cellbasis.report.plots.studies.impact import impact_figures, review_figures
 

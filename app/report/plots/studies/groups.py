@@ -16,8 +16,7 @@ from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.analysis.studies.sheet import in_order
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.rows import label, percent_tick
-from cellbasis.report.plots.studies.forests import effects_figure
-from cellbasis.report.plots.studies.panels import CAUTION, panel_grid, q_text, type_title
+from cellbasis.report.plots.studies.effects import CAUTION, effects_figure, panel_grid, q_text, type_title
 from cellbasis.report.plots.style import INK, MUTED, cell_type_colours
 
 MANY_POINTS = 150
@@ -27,13 +26,17 @@ LOOKS: tuple[tuple[str, Any], ...] = (("o", "-"), ("s", "--"), ("^", ":"), ("D",
 
 
 def comparison_figures(findings: Findings) -> dict[str, Figure]:
-    effects = {"differences": effects_figure(findings.table)}
-    return {"groups": _samples_figure(findings)} | effects if "proportions" in findings.tables else effects
+    """Only the types that were tested are drawn: an estimate that the genes cannot support is no finding."""
+    tests = findings.table.dropna(subset="difference")
+    if tests.empty:
+        return {}
+    effects = {"differences": effects_figure(tests)}
+    return {"groups": _samples_figure(findings, tests)} | effects if "proportions" in findings.tables else effects
 
 
-def _samples_figure(findings: Findings) -> Figure:
-    tests, samples = findings.table, findings.tables["samples"].set_index("sample")
-    shares = findings.tables["proportions"].set_index("sample").loc[samples.index]
+def _samples_figure(findings: Findings, tests: pd.DataFrame) -> Figure:
+    samples = findings.tables["samples"].set_index("sample")
+    shares = findings.tables["proportions"].set_index("sample").loc[samples.index, tests["cell_type"].unique()]
     over_time, continuous = "time" in samples, bool(samples["group"].dtype == float)
     if continuous and over_time:
         high = samples["group"] > samples["group"].median()
@@ -44,7 +47,7 @@ def _samples_figure(findings: Findings) -> Figure:
     figure, panels = panel_grid(len(shares.columns), width, 2.0)
     colours = cell_type_colours(shares)
     for axes, name in zip(panels, shares, strict=True):
-        points = samples.assign(share=shares[name])
+        points = samples.assign(share=shares[name]).dropna(subset="share")
         if over_time:
             _time_course(axes, points, colours[name])
         elif continuous:
@@ -52,7 +55,7 @@ def _samples_figure(findings: Findings) -> Figure:
         else:
             _boxes(axes, points, colours[name])
         rows = tests[tests["cell_type"] == name]
-        type_title(axes, name, rows["caution"].iloc[0], _detail(rows), (rows["q"] < SIGNIFICANCE).any())
+        type_title(axes, rows.iloc[0], _detail(rows), (rows["q"] < SIGNIFICANCE).any())
         axes.yaxis.set_major_formatter(percent_tick)
         axes.yaxis.set_major_locator(MaxNLocator(4))
         axes.tick_params(labelsize=8)
@@ -61,7 +64,7 @@ def _samples_figure(findings: Findings) -> Figure:
     footer = [label(getattr(findings, "question", "") or tests["group"].iloc[0] * continuous, 60)]
     footer += [CAUTION] * int((tests["caution"] != "").any())
     figure.supxlabel("\n".join(filter(None, footer)), fontsize=9, color=INK)
-    figure.supylabel("Estimated proportion", fontsize=10, color=INK)
+    figure.supylabel("Estimated share", fontsize=10, color=INK)
     if over_time:
         _group_legend(figure, samples["group"].unique())
     return figure

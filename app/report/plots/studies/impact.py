@@ -8,7 +8,7 @@ from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.rows import ROW_INCHES, name_rows, percent_tick, strip
-from cellbasis.report.plots.studies.forests import MOST_CONTRASTS, contrast_name
+from cellbasis.report.plots.studies.effects import MOST_CONTRASTS, contrast_name
 from cellbasis.report.plots.style import INK, MUTED, PALETTE, cell_type_colours, narrow, new_figure, tidy
 
 MOST_POINTS = 20_000
@@ -18,7 +18,7 @@ SIDES = {"before": (MUTED, "s"), "after": (INK, "o")}
 
 def impact_figures(findings: Findings) -> dict[str, Figure]:
     figures = {"shifts": _shifts(findings.tables["shifts"], findings.tables["samples"])}
-    if "conclusions" in findings.tables:
+    if len(findings.tables.get("conclusions", ())):
         figures["conclusions"] = _conclusions(findings.tables["conclusions"])
     return figures
 

@@ -1,4 +1,4 @@
-"""Warnings on single samples: `name`, or `name:cell type`."""
+"""Raising flags on single samples: `name`, or `name:cell type`. `core.flags` says what each means."""
 
 from collections.abc import Iterable, Mapping
 

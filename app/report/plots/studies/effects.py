@@ -1,4 +1,9 @@
-"""Forest plots: effects with their 95% intervals."""
+"""Effects in a panel for each contrast or cell type: forest plots of the types, and volcano plots of the genes."""
+
+from collections.abc import Mapping
+from math import ceil, isnan
+from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -7,14 +12,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
+from cellbasis.analysis.studies.gates import ALL_CELLS
 from cellbasis.analysis.studies.model import INTERACTION
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.rows import ROW_INCHES, label, name_rows
-from cellbasis.report.plots.studies.panels import CAUTION, panel_grid, q_text, type_title
-from cellbasis.report.plots.style import INK, MUTED, cell_type_colours, narrow
+from cellbasis.report.plots.style import INK, MUTED, NARROW_INCHES, PALETTE, cell_type_colours, narrow, new_figure, tidy
 
 MOST_CONTRASTS = 12
+PAGE_INCHES = 10.5
+TITLE_LETTERS = 22
+CAUTION = "* estimates of this type need care"
+NAMED_GENES = 6
 
 
 def contrast_name(row: pd.Series) -> str:
@@ -28,7 +37,7 @@ def contrast_name(row: pd.Series) -> str:
 
 
 def effects_figure(table: pd.DataFrame) -> Figure:
-    """A comparison's differences, with a panel for each contrast."""
+    """A comparison's tested differences, with a panel for each contrast."""
     ratios = "p_plain" in table
     scaled = table.assign(**{name: table[name] * (1 if ratios else 100) for name in ("difference", "low", "high")})
     return _by_type(scaled, "difference", "Log2 ratio" if ratios else "Difference in percentage points")
@@ -45,7 +54,7 @@ def meta_figures(findings: Findings) -> dict[str, Figure]:
 def _by_type(table: pd.DataFrame, effect: str, meaning: str) -> Figure:
     types = table.drop_duplicates("cell_type")
     names, colours = pd.Index(types["cell_type"]), cell_type_colours(types["cell_type"])
-    labels = [name + "*" * bool(caution) for name, caution in zip(names, types["caution"], strict=True)]
+    labels = [_row_name(row) + "*" * bool(row["caution"]) for row in types.to_dict("records")]
     contrasts = list(table.groupby(table.apply(contrast_name, axis=1), sort=False))[:MOST_CONTRASTS]
     figure, panels = panel_grid(len(contrasts), 4.0 if len(contrasts) == 1 else 2.7, 0.7 + ROW_INCHES * len(names), 2.0)
     for axes, (title, rows) in zip(panels, contrasts, strict=True):
@@ -67,8 +76,16 @@ def _by_type(table: pd.DataFrame, effect: str, meaning: str) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.set_title(title, fontsize=9, color=INK)
     caution = f"; {CAUTION}" * int((table["caution"] != "").any() and not narrow.get())
+    caution += "\n† as a share of its parent" * any(
+        name.rstrip("*") != own for name, own in zip(labels, names, strict=True)
+    )
     figure.supxlabel(f"{meaning}, with 95% interval\nFilled where q < {SIGNIFICANCE}{caution}", fontsize=9, color=INK)
     return figure
+
+
+def _row_name(row: Mapping[str, Any]) -> str:
+    """A subset is marked, since its difference is in points of its parent."""
+    return str(row["cell_type"]) + " †" * bool(row.get("share_of", ALL_CELLS) != ALL_CELLS)
 
 
 def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
@@ -100,9 +117,7 @@ def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
         name_rows(axes, [*(label(name, 24).replace("\\$", "$") for name in cohorts), "Pooled"])
         axes.tick_params(labelleft=_is_first_in_row(axes), labelsize=8)
         axes.xaxis.set_major_locator(MaxNLocator(4))
-        type_title(
-            axes, total.cell_type, total.caution, f"{q_text(total.q)}, I² = {total.i2:.0%}", total.q < SIGNIFICANCE
-        )
+        type_title(axes, total._asdict(), f"{q_text(total.q)}, I² = {total.i2:.0%}", total.q < SIGNIFICANCE)
     caution = f"\n{CAUTION}" * int((pooled["caution"] != "").any())
     figure.supxlabel(f"Hedges' g, {contrast_name(pooled.iloc[0])}, with 95% interval{caution}", fontsize=9, color=INK)
     return figure
@@ -111,3 +126,55 @@ def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
 def _is_first_in_row(axes: Axes) -> bool:
     place = axes.get_subplotspec()
     return place is None or place.is_first_col()
+
+
+def panel_grid(count: int, width: float, height: float, margin: float = 0.4) -> tuple[Figure, list[Axes]]:
+    """`width` and `height` are a panel's, and `margin` is the room for what all the panels of a row share."""
+    most = max(1, int(((NARROW_INCHES if narrow.get() else PAGE_INCHES) - margin) / width))
+    rows = ceil(count / most)
+    columns = ceil(count / rows)
+    figure = new_figure(max(width * columns + margin, 3.6), height * rows + 0.6)
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, [tidy(axes) for axes in panels[:count]]
+
+
+def type_title(axes: Axes, row: Mapping[str, Any], detail: str, significant: bool) -> None:
+    name = fill(label(row["cell_type"]), TITLE_LETTERS) + "*" * bool(row["caution"])
+    parent = row.get("share_of", ALL_CELLS)
+    text = "\n".join([name, *[f"of {label(parent, TITLE_LETTERS)}"] * (parent != ALL_CELLS), detail])
+    axes.set_title(text, fontsize=8.5, color=INK, fontweight="bold" if significant else "normal")
+
+
+def q_text(q: float) -> str:
+    return "not tested" if isnan(q) else "q < 0.001" if q < 0.001 else f"q = {q:.2g}"
+
+
+def differential_figures(findings: Findings) -> dict[str, Figure]:
+    table = findings.table
+    if table.empty:
+        return {}
+    keys = [key for key in ("cell_type", "term", "time", "group") if key in table]
+    parts = [rows for _, rows in table.groupby(keys, dropna=False)][:MOST_CONTRASTS]
+    figure, panels = panel_grid(len(parts), *((5.0, 3.8) if len(parts) == 1 else (3.0, 2.7)))
+    for axes, rows in zip(panels, parts, strict=True):
+        first, x, y = rows.iloc[0], rows["log2_fold_change"], -np.log10(rows["p"].clip(lower=1e-300))
+        significant, colour, title = rows["q"] < SIGNIFICANCE, PALETTE[0], contrast_name(first)
+        if name := first.get("cell_type"):
+            colour = cell_type_colours([name])[name]
+            title = f"{label(name, 26)}{' (too few samples)' * bool(first['caution'])}\n{title}"
+        axes.scatter(x[~significant], y[~significant], 4, MUTED, alpha=0.4, linewidths=0, rasterized=True)
+        axes.scatter(x[significant], y[significant], 9, colour, linewidths=0, rasterized=True)
+        named: list[np.ndarray] = []
+        for place in rows.index[significant][: 5 * NAMED_GENES]:
+            spot = np.array([x[place] / (np.ptp(x) or 1) / 0.2, y[place] / y.max() / 0.06])
+            if len(named) < NAMED_GENES and all(np.abs(spot - other).max() > 1 for other in named):
+                named.append(spot)
+                text = label(rows.loc[place, "gene"], 16)
+                axes.annotate(text, (x[place], y[place]), (0, 3), textcoords="offset points", ha="center", fontsize=7.5)
+        axes.margins(0.08)
+        axes.set_title(title, fontsize=9, color=INK)
+    figure.supxlabel(f"Log2 fold change; in colour where q < {SIGNIFICANCE}", fontsize=9, color=INK)
+    figure.supylabel("−log10 p", fontsize=9, color=INK)
+    return {"volcano": figure}

@@ -1,5 +1,6 @@
-"""Bringing a table's unit to the basis's, and saying where that cannot be done."""
+"""From a table to the values that a solver fits, in the basis's unit. A large table is never copied whole."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +11,16 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
+from cellbasis.core.progress import Progress
+from cellbasis.core.quantiles import map_to_target, mean_quantiles
 from cellbasis.core.results import Settings
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.parallel import chunks
+from cellbasis.deconv.protocols import PROTOCOLS, Protocol
 from cellbasis.deconv.solvers import load_method
-from cellbasis.deconv.solvers.interface import Floats, Model, Regression
+from cellbasis.deconv.solvers.interface import Floats, Mask, Model, Regression
+
+BLOCK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Conversion:
     absolute: bool
     crosses_platform: bool
     keeps_length: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     lengths: Floats | None = None
 
     def apply(self, expression: Expression, genes: pd.Index | None = None) -> pd.DataFrame:
@@ -80,7 +87,9 @@ def _to_the_basis_unit(
                 Option("unit"),
                 ": tpm, cpm, fpkm, counts, umi or intensity.",
             )
-        notes.append("Neither the table nor the basis states a unit, so they were taken to share one.")
+        notes.append(
+            Note("unit_assumed", "Neither the table nor the basis states a unit, so they were taken to share one.")
+        )
     if basis.unit in COUNTED_UNITS and unit in ("tpm", "fpkm"):
         raise InputError(
             f"The basis is in {basis.unit}, which grow with gene length, and the table is in {unit}, which do not. "
@@ -88,8 +97,8 @@ def _to_the_basis_unit(
         )
     if absolute and not target and (on_arrays or basis.unit not in (None, "tpm", "cpm")):
         absolute = False
-        cure = " Absolute fractions need target quantiles." if on_arrays else ""
-        notes.append(f"The table cannot be put on the basis's own scale, so these are shares that sum to 1.{cure}")
+        text = "The table cannot be put on the basis's own scale, so these are shares that sum to 1."
+        notes.append(Note("not_absolute", text + " Absolute fractions need target quantiles." * on_arrays))
     keeps_length = basis.unit in COUNTED_UNITS
     rescaled = unit in ("counts", "fpkm", "umi") or (unit == "cpm" and not keeps_length)
     if absolute and not target and rescaled and len(expression.values) < WHOLE_TRANSCRIPTOME:
@@ -98,6 +107,71 @@ def _to_the_basis_unit(
             "fractions would be too large. Give the table of all genes, or TPM that was computed from it."
         )
     if unit in COUNTED_UNITS and not keeps_length:
-        notes.append(f"Converted {unit} to TPM by gene length.")
+        notes.append(Note("converted", "Converted {unit} to TPM by gene length.", unit=unit))
     crosses = unit is not None and basis.unit is not None and on_arrays != (basis.unit == "intensity")
     return Conversion(target, absolute, crosses, keeps_length, tuple(notes))
+
+
+def gene_values(expression: Expression, genes: pd.Index, protocol: Protocol, conversion: Conversion) -> Floats:
+    """Samples × `genes`, in the basis's unit, with probes combined and NaN for what the table lacks."""
+    table = _converted(expression, genes, protocol, conversion).reindex(genes)
+    return np.ascontiguousarray(table.to_numpy().T, dtype=float)
+
+
+def per_transcript(expression: Expression, genes: pd.Index) -> Floats:
+    """Samples × `genes`, divided by relative length if the unit is known to grow with it."""
+    rows = expression.values.loc[expression.values.index.isin(genes)]
+    values = np.ascontiguousarray(Expression(rows, None).by_gene().values.reindex(genes).to_numpy().T, dtype=float)
+    if expression.unit in COUNTED_UNITS and expression.lengths is not None:
+        values = values / expression.lengths.reindex(genes).to_numpy(float) * expression.lengths.median()
+    return values
+
+
+def is_flat(expression: Expression, rows: Mask) -> Mask:
+    """Whether each sample has one value in all of `rows`. Division by gene length would hide that."""
+    return ~varies(expression.values.loc[rows].to_numpy().T)
+
+
+def varies(samples: Floats) -> Mask:
+    """Whether each row holds at least two values that differ by more than rounding."""
+    high, low = np.fmax.reduce(samples, axis=1), np.fmin.reduce(samples, axis=1)
+    differs: Mask = high - low > 1e-12 * np.abs(high)
+    return differs
+
+
+def cohort_normalised(
+    expression: Expression,
+    samples: np.ndarray,
+    genes: pd.Index,
+    protocol: Protocol,
+    conversion: Conversion,
+    progress: Progress,
+) -> Floats:
+    """`samples` (positions) × `genes`, after quantile normalising those samples over all their genes."""
+    parts = chunks(len(samples), max(1, BLOCK_CELLS // len(expression.values)))
+
+    def converted(part: slice) -> pd.DataFrame:
+        block = Expression(expression.values.iloc[:, samples[part]], expression.unit, lengths=expression.lengths)
+        return _converted(block, None, protocol, conversion)
+
+    def blocks(done: int) -> Iterator[np.ndarray]:
+        for step, part in enumerate(parts, done + 1):
+            yield converted(part).to_numpy()
+            progress("Normalising quantiles", step, 2 * len(parts))
+
+    every_gene = converted(slice(1)).index
+    target = mean_quantiles(blocks(0), len(every_gene))
+    rows = every_gene.get_indexer(genes)
+    return np.concatenate([map_to_target(block, target, rows).T for block in blocks(len(parts))])
+
+
+def standardised(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The basis as one block, and each sample alone, with mean 0 and standard deviation (n − 1) of 1."""
+    y = np.ascontiguousarray(y)
+    return (x - x.mean()) / x.std(ddof=1), (y - y.mean(axis=1, keepdims=True)) / y.std(axis=1, ddof=1, keepdims=True)
+
+
+def _converted(
+    expression: Expression, genes: pd.Index | None, protocol: Protocol, conversion: Conversion
+) -> pd.DataFrame:
+    return Expression(conversion.apply(expression, genes), None).by_gene(protocol.probes).values

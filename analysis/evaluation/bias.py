@@ -1,23 +1,32 @@
-"""Does a matrix fit some platforms better than others? Figure 1 of Vallania et al. (2018)."""
+"""Does a matrix fit alike on every platform, and still tell blood from tissue in disease?
 
-from collections.abc import Iterable
+These are Figures 1 and 2 of Vallania et al. (2018).
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from math import factorial, prod
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.metrics import roc_auc_score, roc_curve
 
-from cellbasis.analysis.evaluation.grid import Grid, fits, report
-from cellbasis.analysis.studies.sheet import sheet_column
+from cellbasis.analysis.evaluation.grid import SETUP, Grid, fits, report
+from cellbasis.analysis.studies.sheet import CONTROLS, sheet_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Findings
 
 SHUFFLES = 999
 FEWEST_ARRANGEMENTS = 20
 """With fewer ways to deal the datasets out to platforms, no result could reach p = 0.05."""
+BLOOD = re.compile(r"\b(blood(?! vessel)|pbmcs?|leu[kc]ocytes?|buffy coat)\b")
+HEALTHY = (*CONTROLS, "none", "no", "false", "0")
 
 
 def evaluate_platform_bias(grid: Grid) -> Findings:
@@ -34,7 +43,7 @@ def evaluate_platform_bias(grid: Grid) -> Findings:
     rows, against_rest, notes = [], [], []
     for basis, fitted in samples.groupby("basis", sort=False):
         if fitted["platform"].nunique() < 2:
-            notes.append(f"{basis} ran on one platform only, so it has no MAD.")
+            notes.append(Note("skipped", "{basis} ran on one platform only, so it has no MAD.", basis=basis))
             continue
         rows.append({"basis": basis} | _heterogeneity(fitted, np.random.default_rng(grid.seed)))
         for platform, inside in fitted.groupby("platform", sort=False):
@@ -43,10 +52,11 @@ def evaluate_platform_bias(grid: Grid) -> Findings:
     if not rows:
         raise InputError("No matrix ran on two platforms. ", *(row["reason"] for row in skipped[:1]))
     if any(row["shuffled"] == "samples" for row in rows):
-        notes.append(
+        text = (
             "Too few cohorts share a platform for whole cohorts to be shuffled, so samples were. "
             "A small p may then come from the cohorts rather than from their platforms."
         )
+        notes.append(Note("samples_shuffled", text, Weight.WARNING))
     medians = samples.groupby(["basis", "method", "protocol", "platform"], sort=False)["fit_r"]
     tables = {
         "mad": pd.DataFrame(rows),
@@ -129,3 +139,99 @@ def _between_matrices(samples: pd.DataFrame) -> pd.DataFrame:
             tested = _rank_sums(one[one["cohort"].isin(both)], other[other["cohort"].isin(both)])
             rows.append({"basis": first, "other_basis": second} | tested)
     return pd.DataFrame(rows, columns=["basis", "other_basis", "median_fit", "other_median_fit", "p"])
+
+
+@dataclass(frozen=True)
+class SheetMeaning:
+    """Where the sample sheets say what each sample is.
+
+    Attributes:
+        blood, healthy: The values that mean so. Empty for the usual words; any other value means solid, or diseased.
+    """
+
+    tissue_column: str = "tissue"
+    disease_column: str = "disease"
+    blood: Sequence[str] = ()
+    healthy: Sequence[str] = ()
+
+
+def evaluate_disease_bias(grid: Grid, meaning: SheetMeaning, permutations: int) -> Findings:
+    """The AUROC with which the significance of the fit tells blood from solid tissue, healthy and diseased apart.
+
+    `auroc` ranks samples by `fit_p`, as the paper does. Every good fit ties at the smallest p that the permutations
+    allow, so `auroc_fit_r` ranks them by `fit_r`, which has no such floor.
+    """
+    if permutations < 1:
+        raise InputError(
+            "Disease bias is judged by the p-value of the fit, so ", Option("permutations"), " must be at least 1."
+        )
+    described, notes = _describe(grid, meaning)
+    if not (described.groupby("state")["blood"].nunique() == 2).any():
+        raise InputError(
+            f"Neither the healthy nor the diseased samples hold both blood and solid tissue. {' '.join(notes)} "
+            "Add a cohort, or say which values are meant with ",
+            Option("blood"),
+            " and ",
+            Option("healthy"),
+            ".",
+        )
+    trials, skipped = grid.run(permutations)
+    samples = fits(trials).join(described, on=["cohort", "sample"], how="inner").reset_index(drop=True)
+    rows, curves = [], []
+    for values, fitted in samples.groupby([*SETUP, "state"], sort=False):
+        key = dict(zip([*SETUP, "state"], values, strict=True))
+        blood = fitted["blood"]
+        if blood.nunique() < 2:
+            text = "{basis} has no AUROC for {state} samples: only one kind of tissue was fitted."
+            notes.append(Note("skipped", text, basis=key["basis"], state=key["state"]))
+            continue
+        rows.append(
+            key
+            | {"n_blood": blood.sum(), "n_solid": (~blood).sum()}
+            | {"auroc": roc_auc_score(blood, -fitted["fit_p"]), "auroc_fit_r": roc_auc_score(blood, fitted["fit_r"])}
+            | {"blood_fit": fitted["fit_r"][blood].median(), "solid_fit": fitted["fit_r"][~blood].median()}
+        )
+        false, true, _ = roc_curve(blood, -fitted["fit_p"])
+        curves.append(pd.DataFrame(key | {"false_positive_rate": false, "true_positive_rate": true}))
+    if not rows:
+        raise InputError("No matrix ran on both blood and solid tissue. ", *(row["reason"] for row in skipped[:1]))
+    table = pd.DataFrame(rows)
+    tables = {
+        "auroc": table,
+        "matrices": table.groupby(["basis", "state"], sort=False)[["auroc", "auroc_fit_r"]].mean().reset_index(),
+        "curves": pd.concat(curves, ignore_index=True),
+        "samples": samples,
+    }
+    return report("disease-bias", tables, skipped, list(dict.fromkeys(notes)))
+
+
+def _describe(grid: Grid, meaning: SheetMeaning) -> tuple[pd.DataFrame, list[Note]]:
+    """`blood` and `state` by cohort and sample, with notes that show how the sheets were read."""
+    sheets = {}
+    for name, cohort in grid.cohorts.items():
+        columns = {"tissue": meaning.tissue_column, "disease": meaning.disease_column}
+        try:
+            sheets[name] = pd.DataFrame({k: sheet_column(cohort.expression.samples, v) for k, v in columns.items()})
+        except InputError as error:
+            raise InputError(f"Disease bias needs each sample's tissue and disease. {name}: ", error.message) from None
+    every = pd.concat(sheets)
+    sheet = every.dropna()
+    tissue, disease = (sheet[column].str.casefold() for column in ("tissue", "disease"))
+    blood = tissue.map(lambda text: bool(BLOOD.search(text.replace("_", " ")))).astype(bool)
+    if meaning.blood:
+        blood = tissue.isin([value.casefold() for value in meaning.blood])
+    healthy = disease.isin([value.casefold() for value in meaning.healthy or HEALTHY])
+    readings = {
+        "blood": sheet["tissue"][blood],
+        "solid tissue": sheet["tissue"][~blood],
+        "healthy": sheet["disease"][healthy],
+        "diseased": sheet["disease"][~healthy],
+    }
+    text = "Read as {meaning}: {labels:12}."
+    notes = [
+        Note("read_as", text, meaning=kind, labels=[*seen.unique()] or ["nothing"]) for kind, seen in readings.items()
+    ]
+    if len(sheet) < len(every):
+        text = "Left out {count:,} samples whose tissue or disease is not given."
+        notes.append(Note("undescribed", text, count=len(every) - len(sheet)))
+    return pd.DataFrame({"blood": blood, "state": np.where(healthy, "healthy", "diseased")}), notes

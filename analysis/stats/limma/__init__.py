@@ -1,1 +1,0 @@
-"""Differential expression by limma-voom, and TMM, written from their papers."""

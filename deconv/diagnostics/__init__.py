@@ -1,1 +1,0 @@
-"""How well each sample was fitted, and what to flag."""

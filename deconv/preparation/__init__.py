@@ -1,1 +1,0 @@
-"""From a table and a request to the values that a solver fits."""
