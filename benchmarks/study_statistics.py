@@ -26,6 +26,7 @@ from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
 from cellbasis.api.inputs import as_cohort
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
+from cellbasis.core.options import Level
 
 TREE = CellTypeTree.builtin()
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -105,9 +106,9 @@ def genes(name: str, estimates: Estimates, group: str, by_cell_type: bool = Fals
     return found.table["p"]
 
 
-def corrected(name: str, every_type: bool = False, keep: tuple[str, ...] = ("group",)) -> pd.Series:
+def corrected(name: str, level: Level | None = None, keep: tuple[str, ...] = ("group",)) -> pd.Series:
     estimates = by_sample(name)
-    summed = estimates if every_type else affordable_level(estimates, len(estimates.sheet), TREE)[0]
+    summed = estimates.at_level(level, TREE) if level else affordable_level(estimates, len(estimates.sheet), TREE)[0]
     values = correct_expression(load(name).expression, summed, keep)
     values = values[values.std(axis=1) > 1e-9]
     groups = [part for _, part in values.T.groupby(estimates.sheet["group"])]
@@ -160,8 +161,8 @@ NULLS: dict[str, Callable[[], pd.Series]] = {
     "by cell type, within donors: visits": lambda: genes(VISITS, within_donor(VISITS, ("-30", "0")), "day", True),
     "by cell type, within donors: vaccine": lambda: genes(VACCINE, within_donor(VACCINE), "day", True),
     "t-test after correct --keep: vaccine": lambda: corrected(VACCINE),
-    "t-test after correct --keep, every type: vaccine": lambda: corrected(VACCINE, every_type=True),
-    "t-test after correct alone: vaccine": lambda: corrected(VACCINE, every_type=True, keep=()),
+    "t-test after correct --keep, broad types: vaccine": lambda: corrected(VACCINE, "broad"),
+    "t-test after correct alone: vaccine": lambda: corrected(VACCINE, "fine", keep=()),
     "t-test after correct --keep: sepsis": lambda: corrected(SEPSIS),
 }
 

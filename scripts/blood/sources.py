@@ -96,7 +96,7 @@ def gated_cohorts(data: Path) -> dict[str, Expression]:
 
 
 def read_benchmarks(data: Path, folder: str = "cohorts") -> dict[str, Benchmark]:
-    """The cohorts whose about.json says how to score them. Those of `more/cohorts` had no part in the design."""
+    """The cohorts whose about.json says how to score them. Those of `more/cohorts` had no part in the broad types."""
     found, scorer = {}, runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
     for about in sorted(data.glob(f"{folder}/*/about.json")):
         if scoring := json.loads(about.read_text(encoding="utf-8")).get("scoring"):
