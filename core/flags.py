@@ -25,7 +25,6 @@ MEANINGS = {
     "few_genes": "the genes that the table lacks could move a cell type by 3 points or more",
     "few_markers": "most markers are missing",
     "inseparable": "the shared genes give no unique estimate",
-    "unmeasured": "the genes say too little to measure the share",
     "negative": "the fraction is below -0.05",
     "missing_values": "fitted on the markers that have values",
 }
@@ -34,9 +33,13 @@ MEANINGS = {
 UNRELIABLE = frozenset(list(MEANINGS)[: list(MEANINGS).index("few_reads")])
 """Flags that put a sample's own estimates in question. The others describe the table, or leave comparisons valid."""
 
+UNMEASURED = "fit_unmeasured"
+"""A column beside `fit_flags`, in results that need it: the types that a sample's genes say too little of, joined by
+`;`. That is usual on arrays and in whole blood, and says nothing against the sample, so it is no flag."""
+
 SUMMARY = "flag"
 """The kind of note that sums up one flag. Its field `flag` says which."""
-_WEIGHTS = dict.fromkeys([*UNRELIABLE, "whole_blood", "missing_type"], Weight.GRAVE) | {"unmeasured": Weight.INFO}
+_WEIGHTS = dict.fromkeys([*UNRELIABLE, "whole_blood", "missing_type"], Weight.GRAVE)
 _USE_TISSUE = " For tissues and tumours, use {tissue}."
 _CURES = {"not_blood": _USE_TISSUE, "solid_tissue": _USE_TISSUE, "few_genes": " Give the unfiltered table if you can."}
 _FLAGGED = "Flagged {count:,} of {samples:,} samples as {flag}: {meaning}"
@@ -44,11 +47,6 @@ _WITHHELD = (
     "{count:,} of {samples:,} samples {count:is|are} mostly not blood, so {count:it has|they have} no proportions "
     "(flag {flag})"
 )
-
-
-def of_sample(joined: str) -> set[str]:
-    """A sample's flags, less `unmeasured`, which says nothing against the sample."""
-    return {flag for flag in joined.split(";") if flag.partition(":")[0] not in ("", "unmeasured")}
 
 
 def summaries(flags_by_sample: Sequence[str], withheld: int = 0) -> tuple[Note, ...]:

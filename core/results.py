@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.core import flags
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.notes import Note, of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.records import Summarised
 
@@ -49,7 +49,8 @@ class Deconvolution(Summarised):
         proportions: Samples × cell types, after the protocol and any roll-up. NaN where a sample could not be fitted,
             or is not blood.
         absolute: Whether proportions are fractions of all cells, rather than shares that sum to 1.
-        fit: `fit_r`, `fit_rmse`, `fit_p` and `fit_flags` (joined by `;`, empty when there are none).
+        fit: `fit_r`, `fit_rmse`, `fit_p` and `fit_flags` (joined by `;`, empty when there are none); and
+            `fit_unmeasured` if some sample's genes say too little of a type.
         coverage: A row per column of the basis: `cell_type`, its `markers`, and how many were `found`.
         intervals: `sample`, `cell_type`, `low` and `high`, from methods that give them.
         gene_factors: Platform factors learnt by adapting to this cohort.
@@ -77,15 +78,15 @@ class Deconvolution(Summarised):
 
     @property
     def warnings(self) -> tuple[Note, ...]:
-        """A line for each kind of flag that calls for care, with its cure, the gravest first."""
+        """A line for each kind of flag, with its cure, the gravest first."""
         by_sample = self.fit["fit_flags"]
         withheld = by_sample.str.contains("not_blood") & self.proportions.isna().all(axis=1)
-        return tuple(filter(_is_warning, flags.summaries(by_sample.tolist(), int(withheld.sum()))))
+        return flags.summaries(by_sample.tolist(), int(withheld.sum()))
 
     @property
     def routine_notes(self) -> tuple[str, ...]:
         """The notes that `warnings` do not repeat."""
-        return tuple(note for note in self.notes if not any(map(_is_warning, of_kind([note], flags.SUMMARY))))
+        return tuple(note for note in self.notes if not of_kind([note], flags.SUMMARY))
 
     @property
     def adapted(self) -> bool:
@@ -93,7 +94,7 @@ class Deconvolution(Summarised):
         return self.settings.adapt and bool(self.gene_factors)
 
     def _summary(self) -> dict[str, Any]:
-        flagged = int(self.fit["fit_flags"].map(flags.of_sample).astype(bool).sum())
+        flagged = int(self.fit["fit_flags"].ne("").sum())
         made: dict[str, Any] = {
             name: self.provenance[name] for name in ("basis", "version", "run_id") if name in self.provenance
         }
@@ -104,7 +105,3 @@ class Deconvolution(Summarised):
         table = pd.concat([self.proportions, self.fit], axis=1).rename_axis(index="sample")
         table.attrs = {**self.provenance, "absolute": self.absolute, "notes": [*self.warnings, *self.routine_notes]}
         return table
-
-
-def _is_warning(note: Note) -> bool:
-    return note.weight >= Weight.WARNING

@@ -9,7 +9,8 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.correction import corrected
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME, Expression
-from cellbasis.core.flags import summaries
+from cellbasis.core.flags import UNMEASURED, summaries
+from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.quantiles import map_to_target
 from cellbasis.core.results import Deconvolution, Settings
@@ -100,6 +101,7 @@ def run(
     if settings.left_out:
         raised["few_immune_cells"] = proportions.sum(axis=1) < flags.LEAST_IMMUNE_SHARE
         proportions = shares(proportions)
+    unmeasured = {name.partition(":")[2]: raised.pop(name) for name in [*raised] if name.startswith("unmeasured:")}
     flags_by_sample = flags.joined(
         {"constant": constant, "too_few_markers": sparse} | flags.placed(raised, rows, len(names)), len(names)
     )
@@ -108,6 +110,14 @@ def run(
     def by_sample(table: Floats, header: pd.Index | list[str], kept: Mask | slice = is_given) -> pd.DataFrame:
         return pd.DataFrame(table[kept], names[rows[kept]], header).reindex(names)
 
+    fit = by_sample(statistics, ["fit_r", "fit_rmse", "fit_p"], slice(None)).assign(fit_flags=flags_by_sample)
+    unmeasured = {name: samples & is_given for name, samples in unmeasured.items() if (samples & is_given).any()}
+    notes = [*conversion.notes, *solution.notes, *summaries(flags_by_sample, int((~is_given).sum()))]
+    if unmeasured:
+        fit[UNMEASURED] = flags.joined(flags.placed(unmeasured, rows, len(names)), len(names))
+        text = "In {count:,} of {samples:,} samples the genes say too little to measure some of these: {types:12}."
+        count = fit[UNMEASURED].ne("").sum()
+        notes.append(Note("unmeasured", text, count=count, samples=len(names), types=unmeasured))
     intervals = None
     if solution.intervals is not None:
         low, high = (by_sample(bound, outputs).to_numpy().ravel() for bound in solution.intervals)
@@ -117,12 +127,12 @@ def run(
         coefficients=by_sample(solution.coefficients, columns),
         proportions=by_sample(proportions, outputs),
         absolute=conversion.absolute and not settings.left_out,
-        fit=by_sample(statistics, ["fit_r", "fit_rmse", "fit_p"], slice(None)).assign(fit_flags=flags_by_sample),
+        fit=fit,
         coverage=markers.coverage(shared),
         settings=settings,
         intervals=intervals,
         gene_factors=solution.gene_factors if isinstance(method, Model) and method.adapts else {},
-        notes=(*conversion.notes, *solution.notes, *summaries(flags_by_sample, int((~is_given).sum()))),
+        notes=tuple(notes),
     )
     return corrected(result, expression, basis)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED
-from cellbasis.core.flags import MEANINGS, UNRELIABLE
+from cellbasis.core.flags import MEANINGS, UNMEASURED, UNRELIABLE
 from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 
@@ -20,13 +20,25 @@ FLAGGED = {flag: f"flagged as {flag}" for flag in MEANINGS if flag in UNRELIABLE
 """The reason that each flag gives for leaving a sample out, the gravest first."""
 
 
+def flags_of(fit: pd.DataFrame) -> pd.Series | None:
+    """`fit_flags`, with `unmeasured:TYPE` for each type in `fit_unmeasured`."""
+    if UNMEASURED not in fit:
+        return fit.get("fit_flags")
+    unmeasured = (
+        fit[UNMEASURED]
+        .fillna("")
+        .map(lambda types: "".join(f";unmeasured:{name}" for name in types.split(";") if name))
+    )
+    return fit.get("fit_flags", pd.Series("", fit.index)).fillna("") + unmeasured
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """
     Attributes:
         proportions: Samples × cell types.
         sheet: What is known of those samples today.
-        flags: Each sample's `fit_flags`, where they are known.
+        flags: Each sample's flags as from `flags_of`, where they are known.
         cell_types: Each column's name in the tree, where it has one.
         cautions: Why a column, or a sum of columns, calls for care under this matrix.
         donor_column: The sheet's column of donors, if it has one.

@@ -16,13 +16,12 @@ from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import Names, Ref, RunId, tree_of
 from cellbasis.api.options.design import DesignKeywords
 from cellbasis.api.studies.downstream import comparison
-from cellbasis.api.studies.study_inputs import estimates_of
+from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.flags import of_sample
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import FIGURE_FORMATS
@@ -133,11 +132,11 @@ class Reports(Section):
         shown, result = Runs(self.store).show(run), Runs(self.store).result(run)
         record = Report.of("", shown).record
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
-        record["flagged_samples"] = int(result.fit["fit_flags"].map(of_sample).astype(bool).sum())
+        record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
         with self.database.read() as transaction:
             basis = runs.load_basis(transaction, run)
-        untrusted = estimates_of(result, basis, pd.DataFrame()).cautions
-        findings, test = summaries.run_findings(result, shown.warnings, untrusted), None
+        cautions = estimates_of(result, basis, pd.DataFrame(), (), cautions_of(basis, self.store)).cautions
+        findings, test = summaries.run_findings(result, shown.warnings, cautions), None
         if group:
             sheet = Runs(self.store).samples(run)
             findings = summaries.with_groups(findings, sheet[group]) if group in sheet else findings

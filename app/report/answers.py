@@ -11,7 +11,8 @@ from cellbasis.analysis.studies.wording import and_list
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.notes import Note, Weight, by_weight
 from cellbasis.core.records import Findings
-from cellbasis.report.summaries import UNTRUSTED, stand_out
+from cellbasis.core.reliability import caution_notes
+from cellbasis.report.summaries import stand_out
 from cellbasis.report.values import counted
 
 ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review")
@@ -65,11 +66,10 @@ def estimates_caption(findings: Findings, record: Mapping[str, Any]) -> str:
         intervals = "Below each is the range that should hold the measured share 9 times in 10."
     else:
         intervals = "There are no intervals: only the weighted method gives them, and this run used another."
-    marks = {
-        "✕ marks a flagged sample.": stand_out(findings.table["fit_flags"]).any(),
-        f"* Take care: {UNTRUSTED}.": "caution" in findings.tables["cell_types"],
-    }
-    return " ".join([shares, intervals, *(words for words, is_used in marks.items() if is_used)])
+    flagged = ["✕ marks a flagged sample."] * bool(stand_out(findings.table["fit_flags"]).any())
+    types = findings.tables["cell_types"]
+    cautions = caution_notes(dict(zip(types["cell_type"], types["caution"], strict=True)) if "caution" in types else {})
+    return " ".join([shares, intervals, *flagged, *cautions])
 
 
 def _share(fraction: float) -> str:

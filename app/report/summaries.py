@@ -1,6 +1,6 @@
 """A run, a matrix, a gene and the reference's coverage as findings, so that one path shows, draws and exports them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -8,26 +8,27 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import listing
-from cellbasis.core.flags import MEANINGS, UNRELIABLE, of_sample
+from cellbasis.core.flags import MEANINGS, UNRELIABLE
 from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
 
 ENOUGH_SAMPLES = 3
 UNSTATED = "not stated"
-UNTRUSTED = "estimates of this type did not follow cytometry where the matrix was checked"
 
 
-def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Collection[str] = ()) -> Findings:
+def run_findings(
+    result: Deconvolution, since: Sequence[str] = (), cautions: Mapping[str, str] | None = None
+) -> Findings:
     """`estimates` as the command line gives them, a summary of `cell_types`, `flags`, and any `intervals`.
 
-    The notes begin with the run's warnings, and then with what has happened `since`. `untrusted` types get a
-    `caution`.
+    The notes begin with the run's warnings, and then with what has happened `since`. `cautions` say why some
+    types call for care.
     """
     shares = result.proportions
     types = pd.DataFrame({"median": shares.median(), "lowest": shares.min(), "highest": shares.max()})
-    if types.index.isin(untrusted).any():
-        types["caution"] = [UNTRUSTED * (name in untrusted) for name in types.index]
+    if cautions and types.index.isin(cautions).any():
+        types["caution"] = [cautions.get(name, "") for name in types.index]
     raised = result.fit["fit_flags"].str.split(";").explode().rename_axis("sample").rename("flag")
     flags = raised[raised != ""].reset_index().groupby("flag")["sample"].agg(n_samples="size", which=listing)
     flags["meaning"] = [_flag_meaning(flag) for flag in flags.index]
@@ -40,15 +41,13 @@ def run_findings(result: Deconvolution, since: Sequence[str] = (), untrusted: Co
     if result.intervals is not None:
         estimates = shares.rename_axis(index="sample", columns="cell_type").stack().rename("proportion")
         tables["intervals"] = result.intervals.join(estimates, on=["sample", "cell_type"])
-    tone = Weight.GRAVE if any(flag in UNRELIABLE for flag in flags.index) else Weight.WARNING
-    warnings = (*(as_note(line, tone) for line in result.warnings), *(as_note(line, Weight.WARNING) for line in since))
-    notes = (*warnings, *result.routine_notes)
+    notes = (*result.warnings, *(as_note(line, Weight.WARNING) for line in since), *result.routine_notes)
     return Findings("run", tables, tuple(dict.fromkeys(notes)))
 
 
 def stand_out(flags_by_sample: pd.Series) -> pd.Series:
     """Which samples to mark. A mild flag that every sample has describes the table, and marks none."""
-    flags = {joined: of_sample(joined) for joined in flags_by_sample.unique()}
+    flags = {joined: set(joined.split(";")) - {""} for joined in flags_by_sample.unique()}
     of_the_table = set.intersection(*flags.values()) - UNRELIABLE if flags else set()
     return flags_by_sample.map({joined: bool(raised - of_the_table) for joined, raised in flags.items()}).astype(bool)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
 from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
+from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.records import Findings
 from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
 from cellbasis.report.summaries import stand_out
@@ -78,7 +79,7 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     head, cell_types = table.iloc[start : start + most], _cell_type_columns(findings, name)
     bounds = _bounds(table)
     said_once = [column for column in SAID_ONCE if findings.kind and column in table and _is_constant(table[column])]
-    hidden = {"fit_flags", *said_once, *(bound for pair in bounds.values() for bound in pair)}
+    hidden = {"fit_flags", UNMEASURED, *said_once, *(bound for pair in bounds.values() for bound in pair)}
     if "conclusion" in table:
         hidden.add("changed")  # those rows are in bold
     names = [column for column in table if column not in hidden and _says_something(table[column])]
@@ -92,6 +93,8 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
         beneath[column] = [_interval(writers[column], *pair) for pair in head[list(bounds[column])].to_numpy()]
     if cell_types and "intervals" in findings.tables:
         beneath.update(_estimates_intervals(findings.tables["intervals"], head["sample"]))
+    for row, types in enumerate(head.get(UNMEASURED, ())):
+        beneath.loc[row, beneath.columns.intersection(types.split(";"))] = "not measured"
     if "fit_flags" in head and "sample" in cells:
         beneath["sample"] = list(map(_flag_words, head["fit_flags"].fillna("")))
     if "caution" in head and "cell_type" in cells:

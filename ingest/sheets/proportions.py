@@ -7,6 +7,7 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.messages import Verb
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_all
@@ -16,7 +17,7 @@ from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 SUMMARY_ROWS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd")
-FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags")}
+FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags", UNMEASURED)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class ProportionTable:
     """`sheet` holds any columns of text that were pasted in beside the estimates."""
 
     proportions: pd.DataFrame
-    flags: pd.Series | None
+    fit: pd.DataFrame
     sheet: pd.DataFrame
 
 
@@ -42,8 +43,9 @@ def read_proportions(source: Source) -> ProportionTable:
     values = to_numbers(table[[column for column in columns if column not in words]], name)
     if values.isna().all(axis=None):
         raise InputError(f"{name} holds no proportions. Give a table from ", Verb("deconvolve"), ".")
-    flags = table["fit_flags"].set_axis(samples) if "fit_flags" in table else None
-    return ProportionTable(values.set_axis(samples), flags, table[words].set_axis(samples))
+    return ProportionTable(
+        values.set_axis(samples), table.filter(FIT_COLUMNS.values()).set_axis(samples), table[words].set_axis(samples)
+    )
 
 
 def read_yields(

@@ -48,6 +48,7 @@ CHANGES = """
     ALTER TABLE events ADD COLUMN notes VARCHAR;
     ALTER TABLE version_records ADD COLUMN retired BOOLEAN;
     ALTER TABLE run_records ADD COLUMN intervals_hash VARCHAR;
+    ALTER TABLE run_samples ADD COLUMN fit_unmeasured VARCHAR;
     CREATE TABLE erased_marks (mark VARCHAR NOT NULL);
     CREATE TABLE removed_versions (name VARCHAR, number INTEGER, created_at TIMESTAMP NOT NULL,
         created_by VARCHAR NOT NULL, seal VARCHAR, PRIMARY KEY (name, number));

@@ -154,7 +154,7 @@ def _hashes(bundle: Bundle) -> dict[str, str]:
     return {
         "input": hash_matrix(bundle.expression.values),
         "basis": bundle.basis.content_hash,
-        "result": hash_matrix(bundle.table.drop(columns="fit_flags")),
+        "result": hash_matrix(bundle.table.select_dtypes("number")),
     }
 
 
@@ -230,7 +230,7 @@ def recompute(bundle: Bundle, progress: Progress) -> Replay:
 
 
 def _numbers(table: pd.DataFrame) -> pd.Series:
-    return table.drop(columns="fit_flags").rename_axis(index="sample", columns="column").stack()
+    return table.select_dtypes("number").rename_axis(index="sample", columns="column").stack()
 
 
 def _changes(shifts: pd.Series, largest_shift: float, gaps: pd.Series, reflagged: list[str]) -> str:

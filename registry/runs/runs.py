@@ -13,6 +13,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
+from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.messages import Message, Verb
 from cellbasis.core.notes import Note, notes_from_document, notes_to_document
@@ -32,7 +33,9 @@ BOUNDS = ["low", "high"]
 
 def result_hash(result: Deconvolution) -> str:
     numbers = [result.proportions, result.coefficients, result.fit[FIT_NUMBERS]]
-    return hash_document([*map(hash_matrix, numbers), result.fit["fit_flags"].tolist()])
+    return hash_document(
+        [*map(hash_matrix, numbers), *(result.fit[name].tolist() for name in result.fit.columns.drop(FIT_NUMBERS))]
+    )
 
 
 def hashes(transaction: Transaction, number: int) -> dict[str, str]:
@@ -135,7 +138,9 @@ def load_result(transaction: Transaction, number: int) -> Deconvolution:
         coefficients=table("coefficients", details["columns"]),
         proportions=table("proportions", cell_types),
         absolute=stored["absolute"],
-        fit=rows.select([*FIT_NUMBERS, "fit_flags"]).to_pandas().set_axis(samples),
+        fit=rows.select([*FIT_NUMBERS, "fit_flags", *[UNMEASURED] * (not rows[UNMEASURED].null_count)])
+        .to_pandas()
+        .set_axis(samples),
         coverage=table_from_document(details["coverage"]),
         settings=Settings(**stored["settings"]),
         intervals=intervals,

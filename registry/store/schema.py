@@ -232,6 +232,7 @@ run_samples = sa.Table(
     sa.Column("fit_rmse", sa.Double),
     sa.Column("fit_p", sa.Double),
     required("fit_flags", sa.String),
+    sa.Column("fit_unmeasured", sa.String),
 )
 
 # Follows from the runs: which of a run's columns, counted from 0, add up to each cell type of the tree.

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
-from cellbasis.analysis.studies.estimates import Estimates
+from cellbasis.analysis.studies.estimates import Estimates, flags_of
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, as_list, label_map_of
 from cellbasis.api.options.design import EstimateKeywords
@@ -86,7 +86,7 @@ def load_estimates(source: EstimateSource, store: StoreHandle | None) -> tuple[E
         built_ins = (as_basis(name).basis for name in BUILT_INS)
         if basis := next((each for each in built_ins if set(each.values) == set(table.proportions)), None):
             cautions = cautions_of(basis)
-    return Estimates(table.proportions, table.sheet, table.flags, cautions=cautions, has_prior=has_prior), None
+    return Estimates(table.proportions, table.sheet, flags_of(table.fit), cautions=cautions, has_prior=has_prior), None
 
 
 def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str]:
@@ -109,7 +109,7 @@ def estimates_of(
     cell_types = rolled_up if result.settings.groups else basis.cell_types
     cautions = cautions_of(basis) if cautions is None else cautions
     cautions = {basis.cell_types.get(name, name): why for name, why in cautions.items()} | cautions
-    return Estimates(result.proportions, sheet, result.fit["fit_flags"], cell_types, cautions, notes=tuple(notes))
+    return Estimates(result.proportions, sheet, flags_of(result.fit), cell_types, cautions, notes=tuple(notes))
 
 
 def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[str, Any]) -> Estimates:

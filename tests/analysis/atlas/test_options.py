@@ -20,5 +20,5 @@ from cellbasis.core.keywords import declared
 )
 def test_help_shows_the_defaults_that_are_used(group, analysis):
     used = inspect.signature(analysis).parameters
-    shown = {name: meaning.default for name, (_, meaning) in declared(group).items()}
+    shown = {name: meaning.default for name, meaning in declared(group).items()}
     assert shown == {name: used[name].default for name in shown}

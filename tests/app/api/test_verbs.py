@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+import cellbasis
 import simulated
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.verbs import every_verb
@@ -42,6 +43,32 @@ def test_each_option_of_a_run_changes_its_words(empty_store):
         assert words(**options) != words(**{other: value for other, value in options.items() if other != name}), name
     assert "immune cells alone" in empty_store.runs.show(7).methods
     assert "shuffles" in words() and "shuffles" not in words(permutations=0)
+
+
+@needs_shared
+def test_adapting_reusing_factors_and_target_quantiles_change_the_words(empty_store):
+    empty_store.cohort.add(DATA / "cohorts/newman_gse65133/expression.tsv.gz", "arrays")
+    upstream = DATA / "signatures/upstream"
+    abis = {"basis": upstream / "sigmatrixMicro.txt", "protocol": "abis"}
+    target = pd.read_csv(upstream / "target.txt", header=None) * 2
+    for options in ({}, {"adapt": True}, {"factors_from": 2}, abis, abis | {"target": target}):
+        empty_store.deconvolve("arrays", permutations=0, **options)
+    shown = [empty_store.runs.show(run) for run in range(1, 6)]
+    assert len({run.methods for run in shown}) == 5
+    assert [run.header.get("Adapt to this cohort") for run in shown[:3]] == [None, "yes", None]
+
+
+@needs_shared
+def test_unmeasured_types_are_no_flag_and_stay_untested_in_a_saved_table(empty_store):
+    folder = DATA / "cohorts/blood_gse13015"
+    table = empty_store.deconvolve(folder / "expression.tsv.gz", permutations=0)
+    assert (
+        not table["fit_flags"].str.contains("unmeasured").any() and table["fit_unmeasured"].str.contains("MAIT").any()
+    )
+    pd.testing.assert_frame_equal(empty_store.runs.export(1, "saved.xlsx"), table)
+    tests = cellbasis.compare("saved.xlsx", "disease", samples=folder / "samples.tsv").set_index("cell_type")
+    assert pd.isna(tests.at["MAIT cell", "p"]) and tests.at["B cell", "p"] < 0.05
+    assert empty_store.runs.replay(1).reproduced and not empty_store.verify()
 
 
 def test_a_run_that_declined_to_adapt_says_so(lab):

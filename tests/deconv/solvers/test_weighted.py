@@ -14,7 +14,6 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
-from cellbasis.core.flags import of_sample
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.notes import of_kind
 from cellbasis.core.results import Settings
@@ -252,7 +251,7 @@ def test_near_twins_are_flagged_until_they_are_rolled_up():
     basis = Basis(BARE.values.assign(twin=twin), "tpm")
     values, _ = mixtures(basis, noise=0.2)
     assert all(
-        of_sample(flags) == {"inseparable:NK cell", "inseparable:twin"}
+        set(flags.split(";")) == {"inseparable:NK cell", "inseparable:twin"}
         for flags in fitted(values, basis).fit["fit_flags"]
     )
     assert set(fitted(values, basis, groups=BROAD | {"twin": "NK cell"}).fit["fit_flags"]) == {""}

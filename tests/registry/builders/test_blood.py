@@ -9,7 +9,6 @@ import pytest
 
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.flags import of_sample
 from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Settings
 from cellbasis.deconv.resolution import resolution_of
@@ -86,7 +85,7 @@ def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
     assert ((result.proportions - measured) ** 2).mean().mean() ** 0.5 < most_rmse
     intervals = result.intervals.set_index(["sample", "cell_type"]).loc[measured.stack().index]
     assert measured.stack().between(intervals["low"], intervals["high"]).mean() >= 0.8
-    assert not any(map(of_sample, result.fit["fit_flags"]))
+    assert not any(result.fit["fit_flags"])
 
 
 @needs_shared
@@ -94,7 +93,7 @@ def test_estimates_and_intervals_agree_with_cytometry(cohort, unit, most_rmse):
 def test_unscored_blood_is_plausible_and_not_flagged(cohort, low, high):
     result = deconvolved(cohort, "intensity", "2")
     assert low < result.proportions["neutrophil"].mean() < high
-    assert set().union(*map(of_sample, result.fit["fit_flags"])) <= {"few_genes"}
+    assert set(result.fit["fit_flags"]) <= {"", "few_genes"}
 
 
 @needs_shared

@@ -10,7 +10,6 @@ import pandas as pd
 
 import cellbasis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.flags import of_sample
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.summaries import Summaries
@@ -75,7 +74,7 @@ def test_lymphoid_organs_are_mostly_immune_and_the_others_are_not():
     immune = immune_share("cohorts/tissue_hpa")
     assert immune[["Spleen", "Tonsil", "Lymph.Node"]].min() > 0.5
     assert immune.drop(["Spleen", "Tonsil", "Lymph.Node", "Appendix", "Bone.Marrow"]).max() < 0.4
-    assert not any(map(of_sample, estimated("cohorts/tissue_hpa").fit["fit_flags"]))
+    assert not any(estimated("cohorts/tissue_hpa").fit["fit_flags"])
 
 
 @needs_shared
