@@ -14,7 +14,7 @@ from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import double_rows, matrices, run_records, sample_set_revisions, single_rows
 
-BLOCK_CELLS = 2_000_000
+BLOCK_CELLS = 500_000
 # DuckDB would hold a second copy of a large table until the commit; under a limit it spills that copy to disk.
 SPILL_CELLS = 50_000_000
 SPILL_MEMORY = "300MB"

@@ -93,6 +93,8 @@ class Transaction:
         return self.first(sa.select(table).filter_by(id=number)) if 0 < number < 2**31 else None
 
     def append(self, table: sa.Table | str, rows: pa.Table | pa.RecordBatchReader) -> None:
+        if isinstance(rows, pa.Table):  # DuckDB holds what is registered until the commit, but a spent reader is empty
+            rows = pa.RecordBatchReader.from_batches(rows.schema, iter(rows.to_batches()))
         self.duckdb.register("incoming", rows)
         self.duckdb.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
         self.duckdb.unregister("incoming")
@@ -114,6 +116,8 @@ class Transaction:
 def _engine(path: Path, spill_folder: Path | None) -> sa.Engine:
     """Read-only with no spill folder. Kept for its compiled statements; a pool would hold the file open."""
     config = {"autoinstall_known_extensions": False, "temp_directory": str(spill_folder or "")}
+    if spill_folder:
+        config["write_buffer_row_group_count"] = 1  # so that a large table goes to disk as it comes
     engine = sa.create_engine(
         sa.URL.create("duckdb", database=f":memory:{hash_document(str(path))}" if spill_folder else str(path)),
         connect_args={"read_only": spill_folder is None, "config": config},

@@ -269,7 +269,7 @@ class Edits:
     @cached_property
     def _input_hashes(self) -> list[str]:
         tables = {table for place in self.affected for table, samples in place.erased.items() if samples}
-        return [hash_matrix(self.targets.values(table)) for table in tables]
+        return [hash_matrix(expression_values.load(self.transaction, table).values) for table in tables]
 
     def _of_jobs(self) -> Iterator[Edit]:
         """A job's outcome is only a copy of what it once said, so any match is enough."""

@@ -177,9 +177,10 @@ class Targets:
             }
             for place in self._follow("donor", donor, holders):
                 place.erased_donors |= spelt[place]
+        self._values.clear()
         self.marks -= {mark for mark, place, copy in self._found_copies if copy not in place.erased_samples}
 
-    def values(self, table: int) -> pd.DataFrame:
+    def _load(self, table: int) -> pd.DataFrame:
         """The latest table is kept, since a request often names many samples of one."""
         if table not in self._values:
             self._values.clear()
@@ -226,7 +227,7 @@ class Targets:
         found = []
         every_table = {table for place in self.places for table in place.tables}
         for table, names in source.newest_tables(samples).items():
-            values = self.values(table)
+            values = self._load(table)
             alike = copies.stored_copies(self.transaction, values[names], every_table, copies.NEAR_WITHIN)
             mark_of = marks.of_values(values[names])
             self.marks.update(mark_of.values())
