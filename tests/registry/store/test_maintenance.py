@@ -1,3 +1,6 @@
+import numpy as np
+from cellbasis.core.expression import Expression
+from cellbasis.registry.data import expression_values
 import shutil
 import sqlite3
 import subprocess
@@ -150,3 +153,14 @@ def test_a_failed_write_leaves_nothing_and_frees_the_file(lab):
 def test_a_busy_store_times_out_with_a_message(lab):
     with lab.database.locked(), pytest.raises(StoreError, match="busy"):
         store_file.create(Database(lab.path, timeout=0.05))
+
+
+def test_a_second_table_does_not_write_the_first_again(empty_store):
+    sizes = [empty_store.path.stat().st_size]
+    for seed in (1, 2):
+        values = pd.DataFrame(np.random.default_rng(seed).random((20_000, 60))).rename(index=str, columns=str)
+        with empty_store.database.write() as transaction:
+            expression_values.save(transaction, expression_values.HashedExpression.of(Expression(values, "tpm")))
+        sizes.append(empty_store.path.stat().st_size)
+    first, second = np.diff(sizes)
+    assert second < 1.3 * first
