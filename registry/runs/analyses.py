@@ -28,7 +28,8 @@ LISTED = ["analysis_id", "kind", "runs", "basis", "question", "answer", "created
 def record(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> int:
     """Its id. An analysis that is already on record with the same result keeps the id that it has."""
     tables = {name: table_to_document(table) for name, table in findings.tables.items()}
-    document = {"tables": tables, "notes": notes_to_document(findings.notes)}
+    notes = marks.cleaned(transaction, findings.notes, *findings.tables.values())
+    document = {"tables": tables, "notes": notes_to_document(notes)}
     stored = {"kind": findings.kind, "settings": settings, "findings": document}
     number = transaction.next_number(evaluation_records.c.id)
     if isinstance(findings, Analysis):

@@ -236,19 +236,19 @@ class Edits:
             subject, old = Subject("evaluation", str(number), self._is_about_them(row["settings"])), row["findings"]
             tables = {name: self.mentions.table(table, subject) for name, table in old["tables"].items()}
             lost_rows = any(len(table["index"]) < len(old["tables"][name]["index"]) for name, table in tables.items())
-            if any(found[:2] == ("evaluation", subject.name) for found in self.mentions.left):
-                subject = replace(subject, related=False)  # its own sheet has another use for the name
-            if subject.related:
+            # It may have been given a sheet of its own, in which a name also means something else.
+            cells = (cell for table in tables.values() for cells in table["data"] for cell in cells)
+            shared = self.mentions.names.intersection(cell for cell in cells if isinstance(cell, str))
+            mentions = replace(self.mentions, shared=self.mentions.shared | shared) if shared else self.mentions
+            if subject.related and not shared:
                 self.related_subjects |= {f"analysis {number}", f"evaluation {number}"}
-            notes = self.mentions.notes(notes_from_document(old["notes"]), subject)
+            notes = mentions.notes(notes_from_document(old["notes"]), subject)
             if lost_rows and SUMMARIES_STAY not in notes:
                 notes += (SUMMARIES_STAY,)
-            words = {
-                part: self.mentions.prose(old[part], subject, "notes") for part in old if isinstance(old[part], str)
-            }
+            words = {part: mentions.prose(old[part], subject, "notes") for part in old if isinstance(old[part], str)}
             changes = {
                 "findings": old | words | {"tables": tables, "notes": notes_to_document(notes)},
-                "settings": self.mentions.value(row["settings"], subject, "settings"),
+                "settings": mentions.value(row["settings"], subject, "settings"),
             }
             if _differs(changes, row):
                 effect = "loses their rows, and keeps its summaries" if lost_rows else NAME_ONLY

@@ -76,7 +76,8 @@ def erase(database: Database, request: Request, reason: str, progress: Progress)
                 edit.apply()
         expression_values.delete_unused(transaction)
         transaction.delete(dataset_summaries)
-        marks.remember(transaction, {*targets.marks, *map(marks.of_name, mentions.names)})
+        personal = mentions.names - _vocabulary(transaction, mentions.names)
+        marks.remember(transaction, {*targets.marks, *map(marks.of_name, personal)})
         kept = [name for kind in dependants.KINDS for name in life_cycle.names(transaction, kind)]
         names, touched = Names(mentions.names, kept, any_case=True), _table(edits)
         touched["name"] = [
@@ -119,17 +120,18 @@ def _mentions(transaction: Transaction, targets: Targets) -> Mentions:
         for sheet in place.sheets if place.erased or targets.absent else ():
             rest = sheet.drop(index=list(samples), columns=[donor_column(sheet.columns, preferred)], errors="ignore")
             cells.update(rest.columns, *(rest[column].dropna().astype(str) for column in rest))
-    # Sorted samples are often named for their cell type or its marker.
-    tree, genes = lab.tree(transaction), set(GeneTable.builtin().table["symbol"].to_pylist())
     meanings = set(map(folded, cells | titles))
-    shared = {
-        name
-        for name in names
-        if folded(name) in meanings or name in genes or (not any(map(str.isdigit, name)) and match_label(name, tree))
-    }
+    shared = {name for name in names if folded(name) in meanings} | _vocabulary(transaction, names)
     also = targets.request.also
     kept = () if {ALL, "name"}.intersection(also) else titles
     return Mentions(names, shared, names & people, people, kept, by_scope, preferred, also)
+
+
+def _vocabulary(transaction: Transaction, names: set[str]) -> set[str]:
+    """Sorted samples are often named for their cell type or its marker."""
+    tree, genes = lab.tree(transaction), GeneTable.builtin().table["symbol"].to_pylist()
+    types = {name for name in names if not any(map(str.isdigit, name)) and match_label(name, tree)}
+    return types | names.intersection(genes)
 
 
 def _cautions(targets: Targets, mentions: Mentions) -> Iterator[Note]:

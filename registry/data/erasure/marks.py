@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from cellbasis.core.documents import table_to_document
 from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Message
@@ -75,13 +76,16 @@ def names_in(transaction: Transaction, value: Any, sources: Collection[object] =
     return {name for name in phrases if of_name(name) in stored and not _is_in_a_sheet(transaction, name, sources)}
 
 
-def cleaned(transaction: Transaction, notes: Collection[str], sheet: pd.DataFrame) -> tuple[str, ...]:
-    """Notes on their way in, such as on a sheet's row that matches no sample, without the names that were erased."""
+def cleaned(transaction: Transaction, notes: Collection[str], *tables: pd.DataFrame) -> tuple[str, ...]:
+    """Notes on their way in, such as on a sheet's row that matches no sample, without the names that were erased.
+
+    A name in the `tables` that come with them is somebody else's.
+    """
     names = names_in(transaction, notes_to_document(notes))
     if not names:
         return tuple(notes)
-    own = {*sheet.index, *sheet.to_numpy(object).ravel()}
-    return Mentions(names - own, staying=sheet.index).notes(notes, Subject("", "", related=True))
+    own = {text for table in tables for text in _texts(table_to_document(table))}
+    return Mentions(names - own, staying=own).notes(notes, Subject("", "", related=True))
 
 
 def _stored(transaction: Transaction) -> set[str]:

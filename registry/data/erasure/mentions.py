@@ -143,13 +143,15 @@ class Mentions:
             is_theirs = row["sample"] in erased.samples if "sample" in row else is_donors
             if is_theirs and (subject.related or self._takes(subject, "rows")):
                 continue
-            if is_donors and subject.related:  # a sheet that has since been corrected gave it this donor
-                row[donors] = ERASED
-            for column in row.keys() - {"sample", donors, *VOCABULARY_COLUMNS}:
-                if isinstance(row[column], str):
+            cleaned = []
+            for column, cell in zip(header, [index, *cells], strict=True):
+                if column == donors and is_donors and subject.related:  # by a sheet that has since been corrected
+                    cell = ERASED
+                elif isinstance(cell, str) and column not in ("sample", donors or "sample", *VOCABULARY_COLUMNS):
                     clean = self.prose if any(word in str(column) for word in PERSON_FIELDS) else self.match
-                    row[column] = clean(row[column], subject, str(column or "rows"))
-            rows.append([row[header[place]] for place in kept])
+                    cell = clean(cell, subject, str(column or "rows"))
+                cleaned.append(cell)
+            rows.append([cleaned[place] for place in kept])
         return table | {
             "index": [row[0] for row in rows],
             "columns": [header[place] for place in kept[1:]],

@@ -380,3 +380,13 @@ def test_a_table_loses_no_row_of_a_namesake():
     assert mentions.table(table, Subject("evaluation", "2")) == table and list(mentions.left) == [
         ("evaluation", "2", "rows")
     ]
+
+
+def test_a_group_in_an_analysis_own_sheet_keeps_its_name(lab):
+    values = trial(lab, donor=["Young", *(f"Q{number}" for number in range(11))])
+    lab.deconvolve("trial", "lab", **QUICK)
+    sheet = pd.DataFrame({"sample": values.columns, "age": ["Young", "Old"] * 6})
+    answer = cellbasis.comparison(2, "age", samples=sheet, store=lab).answer
+    lab.erase(donors="Young", yes=True)
+    assert "Young" in answer and lab.runs.analyses()["answer"].item() == answer
+    assert "t60-m0" not in every_cell(lab.path)[0] and "Young" in str(lab.evaluations.get(1).tables["sheet"])

@@ -1,6 +1,3 @@
-import numpy as np
-from cellbasis.core.expression import Expression
-from cellbasis.registry.data import expression_values
 import shutil
 import sqlite3
 import subprocess
@@ -9,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -16,7 +14,9 @@ import sqlalchemy as sa
 import simulated
 from cellbasis import Store
 from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.expression import Expression
 from cellbasis.migrations import REVISIONS
+from cellbasis.registry.data import expression_values
 from cellbasis.registry.store import schema, store_file
 from cellbasis.registry.store.database import Database
 from old_stores import FORMATS, released
