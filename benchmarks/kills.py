@@ -158,7 +158,7 @@ class Trials:
         @contextmanager
         def locked(database, *, shared=False):
             writes = database.path == self.path and not shared
-            if not self.has_forked and (writes or self.name in FORKED_AT_ONCE):
+            if not self.has_forked and writes:
                 with suppress(self.InChild):
                     self.fork_all()
             if self.is_child and writes and self.first_write is None:
@@ -170,6 +170,9 @@ class Trials:
                 self.last_write = time.process_time()
 
         with suppress(self.Over), patch.object(Database, "locked", locked):
+            if self.name in FORKED_AT_ONCE:
+                with suppress(self.InChild):
+                    self.fork_all()
             try:
                 VERBS[self.name](Store(self.path))
             except Exception as error:

@@ -1,7 +1,7 @@
 """How the store scales, on simulated data: adding datasets, rebuilding, and reading one run among many.
 
 Size 1 is that of Vallania et al.: 165 datasets, 6,160 samples × 20,000 genes, 42 platforms, 20 cell types.
-Size 10 needs about 6 GB of disk and 8 GB of memory.
+Size 10 needs about 6 GB of disk and 8 GB of memory. Seconds are those of the processor.
 
     python benchmarks/store_scale.py 0.1 1 10
 """
@@ -35,9 +35,9 @@ for place in range(len(TYPES)):
 
 
 def timed(work, *arguments, **options):
-    start = time.perf_counter()
+    start = time.process_time()
     work(*arguments, **options)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def add_dataset(store, number):
@@ -56,10 +56,9 @@ def add_dataset(store, number):
 def rebuild(store):
     """Seconds and peak gigabytes of the whole command."""
     command = [Path(sys.executable).with_name("cellbasis"), "--store", store.path, "basis", "rebuild", "simulated"]
-    start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
+    seconds = usage.ru_utime + usage.ru_stime
     if status or store.basis.load("simulated@latest").version != 2:
         sys.exit("The rebuild failed.")
     return seconds, usage.ru_maxrss / 1e6
