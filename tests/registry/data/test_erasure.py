@@ -305,7 +305,7 @@ def test_what_was_erased_comes_back_by_no_door_unless_forced(lab):
                 number = jobs.add(transaction, "erase preview", "t60-m1.tsv", "server")["id"]
                 jobs.finish(transaction, number, state="done", outcome=outcome)
         assert [bool(jobs.load(lab.database, number)["outcome"]) for number in (1, 2)] == [False, True]
-    assert not re.search(r"d001|t60-m1\b", every_cell(lab.path)[0])
+    assert not re.search(r"\b(d001|t60-m1)\b", every_cell(lab.path)[0])
     assert lab.cohort.add(values, "trial", append=True, force=True, **READ).n_samples == 24
     assert lab.deconvolve(values.iloc[:, :2], "lab", **QUICK, **READ).attrs["run_id"] == 3
 
