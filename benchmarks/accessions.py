@@ -9,7 +9,7 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.formats.geo import read_platform
 from cellbasis.ingest.reading.annotation import ACCESSION_COLUMN, probe_genes
 from cellbasis.ingest.text.files import open_file
-from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.rows import plain_name
 
 
 def main() -> None:

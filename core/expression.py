@@ -82,6 +82,15 @@ class Expression:
         return by_gene, 1e6 / np.where(totals > 0, totals, 1.0)
 
 
+@dataclass(frozen=True)
+class MeasuredColumn:
+    """What a column of a file was taken for. One that was left out has no `cell_type`, and `read_as` says why."""
+
+    column: str
+    cell_type: str | None
+    read_as: str
+
+
 @dataclass(frozen=True, eq=False)
 class Measured:
     """Cell proportions measured by cytometry.
@@ -90,11 +99,13 @@ class Measured:
         values: Samples × labels, as fractions of 1. Labels may be nested, and NaN was not measured.
         cell_types: Each label's name in the tree. Labels that were set aside are absent.
         notes: What was inferred or left out on the way in.
+        columns: What each column of the file was taken for, if it has just been read.
     """
 
     values: pd.DataFrame
     cell_types: dict[str, str]
     notes: tuple[str, ...] = ()
+    columns: tuple[MeasuredColumn, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,12 +68,12 @@ class GeneTable:
     def match(self, ids: Iterable[str]) -> dict[str, tuple[str, str]]:
         """For each identifier that names one gene: its symbol, and which of `NAME_COLUMNS` it was found in."""
         found: dict[str, tuple[str, str]] = {}
-        pending = list(dict.fromkeys(ids))
+        pending = {name: name.strip().upper() for name in ids}
         for spell in (_whole, _ensembl_part, _symbol_part, _last_part, _dashed):
-            keys = [spell(name.strip().upper()) for name in pending]
+            keys = list(map(spell, pending.values()))
             genes = self._look_up(set(keys) - {""})
-            found.update((name, genes[key]) for name, key in zip(pending, keys, strict=True) if key in genes)
-            pending = [name for name in pending if name not in found]
+            found.update({name: genes[key] for name, key in zip(pending, keys, strict=True) if key in genes})
+            pending = {name: upper for name, upper in pending.items() if name not in found}
         return found
 
     def current_names(self, genes: Iterable[str]) -> dict[str, str]:

@@ -9,14 +9,13 @@ from pathlib import Path
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats import gct, geo, h5ad, r_files, tables
+from cellbasis.ingest.formats import geo, h5ad, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
-from cellbasis.ingest.formats.quantifiers import QUANTIFIERS
+from cellbasis.ingest.formats.quantifiers import QUANTIFIERS, is_gct, read_gct
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.text.files import File, open_file, source_name
-from cellbasis.ingest.text.header import find_grid, names_identifiers
 from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame, raw_text
-from cellbasis.ingest.text.rows import DELIMITERS, Records
+from cellbasis.ingest.text.rows import DELIMITERS, Records, find_grid, names_identifiers
 
 FORMAT_OPTIONS = {"sum_by": "does not describe single cells", "table_name": "holds only one table"}
 """The read options that only some formats act on, and why the others refuse them."""
@@ -36,7 +35,7 @@ EXPRESSION_FORMATS = [
     ExpressionFormat("h5ad", h5ad.recognises, h5ad.read, ("sum_by", "table_name")),
     ExpressionFormat("R data", r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
     ExpressionFormat("GEO", geo.recognises, geo.read),
-    ExpressionFormat("GCT", gct.recognises, gct.read),
+    ExpressionFormat("GCT", is_gct, read_gct),
 ]
 FRAME_FORMATS = {
     "Parquet": (tables.is_parquet, tables.read_parquet),

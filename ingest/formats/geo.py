@@ -22,9 +22,8 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.species import SAME_SPECIES_CURE, NotHumanGenesError
 from cellbasis.ingest.text.files import File, open_file
-from cellbasis.ingest.text.header import grid_below
 from cellbasis.ingest.text.matrix import Matrix, allocate, parse_grid
-from cellbasis.ingest.text.rows import Line, Records, split_lines
+from cellbasis.ingest.text.rows import Line, Records, grid_below, split_lines
 
 SAMPLE_FIELDS = {
     "title": "title",

@@ -16,9 +16,9 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.formats.tables import no_such_table
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.text.files import File, failure_reported
-from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.matrix import Matrix, Values, allocate
 from cellbasis.ingest.text.numbers import cell_text, require_finite
+from cellbasis.ingest.text.rows import plain_name
 
 TYPE_COLUMNS = ("celltype", "celltypes", "celltypelabel", "cellontologyclass", "annotation", "label", "celllabel")
 DONOR_COLUMNS = ("donor", "donorid", "individual", "patient", "patientid", "subject", "subjectid", "sample", "sampleid")

@@ -1,12 +1,13 @@
-"""What read counters and quantifiers write: a file for each sample, or for a few."""
+"""What analysis tools write: quantifiers' files, each of a sample or a few, and GenePattern's GCT."""
 
 import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
+import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
@@ -15,9 +16,8 @@ from cellbasis.core.options import Unit
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.identifiers import SUMMARY_ROW
 from cellbasis.ingest.text.files import BYTE_ORDER_MARKS, File
-from cellbasis.ingest.text.header import find_grid, grid_below, names_identifiers, plain_name
 from cellbasis.ingest.text.matrix import Matrix, parse_grid, raw_text
-from cellbasis.ingest.text.rows import read_records
+from cellbasis.ingest.text.rows import find_grid, grid_below, names_identifiers, plain_name, read_records
 
 ASSEMBLED_ID = re.compile(r"(M?STRG|CUFF)\.\d+|XLOC_\d+")
 STAR_COUNTS = ["unstranded", "forward-strand", "reverse-strand"]
@@ -157,6 +157,31 @@ def _attribute_count(file: File) -> int | None:
     last_lines = deque((line for _, line in file.lines() if line.strip("\t,; ")), maxlen=10)
     closing = next(filter(None, map(CLOSING_ROW.match, last_lines)), None)
     return None if closing is None else len(DELIMITER.findall(closing[1])) - 1
+
+
+def is_gct(file: File) -> bool:
+    return bool(file.first_lines and re.fullmatch(r'"?#1\.[23]"?[\s,;]*', file.first_lines[0]))
+
+
+def read_gct(file: File, options: ReadOptions) -> Matrix:
+    """Versions 1.2 and 1.3."""
+    records = read_records(file)
+    top = [text for _, text in islice(records.rows, 3)]
+    sizes = [int(size) for size in re.findall(r"\d{1,9}", top[1])] if len(top) == 3 else []
+    if len(sizes) not in (2, 4):
+        raise InputError(f"{file.name} lacks the sizes and header that follow a GCT file's version. It is truncated.")
+    rows, columns, row_fields, column_fields = sizes if len(sizes) == 4 else (*sizes, 1, 0)
+    names = [cell.strip() for cell in top[2].rstrip().split("\t")]
+    described = [text.split("\t") for _, text in islice(records.rows, column_fields)]
+    first = 1 + row_fields
+    matrix = parse_grid(grid_below(records, names), list(range(first, len(names))), list(range(min(first, len(names)))))
+    if matrix.values.shape != (rows, columns):
+        raise InputError(
+            f"{file.name} declares {rows:,} rows and {columns:,} samples, but holds {len(matrix.values):,} and "
+            f"{len(matrix.columns):,}. It is truncated, or its second line needs correcting."
+        )
+    fields = {cells[0]: list(islice(chain(cells[first:], [""] * columns), columns)) for cells in described}
+    return replace(matrix, samples=pd.DataFrame(fields, index=matrix.columns), genes_in_rows=True)
 
 
 HTSEQ = Quantifier(

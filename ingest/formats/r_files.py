@@ -26,9 +26,9 @@ from cellbasis.ingest.formats.tables import no_such_table, several_tables
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.identifiers import gene_columns
 from cellbasis.ingest.text.files import File
-from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame
 from cellbasis.ingest.text.numbers import cell_text
+from cellbasis.ingest.text.rows import plain_name
 
 WORKSPACE = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"RDB2\n", b"RDB3\n")
 SINGLE_OBJECT = (b"X\n\0\0\0", b"A\n2\n", b"A\n3\n", b"B\n\2\0\0\0", b"B\n\3\0\0\0")

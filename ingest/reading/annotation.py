@@ -14,8 +14,8 @@ from cellbasis.ingest.options import Source
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import gene_columns, gene_share, spread
 from cellbasis.ingest.text.files import open_file, source_name
-from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.numbers import MISSING
+from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
 
 ID_COLUMN = re.compile(r"id|idref|(ensembl)?(probe(set)?|transcript(stable)?|tx|target)(id|name)?(version)?")

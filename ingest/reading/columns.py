@@ -12,8 +12,8 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import Unit
 from cellbasis.ingest.reading.identifiers import gene_share
-from cellbasis.ingest.text.header import names_identifiers, plain_name
 from cellbasis.ingest.text.matrix import Matrix, RawTable
+from cellbasis.ingest.text.rows import names_identifiers, plain_name
 
 ABOUT_GENES = re.compile(
     r"(gene|transcript|exon|exonic|eff|effective|feature|cds|tx|union|merged)*(length|len|width)(bp|kb)?|genesize"

@@ -21,7 +21,7 @@ from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
 from cellbasis.ingest.reading.layout import arrange
-from cellbasis.ingest.reading.repairs import sum_duplicates, without_copies
+from cellbasis.ingest.reading.repairs import blank_filled_zeros, sum_duplicates, without_copies
 from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, Scale, check_unit, infer_unit, settle_scale
 from cellbasis.ingest.reading.species import are_human_genes
 from cellbasis.ingest.text.matrix import Matrix, RawTable, Values, keep_rows
@@ -74,6 +74,7 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     matrix = replace(layout.matrix, values=values)
     naming, from_probes = _name_genes(matrix, ids, table, annotation, options)
 
+    filled = blank_filled_zeros(values, matrix.columns, naming.symbols)
     is_real = from_probes or identifiers.gene_share(naming.genes, table) > 0.25
     # Rows that are about to be dropped are evidence too: without them, TPM would not sum to a million.
     evidence = Evidence.gather(values, matrix.columns, naming.symbols, table, is_real)
@@ -88,7 +89,7 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     are_probes = unit == "intensity" or (unit is None and not reading.linear.has_zeros)
     frame, duplicates, gene_notes = _by_gene(matrix, naming.genes, are_probes)
     lengths, length_notes = _lengths(matrix.name, naming, table, unit, options)
-    notes = (*matrix.notes, *copies, *naming.notes, *log_notes, *unit_notes, *gene_notes, *length_notes)
+    notes = (*matrix.notes, *copies, *filled, *naming.notes, *log_notes, *unit_notes, *gene_notes, *length_notes)
     expression = Expression(frame, unit, matrix.samples, matrix.platform, lengths, notes)
     return ReadTable(
         expression, format_name, layout.transposed, len(layout.ids), naming.kinds, reading.scale, offset, duplicates

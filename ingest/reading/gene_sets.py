@@ -13,7 +13,7 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import is_plain_text
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.text.files import File, open_file, source_name
-from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
 
 GeneSetSource: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]

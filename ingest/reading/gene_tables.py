@@ -8,8 +8,8 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.genes import NAME_COLUMNS, GeneTable
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.header import plain_name
 from cellbasis.ingest.text.numbers import MISSING
+from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 COLUMNS = {

@@ -13,7 +13,7 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest.reading.species import OTHER_SPECIES, SAME_SPECIES_CURE, NotHumanGenesError, mouse_symbols
-from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.rows import plain_name
 
 PROBE = re.compile(r"(?i).+_(at|st)|ILMN_\d+|A_\d+_P\d+|(TC|PSR)\w{8,}\.hg\.\d|PH_hs_\d+|GI_\d+-\w")
 TRANSCRIPT = re.compile(r"ENST\d{11}.*|[NX][MR]_\d+.*|uc\d{3}[a-z]{3}\.\d+")

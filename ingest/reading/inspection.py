@@ -1,6 +1,5 @@
 """What a table holds, as it would be read, without storing anything."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
@@ -23,6 +22,7 @@ from cellbasis.ingest.reading.scale import SCALE_NAMES
 from cellbasis.ingest.reading.species import NotHumanGenesError
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.matrix import row_blocks
 
 EXAMPLES = 10
 FAINT = 0.1
@@ -122,23 +122,28 @@ def inspect(
 
 
 def _bad_samples(table: pd.DataFrame) -> list[BadSample]:
-    problems: list[tuple[str, str]] = []
-    first_seen: dict[bytes, str] = {}
-    sizes = {}
-    for name, column in zip(table.columns, table.to_numpy().T, strict=True):
-        values = column[~np.isnan(column)]
-        if not len(values) or values.min() == values.max():
-            problems.append((name, "no values" if not len(values) else "constant" if values[0] else "all zero"))
+    values, names = table.to_numpy(), table.columns.tolist()
+    lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    totals, missing, detected = np.zeros((3, len(names)))
+    for block in (values[rows] for rows in row_blocks(values)):
+        is_missing = np.isnan(block)
+        totals += block.sum(axis=0, where=~is_missing) if is_missing.any() else block.sum(axis=0)
+        missing += is_missing.sum(axis=0, dtype=np.int32)
+        detected += (block > 0).sum(axis=0, dtype=np.int32)
+    varies, sizes = lowest < highest, np.array([totals, detected]).T
+    usual = np.median(sizes[varies], axis=0) if varies.any() else 0
+    problems, first_seen = [], dict[float, int]()
+    for at, name in enumerate(names):
+        if not varies[at]:
+            problems.append((name, "no values" if np.isnan(lowest[at]) else "constant" if lowest[at] else "all zero"))
             continue
-        sizes[name] = (values.sum(), np.count_nonzero(values))
-        if missing := len(column) - len(values):
-            problems.append((name, f"missing values: {missing:,}"))
-        if (twin := first_seen.setdefault(hashlib.sha256(column.tobytes()).digest(), name)) != name:
-            problems.append((name, f"identical to {twin}"))
-    if sizes:
-        usual = np.median(list(sizes.values()), axis=0)
-        faint = [name for name, size in sizes.items() if (size < FAINT * usual).any()]
-        problems += [(name, "far less signal than the other samples") for name in faint]
+        if missing[at]:
+            problems.append((name, f"missing values: {missing[at]:,.0f}"))
+        twin = first_seen.setdefault(hash((totals[at], highest[at], values[::97, at].tobytes())), at)
+        if twin != at and np.array_equal(values[:, at], values[:, twin], equal_nan=True):
+            problems.append((name, f"identical to {names[twin]}"))
+        if (sizes[at] < FAINT * usual).any():
+            problems.append((name, "far less signal than the other samples"))
     return [{"sample": name, "problem": problem} for name, problem in problems]
 
 

@@ -26,9 +26,9 @@ from cellbasis.ingest.reading.identifiers import (
     spread,
 )
 from cellbasis.ingest.reading.species import OTHER_SPECIES
-from cellbasis.ingest.text.header import names_identifiers, plain_name
 from cellbasis.ingest.text.matrix import Label, Matrix, Values, keep_rows
 from cellbasis.ingest.text.numbers import classify
+from cellbasis.ingest.text.rows import names_identifiers, plain_name
 
 FEATURE = re.compile(
     "|".join(

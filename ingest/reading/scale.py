@@ -83,10 +83,7 @@ def settle_scale(matrix: Matrix, ids: list[str], evidence: Evidence, declared: L
         reading = Reading(declared or "none", 0.0, evidence, {})
     else:
         _require_abundances(matrix.name, evidence, declared)
-        ranked = readings(evidence)
-        reading = (
-            _checked(matrix.name, evidence, ranked, declared) if declared else _best(matrix.name, evidence, ranked)
-        )
+        reading = _checked(matrix.name, evidence, declared) if declared else _best(matrix.name, evidence)
     if reading.scale in BASES:
         _require_no_stray(matrix, ids, evidence, reading.scale)
     elif evidence.is_real:
@@ -151,7 +148,8 @@ def _low_end(linear: Evidence) -> str:
     return "background" if linear.has_background else "whole" if linear.is_whole else "steps" if is_read else "smooth"
 
 
-def _best(name: str, evidence: Evidence, ranked: list[Reading]) -> Reading:
+def _best(name: str, evidence: Evidence) -> Reading:
+    ranked = readings(evidence)
     best, *close = (reading for reading in ranked if reading.score > ranked[0].score - SCALE_MARGIN)
     if best.scale == "root" or (best.scale == "none" and [reading.scale for reading in close] == ["root"]):
         raise InputError(
@@ -171,8 +169,9 @@ def _best(name: str, evidence: Evidence, ranked: list[Reading]) -> Reading:
     return best
 
 
-def _checked(name: str, evidence: Evidence, ranked: list[Reading], declared: Log) -> Reading:
+def _checked(name: str, evidence: Evidence, declared: Log) -> Reading:
     """Roots contradict nothing, so that a compressed array can be declared linear."""
+    ranked = readings(evidence)
     reading = next((reading for reading in ranked if reading.scale == declared), None) or _reading(evidence, declared)
     best = next(reading for reading in ranked if reading.scale != "root")
     is_too_large = declared != "none" and np.isnan(reading.linear.values).sum() > np.isnan(evidence.values).sum()
@@ -191,6 +190,7 @@ def _require_abundances(name: str, evidence: Evidence, declared: Log | None) -> 
     """Refuse values that are centred on zero: they have lost how much of each gene there is."""
     values = evidence.values
     if evidence.share_below(0) < 0.2 or evidence.share_below(np.nextafter(evidence.ascending[0], 0)) > 0.05:
+        # Logarithms with a small offset are often negative too, but their undetected genes tie.
         return
     low, middle, high = np.quantile(evidence.ascending, [0.25, 0.5, 0.75]) * np.log2(BASES.get(declared or "2", 2))
     narrow = high - low < 2.5 and abs(middle) < 0.75
@@ -277,7 +277,8 @@ def check_unit(name: str, reading: Reading, declared: Unit) -> list[Note]:
     if linear.is_whole and inferred == "counts":
         is_ruled_out = total > 1.2e6 or declared == "intensity"
     else:
-        is_ruled_out = total > 3e6 and (inferred == "intensity" or (inferred == "counts" and not is_alike))
+        is_array = inferred == "intensity" and not linear.is_whole and linear.quantile(0.01) > 5
+        is_ruled_out = total > 3e6 and (is_array or (inferred == "counts" and not is_alike))
     if is_ruled_out:
         raise InputError(
             f"The values in {name} are not {declared}: {reason}, and sum to about {total:,.0f}. Give ",

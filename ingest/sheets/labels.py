@@ -217,13 +217,13 @@ def suggest(text: str, tree: CellTypeTree) -> list[str]:
 
 def match_columns(columns: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None = None) -> dict[str, str]:
     """The type of each column of a matrix that has one."""
-    return {label: name for label, name in _decide(columns, tree, label_map).items() if name is not None}
+    return {label: name for label, name in decide_labels(columns, tree, label_map).items() if name is not None}
 
 
 def match_all(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None = None) -> dict[str, str | None]:
     """The type of every label, or None where it is set aside. Raises `UnknownLabelsError` if any is neither."""
     labels = list(dict.fromkeys(labels))
-    decided = _decide(labels, tree, label_map)
+    decided = decide_labels(labels, tree, label_map)
     if len(decided) == len(labels):
         return decided
     rows = [
@@ -281,7 +281,7 @@ def label_samples(expression: Expression, tree: CellTypeTree, label_map: LabelMa
     return replace(expression, samples=samples.assign(label=labels, cell_type=types))
 
 
-def _decide(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None) -> dict[str, str | None]:
+def decide_labels(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None) -> dict[str, str | None]:
     """The labels that the map or the tree settles."""
     labels, exact = list(labels), label_map or {}
     loose = {folded(label): name for label, name in exact.items() if label not in labels}

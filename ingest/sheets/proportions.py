@@ -11,12 +11,11 @@ from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.messages import Verb
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_all
-from cellbasis.ingest.sheets.samples import read_sheet
+from cellbasis.ingest.sheets.samples import SUMMARY_ROWS, read_sheet
 from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.header import plain_name
+from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
-SUMMARY_ROWS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd")
 FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags", UNMEASURED)}
 
 

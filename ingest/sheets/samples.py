@@ -8,14 +8,27 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
+from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
 
 STANDARD_COLUMNS = ("sample", "cell_type", "label", "donor", "disease", "study", "tissue", "platform", "gsm")
 """Columns that the program looks for, however their headers are written. Others keep their spelling."""
+SUMMARY_ROWS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd")
+SDRF_HEADER = re.compile(r"(?i)(?:characteristics|factor ?value|comment|parameter ?value) ?\[(.+)]")
+RUN_COLUMNS = re.compile(r"(ena)?run(accession|s)?|(scan|assay|hybridization)name|arraydatafile|fastq.*|protocolref")
+"""Archives and pipelines have a row for each run or file, and not for each sample."""
+UNIT = re.compile(r"%|/ ?[uµμndm]?[lL]\b")
+
+SET_ASIDE_COLUMN = "set_aside"
+NO_REASON = "no reason given"
+NO_CELL_TYPE = "its label has no cell type"
+IN_USE = ("", "no", "false", "0", NO_CELL_TYPE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +57,17 @@ class Join:
     def unmatched(self) -> list[str]:
         return [given for given in self.table[self.key].unique() if given and given not in self.names]
 
-    def notes(self, name: str) -> list[str]:
+    def notes(self, name: str) -> list[Note]:
         notes = list(self.table.attrs.get("notes", ()))
         if self.key not in ("sample", ""):
-            notes.append(f"Sample names were taken from the column {self.key!r} of {name}.")
+            template = "Sample names were taken from the column '{column}' of {file}."
+            notes.append(Note("sample_column", template, Weight.DETAIL, column=self.key, file=name))
         if respelt := [f"{given} as {sample}" for given, sample in self.names.items() if given != sample]:
-            notes.append(f"Sample names in {name} were matched despite their spelling: {listing(respelt, 3)}.")
+            template = "Sample names in {file} were matched despite their spelling: {samples:3}."
+            notes.append(Note("samples_respelt", template, file=name, samples=respelt))
         if self.unmatched:
-            notes.append(f"{name} names samples that the expression table lacks: {listing(self.unmatched)}.")
+            template = "{file} names samples that the expression table lacks: {samples}."
+            notes.append(Note("samples_unmatched", template, file=name, samples=self.unmatched))
         return notes
 
 
@@ -67,11 +83,14 @@ def attach_samples(expression: Expression, sheet: Source) -> Expression:
     return replace(expression, samples=samples, notes=(*expression.notes, *notes))
 
 
-def sheet_for(samples: pd.Index, sheet: Source, *, whole: bool = False) -> tuple[pd.DataFrame, list[str]]:
+def sheet_for(samples: pd.Index, sheet: Source, *, whole: bool = False) -> tuple[pd.DataFrame, list[Note]]:
     """A sheet's rows by sample, and notes. A `whole` one is meant to have a row for every sample."""
     name = source_name(sheet)
-    join = join_samples(read_sheet(sheet), samples)
+    join, dropped = _without_run_columns(join_samples(read_sheet(sheet), samples))
     rows, notes = join.rows(name), join.notes(name)
+    if dropped:
+        template = "{file} has several rows for a sample. Left out the columns in which they differ: {columns}."
+        notes.append(Note("run_columns", template, file=name, columns=dropped))
     table = rows.set_axis(rows[join.key].map(join.names)).drop(columns=join.key)
     table = table.rename(columns={"sample": "sheet_sample"}).rename_axis("sample")
     absent = samples.difference(table.index, sort=False)
@@ -82,20 +101,48 @@ def sheet_for(samples: pd.Index, sheet: Source, *, whole: bool = False) -> tuple
                 f"{name} has no row for the samples {listing(absent)}.{spare} "
                 "Give every sample a row; a cell_type of - sets it aside."
             )
-        notes.append(f"{name} has no row for the samples {listing(absent)}.")
+        notes.append(Note("samples_absent", "{file} has no row for the samples {samples}.", file=name, samples=absent))
     return table.replace("", None).astype("str"), notes
 
 
-def read_sheet(source: Source, expected: Sequence[str] = ("sample", "cell_type")) -> pd.DataFrame:
-    """A table of text, with the standard spelling for the headers that have one."""
-    table = read_text_table(source, expected=tuple(expected), pad=True)
-    standard = {_letters(name): name for name in STANDARD_COLUMNS}
-    table.columns = [
-        column if (name := standard.get(_letters(column), column)) in table else name for column in table.columns
-    ]
-    if len(repeated := table.columns[table.columns.duplicated()]):
-        raise InputError(f"{source_name(source)} has two columns for {listing(map(repr, repeated))}. Keep one.")
-    return table
+def _without_run_columns(join: Join) -> tuple[Join, list[str]]:
+    """A sample's runs may differ in anything but what the sample is."""
+    rows = join.table[join.table[join.key].isin(join.names)]
+    most = rows.groupby(join.key).nunique().max()
+    differing = [column for column in most.index[most > 1] if column not in STANDARD_COLUMNS]
+    if not any(RUN_COLUMNS.fullmatch(plain_name(column)) for column in differing):
+        return join, []
+    return replace(join, table=join.table.drop(columns=differing)), differing
+
+
+def read_sheet(source: Source, expected: Sequence[str] = ("sample", "cell_type"), units: bool = False) -> pd.DataFrame:
+    """A table of text, with the standard spelling for the headers that have one.
+
+    With `units`, a row of them below the header is joined to it.
+    """
+    table = read_text_table(source, expected=(*expected, "source name"), pad=True, repeats=True)
+    headers, first = list(table.columns), table.iloc[0]
+    if units and first.str.contains(UNIT).any() and not first.str.fullmatch(r"[\d.,]+ ?%?").any():
+        headers = [f"{header} {unit}".strip() for header, unit in zip(headers, first, strict=True)]
+        table = table.iloc[1:]
+    is_archive = any(SDRF_HEADER.match(header) or plain_name(header) == "biosample" for header in headers)
+    standard = {plain_name(name): name for name in STANDARD_COLUMNS}
+    columns: dict[str, pd.Series] = {}
+    for header, (_, cells) in zip(headers, table.items(), strict=True):
+        name = SDRF_HEADER.sub(r"\1", header).strip()
+        name = name if standard.get(plain_name(name)) in headers else standard.get(plain_name(name), name)
+        if name in columns and not is_archive:
+            raise InputError(
+                f"{source_name(source)} has two columns for {name!r}. Keep one, or give each its own name."
+            )
+        if name not in columns or not cells.equals(columns[name]):
+            columns[f"{name} ({len(columns) + 1})" if name in columns else name] = cells
+    people = [name for name in columns if plain_name(name) in ("individual", "submittedsubjectid")]
+    if is_archive and people and donor_column(columns) is None:
+        columns["donor"] = columns[people[0]]
+    sheet = pd.DataFrame(columns)
+    sheet.attrs = table.attrs
+    return sheet
 
 
 def join_samples(table: pd.DataFrame, samples: pd.Index) -> Join:
@@ -109,13 +156,26 @@ def join_samples(table: pd.DataFrame, samples: pd.Index) -> Join:
 def match_samples(given: Sequence[str], samples: pd.Index) -> dict[str, str]:
     """The sample that each given name means. A name that is not exact must fit one sample, and be alone in that."""
     found: dict[str, str] = {}
-    spellings: tuple[Callable[[str], str], ...] = (str, folded, _as_saved)
+    spellings: tuple[Callable[[str], str], ...] = (str, folded, _as_saved, _as_acquired)
     for spell in spellings:
         taken = set(found.values())
         free = _unique_by(spell, [sample for sample in samples if sample not in taken])
         pending = _unique_by(spell, [name for name in dict.fromkeys(given) if name and name not in found])
         found |= {name: free[key] for key, name in pending.items() if key in free}
-    return found
+    files = [name for name in dict.fromkeys(given) if name not in found and name.casefold().endswith(".fcs")]
+    return found | _named_in_files(
+        files, [sample for sample in samples if sample not in found.values()] if files else []
+    )
+
+
+def _named_in_files(files: list[str], samples: list[str]) -> dict[str, str]:
+    """A cytometer puts the date, the panel and more around a sample's name. A bare number could be any of those."""
+    words = {sample: f".{_as_saved(sample)}.".replace("_", ".") for sample in samples if not sample.isdecimal()}
+    inside = {
+        file: [name for name in words if words[name] in f".{_as_saved(file)}".replace("_", ".")] for file in files
+    }
+    uses = Counter(sample for found in inside.values() for sample in found)
+    return {file: found[0] for file, found in inside.items() if len(found) == 1 and uses[found[0]] == 1}
 
 
 def folded(text: str) -> str:
@@ -135,14 +195,10 @@ def _as_saved(name: str) -> str:
     return name.lstrip("0") if name.isdecimal() else name
 
 
-def _letters(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.casefold())
-
-
-SET_ASIDE_COLUMN = "set_aside"
-NO_REASON = "no reason given"
-NO_CELL_TYPE = "its label has no cell type"
-IN_USE = ("", "no", "false", "0", NO_CELL_TYPE)
+def _as_acquired(name: str) -> str:
+    """FlowJo lists `s1` as `s1.fcs` or `1: s1.fcs`, and FACSDiva saves it as `Specimen_001_s1_002.fcs`."""
+    found = re.fullmatch(r"(?:\d+: )?(?:specimen_\d+_(.+?)(?:_\d{3})?|(.+))\.fcs", folded(name))
+    return _as_saved(found[1] or found[2] if found else name)
 
 
 def with_reasons(sheet: pd.DataFrame, set_aside: Mapping[str, str], *, is_sorted: bool) -> pd.DataFrame:

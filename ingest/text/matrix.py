@@ -1,6 +1,7 @@
 """A table split into its text and its numbers, before anything is known about its genes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -16,9 +17,8 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.notes import Note
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
-from cellbasis.ingest.text.header import HEAD_ROWS, CellGrid, with_index_as_columns
 from cellbasis.ingest.text.numbers import cell_text, classify, decimal_mark, parse_floats, require_finite, to_floats
-from cellbasis.ingest.text.rows import Line
+from cellbasis.ingest.text.rows import HEAD_ROWS, CellGrid, Line, with_index_as_columns
 
 Values = NDArray[np.floating[Any]]
 Label = tuple[str, list[str]]
@@ -26,7 +26,7 @@ Label = tuple[str, list[str]]
 
 FLOAT64_VALUES = 50_000_000
 """Larger tables are held as float32."""
-BLOCK_CELLS = 500_000
+BLOCK_CELLS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,17 +120,29 @@ def parse_grid(grid: CellGrid, numeric: list[int], textual: list[int]) -> Matrix
     positions = np.add.outer(np.arange(len(grid.head)) * width, numeric).ravel()
     mark, notes = decimal_mark(grid.head_cells().take(positions), partial(locate, grid.head), grid.records.delimiter)
     split, rows = _splitter(width, numeric, textual), grid.rows
-    values, done = allocate(grid.name, grid.records.most, len(numeric)), 0
+    values = allocate(grid.name, grid.records.most, len(numeric))
     texts: list[list[str]] = []
-    while block := list(islice(rows, max(1, BLOCK_CELLS // width))):
-        labels, numbers = zip(*(split(text) for _, text in block), strict=True)
-        parsed = parse_floats("\t".join(numbers), mark, partial(locate, block))
-        values[done : done + len(block)] = parsed.reshape(len(block), -1)
-        done += len(block)
-        limits.require_within(grid.name, done * len(textual), limits.MAX_TEXT_CELLS, "cells of text")
-        texts += labels
+
+    def fill(start: int, block: list[Line], numbers: Sequence[str]) -> None:
+        parsed = parse_floats(numbers, mark, partial(locate, block))
+        values[start : start + len(block)] = parsed.reshape(len(block), -1)
+
+    # The next block's lines are read while this one is parsed. Its faults are raised first, as they come first.
+    with ThreadPoolExecutor(1) as parser:
+        filling = parser.submit(lambda: None)
+        try:
+            while block := list(islice(rows, max(1, BLOCK_CELLS // width))):
+                labels, numbers = zip(*(split(text) for _, text in block), strict=True)
+                filling.result()
+                filling = parser.submit(fill, len(texts), block, numbers)
+                texts += labels
+                limits.require_within(grid.name, len(texts) * len(textual), limits.MAX_TEXT_CELLS, "cells of text")
+        finally:
+            filling.result()
     columns = [(grid.names[column], [row[at].strip() for row in texts]) for at, column in enumerate(textual)]
-    return Matrix(grid.name, columns, [grid.names[at] for at in numeric], values[:done], notes=grid.notes + notes)
+    return Matrix(
+        grid.name, columns, [grid.names[at] for at in numeric], values[: len(texts)], notes=grid.notes + notes
+    )
 
 
 def _require_rows(grid: CellGrid) -> None:

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,20 +99,23 @@ def decimal_mark(cells: pa.Array, locate: Locate, delimiter: str = "\t") -> tupl
     )
 
 
-def parse_floats(text: str, mark: str, locate: Locate) -> NDArray[np.float64]:
-    """As `to_floats`, for cells that are joined by tabs.
+def parse_floats(rows: Sequence[str], mark: str, locate: Locate) -> NDArray[np.float64]:
+    """As `to_floats`, for rows of cells that are joined by tabs.
 
     pyarrow gets them as one column. Each column costs it time, and a table may have 60,000.
     """
+    # A line feed is a tab plus one.
+    column = np.frombuffer("\n".join([*rows, ""]).encode(), np.uint8)
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer((text.replace("\t", "\n") + "\n").encode()),
-            pyarrow.csv.ReadOptions(column_names=["value"], block_size=2**18),
+            pa.py_buffer(column + (column == ord("\t"))),
+            pyarrow.csv.ReadOptions(column_names=["value"], block_size=2**19),
             pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types={"value": pa.float64()}, null_values=MISSING, decimal_point=mark),
+            memory_pool=pa.system_memory_pool(),  # the default one has each block's pages mapped afresh
         )
     except pa.ArrowInvalid:  # digit groups, a rarer spelling, or a fault to be named
-        return to_floats(pc.split_pattern(pa.array([text], pa.large_string()), "\t").flatten(), mark, locate)
+        return to_floats(pc.split_pattern(pa.array(rows, pa.large_string()), "\t").flatten(), mark, locate)
     numbers = np.asarray(table["value"].to_numpy())
     require_finite(numbers, locate)
     return numbers

@@ -12,13 +12,12 @@ from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_table
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
-from cellbasis.ingest.text.header import find_grid, plain_name, with_index_as_columns
 from cellbasis.ingest.text.numbers import cell_text, decimal_mark, to_floats
-from cellbasis.ingest.text.rows import Records
+from cellbasis.ingest.text.rows import Records, find_grid, plain_name, with_index_as_columns
 
 
 def read_text_table(
-    source: Source, *, expected: Collection[str] = (), pad: bool = False, repeats: bool = False, stacked: bool = False
+    source: Source, *, expected: Collection[str] = (), pad: bool = False, repeats: bool = False
 ) -> pd.DataFrame:
     """Any table, as stripped text that is indexed by line. Missing cells are empty, and so is an unnamed first header.
 
@@ -28,14 +27,13 @@ def read_text_table(
         expected: Names that the header is likely to hold, in any case, which tell it from title rows.
         pad: Accept rows that stop short of the header.
         repeats: Accept columns that share a name.
-        stacked: Join a row of units, or any other text above the first numbers, to the header.
     """
     name = source_name(source)
     _, table = load_table(source)
     notes = table.notes if isinstance(table, Records) else ()
     if isinstance(table, Records):
         wanted = {plain_name(column) for column in expected}
-        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad, stacked=stacked)
+        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad)
         limits.require_within(name, table.most * len(grid.names), limits.MAX_TEXT_CELLS, "cells")
         names, rows = grid.names, {number: [cell.strip() for cell in text.split("\t")] for number, text in grid.rows}
     else:
@@ -62,7 +60,7 @@ def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
     def locate(position: int) -> str:
         row, column = divmod(position, table.shape[1])
-        return f"{name}, line {table.index[row]}, column {table.columns[column]}"
+        return f"{name}, {table.index.name or 'line'} {table.index[row]}, column {table.columns[column]}"
 
     cells = pa.array([text.removesuffix("%") for text in texts], pa.string())
     numbers = to_floats(cells, decimal_mark(cells, locate)[0], locate)

@@ -104,7 +104,7 @@ def test_what_was_inferred_or_left_out_is_noted():
     assert read_measured(saved("sample,B cells\n001,12\nNB,9\n"), PAIR, TREE).notes == (
         "table.txt names samples that the expression table lacks: NB.",
         "table.txt has no measurements for NA.",
-        "Read the values in table.txt as percentages.",
+        "From table.txt, took B cells as B cell (a percentage).",
     )
 
 
@@ -144,7 +144,11 @@ def test_bad_measurements(text, cause):
 def test_real_measurements_as_fractions_and_as_transposed_percentages():
     for path in DATA.glob("cohorts/*/measured*.tsv"):
         table = pd.read_csv(path, sep="\t", index_col=0, converters={0: str})
-        for source in (path, table.T * 100):
+        sources = (path, table.T * 100)
+        if "T cells CD4 conv" in table:
+            table["T cells CD4 conv"] += table["Tregs"]
+            table = table.rename(columns={"T cells CD4 conv": "CD4 T cell"})
+        for source in sources:
             pd.testing.assert_frame_equal(read_measured(source, table.index, TREE).values, table, check_dtype=False)
 
 

@@ -62,7 +62,7 @@ def test_the_whole_file_decides_its_encoding(encoding):
 @settings(max_examples=20)
 def test_both_parsers_of_numbers_agree(cells, repeats):
     slow = to_floats(pa.array(cells), ".", str)
-    np.testing.assert_array_equal(parse_floats("\t".join(cells * repeats), ".", str), np.tile(slow, repeats))
+    np.testing.assert_array_equal(parse_floats(["\t".join(cells)] * repeats, ".", str), np.tile(slow, repeats))
 
 
 def test_typed_cells_become_the_text_that_was_seen():
