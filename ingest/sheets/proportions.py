@@ -31,7 +31,7 @@ class ProportionTable:
 def read_proportions(source: Source) -> ProportionTable:
     name, table = source_name(source), read_text_table(source, expected=("sample",))
     key = "sample" if "sample" in table else table.columns[0]
-    table = table[~table[key].map(plain_name).isin(SUMMARY_ROWS)].reset_index(drop=True)
+    table = table[~table[key].map(plain_name).isin(SUMMARY_ROWS)]
     table = table.rename(columns=lambda column: FIT_COLUMNS.get(plain_name(column), column))
     if len(repeated := table[key][table[key].duplicated()]):
         raise InputError(f"{name} has two rows for {listing(repeated)}. Keep one for each sample.")

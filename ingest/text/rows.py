@@ -220,7 +220,7 @@ def find_grid(
     width = max(widths, key=lambda cells: (cells > 1, widths[cells]))
     filled, numeric = _profile([row for row in sample if len(row) == width])
     at = _header_position(rows, [number for number, _ in head], body, filled, numeric, is_expected)
-    names = _aligned(rows[at], filled, numeric, is_expected)
+    names = _aligned(rows[at], filled, numeric, is_expected, [row[0] for row in rows[at + 1 :]])
     rest = list(_fitted(records.name, head[at + 1 :], names, pad))
     notes = records.notes
     if at:
@@ -297,7 +297,8 @@ def _header_position(
     if not rows[first_data][filled.argmax()]:  # numbered samples beside an empty corner
         return first_data
     cornerless = [index for index in plain if not rows[index][0] and sum(map(bool, rows[index])) >= numeric.sum()]
-    at = (cornerless or plain or [first_data])[-1]
+    distinct = [index for index in cornerless if len(set(rows[index])) > 2]  # unlike a row of units
+    at = (distinct or cornerless or plain or [first_data])[-1]
     # A full row right above it is more likely the header, over a first row with text among its numbers.
     full = {index for index in plain if sum(map(bool, rows[index])) >= max(2, filled.sum())}
     while not cornerless and at - 1 in full and lines[at] - lines[at - 1] == 1:
@@ -306,14 +307,23 @@ def _header_position(
 
 
 def _aligned(
-    header: list[str], filled: NDArray[np.bool_], numeric: NDArray[np.bool_], is_expected: Callable[[str], object]
+    header: list[str],
+    filled: NDArray[np.bool_],
+    numeric: NDArray[np.bool_],
+    is_expected: Callable[[str], object],
+    first: list[str],
 ) -> list[str]:
-    """R gives its row names no header cell, so the header is one short, or shifted left once a spreadsheet saves it."""
+    """R gives its row names no header cell, so the header is one short, or shifted left once a spreadsheet saves it.
+
+    `first` is the first column's cells. If they are values, the unnamed column is really the last.
+    """
     used = int(np.flatnonzero(filled).max(initial=0)) + 1
     named = max((index + 1 for index, cell in enumerate(header) if cell), default=0)
     if header[0] and named == used - 1:
         starts_with_ids = is_expected(header[0]) and (numeric[1] or len(header) >= used)
-        if not starts_with_ids:
+        are_counted = all(map(str.isdecimal, first)) and first == sorted(first, key=int)
+        are_values = len(header) >= used and not numeric[used - 1] and classify(pa.array(first, pa.string()))[0].all()
+        if not starts_with_ids and (are_counted or not are_values):
             header = ["", *header]
     return header + [""] * (len(filled) - len(header))
 

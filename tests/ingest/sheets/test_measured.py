@@ -85,6 +85,10 @@ READ = {
     ),
     "FlowJo, counts": (f"Cells | Count;{GATES} | Count;{GATES}/CD3+ | Count = 9000;5000;2000", {"T cell": 0.4}),
     "FlowJo, of all events": (f"{GATES} | Freq. of Total;{GATES}/CD3+ | Freq. of Total = 50;20", {"T cell": 0.4}),
+    "FlowJo, with its files last": (
+        "Live/CD19+ | Freq. of Live;Live/CD3+ | Freq. of Live;\n9.5;40;s1.fcs",
+        {"B cell": 0.095, "T cell": 0.4},
+    ),
     "FlowJo 9": ("Sample;Live/CD19+,Freq. of Parent\n1: s1.fcs;10\nMean;10\nStdDev;0", {"B cell": 0.1}),
     "FlowJo, of FACSDiva's files": (";Live/CD19+ | Freq. of Live\nSpecimen_001_s1_003.fcs;10", {"B cell": 0.1}),
     "FlowJo, of dated files": (";Live/CD19+ | Freq. of Live\n2024-03-12_s1_panel2.fcs;10", {"B cell": 0.1}),
