@@ -1,6 +1,7 @@
 """Time and peak memory of `cellbasis deconvolve` on large simulated text tables, with no store.
 
-Reading alone is compared with pandas, on the smallest table. Each run is a process of its own, timed in CPU seconds.
+Reading alone is compared with `pyarrow.csv`, which checks nothing, on the smallest table. Each run is a process of
+its own, timed in CPU seconds.
 Exits 1 if the command takes 2 GB or more, or if its time per sample grows with the number of samples.
 """
 
@@ -13,13 +14,14 @@ import tempfile
 from multiprocessing import Process
 from pathlib import Path
 
-GENES = 20_000
+GENES = 28_000
 MOST_GB = 2.0
 MOST_GROWTH = 1.25
 COMMAND = Path(sysconfig.get_path("scripts"), "cellbasis")
 READERS = (
     "import sys; from cellbasis.ingest.reading.expression import read_expression; read_expression(sys.argv[1])",
-    "import sys, pandas; pandas.read_table(sys.argv[1])",
+    "import sys, pyarrow.csv as csv; "
+    "csv.read_csv(sys.argv[1], csv.ReadOptions(block_size=2**24), csv.ParseOptions(delimiter=chr(9)))",
 )
 
 
@@ -77,7 +79,7 @@ def main() -> None:
             if samples == sizes[0]:
                 ours, peer = (measure(sys.executable, "-c", code, table) for code in READERS)
                 print(f"  reading alone: {ours[0]:.1f} s, {ours[1]:.2f} GB")
-                print(f"  pandas: {peer[0]:.1f} s, {peer[1]:.2f} GB; ratio {ours[0] / peer[0]:.2f}")
+                print(f"  pyarrow.csv: {peer[0]:.1f} s, {peer[1]:.2f} GB; ratio {ours[0] / peer[0]:.2f}")
     growth = results[-1][0] / results[0][0]
     print(f"Time per sample, largest over smallest: {growth:.2f}")
     sys.exit(int(growth > MOST_GROWTH or max(peak for _, peak in results) >= MOST_GB))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cellbasis
 from support import DATA, SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -30,6 +31,14 @@ def tpm_of(cohort):
 def test_every_form_keeps_its_result_or_says_why_not(forms, cohort):
     tpm = tpm_of(cohort)
     assert forms.failures(tpm, forms.ordinary(tpm), forms.damaged(tpm)) == []
+
+
+def test_a_filter_on_the_mean_is_allowed_for_or_flagged(forms):
+    tpm = tpm_of("linsley_gse60424")
+    tpm = tpm / tpm.sum() * 1e6
+    cut = {f"mean TPM above {level}": tpm[tpm.mean(axis=1) > level] for level in (1, 5, 15, 20)}
+    assert forms.failures(tpm, dict(list(cut.items())[:2]), dict(list(cut.items())[2:])) == []
+    assert cellbasis.deconvolve(cut["mean TPM above 15"], permutations=0)["fit_flags"].str.contains("few_genes").all()
 
 
 def test_further_forms(forms):

@@ -32,6 +32,8 @@ LARGEST_SHIFT, HOPELESS_SHIFT = 0.03, 0.1
 """A sample is flagged where thin data could move a broad type by the first, at `ERROR_MULTIPLE` standard errors."""
 WHOLE_TABLE_SHIFT, NEARLY_ALL_GENES = 0.05, 0.9
 """Every annotation lacks some markers, so a table of all genes is allowed more, and one with nearly all of them any."""
+FEWEST_GENES = 0.5
+"""Below this share of the markers, a filter biases the fit, by more than any standard error shows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +121,13 @@ class Uncertainty:
         share, variance = _shares(refined, refined.covariance, self.groups, self.parents)
         unmeasured = np.sqrt(variance) > np.maximum(self.largest_errors, np.minimum(share, 1 - share) / 2)
         unmeasured &= row_products(shares(fits.coefficients), self.parents) >= LEAST_PARENT
-        lacks_genes = (fits.weights > 0).mean(axis=1) < NEARLY_ALL_GENES
+        present = (fits.weights > 0).mean(axis=1)
+        by_absence = largest_shift(fits.absence_covariance()) * (present < NEARLY_ALL_GENES)
         by_counting = largest_shift(fits.counting_covariance())
         return {
             "too_few_reads": by_counting > HOPELESS_SHIFT,
             "few_reads": (by_counting > LARGEST_SHIFT) & (by_counting <= HOPELESS_SHIFT),
-            "few_genes": lacks_genes & (largest_shift(fits.absence_covariance()) > self.largest_gene_shift),
+            "few_genes": (by_absence > self.largest_gene_shift) | (present < FEWEST_GENES),
             **by_type("inseparable", self.names, inflation > LARGEST_INFLATION),
             **by_type("unmeasured", self.names, unmeasured & (inflation <= LARGEST_INFLATION)),
         }
