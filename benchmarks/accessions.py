@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.ingest.formats.geo import read_platform
 from cellbasis.ingest.reading.annotation import ACCESSION_COLUMN, probe_genes
 from cellbasis.ingest.text.files import open_file
@@ -19,7 +19,7 @@ def main() -> None:
         platform = read_platform(open_file(path))
         names, *rows = platform.platform_rows()
         column = next(at for at, name in enumerate(names) if ACCESSION_COLUMN.fullmatch(plain_name(name)))
-        genes = GeneTable.builtin()
+        genes = HUMAN.genes
         mapped = probe_genes([(row[0], row[column]) for row in (names, *rows)], genes)
         named = pd.Series(genes.resolve(probe_genes([names, *rows], genes)[mapped.index]), mapped.index)
         both = (mapped != "") & named.notna()

@@ -31,12 +31,12 @@ def simulate(path: Path, samples: int) -> None:
     import pyarrow as pa
 
     from cellbasis.api.inputs import as_basis
-    from cellbasis.core.genes import GeneTable
+    from cellbasis.core.biology import HUMAN
     from cellbasis.core.options import BUILT_IN
 
     generator = np.random.default_rng(0)
     markers = as_basis(BUILT_IN).basis.values
-    others = GeneTable.builtin().lengths.index.difference(markers.index)[: GENES - len(markers)]
+    others = HUMAN.genes.lengths.index.difference(markers.index)[: GENES - len(markers)]
     levels = generator.lognormal(2, 1.8, (len(others), 1)).repeat(markers.shape[1], axis=1)
     shares = generator.dirichlet(np.full(markers.shape[1], 2.0), samples).T
     with path.open("w") as table:

@@ -21,7 +21,7 @@ def planted(reference: Reference, name: str, rng: np.random.Generator) -> list[d
     """Mix one sample into another of a different broad type, and take the first out of the dataset."""
     data, tree = reference.datasets[name], reference.tree
     types = data.samples["cell_type"][data.samples["cell_type"].map(tree.is_sorted)]
-    types = types.drop(check(Reference({name: data}, tree)).table["sample"], errors="ignore")
+    types = types.drop(check({name: data}, tree).table["sample"], errors="ignore")
     broad = types.map(lambda kind: tree.at_level(kind, "broad"))
     replicated = types.index[types.map(types.value_counts()) >= 3]
     rows = []
@@ -33,7 +33,7 @@ def planted(reference: Reference, name: str, rng: np.random.Generator) -> list[d
             own, foreign = data.values[host], data.values[guest]
             values = data.values.drop(columns=guest)
             values[host] = (1 - share) * own + share * foreign * own.sum() / foreign.sum()
-            found = check(Reference({name: replace(data, values=values)}, tree)).table
+            found = check({name: replace(data, values=values)}, tree).table
             rows.append({"share": share, "same_lineage": len(lineages) == 1, "found": host in set(found["sample"])})
     return rows
 

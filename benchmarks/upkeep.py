@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.registry.versions.supplied import built_in
 
 GENES = 19_000
@@ -24,7 +24,7 @@ READ = ("--unit", "tpm", "--log", "none")
 
 def write_cohort(seed, samples):
     rng, markers = np.random.default_rng(seed), built_in("blood").values
-    others = pd.Index(GeneTable.builtin().table["symbol"].to_pylist()).difference(markers.index)
+    others = pd.Index(HUMAN.genes.table["symbol"].to_pylist()).difference(markers.index)
     others = others[: GENES - len(markers)]
     mixed = markers.to_numpy() @ rng.dirichlet(np.ones(markers.shape[1]), samples).T
     levels = np.vstack([mixed, rng.lognormal(2, 1.5, (len(others), 1)).repeat(samples, axis=1)])

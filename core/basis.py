@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import Species, recognise_species, species_of
 from cellbasis.core.documents import Document, table_from_document, table_to_document
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.hashing import hash_document, hash_matrix
@@ -72,6 +73,10 @@ class Basis(Summarised):
         return {"values": self.values, "unit": self.unit, "tissue": self.tissue, "method": self.method}
 
     @property
+    def species(self) -> Species:
+        return species_of(self.values.index)
+
+    @property
     def condition_number(self) -> float:
         return float(np.linalg.cond(self.values.to_numpy()))
 
@@ -127,6 +132,7 @@ class BasisDescription(Record):
         version: None for a file, or with no store.
         ref: `name@version`, or the name alone.
         cell_types: The columns.
+        species: Whose genes it has. None if they are of no known species, as probes are.
         method: The default method, if it differs from the protocol's.
         mrna_factors: mRNA per cell, by column.
         content_hash: Identifies whatever can change an estimate.
@@ -145,6 +151,7 @@ class BasisDescription(Record):
     cell_types: list[str]
     condition_number: float
     unit: Unit | None
+    species: str | None
     tissue: str | None
     protocol: str
     method: str | None
@@ -190,6 +197,7 @@ class NamedBasis(Summarised):
             cell_types=basis.values.columns.tolist(),
             condition_number=basis.condition_number,
             unit=basis.unit,
+            species=recognise_species(basis.values.index),
             tissue=basis.tissue,
             protocol=basis.protocol,
             method=basis.method,

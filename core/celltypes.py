@@ -2,11 +2,14 @@
 
 import csv
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Self, get_args
 
+import numpy as np
+
+from cellbasis.core.biology import HUMAN, Species
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.options import Level
@@ -27,6 +30,9 @@ REMAINDER = "other cell"
 SOLID_TISSUE = "solid tissue"
 UNDESCRIBED = (SOLID_TISSUE, "cell line", MALIGNANT, REMAINDER)
 """Labels whose samples are each of their own kind. They show a tissue matrix what cells with no column express."""
+
+UNLISTED_SHARE = 0.05
+"""Of its nearest listed ancestor, for a subset with no usual share of its own, such as an activated one."""
 
 LIST_TYPES = Verb("types list")
 
@@ -52,9 +58,10 @@ class CellType:
 
 @dataclass(frozen=True, eq=False)
 class CellTypeTree:
-    """Cell types by name, parents before children."""
+    """Cell types by name, parents before children. Species share the types, and differ in how common each is."""
 
     types: dict[str, CellType]
+    species: Species = HUMAN
 
     @staticmethod
     @cache
@@ -76,7 +83,10 @@ class CellTypeTree:
                 raise InputError(f"The parent {addition.parent!r} is not a known cell type. See ", LIST_TYPES, ".")
             types.pop(addition.name, None)  # a lab's type replaces a built-in namesake, and must follow its parent
             types[addition.name] = addition
-        return type(self)(types)
+        return replace(self, types=types)
+
+    def of(self, species: Species) -> Self:
+        return replace(self, species=species)
 
     def __contains__(self, name: object) -> bool:
         return name in self.types
@@ -109,6 +119,20 @@ class CellTypeTree:
         if parts := self.types[narrow].members:
             return all(self.covers(broad, part) for part in parts)
         return any(self.covers(part, narrow) for part in self.types[broad].members)
+
+    def percent_of(self, name: str) -> float:
+        """Per 100 mononuclear cells of blood. NaN for a type that lies below no listed one."""
+        if name not in self:
+            return np.nan
+        if members := self.types[name].members:
+            return sum(map(self.percent_of, members))
+        usual = self.species.usual_percent
+        listed = next((step for step in self.path(name) if step in usual), None)
+        return np.nan if listed is None else usual[listed] * (1 if listed == name else UNLISTED_SHARE)
+
+    def usual_mixture(self, names: Iterable[str]) -> np.ndarray:
+        """How common each type is, on one scale. One with no figure is taken to be rare."""
+        return np.nan_to_num([self.percent_of(name) for name in names], nan=1.0)
 
     def at_level(self, name: str, level: Level) -> str:
         """The type that `name` rolls up to. One that is already broader than the level stays as it is."""

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import Species, species_of
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
@@ -39,6 +40,10 @@ class Expression:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", self.samples.reindex(self.values.columns.rename("sample")))
+
+    @property
+    def species(self) -> Species:
+        return species_of(self.values.index)
 
     def select(self, samples: pd.Index | list[str]) -> Self:
         return replace(self, values=self.values.loc[:, samples])

@@ -1,12 +1,11 @@
 """Gene identifiers: from whatever a file calls a gene to today's symbol, and its length."""
 
-import gzip
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from itertools import repeat
 
@@ -20,7 +19,7 @@ NAME_COLUMNS = ("symbol", "ensembl", "entrez", "previous", "aliases")
 """In order of precedence, so an approved symbol is never read as another gene's alias."""
 
 ENSEMBL_ID = re.compile(r"(ENS[A-Z]*[GT]\d{11})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?")
-ENSEMBL_BESIDE_NAME = re.compile(r"(?<![A-Z0-9])ENSG\d{11}(?!\d)")
+ENSEMBL_BESIDE_NAME = re.compile(r"(?<![A-Z0-9])ENS[A-Z]*G\d{11}(?!\d)")
 ENTREZ_IN_NAME = re.compile(r"[^|]*\|(\d+)|(\d+)\.0")
 
 
@@ -29,11 +28,11 @@ class GeneTable:
     """A row per gene: `NAME_COLUMNS`, whose cells may join several names with `|`, and `length` in bases."""
 
     table: pa.Table
+    _split: dict[str, tuple[pa.Array, pa.Array]] = field(default_factory=dict, repr=False)
 
     @staticmethod
-    @cache
-    def builtin() -> "GeneTable":
-        return GeneTable(_packaged_table("genes.arrow"))
+    def packaged(species: str) -> "GeneTable":
+        return GeneTable(_packaged_table(f"{species}.arrow"))
 
     @staticmethod
     def from_frame(frame: pd.DataFrame) -> "GeneTable":
@@ -89,7 +88,7 @@ class GeneTable:
         for column in NAME_COLUMNS:
             if not keys:
                 break
-            names, rows = self._names[column]
+            names, rows = self._names(column)
             hits = pc.is_in(names, pa.array(list(keys), pa.string()))
             hit_names = names.filter(hits).to_pylist()
             symbols = self.table["symbol"].take(rows.filter(hits)).to_pylist()
@@ -101,22 +100,14 @@ class GeneTable:
             found.update(zip(genes, zip(genes.values(), repeat(column)), strict=True))
         return found
 
-    @cached_property
-    def _names(self) -> dict[str, tuple[pa.Array, pa.Array]]:
-        """For each column, every name in upper case, and the row that it came from."""
-        names = {}
-        for column in NAME_COLUMNS:
+    def _names(self, column: str) -> tuple[pa.Array, pa.Array]:
+        """Every name of a column in upper case, and the row that it came from."""
+        if column not in self._split:
             cells = self.table[column].combine_chunks()
             upper = pc.ascii_upper if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_upper  # the faster
             lists = pc.split_pattern(upper(cells), "|")
-            names[column] = (lists.flatten(), pc.list_parent_indices(lists))
-        return names
-
-
-@cache
-def mouse_only_symbols() -> frozenset[str]:
-    """Mouse symbols, in upper case, that are no name of any human gene."""
-    return frozenset(gzip.decompress(_packaged("genes_mouse.txt.gz")).decode().split())
+            self._split[column] = (lists.flatten(), pc.list_parent_indices(lists))
+        return self._split[column]
 
 
 def entrez_ids_of_accessions(accessions: Iterable[str]) -> dict[str, str]:
@@ -129,12 +120,14 @@ def entrez_ids_of_accessions(accessions: Iterable[str]) -> dict[str, str]:
     return dict(zip(known.filter(hits).to_pylist(), entrez_ids, strict=True))
 
 
+def spread(names: Sequence[str], most: int = 500) -> list[str]:
+    """A sample from all over the list."""
+    return list(names[:: max(1, len(names) // most)])
+
+
 def _packaged_table(name: str) -> pa.Table:
-    return pa.ipc.open_file(_packaged(name), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-
-
-def _packaged(name: str) -> bytes:
-    return files("cellbasis.core").joinpath("data", name).read_bytes()
+    content = files("cellbasis.core").joinpath("data", name).read_bytes()
+    return pa.ipc.open_file(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def _whole(name: str) -> str:

@@ -15,6 +15,7 @@ class Step:
         cell_types: The columns wanted; for `extend`, the types to add.
         batch: The sample-sheet column to correct with ComBat, or `dataset`.
         cohort, matched: The cohort that a calibration is fitted to, and RNA-seq of its samples if they are arrays.
+        species: Datasets of any other are never selected.
     """
 
     action: str
@@ -26,6 +27,7 @@ class Step:
     batch: str | None = None
     cohort: str | None = None
     matched: str | None = None
+    species: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
@@ -10,7 +11,7 @@ from cellbasis.core.expression import Expression
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Datasets by name, each with one row per gene and a `cell_type` for each sample.
+    """Datasets of one species by name, each with one row per gene and a `cell_type` for each sample.
 
     Samples that were set aside or that repeat another are already gone. Mixtures, cell lines and malignant cells
     are still here, because some analyses use them; `columns` leaves them out.
@@ -18,6 +19,10 @@ class Reference:
 
     datasets: dict[str, Expression]
     tree: CellTypeTree
+
+    def __post_init__(self) -> None:
+        if species := one_species({name: recognise_species(data.values.index) for name, data in self.datasets.items()}):
+            object.__setattr__(self, "tree", self.tree.of(species_named(species)))
 
     def columns(self, wanted: Sequence[str] = ()) -> dict[str, str]:
         """The matrix column that each sorted cell type here goes into: one of `wanted`, or by the tree's default."""

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import SPECIES, recognise_species
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
 from cellbasis.deconv.solvers.interface import Mask
 
@@ -62,6 +64,20 @@ class Markers:
         markers = self.table.sum().to_numpy()
         return pd.DataFrame({"cell_type": self.table.columns, "markers": markers, "found": self.found(present)})
 
+    def require_in(self, expression: Expression) -> None:
+        present = self.table.index.isin(expression.values.index)
+        if self.too_few(present):
+            own, theirs = recognise_species(self.table.index), recognise_species(expression.values.index)
+            if own and theirs and own != theirs:
+                raise InputError(
+                    f"The table holds {theirs} genes, and the basis {own} ones. Use a basis of that species, such as ",
+                    Option("basis", SPECIES[theirs].matrix),
+                    ", or read the file through orthologs with ",
+                    Option("species", own),
+                    ".",
+                )
+        self.require_enough(present)
+
     def require_enough(self, present: Mask) -> None:
         if not self.too_few(present):
             return
@@ -70,7 +86,7 @@ class Markers:
         raise InputError(
             f"Too few markers: the table holds {present.sum():,} of the basis's {len(present):,} genes{types}. "
             f"Among those missing are {listing(self.table.index[~present])}. Give the unfiltered table, and check "
-            "that its rows are human genes (probe ids need ",
+            "that its rows are genes (probe ids need ",
             Option("annotation"),
             ").",
         )

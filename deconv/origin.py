@@ -12,14 +12,12 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.biology import HUMAN, GenePanel
+from cellbasis.core.biology import GenePanel, species_of
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.deconv.preparation import per_transcript
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.weighted import layers
-
-GENES = pd.Index(sorted({gene for panel in (HUMAN.panels | HUMAN.type_panels).values() for gene in panel.genes}))
 
 MIN_PANEL_GENES = 3
 LEAST_LEUKOCYTES = 1 / 8
@@ -48,18 +46,21 @@ class Origin:
     @classmethod
     def of(cls, expression: Expression, markers: pd.Index, samples: np.ndarray) -> Self:
         """For the samples at these positions. In a table that lacks the silent genes, `markers` show the background."""
-        panels, values = HUMAN.panels, per_transcript(expression, GENES)[samples]
-        background = _median(values, panels["silent"])
+        species = species_of(markers)
+        panels = species.panels
+        genes = pd.Index(sorted({gene for panel in (panels | species.type_panels).values() for gene in panel.genes}))
+        values = per_transcript(expression, genes)[samples]
+        background = _median(values, genes, panels["silent"])
         if (unmeasured := np.isnan(background)).any():
             background[unmeasured] = _lowest_tenth(per_transcript(expression, markers)[samples[unmeasured]])
         signal = values - background[:, None]
 
         def amount(panel: GenePanel) -> Floats:
-            return np.maximum(_median(signal, panel), 0) / panel.tpm
+            return np.maximum(_median(signal, genes, panel), 0) / panel.tpm
 
         def foreign_amount(name: str) -> Floats:
             """Absent genes count as silent. A filter leaves only a panel's highest genes, which would mislead."""
-            return np.maximum(_median(np.nan_to_num(signal), panels[name]), 0) / panels[name].tpm
+            return np.maximum(_median(np.nan_to_num(signal), genes, panels[name]), 0) / panels[name].tpm
 
         leukocytes, cells, stroma = amount(panels["leukocyte"]), amount(panels["any_cell"]), foreign_amount("stroma")
         tissue = np.max([stroma, foreign_amount("epithelium"), foreign_amount("adherent")], axis=0)
@@ -67,7 +68,7 @@ class Origin:
         is_foreign |= leukocytes < LEAST_LEUKOCYTES * cells
         is_solid = (stroma > SOME_STROMA * leukocytes) | (tissue > SOME_TISSUE * leukocytes)
         much = np.where(is_foreign, np.inf, MUCH_OF_A_TYPE * leukocytes)
-        has_much = {name: amount(panel) > much for name, panel in HUMAN.type_panels.items()}
+        has_much = {name: amount(panel) > much for name, panel in species.type_panels.items()}
         return cls(
             np.isfinite(leukocytes),
             is_foreign,
@@ -100,11 +101,13 @@ def _lacking(basis: Basis) -> list[str]:
     tree = CellTypeTree.builtin()
     known = [name for name in basis.cell_types.values() if name in tree]
     lacking = [
-        name for name in HUMAN.type_panels if not any(tree.covers(own, name) or tree.covers(name, own) for own in known)
+        name
+        for name in basis.species.type_panels
+        if not any(tree.covers(own, name) or tree.covers(name, own) for own in known)
     ]
     if len(known) < basis.values.shape[1]:
         # A column of unknown type may be anything, but one of neutrophils would have brought some of their genes.
-        has_genes = basis.values.index.isin(HUMAN.type_panels["neutrophil"].genes).any()
+        has_genes = basis.values.index.isin(basis.species.type_panels["neutrophil"].genes).any()
         return ["neutrophil"] * ("neutrophil" in lacking and not has_genes)
     return [name for name in lacking if not set(tree.path(name)[1:]) & set(lacking)]
 
@@ -127,9 +130,9 @@ def withholds(basis: Basis) -> bool:
     return layers.INTERVALS in basis.layers and bool(basis.tissue) and is_for_blood(basis)
 
 
-def _median(values: Floats, panel: GenePanel) -> Floats:
+def _median(values: Floats, genes: pd.Index, panel: GenePanel) -> Floats:
     """NaN for a sample that has too few of the panel's genes."""
-    ascending = np.sort(values[:, GENES.isin(panel.genes)])
+    ascending = np.sort(values[:, genes.isin(panel.genes)])
     counts = np.isfinite(ascending).sum(axis=1, keepdims=True)
     middle = np.take_along_axis(ascending, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(axis=1)
     return np.where(counts[:, 0] >= min(MIN_PANEL_GENES, len(panel.genes)), middle, np.nan)

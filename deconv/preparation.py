@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import species_of
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress
@@ -62,7 +62,7 @@ def choose_conversion(expression: Expression, basis: Basis, genes: pd.Index, set
 
 def _left_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | None:
     """For a method that fits length bias. None if most of the basis's genes have no known length."""
-    lengths = GeneTable.builtin().lengths_of(genes.tolist())
+    lengths = species_of(genes).genes.lengths_of(genes.tolist())
     if expression.lengths is not None:
         given = expression.lengths.reindex(genes).to_numpy(float)
         lengths = np.where(np.isnan(given), lengths, given)

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.expression import COUNTED_UNITS, Expression
@@ -50,8 +49,8 @@ def examine(basis: Basis, left_out: Mapping[str, pd.DataFrame] = MappingProxyTyp
         left_out: For a column that several studies sorted, genes × those studies: each one's values over the rest's.
     """
     values = basis.values.sort_index().clip(lower=0)
-    columns, generator, tree = values.columns, np.random.default_rng(0), CellTypeTree.builtin()
-    usual = HUMAN.usual_mixture([basis.cell_types.get(name, name) for name in columns], tree)
+    columns, generator, tree = values.columns, np.random.default_rng(0), CellTypeTree.builtin().of(basis.species)
+    usual = tree.usual_mixture([basis.cell_types.get(name, name) for name in columns])
     samples = []
     for trial in range(TRIALS):
         cells = values * generator.lognormal(0, STUDY_SD, values.shape)

@@ -48,7 +48,7 @@ def run(
     markers = Markers.of(basis)
     genes, columns = markers.table.index, basis.values.columns
     gene_of_row = genes.get_indexer(expression.values.index)
-    markers.require_enough(np.isin(np.arange(len(genes)), gene_of_row))
+    markers.require_in(expression)
     conversion = preparation.choose_conversion(expression, basis, genes, settings)
 
     values = preparation.gene_values(expression, genes, protocol, conversion)

@@ -101,7 +101,7 @@ def current_gene_names(
 
     If all of `tables` still have the old name, they were read with other gene names, and it matches as it stands.
     """
-    renamed = (genes or GeneTable.builtin()).current_names(basis.values.index)
+    renamed = (genes or basis.species.genes).current_names(basis.values.index)
     if not tables:
         return renamed
     return {old: new for old, new in renamed.items() if any(old not in table.values.index for table in tables)}

@@ -9,11 +9,13 @@ import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.messages import Option
-from cellbasis.core.options import Log, Unit
+from cellbasis.core.messages import Message, Option
+from cellbasis.core.options import Log, SpeciesName, Unit
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 """A file, a folder or a DataFrame. Expression can also come as AnnData."""
+
+OTHER_SPECIES_CURE = Message("To match them as typed, with a basis of that species, give ", Option("exact_genes"), ".")
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -27,6 +29,10 @@ class ReadKeywords(TypedDict, total=False):
     ]
     exact_genes: Annotated[
         bool, Meaning("Match genes as typed, with no case or alias mapping.", "Match genes as typed", False)
+    ]
+    species: Annotated[
+        SpeciesName | None,
+        Meaning("Turn another species' genes into this one's, by orthologs. Default: keep the table's own.", "Species"),
     ]
     gene_table: Annotated[Source | None, Meaning("Your own gene names or lengths.", "Gene table", is_file=True)]
     sum_by: Annotated[
@@ -49,9 +55,10 @@ class ReadOptions:
     gene_table: Source | None = None
     sum_by: Sequence[str] = ()
     table_name: str | None = None
+    species: SpeciesName | None = None
 
     def __post_init__(self) -> None:
-        for option, choices in (("unit", get_args(Unit)), ("log", get_args(Log))):
+        for option, choices in (("unit", get_args(Unit)), ("log", get_args(Log)), ("species", get_args(SpeciesName))):
             if (given := getattr(self, option)) is not None:
                 if (choice := str(given).lower()) not in choices:
                     raise InputError(f"There is no {option} {given!r}. Choose from {listing(choices, len(choices))}.")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.evidence import BY_LENGTH, DEGREES_OF_FREEDOM, SAMPLES_EXAMINED, SHAPE, SIZE, Evidence
 from cellbasis.ingest.reading.expression import read_expression
@@ -68,7 +68,7 @@ def read_study(data: Path, folder: str) -> pd.DataFrame:
 
 def typical_levels(studies: dict[str, pd.DataFrame]) -> pd.Series:
     """The genes that all human cells express alike, and how highly."""
-    lengths = GeneTable.builtin().lengths
+    lengths = HUMAN.genes.lengths
     tables = [table.div(lengths ** (KINDS[name] == "reads"), axis=0).dropna() for name, table in studies.items()]
     genes = lengths.index
     for table in tables:
@@ -90,7 +90,7 @@ def units(table: pd.DataFrame, kind: str) -> Iterator[tuple[str, str, pd.DataFra
     if kind == "array":
         yield kind, "as measured", table
         return
-    lengths = GeneTable.builtin().lengths.reindex(table.index)
+    lengths = HUMAN.genes.lengths.reindex(table.index)
     tables = {kind: table}
     if kind == "reads":
         tables["divided"] = table.div(lengths, axis=0).dropna()
@@ -127,7 +127,7 @@ def selections(table: pd.DataFrame, markers: pd.Index) -> Iterator[tuple[str, pd
 
 
 def evidence_of(table: pd.DataFrame, levels: pd.Series) -> Evidence:
-    evidence = Evidence.gather(table.to_numpy(), list(table), table.index.tolist(), GeneTable.builtin(), True)
+    evidence = Evidence.gather(table.to_numpy(), list(table), table.index.tolist(), HUMAN.genes, True)
     return replace(evidence, levels=levels.reindex(table.index).to_numpy(float))
 
 
@@ -177,7 +177,7 @@ def classes(tables: pd.DataFrame) -> list[dict]:
 
 def marker_genes(data: Path) -> pd.Index:
     names = pd.read_csv(data / "signatures/immunostates.tsv", sep="\t", index_col=0).index
-    return pd.Index(GeneTable.builtin().resolve(names))
+    return pd.Index(HUMAN.genes.resolve(names))
 
 
 if __name__ == "__main__":

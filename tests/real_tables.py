@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.ingest.reading.annotation import read_annotation
 from support import DATA
 
@@ -34,7 +34,7 @@ def til10() -> pd.DataFrame:
 def small_cohort() -> pd.DataFrame:
     """TPM of four of Hoek's PBMC samples: TIL10's markers and 200 other genes, all with every kind of id."""
     table = shared_table("cohorts/hoek_gse64655").iloc[:, ::2]
-    complete = hgnc().dropna(subset=["ensembl", "entrez"]).index.intersection(GeneTable.builtin().lengths.index)
+    complete = hgnc().dropna(subset=["ensembl", "entrez"]).index.intersection(HUMAN.genes.lengths.index)
     table = table[table.index.isin(complete)]
     return table[table.index.isin(til10().index) | (np.arange(len(table)) % 90 == 0)]
 

@@ -10,18 +10,16 @@ from cellbasis.analysis.qc.repeats import find_repeats
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
 
 COLUMNS = ["dataset", "sample", "cell_type", "finding", "resembles", "evidence"]
 FINDINGS = ("other_type", "impure", "empty", "repeat")
 
 
-def check(reference: Reference, names: Sequence[str] = ()) -> Findings:
+def check(datasets: dict[str, Expression], tree: CellTypeTree, names: Sequence[str] = ()) -> Findings:
     """A row for each finding in the datasets `names`, or in all. The others are only searched for repeats."""
-    datasets = reference.datasets
     names = list(names or datasets)
-    rows = [(name, *found) for name in names for found in _suspected(datasets[name].by_gene(), reference.tree)]
-    rows += _repeated(reference, names)
+    rows = [(name, *found) for name in names for found in _suspected(datasets[name].by_gene(), tree)]
+    rows += _repeated(datasets, names)
     table = pd.DataFrame(
         [(name, sample, datasets[name].samples.at[sample, "cell_type"], *rest) for name, sample, *rest in rows],
         columns=COLUMNS,
@@ -65,9 +63,9 @@ def _suspected(data: Expression, tree: CellTypeTree) -> Iterator[tuple[str, str,
         )
 
 
-def _repeated(reference: Reference, names: Sequence[str]) -> Iterator[tuple[str, str, str, str, str]]:
+def _repeated(datasets: dict[str, Expression], names: Sequence[str]) -> Iterator[tuple[str, str, str, str, str]]:
     """Each repeat that touches these datasets, told from their side."""
-    for name, sample, first_name, first_sample, evidence in find_repeats(reference.datasets).itertuples(index=False):
+    for name, sample, first_name, first_sample, evidence in find_repeats(datasets).itertuples(index=False):
         if name in names:
             yield name, sample, "repeat", f"{first_name}: {first_sample}", evidence
         elif first_name in names:

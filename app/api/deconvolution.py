@@ -12,7 +12,9 @@ from cellbasis.api.inputs import (
     as_basis,
     as_cohort,
     basis_warnings,
+    default_basis,
     is_stored_cohort,
+    matches_as_typed,
     name_of,
     tree_of,
 )
@@ -23,7 +25,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
 from cellbasis.core.messages import Option
-from cellbasis.core.notes import Weight
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.reliability import caution_notes, cautions_in
@@ -34,13 +36,12 @@ from cellbasis.deconv.settings import bind
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.basis import read_target
 from cellbasis.ingest.reading.gene_tables import load_gene_table
-from cellbasis.ingest.reading.species import NotHumanGenesError
 
 
 @spelt_out
 def deconvolve(
     data: CohortInput,
-    basis: BasisSource = BUILT_IN,
+    basis: BasisSource | None = None,
     *,
     store: StoreHandle | None = None,
     progress: Progress = silent,
@@ -51,6 +52,7 @@ def deconvolve(
     Args:
         data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name.
         basis: The matrix: name, name@3 or name@alias; or a table of genes × cell types.
+            Default: blood, or mouse for a mouse table.
         store: Records the run.
 
     Returns:
@@ -66,7 +68,7 @@ def deconvolve(
 @verb("deconvolve", doing="Estimating {}", post="/runs", page="runs/{run_id}", form="./")
 def estimate(
     data: CohortInput,
-    basis: BasisSource = BUILT_IN,
+    basis: BasisSource | None = None,
     *,
     store: StoreHandle | None = None,
     progress: Progress = silent,
@@ -77,6 +79,7 @@ def estimate(
     Args:
         data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name.
         basis: The matrix: name, name@3 or name@alias; or a table of genes × cell types.
+            Default: blood, or mouse for a mouse table.
         store: Records the run.
 
     Returns:
@@ -86,18 +89,18 @@ def estimate(
         >>> cellbasis.estimate("expression.tsv").intervals
     """
     store = store and guarded(store)
-    named = as_basis(basis, store)
+    named = None if basis is None else as_basis(basis, store)
+    if matches_as_typed(named) or _stored_as_typed(data, store):
+        options["exact_genes"] = True
     progress("Reading", 0, 1)
-    try:
-        expression = _read(data, store, options)
-    except NotHumanGenesError as error:
-        if not error.suits(named.basis.values.index):
-            raise
-        options["exact_genes"] = True
-        expression = _read(data, store, options)
+    expression = as_cohort(data, store, samples=options.get("samples"), **only(ReadKeywords, options)).expression
     progress("Reading", 1, 1)
-    if _stored_as_typed(data, store):
-        options["exact_genes"] = True
+    if named is None:
+        named = default_basis(expression, store)
+        if named.name != BUILT_IN:
+            template = "The genes are {species} genes, so the matrix is {basis}."
+            chosen = Note("species", template, species=expression.species.name, basis=named.ref)
+            expression = replace(expression, notes=(chosen, *expression.notes))
     return estimate_expression(expression, named, store, progress, options, input_name=name_of(data))
 
 
@@ -138,10 +141,6 @@ def estimate_expression(
     from cellbasis.registry.runs import runs
 
     return runs.record(store.database, expression, named.basis, result, named=bool(run_name))
-
-
-def _read(data: Source, store: StoreHandle | None, options: RunKeywords) -> Expression:
-    return as_cohort(data, store, samples=options.get("samples"), **only(ReadKeywords, options)).expression
 
 
 def _stored_as_typed(data: Source, store: StoreHandle | None) -> bool:

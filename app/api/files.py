@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack, overload
 
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, as_basis, tree_of
+from cellbasis.api.inputs import BasisSource, as_basis, default_basis, matches_as_typed, tree_of
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option
-from cellbasis.core.options import BUILT_IN, PUBLISHED
+from cellbasis.core.options import PUBLISHED
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading import inspection
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @verb("inspect", doing="A look at {}", post="/inspections", page="")
 def inspect(
     data: Source,
-    basis: BasisSource = BUILT_IN,
+    basis: BasisSource | None = None,
     *,
     samples: Source | None = None,
     store: StoreHandle | None = None,
@@ -35,7 +35,7 @@ def inspect(
 
     Args:
         data: A table of genes × samples, or a folder of quantifier output.
-        basis: The matrix whose markers to look for.
+        basis: The matrix whose markers to look for. Default: blood, or mouse for a mouse table.
         samples: A sample sheet, to check against it.
         store: Where to find a matrix that is given by name.
 
@@ -45,7 +45,11 @@ def inspect(
     Example:
         >>> cellbasis.inspect("expression.tsv").unit
     """
-    return inspection.inspect(data, ReadOptions(**read), as_basis(basis, store).basis, samples)
+    named = None if basis is None else as_basis(basis, store)
+    if matches_as_typed(named):
+        read["exact_genes"] = True
+    options = ReadOptions(**read)
+    return inspection.inspect(data, options, lambda table: (named or default_basis(table, store)).basis, samples)
 
 
 @verb("geo")

@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, Unpack
+from typing import Annotated, TypeAlias, Unpack
 
 import pandas as pd
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
+from cellbasis.core.biology import SPECIES
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
@@ -17,8 +18,9 @@ from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Option
 from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
-from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.reading.expression import as_species, read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
+from cellbasis.ingest.reading.identifiers import are_features
 from cellbasis.registry.versions.supplied import built_in_original, bulk_warning, original_among, supplied
 
 
@@ -72,6 +74,16 @@ def as_basis(source: BasisSource, store: StoreHandle | None = None) -> NamedBasi
                 return NamedBasis(name, None, basis)
             raise NotFoundError(f"There is no basis file {source!r}, and no store to look that name up in.")
     return read_named_matrix(source, store)
+
+
+def default_basis(expression: Expression, store: StoreHandle | None) -> NamedBasis:
+    """The matrix for a table's species, which in a store is the promoted version of that name."""
+    return as_basis(Stored(expression.species.matrix), store)
+
+
+def matches_as_typed(named: NamedBasis | None) -> bool:
+    """Whether a matrix's rows are probes or the like, which a table's rows can only match as they stand."""
+    return named is not None and are_features(named.basis.values.index.astype(str).tolist())
 
 
 def basis_warnings(named: NamedBasis, store: StoreHandle | None) -> tuple[str, ...]:
@@ -186,6 +198,8 @@ def as_cohort(
                 f"The cohort {source} is stored in {cohort.expression.unit}. Leave out ", Option("unit"), "."
             )
         cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
+        if options.species:
+            cohort = replace(cohort, expression=as_species(cohort.expression, SPECIES[options.species]))
     elif isinstance(source, Stored):
         raise NotFoundError(f"{source!r} can only be a name in the store, and here a file is needed.")
     else:
@@ -227,9 +241,11 @@ def with_platform(expression: Expression, platform: str | None) -> Expression:
     return replace(expression, platform=platform or expression.platform or in_sheet or None)
 
 
-def gene_table_hash(read: Mapping[str, Any]) -> str:
+def gene_table_hash(expression: Expression, options: ReadOptions) -> str:
     """What named the genes of a table that was read with these options."""
-    return EXACT_GENES if read.get("exact_genes") else load_gene_table(read.get("gene_table")).content_hash
+    if options.exact_genes:
+        return EXACT_GENES
+    return (load_gene_table(options.gene_table) or expression.species.genes).content_hash
 
 
 def name_of(source: Source) -> str:

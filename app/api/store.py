@@ -22,7 +22,7 @@ from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.options import BUILT_IN, SQL_SECONDS
+from cellbasis.core.options import SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
@@ -121,7 +121,7 @@ class Store(StoreHandle):
     def deconvolve(
         self,
         data: Source,
-        basis: BasisSource = BUILT_IN,
+        basis: BasisSource | None = None,
         *,
         progress: Progress | None = None,
         **options: Unpack[RunKeywords],
@@ -131,6 +131,7 @@ class Store(StoreHandle):
         Args:
             data: A file, a table of genes × samples, or a stored cohort's name.
             basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+                Default: blood, or mouse for a mouse table.
             progress: Hears of long work. Default: the store's.
 
         Returns:
@@ -145,7 +146,7 @@ class Store(StoreHandle):
     def estimate(
         self,
         data: Source,
-        basis: BasisSource = BUILT_IN,
+        basis: BasisSource | None = None,
         *,
         progress: Progress | None = None,
         **options: Unpack[RunKeywords],
@@ -155,6 +156,7 @@ class Store(StoreHandle):
         Args:
             data: A file, a table of genes × samples, or a stored cohort's name.
             basis: The matrix: `name`, `name@3`, `name@alias`, a file, or a table of genes × cell types.
+                Default: blood, or mouse for a mouse table.
             progress: Hears of long work. Default: the store's.
 
         Returns:

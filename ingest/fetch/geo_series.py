@@ -67,7 +67,7 @@ def fetch_series(
     matrix = files.matrix(platform)
     geo = read_geo(matrix)
     geo.require_expression()
-    geo.require_human()
+    geo.require_known_species()
     actual = checked_accession(next(iter(geo.values_of("sample_platform_id", "series_platform_id")), ""), "GPL")
     if platform not in (None, actual):
         raise InputError(

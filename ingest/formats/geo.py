@@ -16,11 +16,11 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import SPECIES
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option, Verb
 from cellbasis.ingest import limits
-from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.species import SAME_SPECIES_CURE, NotHumanGenesError
+from cellbasis.ingest.options import OTHER_SPECIES_CURE, ReadOptions
 from cellbasis.ingest.text.files import File, open_file
 from cellbasis.ingest.text.matrix import Matrix, allocate, parse_grid
 from cellbasis.ingest.text.rows import Line, Records, grid_below, split_lines
@@ -75,11 +75,10 @@ class GeoFile:
     def values_of(self, *names: str) -> list[str]:
         return list(dict.fromkeys(value for name in names for value in self.fields.get(name, []) if value))
 
-    def require_human(self) -> None:
+    def require_known_species(self) -> None:
         organisms = self.values_of("sample_organism_ch1", "dataset_sample_organism")
-        if organisms and "Homo sapiens" not in organisms:
-            common = " (mouse)" if "Mus musculus" in organisms else ""
-            raise NotHumanGenesError(f"{self.file.name} is from {listing(organisms)}{common}. ", SAME_SPECIES_CURE)
+        if organisms and not any(species.scientific_name in organisms for species in SPECIES.values()):
+            raise InputError(f"{self.file.name} holds genes of {listing(organisms)}. ", OTHER_SPECIES_CURE)
 
     def require_expression(self) -> None:
         name = self.file.name
@@ -219,7 +218,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
     geo = parse(file)
     geo.require_expression()
     if not options.exact_genes:
-        geo.require_human()
+        geo.require_known_species()
     tables = [table for table in geo.tables if table.kind != "platform" and table.rows > 0]
     if not tables and geo.samples.empty:
         raise InputError(

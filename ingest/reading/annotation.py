@@ -6,13 +6,13 @@ from os import PathLike
 
 import pandas as pd
 
+from cellbasis.core.biology import HUMAN, table_for
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.genes import GeneTable, entrez_ids_of_accessions
+from cellbasis.core.genes import GeneTable, entrez_ids_of_accessions, spread
 from cellbasis.core.messages import Option
 from cellbasis.ingest.formats import geo
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.reading.gene_tables import load_gene_table
-from cellbasis.ingest.reading.identifiers import gene_columns, gene_share, spread
+from cellbasis.ingest.reading.identifiers import gene_columns, gene_share
 from cellbasis.ingest.text.files import open_file, source_name
 from cellbasis.ingest.text.numbers import MISSING
 from cellbasis.ingest.text.rows import plain_name
@@ -31,7 +31,7 @@ FEWEST_KNOWN = 0.2
 
 def read_annotation(source: Source, genes: GeneTable | None = None) -> pd.Series:
     """The gene of each probe or transcript, whose id is in upper case. It is empty where there is none, or several."""
-    name, genes = source_name(source), genes or load_gene_table(None)
+    name = source_name(source)
     if isinstance(source, str | PathLike) and geo.recognises(file := open_file(source)):
         platform = geo.read_platform(file)
         found = probe_genes(platform.platform_rows(), genes)
@@ -54,7 +54,7 @@ def read_annotation(source: Source, genes: GeneTable | None = None) -> pd.Series
     return found
 
 
-def probe_genes(table: Iterable[Sequence[str]], genes: GeneTable) -> pd.Series | None:
+def probe_genes(table: Iterable[Sequence[str]], genes: GeneTable | None) -> pd.Series | None:
     """From a header and rows that begin with an id, by the first column that names known genes. None if none does."""
     rows = iter(table)
     header = next(rows, ())
@@ -63,11 +63,11 @@ def probe_genes(table: Iterable[Sequence[str]], genes: GeneTable) -> pd.Series |
     best: list[list[str]] = []
     for place, column in enumerate(columns[1:], 1):
         heading = plain_name(header[column])
-        named = _names(heading, [row[place] for row in cells], genes)
+        named = _names(heading, [row[place] for row in cells], genes or HUMAN.genes)
         every = [name for names in named for name in names]
         if every and SPOT_COLUMN.fullmatch(heading) and gene_share(every, genes) < 0.6:
             continue
-        if every and len(genes.match(spread(every))) >= FEWEST_KNOWN * len(set(spread(every))):
+        if every and len(table_for(every, genes).match(spread(every))) >= FEWEST_KNOWN * len(set(spread(every))):
             best = named
             break
         best = best if any(best) else named
@@ -96,7 +96,7 @@ def _ids_first(table: pd.DataFrame) -> list[list[str]]:
 
 
 def _names(heading: str, cells: list[str], genes: GeneTable) -> list[list[str]]:
-    """The genes in each cell of a column."""
+    """The genes in each cell of a column. Accessions are known for human genes only."""
     if ACCESSION_COLUMN.fullmatch(heading):
         rows = [re.findall(r"[A-Z]{1,2}_?\d{5,}", cell.upper()) for cell in cells]
         entrez = entrez_ids_of_accessions({accession for row in rows for accession in row})

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import species_of
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
@@ -18,7 +19,6 @@ from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.evidence import Evidence
-from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import PROBE, gene_share, repair_dates, share_like
 from cellbasis.ingest.reading.layout import arrange
 from cellbasis.ingest.reading.repairs import sum_duplicates, without_copies
@@ -38,13 +38,14 @@ def read_basis(
     table_name: str | None = None,
 ) -> Basis:
     """Genes and cell types stay as typed, but for padding and symbols that a spreadsheet made into dates."""
-    table, options = load_gene_table(None), ReadOptions(unit=unit, table_name=table_name)
+    options = ReadOptions(unit=unit, table_name=table_name)
     _, loaded = load_matrix(source, options)
-    matrix = sample_columns(loaded, table, options.unit) if isinstance(loaded, RawTable) else loaded
-    layout = arrange(matrix, table, None, what="cell type")
+    matrix = sample_columns(loaded, None, options.unit) if isinstance(loaded, RawTable) else loaded
+    layout = arrange(matrix, None, None, what="cell type")
     matrix = layout.matrix
     limits.require_within(matrix.name, len(matrix.columns), limits.MAX_CELL_TYPES, "cell types")
     rows, ids, copies = without_copies(matrix.values, layout.ids)
+    table = species_of(ids).genes
     ids, notes = repair_dates(ids, table)
     named = np.array([bool(gene) for gene in ids])
     genes = pd.Index(list(compress(ids, named)), dtype=str)

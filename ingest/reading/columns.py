@@ -51,7 +51,7 @@ MEASURES: dict[Unit, re.Pattern[str]] = {
 """Where a table has several for each sample, the first is read."""
 
 
-def sample_columns(raw: RawTable, genes: GeneTable, unit: Unit | None) -> Matrix:
+def sample_columns(raw: RawTable, genes: GeneTable | None, unit: Unit | None) -> Matrix:
     """The table with its samples as values, and the columns that could name its genes as labels."""
     # Where the header holds genes, IDS, MAX and CPM are among them.
     is_turned = len(raw.names) > 8 and gene_share(raw.names, genes) > 0.5
@@ -103,7 +103,7 @@ def _numbers_and_text(raw: RawTable, is_turned: bool) -> tuple[list[int], list[i
     return np.flatnonzero(is_value).tolist(), textual, [names[at] for at in about if at != leading]
 
 
-def _header(raw: RawTable, numeric: list[int], genes: GeneTable) -> tuple[dict[int, str], dict[str, list[str]]]:
+def _header(raw: RawTable, numeric: list[int], genes: GeneTable | None) -> tuple[dict[int, str], dict[str, list[str]]]:
     """Each column's name, from a header of one row or several, and the rows that describe the samples."""
     below = [[cell.strip() for cell in text.split("\t")] for _, text in raw.below]
     for (line, _), row in zip(raw.below, below, strict=True):

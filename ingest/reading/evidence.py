@@ -1,6 +1,6 @@
 """What a table's values show once they are read on some scale: proofs, and how like real tables they look.
 
-The likeness rests on a fit to the typical levels of genes that every human cell expresses:
+The likeness rests on a fit to the typical levels of genes that every cell expresses, human or by orthologs:
 
     log value = constant + power × log(typical TPM) + length_exponent × log(length)
 
@@ -10,7 +10,6 @@ it by 0.3, 0.69, 1.44 or more. The length exponent is near 0 for TPM and near 1 
 
 import json
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -18,8 +17,10 @@ from importlib.resources import files
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from cellbasis.core.biology import HUMAN, species_of
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.text.matrix import Values
@@ -28,8 +29,6 @@ Floats = NDArray[np.float64]
 
 SAMPLES_EXAMINED = 12
 LEAST_TYPICAL_GENES, LEAST_ROWS, LEAST_SILENT = 200, 100, 40
-SILENT_FAMILIES = re.compile(r"OR\d+[A-Z]\d+|KRTAP\d+-\d+|IFNA\d+|CRY[BG][A-D]\d?")
-"""Smell receptors, hair keratins, alpha interferons and crystallins: zero in sequencing, and background on arrays."""
 SHAPE = ("power", "length_exponent", "scatter", "faintest_length", "floor", "tail", "genes")
 BY_LENGTH = ("length_exponent", "faintest_length")
 """These are judged apart from the others, so that a table which is odd in another way still shows its unit."""
@@ -87,7 +86,7 @@ class Evidence:
     Attributes:
         values: Genes × a few samples that are not constant.
         levels, lengths: The typical TPM and the length of each row's gene, or NaN.
-        is_silent: Which rows are of `SILENT_FAMILIES`.
+        is_silent: Which rows are genes that blood never expresses.
         is_real: Whether the rows are enough real genes or probes to judge. Simulated values may have any shape.
     """
 
@@ -110,11 +109,13 @@ class Evidence:
             varied = next((sample for sample in samples if np.fmax.reduce(sample) > np.fmin.reduce(sample)), None)
             chosen += [] if varied is None else [varied]
         reference, names = Reference.builtin(), [symbol or "" for symbol in symbols]
+        species = species_of(names)
+        in_human = names if species is HUMAN else map(species.orthologs(HUMAN).get, names)
         return cls(
             np.array(chosen, float).reshape(len(chosen), len(values)).T,
-            np.array([reference.levels.get(name, np.nan) for name in names]),
+            np.array([reference.levels.get(name or "", np.nan) for name in in_human]),
             table.lengths_of(symbols),
-            np.fromiter(map(SILENT_FAMILIES.fullmatch, names), bool, len(names)),
+            species.is_of_kind(pd.Index(names), "silent"),
             is_real and len(values) >= LEAST_ROWS,
             reference,
         )

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from cellbasis.core.biology import SPECIES, Species, table_for
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
@@ -23,7 +24,6 @@ from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_
 from cellbasis.ingest.reading.layout import arrange
 from cellbasis.ingest.reading.repairs import blank_filled_zeros, sum_duplicates, without_copies
 from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, Scale, check_unit, infer_unit, settle_scale
-from cellbasis.ingest.reading.species import are_human_genes
 from cellbasis.ingest.text.matrix import Matrix, RawTable, Values, keep_rows
 
 DEFAULTS = ReadOptions()
@@ -62,17 +62,18 @@ def read_as_written(source: Source, unit: Unit | None) -> Expression:
 
 
 def examine(source: Source, options: ReadOptions) -> ReadTable:
-    table = load_gene_table(options.gene_table)
+    own = load_gene_table(options.gene_table)
     format_name, loaded = load_matrix(source, options)
-    matrix = sample_columns(loaded, table, options.unit) if isinstance(loaded, RawTable) else loaded
+    matrix = sample_columns(loaded, own, options.unit) if isinstance(loaded, RawTable) else loaded
     if options.annotation is None:
-        annotation = probe_genes(matrix.probes, table)
+        annotation = probe_genes(matrix.probes, own)
     else:
-        annotation = read_annotation(options.annotation, table)
-    layout = arrange(matrix, table, annotation)
+        annotation = read_annotation(options.annotation, own)
+    layout = arrange(matrix, own, annotation)
     values, ids, copies = without_copies(layout.matrix.values, layout.ids)
     matrix = replace(layout.matrix, values=values)
-    naming, from_probes = _name_genes(matrix, ids, table, annotation, options)
+    naming, from_probes = _name_genes(matrix, ids, own, annotation, options)
+    table = table_for(naming.genes, own)
 
     filled = blank_filled_zeros(values, matrix.columns, naming.symbols)
     is_real = from_probes or identifiers.gene_share(naming.genes, table) > 0.25
@@ -91,18 +92,41 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     lengths, length_notes = _lengths(matrix.name, naming, table, unit, options)
     notes = (*matrix.notes, *copies, *filled, *naming.notes, *log_notes, *unit_notes, *gene_notes, *length_notes)
     expression = Expression(frame, unit, matrix.samples, matrix.platform, lengths, notes)
+    if options.species:
+        expression = as_species(expression, SPECIES[options.species])
     return ReadTable(
         expression, format_name, layout.transposed, len(layout.ids), naming.kinds, reading.scale, offset, duplicates
     )
 
 
+def as_species(expression: Expression, wanted: Species) -> Expression:
+    """With the genes of another species renamed to their one-to-one orthologs. Each keeps its own length."""
+    own = expression.species
+    if own is wanted:
+        return expression
+    genes, orthologs = expression.values.index.unique(), own.orthologs(wanted)
+    symbols = zip(genes, own.genes.resolve(genes), strict=True)
+    names = {gene: orthologs[symbol] for gene, symbol in symbols if symbol in orthologs}
+    if not names:
+        raise InputError(
+            f"No row is a {own.name} gene with a {wanted.name} ortholog. Leave out ", Option("species"), "."
+        )
+    values, lengths = (
+        part if part is None else part[part.index.isin(names)].rename(index=names)
+        for part in (expression.values, expression.lengths)
+    )
+    template = "Read {kept:,} of {genes:,} {own} genes as their one-to-one {wanted} orthologs, and dropped the rest."
+    note = Note("orthologs", template, kept=len(names), genes=len(genes), own=own.name, wanted=wanted.name)
+    return replace(expression, values=values, lengths=lengths, notes=(*expression.notes, note))
+
+
 def _name_genes(
-    matrix: Matrix, ids: list[str], table: GeneTable, annotation: pd.Series | None, options: ReadOptions
+    matrix: Matrix, ids: list[str], own: GeneTable | None, annotation: pd.Series | None, options: ReadOptions
 ) -> tuple[Naming, bool]:
     """The rows' names, and whether the rows are an array's probes."""
     from_probes, notes = share_like(ids, PROBE) > 0.5, []
     if annotation is not None:
-        are_genes = identifiers.gene_share(ids, table) > 0.6
+        are_genes = identifiers.gene_share(ids, own) > 0.6
         is_foreign = pd.Index(ids).str.upper().isin(annotation.index).mean() < 0.2
         if are_genes and is_foreign:
             options.refuse(f"The rows of {matrix.name} already name genes", "annotation")
@@ -110,6 +134,7 @@ def _name_genes(
             from_probes |= share_like(ids, NUMBERED) > 0.9 and not are_genes
             ids, note = identifiers.annotate(matrix.name, ids, annotation)
             notes.append(note)
+    table = table_for(ids, own)
     if options.exact_genes:
         naming = Naming(ids, table.resolve(ids), {"as typed": sum(map(bool, ids))}, ())
     else:
@@ -201,6 +226,4 @@ def _lengths(
     if len(lengths) < len(every):
         template = "Genes of unknown length ({count:,}) are left out wherever {unit} become TPM."
         notes.append(Note("unknown_lengths", template, Weight.DETAIL, count=len(every) - len(lengths), unit=unit))
-    if options.exact_genes and options.gene_table is None and not are_human_genes(every.index.tolist()):
-        notes.append(Note("human_lengths", "Gene lengths are those of the human genes with the same symbols."))
     return lengths, notes

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from cellbasis.core.biology import species_of
 from cellbasis.core.errors import InputError
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import is_plain_text
-from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.rows import plain_name
 from cellbasis.ingest.text.text_table import read_text_table
@@ -97,6 +97,6 @@ def _resolved(sets: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
         name: [gene for gene in map(str, [genes] if isinstance(genes, str) else genes) if gene]
         for name, genes in sets.items()
     }
-    every = list({gene for genes in given.values() for gene in genes})
-    symbols = dict(zip(every, load_gene_table(None).resolve(every), strict=True))
+    every = sorted({gene for genes in given.values() for gene in genes})
+    symbols = dict(zip(every, species_of(every).genes.resolve(every), strict=True))
     return {name: list(dict.fromkeys(symbols[gene] or gene for gene in genes)) for name, genes in given.items()}

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from cellbasis.core.biology import SPECIES, species_of
 from cellbasis.core.errors import InputError
 from cellbasis.core.genes import NAME_COLUMNS, GeneTable
 from cellbasis.ingest.options import Source
@@ -22,14 +23,10 @@ COLUMNS = {
 }
 
 
-def load_gene_table(source: "Source | None") -> GeneTable:
-    """The built-in table, with its names, its lengths or both replaced by those of `source`.
-
-    Every reader gets its table here.
-    """
-    builtin = GeneTable.builtin()
+def load_gene_table(source: "Source | None") -> GeneTable | None:
+    """A built-in table with its names, its lengths or both replaced by those of `source`."""
     if source is None:
-        return builtin
+        return None
     name = source_name(source)
     text = read_text_table(source, expected=("gene", *COLUMNS), pad=True)
     found = {
@@ -51,6 +48,7 @@ def load_gene_table(source: "Source | None") -> GeneTable:
     if "symbol" in names and len(names) > 1:
         genes = _by_symbol(table, names)
         if "length" not in genes:
+            builtin = species_of(genes["symbol"].tolist()).genes
             genes["length"] = builtin.lengths_of(builtin.resolve(genes["symbol"]))
         return GeneTable.from_frame(genes)
     if "length" not in table or (text.columns[0] == found["length"] and not names):
@@ -59,6 +57,7 @@ def load_gene_table(source: "Source | None") -> GeneTable:
             "`aliases`, or a column `gene` and a column `length`."
         )
     ids = (table[names[0]] if names else text.loc[table.index].iloc[:, 0]).tolist()
+    builtin = species_of(ids).genes
     symbols = [symbol or given for given, symbol in zip(ids, builtin.resolve(ids), strict=True)]
     lengths = table["length"].groupby(pd.Index(symbols, name="symbol")).median().reset_index()
     return GeneTable.from_frame(builtin.table.drop_columns("length").to_pandas().merge(lengths, how="outer"))
@@ -66,8 +65,8 @@ def load_gene_table(source: "Source | None") -> GeneTable:
 
 def has_only_lengths(table: GeneTable) -> bool:
     """Whether a user's table kept the built-in names."""
-    given, builtin = (set(filter(None, genes.table["aliases"].to_pylist())) for genes in (table, load_gene_table(None)))
-    return given == builtin
+    aliases = set(filter(None, table.table["aliases"].to_pylist()))
+    return any(aliases == set(filter(None, each.genes.table["aliases"].to_pylist())) for each in SPECIES.values())
 
 
 def _by_symbol(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -8,17 +8,24 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cellbasis.core.biology import recognise_species, table_for
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.genes import GeneTable, spread
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note, Weight
-from cellbasis.ingest.reading.species import OTHER_SPECIES, SAME_SPECIES_CURE, NotHumanGenesError, mouse_symbols
+from cellbasis.ingest.options import OTHER_SPECIES_CURE
 from cellbasis.ingest.text.rows import plain_name
 
-PROBE = re.compile(r"(?i).+_(at|st)|ILMN_\d+|A_\d+_P\d+|(TC|PSR)\w{8,}\.hg\.\d|PH_hs_\d+|GI_\d+-\w")
-TRANSCRIPT = re.compile(r"ENST\d{11}.*|[NX][MR]_\d+.*|uc\d{3}[a-z]{3}\.\d+")
+PROBE = re.compile(r"(?i).+_(at|st)|ILMN_\d+|A_\d+_P\d+|(TC|PSR)\w{8,}\.(hg|mm)\.\d|PH_hs_\d+|GI_\d+-\w")
+TRANSCRIPT = re.compile(r"ENS[A-Z]*T\d{11}.*|[NX][MR]_\d+.*|uc\d{3}[a-z]{3}\.\d+")
+ENSEMBL_GENE = re.compile(r"ENS[A-Z]{3}G\d{11}.*")
+"""Of any species but ours, whose ids have no letters for it."""
+RAT_GENE = re.compile(r"RT1-\w+|RGD\d{7}|AABR\d{8}.*")
 NUMBERED = re.compile(r"\d+(\.0)?")
 METHYLATION_SITE = re.compile(r"cg\d{8}.*")
+FEATURE = re.compile(
+    "|".join(f"(?:{kind.pattern.removeprefix('(?i)')})" for kind in (PROBE, TRANSCRIPT, METHYLATION_SITE, ENSEMBL_GENE))
+)
 SUMMARY_ROW = re.compile(
     r"(?i)_*(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?|sum"
@@ -66,11 +73,6 @@ def gene_columns(names: Sequence[str]) -> list[int]:
     return [at for pattern in GENE_COLUMNS for at, name in enumerate(plain) if re.fullmatch(pattern, name)]
 
 
-def spread(names: list[str], most: int = 500) -> list[str]:
-    """A sample from all over the list."""
-    return names[:: max(1, len(names) // most)]
-
-
 def share_like(names: list[str], pattern: re.Pattern[str]) -> float:
     sample = spread(names)
     return sum(bool(pattern.fullmatch(name)) for name in sample) / max(1, len(sample))
@@ -84,12 +86,17 @@ def are_serial_numbers(names: list[str]) -> bool:
     return len(numbers) > 0.9 * (max(numbers) - min(numbers))
 
 
-def gene_share(names: list[str], genes: GeneTable) -> float:
+def are_features(names: list[str]) -> bool:
+    """Whether these are probes, transcripts or an unknown species' ids, which can only be matched as typed."""
+    return not recognise_species(names) and share_like(names, FEATURE) + share_like(names, NUMBERED) > 0.5
+
+
+def gene_share(names: list[str], genes: GeneTable | None) -> float:
     """The share of the names that clearly name a gene. Aliases do not count, since S1 and P2 are among them."""
     if are_serial_numbers(names):
         return 0.0
     sample = spread(names)
-    found = genes.match(sample)
+    found = table_for(names, genes).match(sample)
     return sum(name in found and found[name][1] != "aliases" for name in sample) / len(sample)
 
 
@@ -158,12 +165,12 @@ def _unversioned(transcript: str) -> str:
 
 
 def resolve(name: str, ids: list[str], genes: GeneTable, platform: str | None) -> Naming:
-    """Today's symbols, with ids that name no known gene kept as typed. Refuses what is not human genes."""
+    """Today's symbols, with ids that name no known gene kept as typed. Refuses what is not genes."""
     ids, notes = repair_dates(ids, genes)
     found = genes.match(filter(None, ids))
     given = list(filter(None, ids))
     if given:
-        _require_human_genes(name, given, found, platform)
+        _require_genes(name, given, found, platform)
     # R tells the repeats of a row name apart as MS4A1, MS4A1.1 and so on.
     for unknown in set(given) - found.keys():
         stem, _, number = unknown.rpartition(".")
@@ -182,33 +189,30 @@ def resolve(name: str, ids: list[str], genes: GeneTable, platform: str | None) -
     return Naming(names, symbols, dict(kinds.most_common()), tuple(notes))
 
 
-def _require_human_genes(name: str, ids: list[str], found: dict[str, tuple[str, str]], platform: str | None) -> None:
+def _require_genes(name: str, ids: list[str], found: dict[str, tuple[str, str]], platform: str | None) -> None:
     unknown = [key for key in ids if key not in found]
     examples = listing((unknown or ids)[:3])
     mostly_unknown = len(unknown) > len(ids) / 2
     if mostly_unknown and share_like(unknown, METHYLATION_SITE) > 0.5:
         raise InputError(f"{name} holds methylation sites, such as {examples}, not gene expression.")
-    if mostly_unknown and share_like(unknown, OTHER_SPECIES) > 0.5:
-        species = "mouse" if any(key.startswith("ENSMUS") for key in spread(unknown)) else "non-human"
-        raise NotHumanGenesError(f"{name} holds {species} Ensembl ids, such as {examples}. ", SAME_SPECIES_CURE)
+    if mostly_unknown and share_like(unknown, ENSEMBL_GENE) > 0.5:
+        raise InputError(f"{name} holds Ensembl ids of no known species, such as {examples}. ", OTHER_SPECIES_CURE)
     if mostly_unknown and share_like(unknown, TRANSCRIPT) > 0.5:
-        raise NotHumanGenesError(
+        raise InputError(
             f"{name} lists transcripts, such as {examples}. Give a transcript-to-gene table with ",
             Option("annotation"),
             ".",
-            identifiers=ids,
         )
     numbered = share_like(ids, NUMBERED) > 0.9
     are_probes = mostly_unknown and share_like(unknown, PROBE) > 0.5
     if are_probes or (numbered and (len(unknown) > 0.45 * len(ids) or are_serial_numbers(ids))):
         kind = "probe ids or another species' Entrez ids" if numbered else "probe ids"
-        raise NotHumanGenesError(
+        raise InputError(
             f"{name} lists {kind}, such as {examples}. Give the annotation of {platform or 'its platform'} with ",
             Option("annotation"),
             ", or match them as they are with ",
             Option("exact_genes"),
             ".",
-            identifiers=ids,
         )
-    if mouse := mouse_symbols(ids, found):
-        raise NotHumanGenesError(f"{name} holds mouse genes, such as {listing(mouse[:3])}. ", SAME_SPECIES_CURE)
+    if len(rat := list(filter(RAT_GENE.fullmatch, unknown))) > 1:  # most of its other symbols are the mouse's too
+        raise InputError(f"{name} holds rat genes, such as {listing(rat[:3])}. ", OTHER_SPECIES_CURE)

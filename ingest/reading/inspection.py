@@ -1,5 +1,6 @@
 """What a table holds, as it would be read, without storing anything."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import recognise_species
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Message
@@ -19,7 +21,6 @@ from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.scale import SCALE_NAMES
-from cellbasis.ingest.reading.species import NotHumanGenesError
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.matrix import row_blocks
@@ -50,6 +51,7 @@ class TableReport(Record):
         rows, genes: How many rows the file has, and how many distinct genes they name.
         sample_fields: The columns of a sample sheet that was given, or came inside the file.
         identifiers: How many rows are named by each kind of identifier.
+        species: Whose genes they are. None if that cannot be told.
         unit: None where the values leave doubt.
         scale: `linear`, `log2`, `natural log` or `log10`.
         offset: What had been added before taking logarithms.
@@ -69,6 +71,7 @@ class TableReport(Record):
     first_samples: list[str]
     sample_fields: list[str]
     platform: str | None
+    species: str | None
     identifiers: dict[str, int]
     unit: Unit | None
     unit_inferred: bool
@@ -86,16 +89,13 @@ class TableReport(Record):
 
 
 def inspect(
-    source: Source, options: ReadOptions, basis: Basis | None = None, sheet: Source | None = None
+    source: Source,
+    options: ReadOptions,
+    basis_for: Callable[[Expression], Basis] | None = None,
+    sheet: Source | None = None,
 ) -> TableReport:
-    """Layout, identifiers, unit, scale, duplicates, bad samples and, given a basis, its markers."""
-    try:
-        table = examine(source, options)
-    except NotHumanGenesError as error:
-        if basis is None or not error.suits(basis.values.index):
-            raise
-        options = replace(options, exact_genes=True)
-        table = examine(source, options)
+    """Layout, identifiers, unit, scale, duplicates, bad samples and, given a way to choose a basis, its markers."""
+    table = examine(source, options)
     expression = table.expression if sheet is None else attach_samples(table.expression, sheet)
     report = TableReport(
         file=source_name(source),
@@ -107,6 +107,7 @@ def inspect(
         first_samples=expression.values.columns[:EXAMPLES].tolist(),
         sample_fields=expression.samples.columns.tolist(),
         platform=expression.platform,
+        species=recognise_species(expression.values.index),
         identifiers=table.identifiers,
         unit=expression.unit,
         unit_inferred=options.unit is None,
@@ -118,7 +119,7 @@ def inspect(
         bad_samples=_bad_samples(expression.values),
         notes=list(expression.notes),
     )
-    return report if basis is None else _with_basis(report, expression, basis, options)
+    return report if basis_for is None else _with_basis(report, expression, basis_for(expression), options)
 
 
 def _bad_samples(table: pd.DataFrame) -> list[BadSample]:
@@ -154,7 +155,7 @@ def _with_basis(report: TableReport, expression: Expression, basis: Basis, optio
     present = markers.table.index.isin(expression.values.index)
     warnings: tuple[Message, ...]
     try:
-        markers.require_enough(present)
+        markers.require_in(expression)
     except InputError as refusal:
         verdict, warnings = refusal.message, (refusal.message,)
     else:

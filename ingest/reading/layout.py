@@ -10,31 +10,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cellbasis.core.biology import table_for
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.genes import GeneTable, spread
 from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.ingest.reading.columns import ignored_note
 from cellbasis.ingest.reading.identifiers import (
-    METHYLATION_SITE,
+    FEATURE,
     NUMBERED,
-    PROBE,
     SUMMARY_ROW,
-    TRANSCRIPT,
     are_serial_numbers,
     gene_share,
     share_like,
-    spread,
 )
-from cellbasis.ingest.reading.species import OTHER_SPECIES
 from cellbasis.ingest.text.matrix import Label, Matrix, Values, keep_rows
 from cellbasis.ingest.text.numbers import classify
 from cellbasis.ingest.text.rows import names_identifiers, plain_name
 
-FEATURE = re.compile(
-    "|".join(
-        f"(?:{kind.pattern.removeprefix('(?i)')})" for kind in (PROBE, TRANSCRIPT, METHYLATION_SITE, OTHER_SPECIES)
-    )
-)
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 SAMPLE_COLUMN = re.compile(r"(sample|celltype)s?(id|name)?")
 EDGE_COLUMNS = 4
@@ -50,7 +42,7 @@ class Layout:
     transposed: bool
 
 
-def arrange(matrix: Matrix, genes: GeneTable, annotation: pd.Series | None, what: str = "sample") -> Layout:
+def arrange(matrix: Matrix, genes: GeneTable | None, annotation: pd.Series | None, what: str = "sample") -> Layout:
     """`what` is the word for a column in messages."""
     labels = [label for label in matrix.labels if any(label[1])]
     if not labels:
@@ -79,7 +71,7 @@ def arrange(matrix: Matrix, genes: GeneTable, annotation: pd.Series | None, what
             raise InputError(f"{matrix.name} has no column of gene identifiers. Put them in the first column.")
         others = [label for at, label in enumerate(labels) if at != best]
         _require_wide_form(matrix, ids, others)
-        matrix = _without_gene_columns(matrix, ids, genes, [name for name, _ in others])
+        matrix = _without_gene_columns(matrix, ids, table_for(ids, genes), [name for name, _ in others])
     matrix, ids = _without_empty_rows(_without_totals(matrix), ids)
     if "" in matrix.columns:
         raise InputError(

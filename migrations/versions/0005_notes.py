@@ -1,4 +1,4 @@
-"""Notes as data; recipes in today's terms; hashed intervals and type sums; single versions that retire or go.
+"""Notes as data; recipes in today's terms; hashed intervals and type sums; single versions that retire or go; species.
 
 A row whose seal or hash was already wrong keeps it, so the upgrade's own check still finds the edit.
 """
@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 from alembic import op
 
+from cellbasis.core.biology import recognise_species
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.seals import seal_of
 
@@ -46,6 +47,7 @@ BUILD_THESE = "To build these types, give `basis build`: "
 # The registry fills `type_sums` again, which follows from the runs, once the migrations are done.
 CHANGES = """
     ALTER TABLE events ADD COLUMN notes VARCHAR;
+    ALTER TABLE matrices ADD COLUMN species VARCHAR;
     ALTER TABLE version_records ADD COLUMN retired BOOLEAN;
     ALTER TABLE run_records ADD COLUMN intervals_hash VARCHAR;
     ALTER TABLE run_samples ADD COLUMN fit_unmeasured VARCHAR;
@@ -67,11 +69,22 @@ CHANGES = """
 def upgrade() -> None:
     for statement in CHANGES.split(";"):
         op.execute(statement)
+    _convert("matrices", "", _matrix)
     _convert("sample_set_revisions", "sheet set_aside measured type_counts tpm_factors notes", _revision)
     _convert("run_records", "sheet settings details", _run)
     _convert("evaluation_records", "settings findings", _evaluation)
     _convert("version_records", "recipe inputs", _version)
     _convert("bases", "details", _basis)
+
+
+def _matrix(row: Row) -> Row:
+    table = "double_rows" if row["is_double"] else "single_rows"
+    return {"species": _species(f"SELECT list(gene ORDER BY position) FROM {table} WHERE matrix_id = ?", row["id"])}
+
+
+def _species(genes_query: str, number: int) -> str | None:
+    found = _driver().execute(genes_query, [number]).fetchall()
+    return recognise_species(found[0][0] or [])
 
 
 def _revision(row: Row) -> Row:
@@ -92,12 +105,12 @@ def _evaluation(row: Row) -> Row:
 
 def _version(row: Row) -> Row:
     """Release 0.1.0 extended a plain matrix by a marker search of its own, and weighed it in samples, five a study."""
-    steps = []
+    steps, species = [], _species("SELECT genes FROM bases WHERE id = ?", row["basis_id"])
     for step in row["recipe"]["steps"]:
         old = step["parameters"]
         if step["action"] == "extend" and {"auroc_tolerance", "coverage", "prior_weight"} <= old.keys():
             step = step | {"parameters": {"prior_weight": min(max(old["prior_weight"] / 5, 0.01), 1e6)}}
-        steps.append(step)
+        steps.append(step | {"species": species})
     return {"recipe": row["recipe"] | {"steps": steps}}
 
 

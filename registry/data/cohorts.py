@@ -34,6 +34,7 @@ class CohortRecord(Record):
     name: str
     platform: str | None
     unit: str | None
+    species: str | None
     n_samples: int
     n_genes: int
     measured: bool

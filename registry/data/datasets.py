@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from cellbasis.core.biology import recognise_species, species_named
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import NotFoundError, listing
 from cellbasis.core.expression import COUNTED_UNITS, Expression
@@ -41,6 +42,7 @@ class DatasetRecord(Record):
     name: str
     platform: str | None
     unit: str
+    species: str | None
     n_samples: int
     n_genes: int
     type_counts: dict[str, int]
@@ -155,7 +157,9 @@ class UnknownGeneError(NotFoundError):
 
 def gene_everywhere(transaction: Transaction, identifier: str) -> pd.DataFrame:
     """The gene in every sample: TPM for RNA-seq, intensity for arrays. `attrs["gene"]` is its symbol."""
-    symbol = GeneTable.builtin().resolve([identifier])[0] or identifier
+    held = {dataset.species for dataset in records(transaction, *IN_USE).values()}
+    genes = species_named(held.pop() if len(held) == 1 else recognise_species([identifier])).genes
+    symbol = genes.resolve([identifier])[0] or identifier
     columns = [sample_sets.c.name, sample_set_revisions.c.tpm_factors, *matrices.c["unit", "samples"]]
     query = sa.select(*columns, *single_rows.c["length", "amounts"]).select_from(GENE_ROWS)
     found = []
@@ -166,14 +170,14 @@ def gene_everywhere(transaction: Transaction, identifier: str) -> pd.DataFrame:
             found.append((row["name"], sample, amount * factor / length, unit))
     values = pd.DataFrame(found, columns=["dataset", "sample", "value", "unit"]).dropna()
     if values.empty:
-        raise _unknown(transaction, identifier, symbol)
+        raise _unknown(transaction, identifier, symbol, genes)
     values = samples_in_use(transaction).merge(values)
     values.attrs["gene"] = symbol
     return values
 
 
-def _unknown(transaction: Transaction, identifier: str, symbol: str) -> UnknownGeneError:
-    possible = [other for other in _possible_genes(identifier) if other != symbol]
+def _unknown(transaction: Transaction, identifier: str, symbol: str, genes: GeneTable) -> UnknownGeneError:
+    possible = [other for other in _possible_genes(identifier, genes) if other != symbol]
     query = sa.select(single_rows.c.gene).select_from(GENE_ROWS).where(*IN_USE, single_rows.c.gene.in_(possible))
     candidates = tuple(sorted(transaction.scalars(query.distinct())))
     if candidates:
@@ -181,9 +185,9 @@ def _unknown(transaction: Transaction, identifier: str, symbol: str) -> UnknownG
     return UnknownGeneError(f"No dataset in use holds the gene {symbol!r}.")
 
 
-def _possible_genes(identifier: str) -> list[str]:
+def _possible_genes(identifier: str, genes: GeneTable) -> list[str]:
     """Every gene that has or had this name, in any letter case and with or without its hyphens."""
-    names = GeneTable.builtin().table.select(["symbol", "previous", "aliases"]).to_pandas().fillna("")
+    names = genes.table.select(["symbol", "previous", "aliases"]).to_pandas().fillna("")
     every = "|" + names["symbol"] + "|" + names["previous"] + "|" + names["aliases"] + "|"
     wanted = re.sub(r"[-\s|]", "", identifier).upper()
     is_named = every.str.upper().str.replace("-", "").str.contains(f"|{wanted}|", regex=False)

@@ -65,7 +65,7 @@ class Export:
 
     def agrees_with(self, options: ReadOptions) -> bool:
         options.refuse_reading("An export")
-        return options.unit in (None, self.unit) and options.gene_table is None
+        return options.unit in (None, self.unit) and options.gene_table is None and options.species is None
 
     def expression(self) -> Expression:
         return replace(read_as_written(self.values, self.unit), platform=self.platform, lengths=self.lengths)

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from cellbasis.core.biology import recognise_species
 from cellbasis.core.errors import StoreError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
@@ -64,6 +65,7 @@ def save(transaction: Transaction, hashed: HashedExpression) -> int:
         return int(stored["id"])
     number = transaction.next_number(matrices.c.id)
     row = {"id": number, "unit": expression.unit, "n_genes": len(values), "samples": expression.values.columns.tolist()}
+    row["species"] = recognise_species(expression.values.index)
     transaction.append(matrices, pa.Table.from_pylist([identity | row]))
     if values.size > SPILL_CELLS:
         transaction.duckdb.execute(f"SET memory_limit = '{SPILL_MEMORY}'")

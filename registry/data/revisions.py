@@ -124,7 +124,7 @@ def today(kind: SetKind, *wanted: Any) -> sa.Select[Any]:
     """Selects what the records of datasets and of cohorts have in common, and the `wanted` columns."""
     shared = [
         *sample_sets.c["name", "revision", "retired", "description", "citation", "licence"],
-        *matrices.c["unit", "n_genes"],
+        *matrices.c["unit", "species", "n_genes"],
     ]
     made = [*sample_sets.c["created_at", "created_by"], sample_set_revisions.c.platform]
     query = sa.select(*shared, *made, sa.func.len(matrices.c.samples).label("n_samples"), *wanted)

@@ -99,6 +99,7 @@ matrices = sa.Table(
     required("n_genes", sa.Integer),
     required("samples", sa.ARRAY(sa.String)),
     required("is_double", sa.Boolean),
+    sa.Column("species", sa.String),  # follows from the genes
 )
 single_rows = _gene_rows("single_rows", sa.REAL)
 double_rows = _gene_rows("double_rows", sa.Double)

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass, replace
 
 from cellbasis.core.basis import Basis, NamedBasis
+from cellbasis.core.biology import species_named
 from cellbasis.core.correction import Correction, uncorrected
 from cellbasis.core.expression import Cohort
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED
@@ -67,7 +67,7 @@ def build(database: Database, name: str, step: Step, template: str | None, force
         now, earlier = Inventory.read(transaction), versions.history(transaction, name)
         origin = versions.load(transaction, template) if template else None
     recipes.require_in_use(step, now)
-    recipe = Recipe(origin.ref if origin else None, (steps.with_defaults(step),))
+    recipe = Recipe(origin.ref if origin else None, (recipes.with_species(steps.with_defaults(step), now, origin),))
     inputs = now.inputs(recipe)
     if not force:
         is_free = not earlier and name not in (*BUILT_INS, *PUBLISHED)
@@ -85,7 +85,7 @@ def derive(database: Database, ref: str, step: Step, progress: Progress) -> Buil
         record = versions.find(transaction, parent.ref)
     recipes.require_in_use(step, now)
     earlier, inputs = (record.recipe, record.inputs) if record and record.recipe.steps else (Recipe(parent.ref), [])
-    step = steps.with_defaults(step)
+    step = recipes.with_species(steps.with_defaults(step), now, parent)
     if step.action == "extend":
         step = recipes.for_unused_datasets(step, parent.ref, earlier, inputs, now)
     recipe, first = Recipe(earlier.origin, (*earlier.steps, step)), len(earlier.steps)
@@ -161,7 +161,7 @@ def _run(
     wanted = [
         used for used in datasets if used["step"] == number or (step.action == "extend" and used["step"] < number)
     ]
-    task, tree, findings = f"Running {step.action}", plan.now.tree, None
+    task, tree, findings = f"Running {step.action}", plan.now.tree.of(species_named(step.species)), None
     if steps.takes_summaries(step):
         summaries, repeats = summarising.summaries(database, wanted, progress)
         progress(task, 0, 1)
@@ -202,7 +202,7 @@ def _cohorts(database: Database, plan: _Plan, number: int) -> dict[str, Cohort]:
 
 def _vocabularies(plan: _Plan) -> Inputs:
     hashes = {
-        "gene table": GeneTable.builtin().content_hash,
+        "gene table": species_named(plan.recipe.steps[-1].species).genes.content_hash,
         "cell-type tree": hash_document([asdict(node) for node in plan.now.tree.types.values()]),
     }
     return [

@@ -105,6 +105,7 @@ class Inventory:
             dataset
             for dataset in offered
             if not dataset.retired
+            and (dataset.species == step.species or not (dataset.species and step.species))
             and dataset.name not in step.exclude
             and (not step.platforms or any(_names_platform(wanted, dataset.platform) for wanted in step.platforms))
         ]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
+from cellbasis.core.biology import one_species, recognise_species
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
@@ -62,7 +63,8 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
-    found = compare_versions(before, after, measured_cohorts(database, progress), tree, method_only, taught_by)
+    species = one_species({each.ref: recognise_species(each.basis.values.index) for each in (before, after)})
+    found = compare_versions(before, after, measured_cohorts(database, progress, species), tree, method_only, taught_by)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append(Note("same_method", "Both use the same method, so the change is all from the data."))
     elif has_new_method and not found.is_tested:
@@ -123,11 +125,14 @@ def _cohorts_of(version: BasisVersion | None) -> set[str]:
     return {used["name"] for used in version.inputs if used["kind"] == "cohort"} if version else set()
 
 
-def measured_cohorts(database: Database, progress: Progress) -> Iterator[tuple[str, Cohort]]:
-    """The measured samples of each cohort in use, read one cohort at a time."""
+def measured_cohorts(
+    database: Database, progress: Progress, species: str | None = None
+) -> Iterator[tuple[str, Cohort]]:
+    """The measured samples of each cohort in use that may be of that species, read one cohort at a time."""
     with database.read() as transaction:
         summaries = cohorts.summaries(transaction)
     names = [name for name, cohort in summaries.items() if cohort.measured and not cohort.retired]
+    names = [name for name in names if not species or summaries[name].species in (None, species)]
     for done, name in enumerate(names):
         progress("Comparing accuracy", done, len(names))
         with database.read() as transaction:

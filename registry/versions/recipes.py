@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from cellbasis.core.basis import NamedBasis
+from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.recipe import Recipe, Step
@@ -21,6 +23,26 @@ def require_in_use(step: Step, now: Inventory) -> None:
     for name in filter(None, (step.cohort, step.matched)):
         if name in now.cohorts and now.cohorts[name].retired:
             raise retired("cohort", name)
+
+
+def with_species(step: Step, now: Inventory, start: NamedBasis | None) -> Step:
+    """The step with the species of all that it names, or else of all it would select, and that species' symbols."""
+    named = {name: now.datasets[name].species for name in step.datasets if name in now.datasets}
+    named |= {
+        name: now.cohorts[name].species for name in filter(None, (step.cohort, step.matched)) if name in now.cohorts
+    }
+    named |= {start.ref: recognise_species(start.basis.values.index)} if start else {}
+    species = one_species(named | {"the one asked for": step.species})
+    if not (species or named):
+        held = {now.datasets[name].species for name in _datasets(now.inputs(Recipe(steps=(step,))))} - {None}
+        if len(held) > 1:
+            raise ConflictError("The datasets are of several species. Choose one with ", Option("species"), ".")
+        species = next(iter(held), None)
+    genes, parameters = species_named(species).genes, dict(step.parameters)
+    for name in ("add_markers", "ban_markers"):
+        if given := parameters.get(name):
+            parameters[name] = sorted({new or old for old, new in zip(given, genes.resolve(given), strict=True)})
+    return replace(step, species=species, parameters=parameters)
 
 
 def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[BasisVersion] | None) -> None:

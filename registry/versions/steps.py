@@ -170,7 +170,7 @@ def run_summarised(step: Step, parent: Basis | None, summaries: Mapping[str, Sum
 
 def without_new_data(parent: Basis, tree: CellTypeTree) -> Basis:
     """The parent as extending leaves it with no dataset: under the weighted method, and scaled for mRNA per cell."""
-    return run_summarised(Step("extend"), parent, {}, tree)
+    return run_summarised(Step("extend"), parent, {}, tree.of(parent.species))
 
 
 def _action(step: Step) -> Action:

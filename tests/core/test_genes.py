@@ -1,10 +1,11 @@
 import pandas as pd
 import pytest
 
-from cellbasis.core.genes import GeneTable, mouse_only_symbols
+from cellbasis.core.biology import HUMAN
+from cellbasis.core.genes import GeneTable
 from support import DATA, needs_shared
 
-GENES = GeneTable.builtin()
+GENES = HUMAN.genes
 
 
 @pytest.mark.parametrize(
@@ -37,11 +38,6 @@ def test_hash_follows_content_and_not_row_order():
     original = GeneTable.from_frame(frame).content_hash
     assert GeneTable.from_frame(frame[::-1]).content_hash == original
     assert GeneTable.from_frame(frame.assign(length=[10, 21])).content_hash != original
-
-
-def test_mouse_symbols_exclude_orthologues_of_the_same_name():
-    assert {"H2-AB1", "LY6C2"} <= mouse_only_symbols()
-    assert "CD3E" not in mouse_only_symbols()
 
 
 @needs_shared

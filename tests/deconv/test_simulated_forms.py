@@ -5,12 +5,12 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.reading.evidence import Reference
 from cellbasis.ingest.reading.expression import read_expression
 
-_ALL = GeneTable.builtin().lengths
+_ALL = HUMAN.genes.lengths
 _TYPICAL = pd.Series(Reference.builtin().levels).reindex(_ALL.index)
 LEVELS = _TYPICAL[_TYPICAL.notna() | (np.arange(len(_TYPICAL)) % 8 == 0)]
 LENGTHS = _ALL[LEVELS.index]

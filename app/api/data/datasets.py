@@ -27,7 +27,18 @@ from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.datasets import DatasetRecord
 from cellbasis.registry.store import lab
 
-LISTED = ["name", "platform", "unit", "n_samples", "n_genes", "n_cell_types", "retired", "created_at", "created_by"]
+LISTED = [
+    "name",
+    "platform",
+    "unit",
+    "species",
+    "n_samples",
+    "n_genes",
+    "n_cell_types",
+    "retired",
+    "created_at",
+    "created_by",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -218,7 +229,7 @@ class Datasets(SampleSets[DatasetChange]):
         every = datasets.snapshot(
             self.database, datasets.current_revisions(self.database) | wanted, self.store.progress
         )
-        return check(Reference(every, tree_of(self.store)), [*wanted])
+        return check(every, tree_of(self.store), [*wanted])
 
     def reference(self, names: str | Sequence[str] = ()) -> Reference:
         """Datasets as builders see them, without the samples that are set aside or repeated.
@@ -254,7 +265,8 @@ class Datasets(SampleSets[DatasetChange]):
         """One gene in every sample of the datasets in use.
 
         Args:
-            identifier: A symbol, an alias, or an Ensembl or Entrez id. If it could mean several genes, the
+            identifier: A symbol, an alias, or an Ensembl or Entrez id. In a store of several species, letter case tells
+                which. If it could mean several genes, the
                 `UnknownGeneError` lists them as `candidates`.
 
         Returns:

@@ -249,7 +249,8 @@ class SampleSets(Maintained[Result]):
         if export and export.agrees_with(options):
             expression, genes = export.expression(), export.gene_table_hash
         else:
-            expression, genes = read_expression(export.values if export else data, options), gene_table_hash({**read})
+            expression = read_expression(export.values if export else data, options)
+            genes = gene_table_hash(expression, options)
         self.store.progress("Reading", 1, 1)
         sheet = export.samples if export and samples is None else samples
         if sheet is not None:

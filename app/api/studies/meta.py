@@ -26,11 +26,12 @@ from cellbasis.api.studies.study_inputs import (
 )
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import NamedBasis
+from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note
-from cellbasis.core.options import BUILT_IN, Level
+from cellbasis.core.options import Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source
 from cellbasis.registry import software
@@ -167,9 +168,10 @@ def _scoped(texts: Names, members: Sequence[_Member]) -> tuple[str, ...]:
 
 
 def _common_basis(members: Sequence[_Member], store: StoreHandle) -> NamedBasis:
+    species = one_species({member.name: recognise_species(member.expression.values.index) for member in members})
     runs = sorted((member.run for member in members if member.run), key=lambda run: -run.number)
     if not runs:
-        return as_basis(Stored(BUILT_IN), store)
+        return as_basis(Stored(species_named(species).matrix), store)
     made = runs[0].result.provenance
     if made["version"] and any(run.basis_hash != made["basis_hash"] for run in runs):
         return as_basis(Stored(made["basis"]), store)

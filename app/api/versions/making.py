@@ -12,7 +12,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.core.options import Unit
+from cellbasis.core.options import SpeciesName, Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.protocols import PROTOCOLS
@@ -135,6 +135,7 @@ class BasisMaking(Maintained[Change]):
         datasets: Names = (),
         exclude: Names = (),
         platforms: Names = (),
+        species: SpeciesName | None = None,
         cell_types: Names = (),
         add_markers: Names = (),
         ban_markers: Names = (),
@@ -151,6 +152,7 @@ class BasisMaking(Maintained[Change]):
             datasets: Default: every dataset with sorted samples, later ones included.
             exclude: Datasets to leave out.
             platforms: Take only datasets of these platforms.
+            species: Take only datasets of this species. Needed if the store has several.
             cell_types: The columns to make. Default: as fine as the labels allow.
             add_markers: Genes to keep as markers, whatever their rank.
             ban_markers: Genes never to use.
@@ -174,7 +176,7 @@ class BasisMaking(Maintained[Change]):
         action = "reestimate" if genes_from else load_builder(builder or self._builder_of(name)).name
         settings = {**(parameters or {}), **_marker_parameters(action, add_markers, ban_markers)}
         step = replace(self._step(action, datasets, exclude, cell_types, settings), platforms=as_list(platforms))
-        step = replace(step, batch=batch)
+        step = replace(step, batch=batch, species=species)
         return self._made(building.build(self.database, name, step, genes_from, force, self.store.progress))
 
     @verb("basis extend", doing="Extending {}")
@@ -332,13 +334,8 @@ class BasisMaking(Maintained[Change]):
 
 
 def _marker_parameters(action: str, add: Names, ban: Names) -> dict[str, list[str]]:
-    """The genes under today's symbols. An identifier that names no known gene stays as typed."""
-    from cellbasis.core.genes import GeneTable
 
     given = {name: as_list(genes) for name, genes in {"add_markers": add, "ban_markers": ban}.items() if genes}
     if given and action not in ("weighted", "extend"):
         raise InputError("Only the weighted builder adds or bans markers. Give ", Option("builder", "weighted"), ".")
-    return {
-        name: sorted({symbol or gene for gene, symbol in zip(genes, GeneTable.builtin().resolve(genes), strict=True)})
-        for name, genes in given.items()
-    }
+    return given

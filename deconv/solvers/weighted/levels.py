@@ -15,7 +15,6 @@ from typing import Self
 import numpy as np
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.linalg import row_products
@@ -49,10 +48,10 @@ class UsualShares:
         table = np.zeros((len(columns), len(columns)))
         if layers.USUAL_SHARES in basis.layers:
             table = basis.layers[layers.USUAL_SHARES].reindex(index=columns, columns=columns).fillna(0.0).to_numpy()
-        tree, shares = CellTypeTree.builtin(), np.diag(table)
+        tree, shares = CellTypeTree.builtin().of(basis.species), np.diag(table)
         broad = list(tree.broad_types(columns, basis.cell_types).values())
         types = [basis.cell_types.get(name, name) for name in broad]
-        is_scarce = (shares > 0) & (HUMAN.usual_mixture(types, tree) < SCARCE_PERCENT)
+        is_scarce = (shares > 0) & (tree.usual_mixture(types) < SCARCE_PERCENT)
         return cls(
             shares, (table.T > 0).astype(float), np.equal.outer(broad, np.unique(broad)).astype(float), is_scarce
         )

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.deconv.parallel import one_blas_thread
@@ -85,7 +84,7 @@ class Estimate:
     def usual_rna(self) -> np.ndarray:
         """Each column's share of the RNA in a usual sample of blood."""
         columns = list(self.values.columns)
-        rna = HUMAN.usual_mixture(columns, self.tree) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
+        rna = self.tree.usual_mixture(columns) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
         shares: np.ndarray = rna / rna.sum()
         return shares
 

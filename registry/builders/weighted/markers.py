@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.biology import HUMAN
+from cellbasis.core.biology import Species
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
@@ -22,8 +22,8 @@ LEAST_LOG2_FOLD = 0.3
 ENOUGH_MARKERS = 20
 HIGHEST_LEVEL = 3000.0
 """Arrays saturate on genes that are higher than this in a sample."""
-ERRATIC = "|".join(HUMAN.genes[kind] for kind in ("clonal", "sex", "library"))
-"""Never markers."""
+ERRATIC = ("clonal", "sex", "library")
+"""Kinds of gene that are never markers."""
 
 _Rows = dict[str, np.ndarray]
 
@@ -57,8 +57,8 @@ def choose_markers(
     low, high = logs - error, logs + error
     level = values.to_numpy().max(axis=1) if usual_rna is None else values.to_numpy() @ usual_rna
     usable = np.flatnonzero((ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (level < HIGHEST_LEVEL))
-    usable = usable[~values.index[usable].str.match(ERRATIC)]
-    usable = usable[~_is_noncoding(values.index[usable], values.index)]
+    usable = usable[~tree.species.is_of_kind(values.index[usable], *ERRATIC)]
+    usable = usable[~_is_noncoding(values.index[usable], values.index, tree.species)]
     logs, low, high, evidence = (table.take(usable, axis=1) for table in (logs, low, high, evidence.T))
     genes, columns = values.index[usable], values.columns.to_numpy()
     if ceiling is not None:  # a last column, which is in no branch and is not rare
@@ -112,10 +112,10 @@ def choose_markers(
     return markers.drop_duplicates(["gene", "cell_type"]).reset_index(drop=True)
 
 
-def _is_noncoding(genes: pd.Index, every_gene: pd.Index) -> np.ndarray:
+def _is_noncoding(genes: pd.Index, every_gene: pd.Index, species: Species) -> np.ndarray:
     """By name. A pseudogene is named after its gene: CASP1P2."""
     origins = genes.str.extract(r"^(.*\d[A-Z]?)P\d+$", expand=False)
-    noncoding: np.ndarray = genes.str.match(HUMAN.genes["noncoding"]) | (every_gene.get_indexer(origins) >= 0)
+    noncoding: np.ndarray = species.is_of_kind(genes, "noncoding") | (every_gene.get_indexer(origins) >= 0)
     return noncoding
 
 

@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.parallel import chunks
 from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
@@ -73,7 +72,7 @@ class Panel:
             values[study == place] = np.where(measured, own, 0)
             weights[study == place] = measured * each.weights.take(kept, axis=1, mode="clip")
         cell_types = [name for each in studies for name in each.profiles.columns]
-        usual = HUMAN.usual_mixture(columns, tree)
+        usual = tree.usual_mixture(columns)
         shares = {name: usual * may_hold(name, columns, tree) for name in set(cell_types)}
         labelled = np.array([shares[name] / shares[name].sum() for name in cell_types], np.float32)
         on_arrays = np.array([each.on_arrays for each in studies])[study]

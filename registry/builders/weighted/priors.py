@@ -7,7 +7,6 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
@@ -33,7 +32,9 @@ def mrna_factors(
 
     def factor(column: str) -> float:
         path = tree.path(column) if column in tree else [column]
-        found = (known[step] for known in (given, inherited, HUMAN.mrna_per_cell) for step in path if step in known)
+        found = (
+            known[step] for known in (given, inherited, tree.species.mrna_per_cell) for step in path if step in known
+        )
         return next(found, np.nan)
 
     factors = pd.Series({column: factor(column) for column in columns}, dtype=float)
@@ -48,7 +49,7 @@ def mrna_factors(
 def is_rare(columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
     """Whether each type adds little to a sample of blood."""
     absent = [name in tree and any(tree.covers(kind, name) for kind in NOT_IN_BLOOD) for name in columns]
-    rare: np.ndarray = np.array([HUMAN.percent_of(name, tree) < RARE_PERCENT for name in columns]) | absent
+    rare: np.ndarray = np.array([tree.percent_of(name) < RARE_PERCENT for name in columns]) | absent
     return rare
 
 
@@ -57,7 +58,7 @@ def usual_shares(columns: Sequence[str], tree: CellTypeTree) -> pd.DataFrame:
 
     The common broad types get no row: nothing is assumed of B, CD4 T, CD8 T, NK, monocyte or neutrophil numbers.
     """
-    percent = np.array([HUMAN.usual_percent.get(column, 0.0) for column in columns])
+    percent = np.array([tree.species.usual_percent.get(column, 0.0) for column in columns])
     broad = np.array([tree.at_level(column, "broad") if column in tree else column for column in columns])
     table = np.zeros((len(columns), len(columns)))
     for row in np.flatnonzero(percent).tolist():

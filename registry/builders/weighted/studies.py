@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
@@ -90,10 +89,10 @@ def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarr
 
     Naive B cells alone say little of B cells, so a profile counts less the less of its type the labels cover.
     """
-    percent = HUMAN.usual_mixture(labels, tree)
+    percent = tree.usual_mixture(labels)
     if home in labels:  # it holds its subsets already, in their true shares
         return np.equal(labels, home).astype(float), 1.0
-    covered = np.fmin(percent.sum() / HUMAN.percent_of(home, tree), 1.0)
+    covered = np.fmin(percent.sum() / tree.percent_of(home), 1.0)
     return percent / percent.sum(), float(covered**2)
 
 

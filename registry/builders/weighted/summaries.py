@@ -11,12 +11,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 
-SUMMARY_FORMAT = 2
+SUMMARY_FORMAT = 3
 """Goes up whenever `summarise` would give another result, so that kept summaries are made again."""
 
 GENES_IN_A_CELL = 20_000
@@ -58,7 +57,7 @@ def summarise(data: Expression) -> Summary:
     groups = _groups(sheet, single_cells=bool((cells > 0).all()))
     medians = np.empty((len(groups), len(linear)), np.float32)
     variances = np.empty(medians.shape, np.float16)
-    counted = ~linear.index.astype(str).str.match(HUMAN.genes["library"])
+    counted = ~data.species.is_of_kind(linear.index, "library")
     for row, (_, members) in enumerate(groups):
         replicates = _with_equal_totals(samples[members], counted)
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import species_of
 from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SOLID_TISSUE, UNDESCRIBED, CellTypeTree
 from cellbasis.core.notes import Note
 from cellbasis.deconv.solvers.weighted import layers
@@ -161,7 +162,9 @@ class UnknownPart:
         of_columns = estimate.markers(count, candidates, rare=rare, ceiling=self.ceiling)
 
         usable = levels["examples"] >= LEAST_MEASURED * levels["examples"].max()
-        usable &= ~candidates.index.str.match(ERRATIC) & ~candidates.index.isin(of_columns["gene"])
+        usable &= ~species_of(candidates.index).is_of_kind(candidates.index, *ERRATIC) & ~candidates.index.isin(
+            of_columns["gene"]
+        )
         blood = candidates[[name for name in candidates if tree.is_sorted(name)]].max(axis=1)
         fold = levels["low"] / (blood + OFFSET)
         tissue_genes = fold[usable & (fold > LEAST_TISSUE_FOLD)].nlargest(MOST_TISSUE_GENES).index

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pandas as pd
 import sqlalchemy as sa
 
+from cellbasis.core.biology import SPECIES
 from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import NotFoundError, listing
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import BUILT_INS
@@ -129,7 +129,8 @@ def _mentions(transaction: Transaction, targets: Targets) -> Mentions:
 
 def _vocabulary(transaction: Transaction, names: set[str]) -> set[str]:
     """Sorted samples are often named for their cell type or its marker."""
-    tree, genes = lab.tree(transaction), GeneTable.builtin().table["symbol"].to_pylist()
+    tree = lab.tree(transaction)
+    genes = [symbol for species in SPECIES.values() for symbol in species.genes.table["symbol"].to_pylist()]
     types = {name for name in names if not any(map(str.isdigit, name)) and match_label(name, tree)}
     return types | names.intersection(genes)
 

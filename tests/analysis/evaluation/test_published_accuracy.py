@@ -14,9 +14,9 @@ from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.evaluation import fingerprints
 from cellbasis.api import evaluate
 from cellbasis.api.inputs import as_cohort, read_matrix
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.sheets.measured import read_measured
 from simulated_cohorts import score
 from support import DATA, ROOT, SHARED, needs_shared
@@ -37,7 +37,7 @@ def published(name, protocol=None):
 
 
 def calibrated(basis):
-    names = GeneTable.builtin().current_names(basis.values.index)
+    names = HUMAN.genes.current_names(basis.values.index)
     child, findings = calibrate(basis, CalibrationParameters(), cohort=s13(), tree=TREE, gene_names=names)
     return child, findings.tables["accuracy"].set_index("stage")
 

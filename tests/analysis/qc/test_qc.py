@@ -15,7 +15,7 @@ from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples
 from cellbasis.ingest.sheets.samples import attach_samples
-from simulated_sorted import dataset, reference, true_profiles
+from simulated_sorted import dataset, true_profiles
 from support import DATA, needs_shared
 
 PROFILES = true_profiles(effect=5)[["CD4 T cell", "naive B cell", "monocyte"]]
@@ -41,7 +41,7 @@ def pairs(**datasets):
 
 
 def findings(data):
-    table = check(reference(only=data), ["only"]).table
+    table = check({"only": data}, CellTypeTree.builtin(), ["only"]).table
     return {row.sample: (row.finding, row.resembles) for row in table.itertuples()}
 
 
@@ -142,7 +142,7 @@ def test_the_linsley_recount_is_found_in_either_order_and_from_either_side():
     matched = original.samples.loc[forward.sort_values("sample")["same_as_sample"]]
     assert matched.index.is_monotonic_increasing and matched["donor"].nunique() == 4
     assert list(original.samples.loc[forward["same_as_sample"], "label"]) == list(recount.samples["label"])
-    summary = check(reference(original=original, recount=recount), ["original"]).tables["summary"]
+    summary = check({"original": original, "recount": recount}, CellTypeTree.builtin(), ["original"]).tables["summary"]
     assert summary[["other_type", "repeat"]].to_numpy().tolist() == [[0, 28]]
 
 

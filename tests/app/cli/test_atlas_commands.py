@@ -12,10 +12,10 @@ import pytest
 
 from atlas_support import FOUR, planted, simulated
 from cellbasis import atlas
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.report.figures import figures
 
-SYMBOLS = dict(zip(simulated().values.index, GeneTable.builtin().lengths.index[::20], strict=False))
+SYMBOLS = dict(zip(simulated().values.index, HUMAN.genes.lengths.index[::20], strict=False))
 
 
 def named(data):

@@ -14,7 +14,6 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.notes import of_kind
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
@@ -24,7 +23,7 @@ from cellbasis.deconv.solvers.weighted import fitting, layers
 BLOOD = as_basis("blood", None).basis
 BARE = Basis(BLOOD.values.iloc[::4], "tpm")
 BROAD = CellTypeTree.builtin().groups(BLOOD.values.columns, BLOOD.cell_types, "broad")
-LENGTHS = GeneTable.builtin().lengths.reindex(BLOOD.values.index).fillna(4000) / 4000
+LENGTHS = HUMAN.genes.lengths.reindex(BLOOD.values.index).fillna(4000) / 4000
 FEW = settings(max_examples=6)
 
 
@@ -120,7 +119,7 @@ def test_a_sample_depends_on_no_other():
 def near_usual(count, *, platform, seed=0):
     """Samples whose subsets are near their usual shares, on one platform, and their true shares."""
     rng = np.random.default_rng(seed)
-    usual = HUMAN.usual_mixture(BLOOD.values.columns, CellTypeTree.builtin())
+    usual = CellTypeTree.builtin().usual_mixture(BLOOD.values.columns)
     shares = pd.DataFrame(rng.dirichlet(usual, count), [f"s{n:02}" for n in range(count)], BLOOD.values.columns)
     values = BLOOD.values @ shares.T
     return values * np.exp(rng.normal(0, 0.2, values.shape) + rng.normal(0, platform, (len(values), 1))), shares

@@ -227,9 +227,9 @@ def test_the_command(small, cli):
     assert not Path("GSE2").exists()
 
 
-def test_mouse_data_is_refused(small):
-    small.serve(MATRIX + "GSE1_series_matrix.txt.gz", simulated_matrix(organism="Mus musculus"))
-    with pytest.raises(InputError, match="mouse"):
+def test_an_unknown_species_is_refused(small):
+    small.serve(MATRIX + "GSE1_series_matrix.txt.gz", simulated_matrix(organism="Danio rerio"))
+    with pytest.raises(InputError, match="Danio"):
         fetch_series("GSE1", FOLDER, TREE)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
@@ -96,7 +96,7 @@ def test_the_platform_record_agrees_with_the_table_cut_from_it():
 def test_accessions_alone_give_the_genes_that_affymetrix_gives():
     table = pd.read_csv(FORMATS / "GPL96.txt.gz", sep="\t", skiprows=22248, nrows=3000, quoting=3)
     ours = read_annotation(table[["ID", "GB_ACC"]])
-    theirs = GeneTable.builtin().resolve(real_annotation(FORMATS / "GPL96.txt.gz")[ours.index])
+    theirs = HUMAN.genes.resolve(real_annotation(FORMATS / "GPL96.txt.gz")[ours.index])
     pairs = [(mine, other) for mine, other in zip(ours, theirs, strict=True) if mine and other]
     assert len(pairs) > 0.6 * len(table)
     assert np.mean([mine == other for mine, other in pairs]) > 0.97
@@ -150,7 +150,7 @@ def test_ragged_characteristics():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("Homo sapiens", "Mus musculus", "mouse"),
+        ("Homo sapiens", "Danio rerio", "Danio"),
         ('"1"', '"2"', "two-channel"),
         ("!series_matrix_table_end", "", "truncated"),
     ],

@@ -95,8 +95,7 @@ def test_real_objects():
     nf_core = read_expression(folder / "salmon.merged.gene_counts.rds")
     assert (nf_core.unit, list(nf_core.samples)) == ("tpm", ["files", "names"])
     assert nf_core.values.sum().tolist() == pytest.approx([1e6] * 6, rel=1e-3)
-    with pytest.raises(InputError, match="mouse genes"):
-        read_expression(folder / "lymphomaRNAseq.rda")
+    assert read_expression(folder / "lymphomaRNAseq.rda").species.name == "mouse"
     with pytest.raises(InputError, match=r"probe ids.*hgu95av2"):
         read_expression(folder / "sample.ExpressionSet.rda")
     arrays = read_expression(folder / "sample.ExpressionSet.rda", ReadOptions(exact_genes=True))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cellbasis.core.genes import GeneTable
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.notes import of_kind
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
@@ -16,7 +16,7 @@ pytestmark = needs_shared
 
 def tpm():
     table = shared_table("cohorts/hoek_gse64655").iloc[:, :6]
-    return table[table.index.isin(GeneTable.builtin().lengths.index)]
+    return table[table.index.isin(HUMAN.genes.lengths.index)]
 
 
 ABSENT = {
@@ -44,7 +44,7 @@ def test_the_filled_batch_lacks_those_genes_and_the_other_is_untouched(how, fill
 @pytest.mark.parametrize("reads", [3e3, 1e5, 3e6])
 @pytest.mark.parametrize("samples", [[0], [0, 0], [0, 1, 2]], ids=["one", "copies", "several"])
 def test_the_zeros_of_shallow_samples_are_measurements(reads, samples):
-    lengths = GeneTable.builtin().lengths[tpm().index]
+    lengths = HUMAN.genes.lengths[tpm().index]
     rates = tpm().mul(lengths, axis=0)
     counts = pd.DataFrame(np.random.default_rng(0).poisson(rates / rates.sum() * reads), rates.index)
     counts = counts.iloc[:, samples].set_axis(list("abc")[: len(samples)], axis=1)

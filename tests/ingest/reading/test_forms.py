@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.expression import Expression
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.options import ReadOptions
@@ -26,7 +26,7 @@ from real_tables import hgnc, small_cohort, til10, tsv
 from support import needs_shared
 
 pytestmark = needs_shared
-GENES = GeneTable.builtin()
+GENES = HUMAN.genes
 
 
 def proportions(expression):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import examine, read_expression
@@ -76,7 +76,7 @@ def array():
 
 
 def estimated_counts():
-    return tpm().mul(GeneTable.builtin().lengths.reindex(tpm().index) / 100, axis=0).dropna()
+    return tpm().mul(HUMAN.genes.lengths.reindex(tpm().index) / 100, axis=0).dropna()
 
 
 def per_million(table):

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.notes import Note, of_kind
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
@@ -216,7 +216,7 @@ def test_an_option_that_does_not_apply_is_refused(source, option):
 
 
 def test_lengths_do_not_apply_to_tpm():
-    lengths = GeneTable.builtin().lengths[GENES].reset_index()
+    lengths = HUMAN.genes.lengths[GENES].reset_index()
     with pytest.raises(InputError, match="`gene_table` does not apply"):
         read_expression(VALUES, ReadOptions(unit="tpm", gene_table=lengths))
 

@@ -73,9 +73,8 @@ REFUSED = {
     "numbered features": (with_genes(range(1, 60)), "probe ids or another species' Entrez"),
     "transcripts": (with_genes(f"ENST{n:011}.1" for n in range(30)), "transcripts.*`annotation`"),
     "methylation": (with_genes(f"cg{n:08}" for n in range(30)), "methylation"),
-    "mouse ids": (with_genes(f"ENSMUSG{n:011}" for n in range(30)), "mouse"),
-    "mouse symbols": (with_genes(["Cd3e", "Cd19", "H2-Ab1", "Ly6c2", "Nkg7"]), "mouse"),
-    "mouse symbols in capitals": (with_genes(["CD3E", "CD19", "H2-AB1", "LY6C2", "NKG7"]), "mouse"),
+    "rat ids": (with_genes(f"ENSRNOG{n:011}" for n in range(30)), "no known species.*`exact_genes`"),
+    "rat symbols": (with_genes(["Cd3e", "Cd19", "RT1-Ba", "RT1-Da", "Nkg7"]), "rat genes"),
 }
 
 

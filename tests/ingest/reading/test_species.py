@@ -1,15 +1,19 @@
-"""A table of another species' genes runs on a basis of the same genes, and on no human one. All is simulated."""
+"""A table tells its species by its genes, and runs on a basis of the same. The values are simulated."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import cellbasis
+from cellbasis.core.biology import HUMAN, SPECIES, recognise_species
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable, mouse_only_symbols
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.expression import read_expression
 
-SHARED = [symbol for symbol in GeneTable.builtin().lengths.index if symbol.startswith("CD")][:60]
-MOUSE = [symbol.capitalize() for symbol in [*SHARED, *sorted(mouse_only_symbols())[5000:5020]]]
+ORTHOLOGS = SPECIES["mouse"].orthologs(HUMAN)
+GENES = SPECIES["mouse"].genes.table.to_pandas().set_index("symbol")
+MOUSE = [symbol for symbol in ORTHOLOGS if symbol.startswith("Cd")][:60]
+MOUSE += [symbol for symbol in GENES.index if symbol.startswith("H2-")][:20]
 SHARES = np.array([[0.2, 0.5], [0.3, 0.1], [0.5, 0.4]])
 
 
@@ -40,3 +44,36 @@ def test_a_mouse_table_is_refused_on_a_human_basis(spelling):
     table, basis = mixed(MOUSE)
     with pytest.raises(InputError, match=r"mouse genes.*basis of that species"):
         cellbasis.deconvolve(table.rename(index=spelling), basis.rename(index=str.upper), method="nnls")
+
+
+@pytest.mark.parametrize("species", SPECIES)
+@pytest.mark.parametrize("column", ["symbol", "ensembl", "entrez"])
+@pytest.mark.parametrize("spelling", [str, str.upper, str.lower, str.capitalize])
+def test_any_choice_of_genes_tells_its_species(species, column, spelling):
+    names = SPECIES[species].genes.table[column].to_pandas().str.partition("|")[0]
+    for seed in range(3):
+        assert recognise_species(names[names != ""].sample(100, random_state=seed).map(spelling).tolist()) == species
+
+
+def test_letter_case_decides_between_shared_symbols_and_other_names_are_of_no_species():
+    lists = (["Cd3e", "Cd19"], ["CD3E", "CD19"], ["gene_1", "1007_s_at"], [])
+    assert list(map(recognise_species, lists)) == ["mouse", "human", None, None]
+
+
+@pytest.mark.parametrize("species", SPECIES.values())
+def test_panels_hold_todays_symbols(species):
+    genes = [gene for panel in (species.panels | species.type_panels).values() for gene in panel.genes]
+    assert species.genes.resolve(genes) == genes
+
+
+def test_mouse_ids_and_old_symbols_become_symbols():
+    ids = ["ENSMUSG00000053044.8", "Emr1", "12478", "Sept9", "ENSMUSG00000032093|Cd3e"]
+    assert SPECIES["mouse"].genes.resolve(ids) == ["Cd8b1", "Adgre1", "Cd19", "Septin9", "Cd3e"]
+
+
+def test_orthologs_are_used_only_when_asked_for_and_keep_their_own_lengths():
+    table, basis = mixed(MOUSE)
+    found = cellbasis.deconvolve(table, basis.rename(index=ORTHOLOGS), method="nnls", species="human")
+    np.testing.assert_allclose(found[basis.columns], SHARES.T, atol=1e-6)
+    read = read_expression(table.round(), ReadOptions(unit="counts", species="human"))
+    assert (read.species, len(read.values), read.lengths["CD19"]) == (HUMAN, 60, GENES.at["Cd19", "length"])

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.errors import InputError
-from cellbasis.core.genes import GeneTable
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
@@ -106,7 +106,7 @@ def test_own_lengths_keep_the_built_in_names():
 def test_own_names_replace_the_built_in_ones():
     genes = load_gene_table(saved("symbol\taliases\nIL8\tCXCL8, NAP-1\nCD3E\n"))
     assert genes.resolve(["nap-1", "CXCL8", "CD19"]) == ["IL8", "IL8", None]
-    assert genes.lengths["IL8"] == GeneTable.builtin().lengths["CXCL8"]
+    assert genes.lengths["IL8"] == HUMAN.genes.lengths["CXCL8"]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 
 import cellbasis
 from cellbasis.core.basis import Basis
+from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.genes import GeneTable
 from cellbasis.core.reference import Reference
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
@@ -76,7 +76,7 @@ def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(dat
         Summaries.of(Reference({"linsley": datasets["linsley_gse60424"]}, TREE)),
         [],
         ExtendParameters(),
-        gene_names=GeneTable.builtin().current_names(rest.index),
+        gene_names=HUMAN.genes.current_names(rest.index),
     )
     likeness = published.corrwith(child.values["neutrophil"], method="spearman")
     assert likeness.idxmax() == "neutrophil"
