@@ -106,7 +106,7 @@ def _recognise(names: tuple[str, ...]) -> str | None:
     best, lead = None, LEAST_KNOWN * len(names)
     for species in SPECIES.values():
         found = species.genes.match(names)
-        known = [name for name in names if name in found]
+        known = [name for name in names if name in found and len(name) > 2]  # the mouse has genes a, b and T
         score = len(known) + SPELLING * sum(found[name][0] == name for name in known)
         if score > lead:
             best, lead = species.name, score

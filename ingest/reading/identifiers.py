@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cellbasis.core.biology import recognise_species, table_for
+from cellbasis.core.biology import table_for
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable, spread
 from cellbasis.core.messages import Option
@@ -88,7 +88,7 @@ def are_serial_numbers(names: list[str]) -> bool:
 
 def are_features(names: list[str]) -> bool:
     """Whether these are probes, transcripts or an unknown species' ids, which can only be matched as typed."""
-    return not recognise_species(names) and share_like(names, FEATURE) + share_like(names, NUMBERED) > 0.5
+    return share_like(names, FEATURE) + share_like(names, NUMBERED) > 0.5 and gene_share(names, None) < 0.75
 
 
 def gene_share(names: list[str], genes: GeneTable | None) -> float:

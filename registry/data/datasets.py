@@ -157,8 +157,8 @@ class UnknownGeneError(NotFoundError):
 
 def gene_everywhere(transaction: Transaction, identifier: str) -> pd.DataFrame:
     """The gene in every sample: TPM for RNA-seq, intensity for arrays. `attrs["gene"]` is its symbol."""
-    held = {dataset.species for dataset in records(transaction, *IN_USE).values()}
-    genes = species_named(held.pop() if len(held) == 1 else recognise_species([identifier])).genes
+    held = {dataset.species for dataset in records(transaction, *IN_USE).values() if dataset.species}
+    genes = species_named(recognise_species([identifier]) if len(held) > 1 else next(iter(held), None)).genes
     symbol = genes.resolve([identifier])[0] or identifier
     columns = [sample_sets.c.name, sample_set_revisions.c.tpm_factors, *matrices.c["unit", "samples"]]
     query = sa.select(*columns, *single_rows.c["length", "amounts"]).select_from(GENE_ROWS)

@@ -244,7 +244,9 @@ def test_inspect():
     table = shared_table("cohorts/hoek_gse64655").iloc[:, :3]
     table = table.assign(zero=0.0, twin=table.iloc[:, 0], holed=table.iloc[:, 1].mask(table.index == "CD3E"))
     b_markers = til10().index[til10().idxmax(axis=1) == "B.cells"]
-    report = inspect(np.log2(table.drop(b_markers, errors="ignore") + 1).T, ReadOptions(), read_basis(til10()))
+    report = inspect(
+        np.log2(table.drop(b_markers, errors="ignore") + 1).T, ReadOptions(), lambda _: read_basis(til10())
+    )
     assert [report[key] for key in ("layout", "unit", "scale", "offset")] == ["samples in rows", "tpm", "log2", 1]
     assert {row["sample"]: row["problem"] for row in report["bad_samples"]} == {
         "zero": "all zero",

@@ -43,7 +43,7 @@ def test_a_mouse_table_runs_on_a_mouse_basis(genes):
 def test_a_mouse_table_is_refused_on_a_human_basis(spelling):
     table, basis = mixed(MOUSE)
     with pytest.raises(InputError, match=r"mouse genes.*basis of that species"):
-        cellbasis.deconvolve(table.rename(index=spelling), basis.rename(index=str.upper), method="nnls")
+        cellbasis.deconvolve(table.rename(index=spelling), basis.rename(index=ORTHOLOGS), method="nnls")
 
 
 @pytest.mark.parametrize("species", SPECIES)
@@ -76,4 +76,8 @@ def test_orthologs_are_used_only_when_asked_for_and_keep_their_own_lengths():
     found = cellbasis.deconvolve(table, basis.rename(index=ORTHOLOGS), method="nnls", species="human")
     np.testing.assert_allclose(found[basis.columns], SHARES.T, atol=1e-6)
     read = read_expression(table.round(), ReadOptions(unit="counts", species="human"))
-    assert (read.species, len(read.values), read.lengths["CD19"]) == (HUMAN, 60, GENES.at["Cd19", "length"])
+    assert (read.species, len(read.values), read.lengths["CD19"]) == (
+        HUMAN,
+        len(ORTHOLOGS.keys() & MOUSE),
+        GENES.at["Cd19", "length"],
+    )
