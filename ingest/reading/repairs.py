@@ -110,7 +110,7 @@ def _batches(
     for at, column in enumerate(order.tolist()):
         # Samples of one batch have about as many zeros, and so are neighbours in this order.
         twins = alike(column, order[at + 1 : at + NEIGHBOURS])
-        has_twin = any(not np.array_equal(values[rows, other], values[rows, column], equal_nan=True) for other in twins)
+        has_twin = any((np.abs(values[rows, other] - values[rows, column]) > 0).any() for other in twins)
         if is_free[column] and (has_twin or (is_proven and is_proven(column))):
             batches.append(sorted(alike(column, order)))
             is_free[batches[-1]] = False
