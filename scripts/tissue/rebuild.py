@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from measured import TAUGHT_BY, read_measured, taught
 
+from cellbasis.analysis.evaluation.fingerprints import fingerprint
 from cellbasis.core.basis import Basis
-from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Expression
+from cellbasis.core.celltypes import REMAINDER, CellType, CellTypeTree
+from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.resolution import examined
 from cellbasis.deconv.solvers.weighted import layers
@@ -31,12 +33,14 @@ from cellbasis.registry.builders.weighted.tissue import usual_shares
 
 RECIPE = tomllib.loads(Path(__file__).with_name("recipe.toml").read_text(encoding="utf-8"))
 SHIPPED = Path(__file__).resolve().parents[2] / "registry" / "versions" / "data" / "tissue.json.gz"
-TREE = CellTypeTree.builtin()
+TREE = CellTypeTree.builtin().extended(CellType(state, parent) for state, parent in RECIPE["own_types"].items())
 
 
 def read_dataset(data: Path, entry: Mapping[str, Any]) -> Expression:
     folder = data / entry["folder"]
     expression = read_expression(folder / "expression.tsv.gz", ReadOptions(**entry["read"])).by_gene()
+    if entry.get("pareto_scaled"):  # x / √sd has the SD √sd, so multiplying by that gives x back
+        expression = replace(expression, values=expression.values.mul(expression.values.std(axis=1), axis=0))
     if "every_sample" in entry:
         used = expression.values.columns.drop(entry.get("without", []))
         return replace(expression.select(used), samples=pd.DataFrame({"cell_type": entry["every_sample"]}, used))
@@ -53,12 +57,12 @@ def read_datasets(data: Path) -> dict[str, Expression]:
 
 
 def build_matrix(summaries: Summaries) -> Basis:
-    """With those of the recipe's states that the datasets hold."""
+    """With those of the recipe's states that the datasets hold, and no mRNA factor learnt yet."""
     homes = {state: name for name in RECIPE["cell_types"] for state in RECIPE["states"].get(name, [name])}
     sampled = TREE.partition(summaries.cell_types, list(homes)).values()
     wanted = [state for state in homes if state in sampled]
     basis = build_summarised(summaries, wanted, WeightedParameters(**RECIPE["parameters"]))
-    return examined(with_states_summed(basis, homes))
+    return with_states_summed(basis, homes)
 
 
 def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
@@ -67,7 +71,7 @@ def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
     def mean(table: pd.DataFrame) -> pd.DataFrame:
         return table.T.groupby(lambda state: homes.get(state, state), sort=False).mean().T
 
-    values = mean(basis.values)
+    values = mean(basis.values).filter([name for name in TREE.types if name in {*homes.values(), REMAINDER}])
     states = {
         f"{owner}: {state}": basis.values[state] / values[owner]
         for state, owner in homes.items()
@@ -75,7 +79,7 @@ def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
     }
     tables = {
         layers.STATES: pd.DataFrame(states),
-        layers.TYPE_SD: mean(basis.layers[layers.TYPE_SD]),
+        layers.TYPE_SD: mean(basis.layers[layers.TYPE_SD])[values.columns],
         layers.USUAL_SHARES: usual_shares(values.columns),
         STUDY_COUNTS: mean(basis.layers[STUDY_COUNTS]),
     }
@@ -101,6 +105,7 @@ def for_shipping(basis: Basis) -> Basis:
         basis,
         values=rounded(basis.values, 3),
         markers=basis.markers.round(2),
+        mrna_factors={column: round(factor, 2) for column, factor in basis.mrna_factors.items()},
         layers={name: rounded(layer, 2) for name, layer in basis.layers.items()},
         licence=RECIPE["licence"],
         citation=RECIPE["citation"],
@@ -109,13 +114,18 @@ def for_shipping(basis: Basis) -> Basis:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder that holds sorted/, more/ and cohorts/")
+    parser.add_argument("data", type=Path, help="the folder that holds sorted/, more/, cohorts/ and tumours/")
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED, help="where to write the matrix")
     arguments = parser.parse_args()
-    tissue = for_shipping(build_matrix(Summaries.of(Reference(read_datasets(arguments.data), TREE))))
+    untaught = build_matrix(Summaries.of(Reference(read_datasets(arguments.data), TREE)))
+    cohorts = {name: each for name, each in read_measured(arguments.data).items() if name in TAUGHT_BY}
+    marks = {mark for each in cohorts.values() for mark in fingerprint(Cohort(each.expression))}
+    tissue = for_shipping(examined(replace(taught(untaught, cohorts), fitted_on=tuple(sorted(marks)))))
     text = json.dumps(tissue.to_document(), separators=(",", ":"))
     arguments.output.write_bytes(gzip.compress(text.encode(), mtime=0))
     print(f"Wrote {arguments.output}: {len(tissue.values):,} genes, {tissue.values.shape[1]} columns.")
+    print(f"mRNA per cell: {tissue.mrna_factors}")
+    print(*(tissue.layers[name].iloc[0].to_dict() for name in (layers.CELL_SIZE, layers.INTERVALS)))
 
 
 if __name__ == "__main__":

@@ -25,5 +25,8 @@ UNKNOWN = "unknown_part"
 """By gene, in a matrix with an `other cell` column: `excess`, how far above that column's value the gene may be in
 cells that no column describes, in the unit of the basis."""
 
+CELL_SIZE = "cell_size"
+"""One `exponent`, β in `levels.in_tissue`: how the mRNA per cell of `other cell` grows with its share of the RNA."""
+
 STATES = "states"
 """Genes × states named `column: subset`, for columns that are a sum of subsets: each one's value over the column's."""

@@ -1,4 +1,4 @@
-"""The one place where usual shares enter: a fixed curve from a fitted share to the share that is reported.
+"""From fitted shares to reported ones. This is the one place where usual shares enter, by a fixed curve.
 
 The fit knows no prior, and a platform's gains can put a rare type's share x at or below zero. With u its usual share,
 the reported share s is the mode of log s under a gamma prior with mean u, given an error in x of variance c² u (1 − u):
@@ -9,13 +9,13 @@ The curve is smooth, rises everywhere, passes through (u, u), and has a slope ne
 same for every real sample, so it sets a level, and cannot make a difference between samples or reverse one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted import layers
@@ -25,6 +25,10 @@ SUBSET_ERROR, RARE_TYPE_CV = 0.15, 0.65
 """c for a share of a broad type, and c / √u for a share of all cells: about the standard errors in RNA-seq of PBMC."""
 SCARCE_PERCENT = 2.0
 """A broad type that is usually rarer than this rests on low genes, as a subset does."""
+LARGEST_ERROR = 0.03
+"""Of all cells: the largest standard error that may lift a type in tissue."""
+LARGEST_ODDS = 30.0
+"""Of `other cell` against the rest, in RNA. Measured tumours do not go beyond this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,3 +97,42 @@ class UsualShares:
         """Each broad type's total in `coefficients`, divided among its subsets as it is in `like`, if it is there."""
         totals, theirs = row_products(coefficients, self.siblings), row_products(like, self.siblings)
         return np.where(theirs > 0, like * totals / (theirs + 1e-300), coefficients)
+
+
+def in_tissue(fits: Fits, basis: Basis, into_columns: Floats) -> Fits:
+    """With no type at zero merely for being rare, and with `other cell` at the size that the sample suggests.
+
+    Leukocytes may be a hundredth of a tumour's RNA, so noise alone takes rare types below zero. With a standard error
+    σ, an amount x becomes (x + √(x² + σ²)) / 2: half a standard error at zero, and x itself once clear of it.
+
+    Args:
+        into_columns: The fit's states × the columns of `basis`, 1 where the first is part of the second.
+    """
+    states, sizes = len(into_columns), into_columns.sum(axis=0)
+    fitted = row_products(fits.coefficients, into_columns)
+    amounts = np.where(fitted > 0, fitted, row_products(fits.shortfall, into_columns) / sizes)
+    variances = (fits.covariance[:, :states, :states] @ into_columns * into_columns).sum(axis=1)
+    # A type that the genes do not determine at all must not take over the sample.
+    variances = np.minimum(variances, (LARGEST_ERROR * fitted.sum(axis=1, keepdims=True)) ** 2)
+    added = np.maximum((amounts + np.sqrt(amounts**2 + variances)) / 2 - fitted, 0)
+    coefficients = fits.coefficients + row_products(added / sizes, into_columns.T)
+
+    exponent = basis.layers[layers.CELL_SIZE]["exponent"].iloc[0] if layers.CELL_SIZE in basis.layers else 0.0
+    # Only a simulated sample fits so closely that its cells must be the matrix's own.
+    exponents = exponent * np.minimum(fits.scale / CLOSE_FIT_SCALE, 1)
+    scales = np.ones(fits.unknowns.shape)
+    scales[:, :states] /= row_products(cell_sizes(fitted + added, basis, exponents), into_columns.T)
+    covariance = fits.covariance * scales[:, :, None] * scales[:, None, :]
+    return replace(fits, coefficients=coefficients * scales[:, :states], covariance=covariance)
+
+
+def cell_sizes(amounts: Floats, basis: Basis, exponents: Floats | float) -> Floats:
+    """Samples × columns: mRNA per cell, as a multiple of the matrix's. For `other cell` it is (its RNA / the rest)^β.
+
+    Cells hold much of a sample's RNA by being many or by being large, so a high share is some evidence of both.
+    """
+    columns = basis.values.columns
+    is_other = np.array([basis.cell_types.get(column) == REMAINDER for column in columns])
+    rna = amounts * [basis.mrna_factors.get(column, 1.0) for column in columns]
+    odds = (rna * is_other).sum(axis=1) / ((rna * ~is_other).sum(axis=1) + 1e-300)
+    return np.where(is_other, (odds.clip(1 / LARGEST_ODDS, LARGEST_ODDS) ** exponents)[:, None], 1.0)

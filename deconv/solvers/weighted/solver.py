@@ -18,6 +18,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.notes import Note, Weight
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Model, Problem, Solution
@@ -30,14 +31,14 @@ from cellbasis.deconv.solvers.weighted.fitting import (
     MAX_STEPS_FOR_SHUFFLES,
     fit_samples,
 )
-from cellbasis.deconv.solvers.weighted.levels import UsualShares
+from cellbasis.deconv.solvers.weighted.levels import UsualShares, in_tissue
 from cellbasis.deconv.solvers.weighted.model import GeneModel, with_states
 from cellbasis.deconv.solvers.weighted.observations import Observations
 from cellbasis.deconv.solvers.weighted.uncertainty import Uncertainty
 
 
 def solve(problem: Problem) -> Solution:
-    columns = problem.basis.values.columns
+    basis, columns = problem.basis, problem.basis.values.columns
     problem, into_columns = with_states(problem)
     genes = problem.basis.values.index
     model = GeneModel.of(problem.basis, problem.lengths, problem.unit)
@@ -49,6 +50,9 @@ def solve(problem: Problem) -> Solution:
     if len(with_prior := columns[usual.shares @ into_columns > 0]):
         text = "Usual shares in adults set the level of {types:3} where it is low, by one curve for all samples."
         notes.append(Note("usual_shares", text, Weight.DETAIL, types=with_prior))
+    if layers.CELL_SIZE in basis.layers and not problem.settings.left_out:
+        text = "In a tumour, `{column}` is the purity. It also counts any normal epithelium, which genes cannot tell."
+        notes.append(Note("purity", text, column=REMAINDER))
     if problem.settings.adapt:
         adapted, note = adapt(problem, model, factors, usual, uncertainty) if is_refined else (None, NO_SUBSETS)
         notes.append(note)
@@ -64,10 +68,11 @@ def solve(problem: Problem) -> Solution:
         fits = fit_samples(model, observed, steps, start=refined)
         refined = refined or fits
         fits = replace(fits, coefficients=usual.reported(fits, refined))
+        reported = in_tissue(fits, basis, into_columns) if uncertainty.is_tissue else fits
         return Solution(
-            row_products(fits.coefficients, into_columns),
+            row_products(reported.coefficients, into_columns),
             {NO_CONVERGENCE: ~fits.converged, **uncertainty.flags(fits, refined)},
-            uncertainty.intervals(fits),
+            uncertainty.intervals(reported),
             misfit=fits.scale,
             is_far=uncertainty.is_far(fits),
             length_exponents=fits.length_exponent,

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.notes import Note
 from cellbasis.core.reliability import LEAST_PARENT
 from cellbasis.deconv.flags import by_type
@@ -46,6 +47,7 @@ class Uncertainty:
         largest_errors: The standard error of that share at which each output is no longer measured.
         largest_scale: Infinite for a basis that does not say how much variation to expect.
         largest_gene_shift: Infinite for a whole array, whose absent genes no user can bring back.
+        is_tissue: Whether the basis has a column for `other cell`.
     """
 
     groups: Floats
@@ -56,6 +58,7 @@ class Uncertainty:
     width: float
     largest_scale: float
     largest_gene_shift: float
+    is_tissue: bool
     note: Note
 
     @classmethod
@@ -63,12 +66,14 @@ class Uncertainty:
         basis = problem.basis
         columns = basis.values.columns
         names = [problem.settings.groups.get(column, column) for column in columns[problem.groups.argmax(axis=0)]]
+        is_tissue = REMAINDER in basis.cell_types.values()
         width, text = ASSUMED_WIDTH, "Intervals aim to hold {coverage:.0%}, which is untested for this basis."
         largest_scale = LARGEST_UNTESTED_SCALE if layers.TYPE_SD in basis.layers else np.inf
         if layers.INTERVALS in basis.layers:
-            width, largest_scale = float(basis.layers[layers.INTERVALS]["width"].iloc[0]), LARGEST_SCALE
-            text = "Intervals are set to hold {coverage:.0%} of values measured by cytometry."
-        note = Note("intervals", text, coverage=COVERAGE, set_on_cytometry=layers.INTERVALS in basis.layers)
+            width = float(basis.layers[layers.INTERVALS]["width"].iloc[0])
+            largest_scale = largest_scale if is_tissue else LARGEST_SCALE
+            text = "Intervals are set to hold {coverage:.0%} of values measured {how}."
+        note = Note("intervals", text, coverage=COVERAGE, how="in tumours" if is_tissue else "by cytometry")
         family = np.minimum(usual.siblings @ problem.groups, 1)
         is_subset = (family > problem.groups).any(axis=0)
         share = usual.shares @ problem.groups
@@ -78,7 +83,7 @@ class Uncertainty:
         gene_shift = LARGEST_SHIFT
         if problem.has_all_genes:
             gene_shift = np.inf if problem.unit == "intensity" else WHOLE_TABLE_SHIFT
-        return cls(problem.groups, names, usual.broad_groups, parents, errors, width, largest_scale, gene_shift, note)
+        return cls(problem.groups, names, usual.broad_groups, parents, errors, width, largest_scale, gene_shift, is_tissue, note)
 
     def is_far(self, fits: Fits) -> Mask:
         """A fit can hold down a shapeless sample's scale, though not to 1, by calling it background or platform."""
@@ -109,6 +114,7 @@ class Uncertainty:
         """A type is inseparable when the other columns inflate its variance many times over.
 
         It is unmeasured when the share that would be tested has a large error, and is within two of it from 0 or 1.
+        In tissue, where most types are rare, so is any whose share of all cells is below half of its error.
         """
         types = len(self.groups)
         alone = row_products(1 / np.maximum(np.diagonal(fits.precision, 0, 1, 2)[:, :types], 1e-12), self.groups)
@@ -121,6 +127,9 @@ class Uncertainty:
         share, variance = _shares(refined, refined.covariance, self.groups, self.parents)
         unmeasured = np.sqrt(variance) > np.maximum(self.largest_errors, np.minimum(share, 1 - share) / 2)
         unmeasured &= row_products(shares(fits.coefficients), self.parents) >= LEAST_PARENT
+        if self.is_tissue:
+            share, variance = _shares(refined, refined.covariance, self.groups)
+            unmeasured |= share < np.sqrt(variance) / 2
         present = (fits.weights > 0).mean(axis=1)
         by_absence = largest_shift(fits.absence_covariance()) * (present < NEARLY_ALL_GENES)
         by_counting = largest_shift(fits.counting_covariance())
