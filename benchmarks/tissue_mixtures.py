@@ -9,7 +9,6 @@ import pandas as pd
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Expression
 
-TREE = CellTypeTree.builtin()
 MIXTURES = 60
 NOT_IMMUNE = 0.2, 0.9
 NUCLEAR_RNA = ["MALAT1", "NEAT1"]
@@ -41,17 +40,19 @@ DESIGNS = {
 }
 
 
-def profiles_of(design: Design, datasets: Mapping[str, Expression], columns: Sequence[str]) -> dict[str, pd.DataFrame]:
+def profiles_of(
+    design: Design, datasets: Mapping[str, Expression], columns: Sequence[str], tree: CellTypeTree
+) -> dict[str, pd.DataFrame]:
     """For each column, genes × its samples, each with the same total over the genes that both studies have."""
     tables = {name: datasets[name].tpm().dropna() for name in (design.immune, design.not_immune)}
     genes = tables[design.immune].index.intersection(tables[design.not_immune].index).difference(NUCLEAR_RNA)
     profiles = {}
     for name, immune in ((design.immune, True), (design.not_immune, False)):
         labels = datasets[name].samples["cell_type"]
-        homes = labels.map(TREE.partition(set(labels), columns) | {REMAINDER: REMAINDER}).dropna()
+        homes = labels.map(tree.partition(set(labels), columns) | {REMAINDER: REMAINDER}).dropna()
         table = tables[name].loc[genes]
         for column, samples in homes.groupby(homes).groups.items():
-            if TREE.is_immune(column) == immune:
+            if tree.is_immune(column) == immune:
                 profiles[column] = table[samples] / table[samples].sum() * 1e6
     return profiles
 
@@ -59,7 +60,7 @@ def profiles_of(design: Design, datasets: Mapping[str, Expression], columns: Seq
 def mix(profiles: Mapping[str, pd.DataFrame], mrna: Mapping[str, float]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Genes × mixtures, and mixtures × shares of cells. A cell of each type has `mrna`, or 1."""
     generator = np.random.default_rng(0)
-    immune = [name for name in profiles if TREE.is_immune(name)]
+    immune = [name for name in profiles if CellTypeTree.builtin().is_immune(name)]
     others = [name for name in profiles if name not in immune]
     not_immune = generator.uniform(*NOT_IMMUNE, (MIXTURES, 1))
     among_immune = generator.dirichlet(np.ones(len(immune)), MIXTURES)

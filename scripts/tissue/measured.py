@@ -35,11 +35,13 @@ class Measure:
     Attributes:
         classes: For measured columns, joined by `+`, the matrix's columns that stand for the same cells.
         relative: Whether both sides become shares of these classes.
+        has_repeats: Whether some tumours were sequenced twice.
     """
 
     folder: str
     classes: dict[str, list[str]]
     relative: bool = False
+    has_repeats: bool = False
 
 
 MEASURES = {
@@ -50,7 +52,7 @@ MEASURES = {
         {"T cells": CD4 + CD8, "B cells+Plasma cells": B, "NK cells": NK, "Monocytes+Macrophages": MONOCYTIC},
         relative=True,
     ),
-    "ovary, macrophages": Measure("tumours/ovary_lee", {"Macrophages": MONOCYTIC}),
+    "ovary, macrophages": Measure("tumours/ovary_lee", {"Macrophages": MONOCYTIC}, has_repeats=True),
     "lavage, eosinophils": Measure("tumours/bal_asthma", {"EOS.pct": ["eosinophil"]}),
     "lavage, other cells": Measure(
         "tumours/bal_asthma", {"NEUT.pct": ["neutrophil"], "LYM.pct": B + CD4 + CD8 + NK, "MONO.pct": MONOCYTIC}
@@ -83,12 +85,22 @@ class Tumours:
         folder = data / measure.folder
         options = ReadOptions(unit="counts", log="none") if folder.parent.name == "tumours" else ReadOptions()
         measured = pd.read_csv(folder / "measured.tsv", sep="\t", index_col=0)
-        truth = pd.DataFrame({name: measured[name.split("+") if name not in measured else [name]].sum(axis=1) for name in measure.classes})
+        truth = pd.DataFrame(
+            {
+                name: measured[name.split("+") if name not in measured else [name]].sum(axis=1)
+                for name in measure.classes
+            }
+        )
         expression = read_expression(folder / "expression.tsv.gz", options).select(truth.index)
         return cls(measure, expression, _shares(truth) if measure.relative else truth)
 
     def select(self, samples: pd.Index) -> Self:
         return replace(self, expression=self.expression.select(samples), truth=self.truth.loc[samples])
+
+    def samples_of_fold(self, fold: int, folds: int) -> pd.Index:
+        """A tumour that was sequenced twice has one measurement, which keeps both samples in one fold."""
+        tumours = self.truth.groupby(list(self.truth), sort=False).ngroup() if self.measure.has_repeats else None
+        return self.truth.index[(np.arange(len(self.truth)) if tumours is None else tumours) % folds == fold]
 
     def in_classes(self, shares: pd.DataFrame) -> pd.DataFrame:
         sums = pd.DataFrame({name: shares.filter(parts).sum(axis=1) for name, parts in self.measure.classes.items()})
@@ -99,7 +111,9 @@ class Tumours:
         homes = {column: name for name, columns in self.measure.classes.items() for column in columns}
         groups = {column: homes.get(column, "rest") for column in basis.values}
         known = self.truth.stack()
-        bounds = deconvolve(self.expression, basis, groups).intervals.set_index(["sample", "cell_type"]).loc[known.index]
+        bounds = (
+            deconvolve(self.expression, basis, groups).intervals.set_index(["sample", "cell_type"]).loc[known.index]
+        )
         return known.between(bounds["low"], bounds["high"])
 
 

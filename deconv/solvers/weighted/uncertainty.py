@@ -83,7 +83,18 @@ class Uncertainty:
         gene_shift = LARGEST_SHIFT
         if problem.has_all_genes:
             gene_shift = np.inf if problem.unit == "intensity" else WHOLE_TABLE_SHIFT
-        return cls(problem.groups, names, usual.broad_groups, parents, errors, width, largest_scale, gene_shift, is_tissue, note)
+        return cls(
+            problem.groups,
+            names,
+            usual.broad_groups,
+            parents,
+            errors,
+            width,
+            largest_scale,
+            gene_shift,
+            is_tissue,
+            note,
+        )
 
     def is_far(self, fits: Fits) -> Mask:
         """A fit can hold down a shapeless sample's scale, though not to 1, by calling it background or platform."""

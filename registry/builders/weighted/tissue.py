@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.biology import species_of
 from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SOLID_TISSUE, UNDESCRIBED, CellTypeTree
 from cellbasis.core.notes import Note
 from cellbasis.deconv.solvers.weighted import layers
@@ -26,8 +25,6 @@ from cellbasis.registry.builders.weighted.parameters import ExtendParameters, Ma
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
 TISSUE = "solid tissue and tumours"
-MRNA_PER_CELL = 1.5
-"""Assumed of `other cell`, as a multiple of a resting T cell's: the same as for fibroblasts and endothelium."""
 HOUSEKEEPING_GENES, TISSUE_GENES = "housekeeping genes", "tissue genes"
 MOST_HOUSEKEEPING_GENES, MOST_TISSUE_GENES = 200, 80
 LOWEST_HOUSEKEEPING, HIGHEST_HOUSEKEEPING = 10.0, 1000.0
@@ -103,7 +100,8 @@ class UnknownPart:
             levels = assumed_levels(values, summaries.tree)
             text = "No sample shows what {column} expresses, so its share is rough and no gene is distrusted."
         note = Note("unknown_part", text, column=REMAINDER, count=count)
-        return cls(levels, parameters.mrna_factors.get(REMAINDER, MRNA_PER_CELL), (note,))
+        factors = summaries.tree.species.mrna_per_cell | parameters.mrna_factors
+        return cls(levels, factors[REMAINDER], (note,))
 
     @classmethod
     def split(cls, basis: Basis) -> tuple[Basis, Self | None]:
@@ -162,9 +160,7 @@ class UnknownPart:
         of_columns = estimate.markers(count, candidates, rare=rare, ceiling=self.ceiling)
 
         usable = levels["examples"] >= LEAST_MEASURED * levels["examples"].max()
-        usable &= ~species_of(candidates.index).is_of_kind(candidates.index, *ERRATIC) & ~candidates.index.isin(
-            of_columns["gene"]
-        )
+        usable &= ~tree.species.is_of_kind(candidates.index, *ERRATIC) & ~candidates.index.isin(of_columns["gene"])
         blood = candidates[[name for name in candidates if tree.is_sorted(name)]].max(axis=1)
         fold = levels["low"] / (blood + OFFSET)
         tissue_genes = fold[usable & (fold > LEAST_TISSUE_FOLD)].nlargest(MOST_TISSUE_GENES).index

@@ -23,7 +23,7 @@ from cellbasis.registry.builders.weighted.parameters import ExtendParameters, We
 from cellbasis.registry.builders.weighted.studies import Study
 from cellbasis.registry.builders.weighted.summaries import Summaries
 
-KEPT_LAYERS = (layers.INTERVALS, layers.STATES, AGREEMENT)
+KEPT_LAYERS = (layers.INTERVALS, layers.CELL_SIZE, layers.STATES, AGREEMENT)
 """The others are made again, or were fitted to values that have changed, as a calibration's were."""
 FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
 """The parent's weight in how its columns compare: all of it if its mRNA factors rest on that, and else little."""

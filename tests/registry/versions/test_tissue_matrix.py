@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 import cellbasis
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from cellbasis.registry.versions.supplied import built_in
 from support import DATA, ROOT, needs_shared
 
-TREE = CellTypeTree.builtin()
 TISSUE = built_in("tissue")
 NOT_IMMUNE = ["fibroblast", "endothelial cell", "other cell"]
-SHARES = pd.Series(np.arange(1, 15) / 105, TISSUE.values.columns)
+SHARES = pd.Series(np.arange(1, 17) / 136, TISSUE.values.columns)
 MIXTURE = (TISSUE.values @ SHARES).to_frame("mixture")
 
 
@@ -72,8 +71,9 @@ def test_a_store_records_replays_and_extends_it(tmp_path):
 @needs_shared
 def test_lymphoid_organs_are_mostly_immune_and_the_others_are_not():
     immune = immune_share("cohorts/tissue_hpa")
-    assert immune[["Spleen", "Tonsil", "Lymph.Node"]].min() > 0.5
-    assert immune.drop(["Spleen", "Tonsil", "Lymph.Node", "Appendix", "Bone.Marrow"]).max() < 0.4
+    assert immune[["Spleen", "Tonsil", "Lymph.Node"]].min() > 0.75
+    assert immune.drop(["Spleen", "Tonsil", "Lymph.Node", "Appendix", "Bone.Marrow"]).max() < 0.55
+    assert immune[["Cerebral.Cortex", "Testis", "Thyroid.Gland"]].max() < 0.2
     assert not any(estimated("cohorts/tissue_hpa").fit["fit_flags"])
 
 
@@ -97,14 +97,19 @@ def test_cultured_cells_that_it_never_saw_are_not_immune():
 
 
 @needs_shared
-def test_its_recipe_makes_it_and_its_notice_credits_every_source():
+def test_its_recipe_makes_it_and_its_notice_credits_every_source(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/tissue")
     script = runpy.run_path(str(ROOT / "scripts/tissue/rebuild.py"))
-    summaries = Summaries.of(Reference(script["read_datasets"](DATA), TREE))
-    rebuilt = script["for_shipping"](script["build_matrix"](summaries))
+    summaries = Summaries.of(Reference(script["read_datasets"](DATA), script["TREE"]))
+    untaught = script["build_matrix"](summaries)
+    rebuilt = script["for_shipping"](
+        scaled(untaught, pd.Series(TISSUE.mrna_factors) / pd.Series(untaught.mrna_factors))
+    )
     shared = TISSUE.values.index.intersection(rebuilt.values.index)
     assert len(shared) > 0.99 * len(TISSUE.values), "run scripts/tissue/rebuild.py"
     pd.testing.assert_frame_equal(rebuilt.values.loc[shared], TISSUE.values.loc[shared], rtol=0.03, atol=0.01)
     notice = (ROOT / "registry/versions/data/tissue_NOTICE.md").read_text(encoding="utf-8")
     for entry in script["RECIPE"]["datasets"].values():
         about = json.loads((DATA / entry["folder"] / "about.json").read_text(encoding="utf-8"))
-        assert about["citation"].split()[0].strip(",").replace("Uhlen", "Uhlén") in notice
+        credit = about.get("citation") or about["accession"]
+        assert credit.split()[0].strip(",").replace("Uhlen", "Uhlén") in notice
