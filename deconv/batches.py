@@ -56,11 +56,10 @@ def estimate(problem: Problem, method: Method, protocol: Protocol, absolute: boo
         proportions = finish(solution.coefficients[batch.rows])
         r = fit.correlations(x, y, proportions)
         p = np.full(len(y), np.nan)
-        if permutations := problem.settings.permutations:
-            null = fit.Null(
-                lambda y: finish(solver(batch, y).coefficients), absolute, permutations, problem.settings.seed
-            )
-            p = fit.p_values(x, y, r, null)
+        if problem.settings.permutations and isinstance(method, Model) and method.any_platform:
+            p = fit.p_values_of_logs(x, y, problem.settings)
+        elif problem.settings.permutations:
+            p = fit.p_values(x, y, r, lambda y: finish(solver(batch, y).coefficients), absolute, problem.settings)
         error = fit.rmse(*((x, y) if absolute else standardised(x, y)), proportions)
         return np.column_stack([r, error, p]), fit.is_poor(x, y, proportions, r)
 
@@ -111,9 +110,8 @@ def _regression_solver(problem: Problem, method: Regression, protocol: Protocol)
 
 
 def _model_solver(problem: Problem, method: Model, learnt: Solution) -> Solver:
-    factors = learnt.gene_factors or problem.settings.gene_factors
-    settings = replace(problem.settings, adapt=False, gene_factors=factors)
-    shuffled = replace(problem, settings=settings, threads=1, progress=silent, is_shuffled=True)
+    settings = replace(problem.settings, gene_factors=learnt.gene_factors)
+    shuffled = replace(problem, settings=settings, threads=1, progress=silent)
 
     def solve(batch: Batch, y: Floats) -> Solution:
         samples = np.full((len(y), len(batch.genes)), np.nan)

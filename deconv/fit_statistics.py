@@ -1,10 +1,10 @@
 """How well basis × proportions matches a sample, and how often a shuffled sample does as well."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from cellbasis.core.results import Settings
 from cellbasis.deconv.parallel import chunks
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.linalg import bounded_step, orthonormal, row_products
@@ -14,6 +14,8 @@ BOUND_STEPS = 15
 ROUNDING = 1e-9
 BOUND_ROUNDING = 1e-4
 """The bound is computed in single precision."""
+LOG_FLOOR = 0.01
+"""As a share of the mean value."""
 GOOD_R = 0.7
 POOR_MEAN_R = 0.3
 
@@ -36,45 +38,55 @@ def rmse(x: Floats, y: Floats, proportions: Floats) -> Floats:
     return errors
 
 
-@dataclass(frozen=True)
-class Null:
-    """How shuffled samples are drawn, and turned into proportions (which may be negative if `absolute`)."""
-
-    refit: Callable[[Floats], Floats]
-    absolute: bool
-    permutations: int
-    seed: int
-
-
-def p_values(x: Floats, y: Floats, observed: Floats, null: Null) -> Floats:
+def p_values(
+    x: Floats, y: Floats, observed: Floats, refit: Callable[[Floats], Floats], absolute: bool, settings: Settings
+) -> Floats:
     """p = (b + 1) / (n + 1), where b of n shuffles of a sample's own values reach its r (Phipson and Smyth 2010).
 
-    Every sample meets the same shuffles, so its p depends on no other. No proportions can correlate with a shuffle
-    better than its least-squares fit does, so only shuffles whose least-squares fit reaches the observed r go to the
-    solver. Where the fit is good that is hardly any, and p is the same as if all had been fitted.
+    No proportions can correlate with a shuffle better than its least-squares fit does, so only shuffles whose
+    least-squares fit reaches the observed r go to `refit`, whose proportions may be negative if `absolute`. Where the
+    fit is good that is hardly any, and p is the same as if all had been fitted.
     """
-    genes = len(x)
     columns = x - x.mean(axis=0)
-    span = orthonormal(columns)[0]
-    directions, rough_span = _unit_rows(y).astype(np.float32), span.astype(np.float32)
-    generator = np.random.default_rng(null.seed)
+    span, needed = orthonormal(columns)[0], observed - BOUND_ROUNDING
     reached = np.zeros(len(y))
-    for batch in chunks(null.permutations, SHUFFLES_AT_ONCE):
-        count = batch.stop - batch.start
-        homes = generator.permuted(np.tile(np.arange(genes), (count, 1)), axis=1)
-        projections = (directions @ rough_span.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(y), count, -1)
-        needed = observed - BOUND_ROUNDING
+    for homes, projections in _shuffles(_unit_rows(y), span, settings):
         samples, shuffles = np.nonzero(np.linalg.norm(projections, axis=2) >= needed[:, None])
-        if len(samples) and not null.absolute:
+        if len(samples) and not absolute:
             lengths = _non_negative_lengths(span.T @ columns, projections[samples, shuffles].astype(float))
             possible = lengths >= needed[samples]
             samples, shuffles = samples[possible], shuffles[possible]
         for part in chunks(len(samples), 256):
             which = samples[part]
-            shuffled = np.empty((len(which), genes))
+            shuffled = np.empty((len(which), len(x)))
             np.put_along_axis(shuffled, homes[shuffles[part]], y[which], axis=1)
-            np.add.at(reached, which, correlations(x, shuffled, null.refit(shuffled)) >= observed[which] - ROUNDING)
-    return (reached + 1) / (null.permutations + 1)
+            np.add.at(reached, which, correlations(x, shuffled, refit(shuffled)) >= observed[which] - ROUNDING)
+    return (reached + 1) / ((settings.permutations or 0) + 1)
+
+
+def p_values_of_logs(x: Floats, y: Floats, settings: Settings) -> Floats:
+    """The same test of another statistic: the multiple correlation of a sample's logs with those of the columns.
+
+    That is the length of a projection, so it is exact with no solver. It suits a method that fits relative error.
+    """
+    x, y = (np.log(side + LOG_FLOOR * side.mean(axis=1, keepdims=True) + 1e-300) for side in (x.T.clip(0), y.clip(0)))
+    span, directions = orthonormal(x.T - x.mean(axis=1))[0], _unit_rows(y)
+    needed = np.linalg.norm(row_products(directions, span), axis=1, keepdims=True) - BOUND_ROUNDING
+    reached = [np.linalg.norm(part, axis=2) >= needed for _, part in _shuffles(directions, span, settings)]
+    p: Floats = np.hstack([np.ones((len(y), 1)), *reached]).mean(axis=1)
+    return p
+
+
+def _shuffles(directions: Floats, span: Floats, settings: Settings) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """In batches: where each shuffle sends each gene, and samples × shuffles × their projection on the `span`.
+
+    Every sample meets the same shuffles, so its p depends on no other.
+    """
+    generator, genes = np.random.default_rng(settings.seed), len(span)
+    rows, columns = directions.astype(np.float32), span.astype(np.float32)
+    for batch in chunks(settings.permutations or 0, SHUFFLES_AT_ONCE):
+        homes = generator.permuted(np.tile(np.arange(genes), (batch.stop - batch.start, 1)), axis=1)
+        yield homes, (rows @ columns.take(homes.T, axis=0).reshape(genes, -1)).reshape(len(rows), len(homes), -1)
 
 
 def _non_negative_lengths(x: Floats, y: Floats) -> Floats:

@@ -35,7 +35,6 @@ class Problem:
         lengths: Bases per gene, or NaN, for a model that fits length bias itself.
         is_foreign: The samples whose genes show that they are not of the basis's tissue.
         has_all_genes: Whether the table is of the whole transcriptome.
-        is_shuffled: The samples are the null of a p-value, so only their coefficients are used.
     """
 
     basis: Basis
@@ -48,7 +47,6 @@ class Problem:
     lengths: Floats | None
     is_foreign: Mask
     has_all_genes: bool
-    is_shuffled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +105,7 @@ class Regression:
 class Model:
     """A solver that sees the whole cohort, unstandardised, and whose coefficients become shares of 1.
 
-    For p-values it is called again on shuffled samples, on one thread, with `adapt` off and with the gene factors
-    that it learnt.
+    Unless it is for `any_platform`, p-values call it again on shuffled samples, with the gene factors that it learnt.
 
     Attributes:
         adapts: Whether it takes `adapt` and `gene_factors` from the user.

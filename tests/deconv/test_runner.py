@@ -285,7 +285,7 @@ def test_skipping_hopeless_shuffles_leaves_p_as_it_was(absolute):
         return coefficients if absolute else shares(coefficients)
 
     observed = fit.correlations(x, y, refit(y))
-    p = fit.p_values(x, y, observed, fit.Null(refit, absolute, 120, 7))
+    p = fit.p_values(x, y, observed, refit, absolute, Settings(permutations=120, seed=7))
     assert sum(fitted) < 0.8 * 120 * len(y)
     generator = np.random.default_rng(7)
     shuffles = [y[:, np.argsort(generator.permutation(MARKERS))] for _ in range(120)]
@@ -293,12 +293,14 @@ def test_skipping_hopeless_shuffles_leaves_p_as_it_was(absolute):
     np.testing.assert_array_equal(p, (reached + 1) / 121)
 
 
-def test_p_is_about_uniform_on_noise_and_follows_the_seed():
+@pytest.mark.parametrize("method", ["nnls", "weighted"])
+def test_p_is_about_uniform_on_noise_and_follows_the_seed(method):
     noise = pd.DataFrame(np.random.default_rng(4).lognormal(0, 1, (MARKERS, 300)), BASIS.values.index)
-    first, second = (deconvolve(noise, method="nnls", seed=seed).fit["fit_p"] for seed in (1, 2))
+    first, second = (deconvolve(noise, method=method, seed=seed).fit["fit_p"] for seed in (1, 2))
     assert 0.04 < (first < 0.1).mean() < 0.16
     assert 0.4 < (first < 0.5).mean() < 0.6
     assert not first.equals(second)
+    assert deconvolve(NOISY, method=method).fit["fit_p"].drop("s3").eq(1 / 101).all()
 
 
 def test_a_model_gets_aligned_input_and_its_extras_come_back(monkeypatch):

@@ -26,8 +26,7 @@ FLOOR_CV = 0.5
 LARGEST_GAIN_VARIANCE, LARGEST_LOG_GAIN = 4.0, 2.5
 TOLERANCE, CLOSE_FIT_SCALE = 4e-4, 0.01
 """A sample that fits more closely than any real one does is followed further."""
-MAX_STEPS, MAX_STEPS_FOR_SHUFFLES = 200, 8
-"""The second is what a real sample takes. Noise creeps on for long after its r has settled."""
+MAX_STEPS = 200
 STEPS_BEFORE_FILTER = 1
 STEPS_PER_HESSIAN = 3
 ROUGH_STEPS, ROUGH_STEPS_FROM_A_FIT = 8, 4
@@ -219,9 +218,7 @@ class _Search:
             setattr(self, name, part.rows(wanted) if isinstance(part, Observations) else part[wanted])
 
 
-def fit_samples(
-    model: GeneModel, observed: Observations, most_steps: int = MAX_STEPS, start: Fits | None = None
-) -> Fits:
+def fit_samples(model: GeneModel, observed: Observations, start: Fits | None = None) -> Fits:
     """Fit a batch until each sample has converged, from the start or from where a fit under other weights ended."""
     types, jacobian = len(model.profiles), Jacobian(model.profiles, model.axes)
     rough_model, roughly_observed = in_single_precision(model), in_single_precision(observed)
@@ -232,7 +229,7 @@ def fit_samples(
 
     end = copy(search)
     end.log_gains = search.log_gains.astype(float)
-    for number in range(rough_steps.stop, most_steps):
+    for number in range(rough_steps.stop, MAX_STEPS):
         moving = search.step(model, search.observed, jacobian, number)
         for part in ("unknowns", "scale", "log_gains"):
             getattr(end, part)[search.rows] = getattr(search, part)

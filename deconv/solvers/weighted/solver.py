@@ -25,12 +25,7 @@ from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Model, Problem, S
 from cellbasis.deconv.solvers.linalg import row_products
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.deconv.solvers.weighted.adaptation import NO_SUBSETS, adapt
-from cellbasis.deconv.solvers.weighted.fitting import (
-    BATCH_SAMPLES,
-    MAX_STEPS,
-    MAX_STEPS_FOR_SHUFFLES,
-    fit_samples,
-)
+from cellbasis.deconv.solvers.weighted.fitting import BATCH_SAMPLES, fit_samples
 from cellbasis.deconv.solvers.weighted.levels import UsualShares, in_tissue
 from cellbasis.deconv.solvers.weighted.model import GeneModel, with_states
 from cellbasis.deconv.solvers.weighted.observations import Observations
@@ -60,12 +55,11 @@ def solve(problem: Problem) -> Solution:
             factors, learnt = adapted, dict(zip(genes, adapted.tolist(), strict=True))
     for_subsets = model.for_subsets().on_platform(factors)
     model = model if is_refined else model.on_platform(factors)
-    steps = MAX_STEPS_FOR_SHUFFLES if problem.is_shuffled else MAX_STEPS
 
     def fit(part: slice) -> Solution:
         observed = Observations.of(problem.samples[part], model)
-        refined = fit_samples(for_subsets, observed) if is_refined and not problem.is_shuffled else None
-        fits = fit_samples(model, observed, steps, start=refined)
+        refined = fit_samples(for_subsets, observed) if is_refined else None
+        fits = fit_samples(model, observed, start=refined)
         refined = refined or fits
         fits = replace(fits, coefficients=usual.reported(fits, refined))
         reported = in_tissue(fits, basis, into_columns) if uncertainty.is_tissue else fits
