@@ -4,8 +4,10 @@ from cellbasis.core.errors import InputError
 
 MAX_BYTES = 8 * 2**30
 """Of a file, once decompressed."""
+MAX_STREAMED_BYTES = 64 * 2**30
+"""Of an HDF5 or R file, whose large arrays are read a block at a time."""
 MAX_WHOLE_BYTES = 2**30
-"""Of a workbook or R data file once decompressed, since their readers hold all of it in memory."""
+"""Of what is held in memory whole: a workbook once decompressed, or all but the large arrays of an HDF5 or R file."""
 MAX_JSON_BYTES = 256 * 2**20
 MAX_EXPANSION = 250
 """Times its compressed size that a file past `EXPANSION_FREE_BYTES` may grow. Real tables stay below 50."""

@@ -1,6 +1,6 @@
 """What a user can declare about a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Annotated, TypeAlias, TypedDict, get_args
@@ -37,7 +37,7 @@ class ReadKeywords(TypedDict, total=False):
     gene_table: Annotated[Source | None, Meaning("Your own gene names or lengths.", "Gene table", is_file=True)]
     sum_by: Annotated[
         Sequence[str],
-        Meaning("Columns of an h5ad file; cells that share their values become one sample.", "Sum by", ()),
+        Meaning("Columns that describe single cells; those that share their values become one sample.", "Sum by", ()),
     ]
     table_name: Annotated[
         str | None, Meaning("Which of a file's tables: an R object or assay, a sheet or a layer.", "Table in the file")
@@ -46,7 +46,12 @@ class ReadKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`ReadKeywords`, checked and with their defaults."""
+    """`ReadKeywords`, checked and with their defaults.
+
+    Attributes:
+        samples: A sheet of the samples, or of single cells.
+        read_labels: Gives that sheet to the formats, which cannot import what reads sheets through them.
+    """
 
     unit: Unit | None = None
     log: Log | None = None
@@ -56,6 +61,8 @@ class ReadOptions:
     sum_by: Sequence[str] = ()
     table_name: str | None = None
     species: SpeciesName | None = None
+    samples: Source | None = None
+    read_labels: Callable[[], pd.DataFrame] = pd.DataFrame
 
     def __post_init__(self) -> None:
         for option, choices in (("unit", get_args(Unit)), ("log", get_args(Log)), ("species", get_args(SpeciesName))):

@@ -48,8 +48,8 @@ def inspect(
     named = None if basis is None else as_basis(basis, store)
     if matches_as_typed(named):
         read["exact_genes"] = True
-    options = ReadOptions(**read)
-    return inspection.inspect(data, options, lambda table: (named or default_basis(table, store)).basis, samples)
+    options = ReadOptions(**read, samples=samples)
+    return inspection.inspect(data, options, lambda table: (named or default_basis(table, store)).basis)
 
 
 @verb("geo")

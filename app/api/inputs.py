@@ -21,6 +21,7 @@ from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import as_species, read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import are_features
+from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.registry.versions.supplied import built_in_original, bulk_warning, original_among, supplied
 
 
@@ -189,7 +190,7 @@ def as_cohort(
     **read: Unpack[ReadKeywords],
 ) -> Cohort:
     """A stored cohort, or one read now. A sheet or measurements given here join either kind."""
-    options = ReadOptions(**read)
+    options = ReadOptions(**read, samples=samples)
     if store and is_stored_cohort(source, store):
         cohort = stored_cohort(str(source), store)
         options.refuse_reading(f"The cohort {source}")
@@ -200,14 +201,12 @@ def as_cohort(
         cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
         if options.species:
             cohort = replace(cohort, expression=as_species(cohort.expression, SPECIES[options.species]))
+        if samples is not None:
+            cohort = replace(cohort, expression=attach_samples(cohort.expression, samples))
     elif isinstance(source, Stored):
         raise NotFoundError(f"{source!r} can only be a name in the store, and here a file is needed.")
     else:
         cohort = Cohort(read_expression(source, options))
-    if samples is not None:
-        from cellbasis.ingest.sheets.samples import attach_samples
-
-        cohort = replace(cohort, expression=attach_samples(cohort.expression, samples))
     if measured is not None:
         from cellbasis.ingest.sheets.measured import read_measured
 

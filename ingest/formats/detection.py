@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.ingest.formats import geo, h5ad, r_files, tables
+from cellbasis.ingest.formats import cell_tables, geo, hdf5, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
 from cellbasis.ingest.formats.quantifiers import QUANTIFIERS, is_gct, read_gct
 from cellbasis.ingest.options import ReadOptions, Source
@@ -32,7 +32,7 @@ class ExpressionFormat:
 
 
 EXPRESSION_FORMATS = [
-    ExpressionFormat("h5ad", h5ad.recognises, h5ad.read, ("sum_by", "table_name")),
+    ExpressionFormat("HDF5", hdf5.recognises, hdf5.read, ("sum_by", "table_name")),
     ExpressionFormat("R data", r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
     ExpressionFormat("GEO", geo.recognises, geo.read),
     ExpressionFormat("GCT", is_gct, read_gct),
@@ -40,12 +40,14 @@ EXPRESSION_FORMATS = [
 FRAME_FORMATS = {
     "Parquet": (tables.is_parquet, tables.read_parquet),
     "R data": (r_files.recognises, r_files.read_table),
+    "h5ad": (hdf5.recognises, hdf5.read_samples),
     "JSON": (tables.is_json, tables.read_json),
 }
 
 
 def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
     """The format's name, and the table as that format holds it."""
+    source = source.obs if hasattr(source, "obs_names") else source  # type: ignore[union-attr]
     if isinstance(source, pd.DataFrame | pd.Series):
         return "DataFrame", pd.DataFrame(source)
     if not isinstance(source, str | PathLike):
@@ -58,11 +60,14 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
     """The format's name, and the numbers that the source holds."""
     name = source_name(source)
     if hasattr(source, "obs_names"):
-        return "AnnData", h5ad.matrix_from_anndata(name, source, options)
+        return "AnnData", hdf5.read_anndata(name, source, options)
     if not isinstance(source, str | PathLike):
-        _refuse_options(name, options)
+        _refuse_options(name, options, ("sum_by",))
         format_name, table = load_table(source)
         return format_name, raw_frame(name, table)
+    if os.path.exists(source) and (matrices := cell_tables.market_files(Path(source))):  # noqa: PTH110 (as below)
+        _refuse_options(name, options, ("sum_by",))
+        return "10x", cell_tables.read_market(matrices, options)
     if str(source) and os.path.isdir(source):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
         _refuse_options(name, options)
         return read_folder(Path(source), options)
@@ -70,10 +75,11 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
     if tables.is_workbook(file):
         file, options = tables.sheet_as_text(file, options.table_name), replace(options, table_name=None)
     format = next((format for format in EXPRESSION_FORMATS if format.recognises(file)), None)
-    _refuse_options(name, options, format.options if format else ())
+    _refuse_options(name, options, format.options if format else ("sum_by",))
     if format:
         return format.name, format.read(file, options)
     if tool := next((tool for tool in QUANTIFIERS if tool.recognises(file)), None):
+        _refuse_options(name, options)
         sample = sample_name(name, tool.endings) or name.split(".")[0] or name
         return tool.name, with_sample_names(tool.read(file, options), sample)
     format_name, table = _table_in(file)

@@ -1,33 +1,38 @@
-"""R's .rds and .RData files: finding the table, or the Bioconductor container, that is meant."""
+"""R's .rds and .RData files: finding the table, or the container of Bioconductor or Seurat, that is meant."""
 
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import CellbasisError, InputError, listing
 from cellbasis.core.notes import Note
 from cellbasis.core.options import Unit
-from cellbasis.ingest.formats.h5ad import as_anndata, matrix_from_anndata
+from cellbasis.ingest import limits
+from cellbasis.ingest.formats import cells
 from cellbasis.ingest.formats.r_objects import (
     RValue,
     as_frame,
     data_frame,
-    dense,
     dimension_names,
     is_data_frame,
     is_table,
+    matrix_entries,
+    matrix_shape,
     matrix_values,
 )
 from cellbasis.ingest.formats.tables import no_such_table, several_tables
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.identifiers import gene_columns
-from cellbasis.ingest.text.files import File
+from cellbasis.ingest.text.files import KEPT_BYTES, File
 from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame
-from cellbasis.ingest.text.numbers import cell_text
 from cellbasis.ingest.text.rows import plain_name
 
 WORKSPACE = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"RDB2\n", b"RDB3\n")
@@ -60,48 +65,91 @@ class Experiment:
 
     def matrix(self, name: str, options: ReadOptions) -> Matrix:
         assay = self._chosen_assay(options)
-        values, rows, columns = self._named_values(self.assays[assay])
-        if values is None:
-            raise InputError(
-                f"The assay {assay} of {name} is no matrix, or keeps its values in another file. Make it one with "
-                "as.matrix(), and save it again."
-            )
-        samples = _as_text(self.samples).reset_index(drop=True).reindex(range(len(columns))).set_axis(columns)
-        genes = _as_text(self.genes.iloc[:, gene_columns(list(self.genes.columns))])
+        rows, columns = self._names(self.assays[assay], f"The assay {assay} of {name}")
+        samples = cells.as_text(self.samples).reset_index(drop=True).reindex(range(len(columns))).set_axis(columns)
+        genes = cells.as_text(self.genes.iloc[:, gene_columns(list(self.genes.columns))])
         genes = genes.reset_index(drop=True).reindex(range(len(rows))).set_axis(rows)
         template = "Read the {container}'s {assay}" + (", of {assays:8}." if len(self.assays) > 1 else ".")
         note = Note("assay", template, container=self.kind, assay=assay, assays=self.assays)
-        if options.sum_by or self.kind == "SingleCellExperiment":
-            matrix = matrix_from_anndata(name, as_anndata(values.T, genes, samples, {}), options)
+        if self._holds_cells(options):
+            matrix = cells.summed(name, samples, [self._layer(assay, genes, name)], options)
             return replace(matrix, notes=(note, *matrix.notes))
-        raw = raw_frame(name, pd.DataFrame(dense(values, name), rows, columns, copy=False))
+        raw = raw_frame(name, pd.DataFrame(self._values(assay, name), rows, columns, copy=False))
         matrix = raw.parse(list(range(1, len(raw.names))), [0])
         unit = None if options.unit else ASSAY_UNITS.get(plain_name(assay))
         matrix = replace(matrix, samples=samples, platform=self.platform, unit=unit, genes_in_rows=True, notes=(note,))
         if self.kind == "ExpressionSet":
             return replace(matrix, probes=[["probe", *genes.columns], *genes.itertuples(name=None)])
-        return replace(matrix, labels=[*matrix.labels, *((column, cells.tolist()) for column, cells in genes.items())])
+        return replace(matrix, labels=[*matrix.labels, *((column, texts.tolist()) for column, texts in genes.items())])
 
     def _chosen_assay(self, options: ReadOptions) -> str:
         """The one of the declared unit, or else the preferred one. Single cells are summed from their counts."""
-        are_cells = options.sum_by or self.kind == "SingleCellExperiment"
-        wanted = "counts" if are_cells or options.unit == "umi" else options.unit
+        wanted = "counts" if self._holds_cells(options) or options.unit == "umi" else options.unit
         named = {plain_name(assay): assay for assay in self.assays}
         fitting = (named[name] for name, unit in ASSAY_UNITS.items() if name in named and wanted in (None, unit))
         return next(fitting, next(iter(self.assays)))
 
-    def _named_values(self, assay: RValue) -> tuple[Any, list[str], list[str]]:
+    def _holds_cells(self, options: ReadOptions) -> bool:
+        return bool(options.sum_by) or self.kind in ("SingleCellExperiment", "SpatialExperiment", "Seurat", "matrix")
+
+    def _values(self, assay: str, name: str) -> Any:
+        table = self.assays[assay]
+        return data_frame(table).to_numpy() if is_data_frame(table) else matrix_values(table, name)
+
+    def _layer(self, assay: str, genes: pd.DataFrame, name: str) -> cells.Layer:
+        if is_data_frame(self.assays[assay]):
+            return cells.Layer(genes, partial(cells.entries_of, self._values(assay, name), cells_in_rows=False))
+        return cells.Layer(genes, partial(matrix_entries, self.assays[assay]), 2 if assay == "logcounts" else None)
+
+    def _names(self, assay: RValue, what: str) -> tuple[list[str], list[str]]:
         """Names that the container keeps win over the assay's. Where there are none, numbers stand in."""
-        if is_data_frame(assay):
-            table = data_frame(assay)
-            values, rows, columns = table.to_numpy(), _index_names(table), list(table.columns)
-        else:
-            values = matrix_values(assay)
-            rows, columns = dimension_names(assay)
-        height, width = (0, 0) if values is None else values.shape
+        table = data_frame(assay)
+        height, width = table.shape if is_data_frame(assay) else _shape(assay, what)
+        rows, columns = (_index_names(table), list(table.columns)) if is_data_frame(assay) else dimension_names(assay)
         rows = self.gene_names or rows or _index_names(self.genes) or [str(at + 1) for at in range(height)]
-        columns = _index_names(self.samples) or columns or [str(at + 1) for at in range(width)]
-        return values, rows, columns
+        return rows, _index_names(self.samples) or columns or [str(at + 1) for at in range(width)]
+
+
+@dataclass(frozen=True, eq=False)
+class Seurat(Experiment):
+    """Each assay has counts, or else normalised data. Since Seurat 5, those may be split into a layer a sample."""
+
+    def _names(self, assay: RValue, what: str) -> tuple[list[str], list[str]]:
+        return dimension_names(assay["features"] or assay["counts"])[0] or dimension_names(assay["data"])[
+            0
+        ], _index_names(self.samples)
+
+    def _layer(self, assay: str, genes: pd.DataFrame, name: str) -> cells.Layer:
+        whole, what = self.assays[assay], f"The assay {assay} of {name}"
+        layers = whole["layers"].members or {
+            kind: whole[kind] for kind in ("counts", "data") if all(dimension_names(whole[kind]))
+        }
+        chosen = [key for key in layers if key.startswith("counts")] or [
+            key for key in layers if key.startswith("data")
+        ]
+
+        def entries() -> cells.Entries:
+            for key in chosen:
+                _shape(layers[key], what)
+                rows, columns = dimension_names(layers[key])
+                if whole["layers"]:
+                    rows, columns = (_marked(whole[part], key) for part in ("features", "cells"))
+                cell, gene = self.samples.index.get_indexer(columns), genes.index.get_indexer(rows)
+                yield from ((cell[at], gene[row], values) for at, row, values in matrix_entries(layers[key]))
+
+        return cells.Layer(genes, entries)
+
+
+def _marked(table: RValue, layer: str) -> list[str]:
+    """The genes or cells of a layer, from the table of TRUE and FALSE in which Seurat 5 keeps them."""
+    names, layers = dimension_names(table)
+    return list(compress(names, np.reshape(table.sliceable()[:], (len(layers), -1))[layers.index(layer)]))
+
+
+def _shape(assay: RValue, what: str) -> tuple[int, int]:
+    if shape := matrix_shape(assay):
+        return shape
+    raise InputError(f"{what} is no matrix, or keeps its values in another file. Make it one, and save it again.")
 
 
 def as_experiment(value: RValue) -> Experiment | None:
@@ -109,6 +157,11 @@ def as_experiment(value: RValue) -> Experiment | None:
     kind = next(iter(value.classes), "list")
     if value.attribute("assays") and value.attribute("colData"):
         experiment = _summarized_experiment(value, kind)
+    elif value.attribute("assays") and value.attribute("meta.data"):
+        # The active assay may hold corrected values, of a few genes.
+        assays = dict(sorted(value["assays"].members.items(), key=lambda assay: assay[0] != "RNA"))
+        described = data_frame(value["meta.data"]).assign(ident=value["active.ident"].texts())
+        experiment = Seurat("Seurat", assays, pd.DataFrame(), described)
     elif value.attribute("assayData"):
         assays = dict(sorted(value["assayData"].members.items(), key=lambda assay: assay[0] != "exprs"))
         genes, samples = (data_frame(value[part]["data"]) for part in ("featureData", "phenoData"))
@@ -140,27 +193,27 @@ def _index_names(table: pd.DataFrame) -> list[str]:
     return [] if isinstance(table.index, pd.RangeIndex) else table.index.tolist()
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.loc[:, ~table.columns.duplicated()].map(cell_text).astype(str)
-
-
 def recognises(file: File) -> bool:
     return file.head.startswith(WORKSPACE + SINGLE_OBJECT)
 
 
 def read_matrix(file: File, options: ReadOptions) -> Matrix | RawTable:
-    with _faults_reported(file):
-        content = _chosen(file.name, _tables(file), options.table_name)
+    with _opened(file) as tables:
+        content = _chosen(file.name, tables, options.table_name)
+        if isinstance(content, RValue) and matrix_shape(content) and _is_of_cells(content, options):
+            content = Experiment("matrix", {"values": content}, pd.DataFrame(), pd.DataFrame())
         if isinstance(content, Experiment):
             return content.matrix(file.name, replace(options, table_name=None))
-        options.refuse(f"{file.name} does not describe single cells", "sum_by")
         return raw_frame(file.name, as_frame(content, file.name))
+
+
+def _is_of_cells(matrix: RValue, options: ReadOptions) -> bool:
+    return matrix.kind == "S4" and (bool(options.sum_by) or cells.are_barcodes(dimension_names(matrix)[1]))
 
 
 def read_table(file: File) -> pd.DataFrame:
     """Given as a sheet, an experiment stands for its samples' data, and a lone data frame wins over matrices."""
-    with _faults_reported(file):
-        tables = _tables(file)
+    with _opened(file) as tables:
         frames = {
             name: table for name, table in tables.items() if not isinstance(table, RValue) or is_data_frame(table)
         }
@@ -168,11 +221,8 @@ def read_table(file: File) -> pd.DataFrame:
         return content.samples if isinstance(content, Experiment) else as_frame(content, file.name)
 
 
-def _tables(file: File) -> dict[str, Experiment | RValue]:
+def _tables(file: File, whole: RValue) -> dict[str, Experiment | RValue]:
     """By their names in a workspace, or in a list such as GEOquery gives."""
-    from cellbasis.ingest.formats.r_parser import parse
-
-    whole = RValue(parse(file.content(), is_workspace=file.head.startswith(WORKSPACE)))
     values = whole.members if file.head.startswith(WORKSPACE) else {"": whole}
     found: dict[str, Experiment | RValue] = {}
     for name, value in values.items():
@@ -208,15 +258,21 @@ def _chosen(name: str, tables: dict[str, Experiment | RValue], wanted: str | Non
 
 
 @contextmanager
-def _faults_reported(file: File) -> Iterator[None]:
+def _opened(file: File) -> Iterator[dict[str, Experiment | RValue]]:
     """R can save anything, so a file that cannot be parsed may well be intact."""
+    from cellbasis.ingest.formats.r_parser import parse
+
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), tempfile.SpooledTemporaryFile(KEPT_BYTES) as unpacked:
             warnings.simplefilter("ignore")
-            yield
+            for block in file.blocks(limits.MAX_STREAMED_BYTES):
+                unpacked.write(block)
+            yield _tables(file, RValue(parse(unpacked, is_workspace=file.head.startswith(WORKSPACE))))
     except CellbasisError:
         raise
     except EOFError as error:
         raise InputError(f"{file.name} is truncated. Save or copy it again.") from error
+    except OSError as error:
+        raise InputError(f"{file.name} cannot be unpacked into a temporary file: {error.strerror}.") from error
     except Exception as error:
         raise InputError(f"{file.name} holds an R object that cellbasis cannot read. {CURE}") from error

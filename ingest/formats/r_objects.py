@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cellbasis.ingest import limits
+from cellbasis.ingest.formats.cells import Entries, blocks, compressed_entries, dense_entries
 from cellbasis.ingest.text.numbers import cell_text
 
 if TYPE_CHECKING:
@@ -74,6 +75,11 @@ class RValue:
             return np.asarray(start + step * np.arange(int(length)), dtype=float)
         return whole._floats() if whole.kind in ("INT", "REAL") else None
 
+    def sliceable(self) -> Any:
+        """Of a numeric or logical vector. A long one is left in the file."""
+        whole = self._expanded
+        return whole._content if hasattr(whole._content, "stream") else whole._floats()
+
     def texts(self) -> list[str]:
         """Of any vector, as R would print it, with empty text for NA."""
         whole = self._expanded
@@ -99,7 +105,7 @@ class RValue:
 
     def _floats(self) -> NDArray[np.float64]:
         with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN, which would warn wherever it went
-            return np.asarray(np.ma.filled(self._content * 1.0, np.nan))
+            return np.asarray(np.ma.filled(self._content[:] * 1.0, np.nan))
 
     @cached_property
     def _attributes(self) -> dict[str, "RValue"]:
@@ -146,7 +152,7 @@ def as_frame(value: RValue, name: str) -> pd.DataFrame:
     if is_data_frame(value):
         return data_frame(value)
     rows, columns = dimension_names(value)
-    return pd.DataFrame(dense(matrix_values(value), name), index=rows, columns=columns, copy=False)
+    return pd.DataFrame(matrix_values(value, name), index=rows, columns=columns, copy=False)
 
 
 def is_data_frame(value: RValue) -> bool:
@@ -173,44 +179,38 @@ def dimension_names(value: RValue) -> tuple[list[str], list[str]]:
     return (names[0].texts(), names[1].texts()) if len(names) == 2 else ([], [])
 
 
-def matrix_values(value: RValue) -> Any:
-    """An array or a SciPy sparse matrix; None if the value is no matrix, or keeps its numbers in another file."""
+def matrix_shape(value: RValue) -> tuple[int, int] | None:
+    """None if the value is no matrix, or keeps its numbers in another file."""
     sizes = (value.attribute("dim") or value.attribute("Dim")).numbers()
-    if sizes is None or len(sizes) != 2:
-        return None
-    shape = int(sizes[0]), int(sizes[1])
+    is_known = value.kind != "S4" or value.classes in (["dgeMatrix"], ["dgCMatrix"], ["dgRMatrix"], ["dgTMatrix"])
+    return (int(sizes[0]), int(sizes[1])) if is_known and sizes is not None and len(sizes) == 2 else None
+
+
+def matrix_entries(value: RValue) -> Entries:
+    """Of a matrix that has a `matrix_shape`, with its columns for cells."""
+    if value["p"]:
+        is_by_column = bool(value["i"])
+        data, indices, bounds = (value[slot].sliceable() for slot in ("xip" if is_by_column else "xjp"))
+        return compressed_entries(data, indices, bounds, by_cell=is_by_column)
+    if value["j"]:
+        parts = zip(*(blocks(value[slot].sliceable()) for slot in "jix"), strict=True)
+        return ((columns.astype(int), rows.astype(int), values) for columns, rows, values in parts)
+    numbers, (height, _) = (value["x"] or value).sliceable(), matrix_shape(value) or (0, 0)
+    return dense_entries(blocks(numbers), height, cells_in_rows=True)
+
+
+def matrix_values(value: RValue, name: str) -> Any:
+    """As an array. `name` is the file's, for messages."""
+    shape = matrix_shape(value)
+    assert shape is not None
+    limits.require_shape(name, *shape)
     if value.kind != "S4":
         numbers = value.numbers()
         return (np.array(value.texts(), dtype=object) if numbers is None else numbers).reshape(shape, order="F")
-    numbers = value["x"].numbers()
-    if numbers is not None and "dgeMatrix" in value.classes:
-        return numbers.reshape(shape, order="F")
-    return _sparse(value, numbers, shape)
-
-
-def dense(values: Any, name: str) -> Any:
-    limits.require_shape(name, *values.shape)
-    return values.toarray() if hasattr(values, "toarray") else values
-
-
-def _sparse(value: RValue, numbers: Any, shape: tuple[int, int]) -> Any:
-    from scipy import sparse
-
-    def positions(slot: str) -> Any:
-        return np.asarray(value[slot].numbers()).astype(np.int64)
-
-    limits.require_within("A sparse matrix", max(shape), limits.MAX_ROWS, "rows or columns")
-    match value.classes:
-        case ["dgCMatrix"]:
-            matrix = sparse.csc_matrix((numbers, positions("i"), positions("p")), shape)
-        case ["dgRMatrix"]:
-            matrix = sparse.csr_matrix((numbers, positions("j"), positions("p")), shape)
-        case ["dgTMatrix"]:
-            matrix = sparse.csc_matrix((numbers, (positions("i"), positions("j"))), shape)
-        case _:
-            return None
-    matrix.check_format(full_check=True)
-    return matrix
+    values = np.zeros(shape)
+    for columns, rows, found in matrix_entries(value):
+        np.add.at(values.reshape(-1), np.ravel_multi_index((rows, columns), shape), found)
+    return values
 
 
 def _column(value: RValue) -> Any:

@@ -1,6 +1,7 @@
 """Reading expression: any source in, linear values by gene symbol out, with a note of all that was inferred."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -11,19 +12,20 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.options import Unit
+from cellbasis.ingest.formats.cell_tables import read_table
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading import identifiers
 from cellbasis.ingest.reading.annotation import probe_genes, read_annotation
-from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
 from cellbasis.ingest.reading.layout import arrange
 from cellbasis.ingest.reading.repairs import blank_filled_zeros, sum_duplicates, without_copies
 from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, Scale, check_unit, infer_unit, settle_scale
+from cellbasis.ingest.sheets.samples import attach_samples, read_sheet
 from cellbasis.ingest.text.matrix import Matrix, RawTable, Values, keep_rows
 
 DEFAULTS = ReadOptions()
@@ -63,8 +65,12 @@ def read_as_written(source: Source, unit: Unit | None) -> Expression:
 
 def examine(source: Source, options: ReadOptions) -> ReadTable:
     own = load_gene_table(options.gene_table)
+    if options.samples is not None:
+        options = replace(options, read_labels=partial(read_sheet, options.samples, ("barcode", "cell", "cell_type")))
     format_name, loaded = load_matrix(source, options)
-    matrix = sample_columns(loaded, own, options.unit) if isinstance(loaded, RawTable) else loaded
+    matrix = read_table(loaded, own, options) if isinstance(loaded, RawTable) else loaded
+    if matrix.summed_cells:  # whatever the cells were, their sums are linear
+        options = replace(options, log=None)
     if options.annotation is None:
         annotation = probe_genes(matrix.probes, own)
     else:
@@ -92,6 +98,8 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     lengths, length_notes = _lengths(matrix.name, naming, table, unit, options)
     notes = (*matrix.notes, *copies, *filled, *naming.notes, *log_notes, *unit_notes, *gene_notes, *length_notes)
     expression = Expression(frame, unit, matrix.samples, matrix.platform, lengths, notes)
+    if options.samples is not None and not of_kind(notes, "cells_labelled"):
+        expression = attach_samples(expression, options.samples)
     if options.species:
         expression = as_species(expression, SPECIES[options.species])
     return ReadTable(
@@ -144,7 +152,7 @@ def _name_genes(
 
 def _require_no_base(matrix: Matrix, options: ReadOptions) -> None:
     if options.log != "none":
-        options.refuse(f"{matrix.name} gives linear {matrix.unit or 'sums of cells'}", "log")
+        options.refuse(f"{matrix.name} gives linear {matrix.unit}", "log")
 
 
 def _settle_unit(

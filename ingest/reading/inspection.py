@@ -21,7 +21,6 @@ from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.scale import SCALE_NAMES
-from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.matrix import row_blocks
 
@@ -89,14 +88,11 @@ class TableReport(Record):
 
 
 def inspect(
-    source: Source,
-    options: ReadOptions,
-    basis_for: Callable[[Expression], Basis] | None = None,
-    sheet: Source | None = None,
+    source: Source, options: ReadOptions, basis_for: Callable[[Expression], Basis] | None = None
 ) -> TableReport:
     """Layout, identifiers, unit, scale, duplicates, bad samples and, given a way to choose a basis, its markers."""
     table = examine(source, options)
-    expression = table.expression if sheet is None else attach_samples(table.expression, sheet)
+    expression = table.expression
     report = TableReport(
         file=source_name(source),
         format=table.format,

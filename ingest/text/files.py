@@ -45,7 +45,8 @@ FOREIGN = {
     rb"FCS\d\.\d {4}": "a cytometer's events (FCS). Gate them, and export a table of the gates",
     rb"\[CEL]\s|@\x00{3}\x04|;\x01\x00{3}|IDAT\x03": "an array's raw scan (CEL or IDAT). Give the normalised table",
     rb"BAM\x01|@.+\n[ACGTN]{20}": "sequencing reads. Give the table from salmon, STAR or another quantifier",
-    rb"%%MatrixMarket": "a Matrix Market file, which names no gene or sample. Save it as h5ad",
+    rb"%%MatrixMarket": "a Matrix Market file, which names no gene or cell. Call it matrix.mtx, and put "
+    "barcodes.tsv and features.tsv beside it",
     rb"%PDF": "a PDF. Give the table as text or xlsx",
     rb"(?s).{257}ustar": "a tar archive. Unpack it, and give the file or folder inside",
 }
@@ -125,7 +126,7 @@ class File:
         return (Note("encoding", template, file=self.name),)
 
     def content(self, limit: int | None = None) -> bytes:
-        return b"".join(self._blocks(limit or limits.MAX_WHOLE_BYTES))
+        return b"".join(self.blocks(limit or limits.MAX_WHOLE_BYTES))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line's number and text, without its ending."""
@@ -144,7 +145,7 @@ class File:
         """One pass over the whole file. Blocks of ASCII decode alike in every encoding, so they need not be held."""
         size = feeds = returns = unbroken = 0
         kept, beyond_ascii = io.BytesIO(), bytearray()
-        for block in self._blocks(limits.MAX_BYTES):
+        for block in self.blocks(limits.MAX_BYTES):
             size += len(block)
             feeds += _count(block, b"\n")
             returns += _count(block, b"\r")
@@ -161,7 +162,7 @@ class File:
             raise self._not_text()
         return _Survey(max(feeds, returns) + 1, match.encoding, kept.getvalue() if size == kept.tell() else None)
 
-    def _blocks(self, limit: int) -> Iterator[bytes]:
+    def blocks(self, limit: int) -> Iterator[bytes]:
         with self.open() as stream:
             packed, size = len(self.stand_in or b"") or self.path.stat().st_size, 0
             limits.require_within(self.name, packed, limit, "bytes")

@@ -23,6 +23,8 @@ from cellbasis.ingest.text.rows import HEAD_ROWS, CellGrid, Line, with_index_as_
 Values = NDArray[np.floating[Any]]
 Label = tuple[str, list[str]]
 """A text column's name and cells."""
+Keep = Callable[[int, Values], None]
+"""Takes each block of rows, and the position of its first, from a table that is too large to hold."""
 
 FLOAT64_VALUES = 50_000_000
 """Larger tables are held as float32."""
@@ -62,7 +64,7 @@ class RawTable:
     Attributes:
         first: The first cells of the first column.
         numbers, missing: The first rows × columns: which cells are numbers, and which are empty.
-        parse: Reads these columns as numbers, and those as text.
+        parse: Reads these columns as numbers, and those as text. It takes a `Keep` as `keep`.
         above, below: Further rows of the header.
     """
 
@@ -71,7 +73,7 @@ class RawTable:
     first: list[str]
     numbers: NDArray[np.bool_]
     missing: NDArray[np.bool_]
-    parse: Callable[[list[int], list[int]], Matrix]
+    parse: Callable[..., Matrix]
     above: Sequence[list[str]] = ()
     below: Sequence[Line] = ()
 
@@ -106,7 +108,7 @@ def raw_text(grid: CellGrid) -> RawTable:
     return RawTable(grid.name, grid.names, first, numbers, missing, partial(parse_grid, grid), grid.above, grid.below)
 
 
-def parse_grid(grid: CellGrid, numeric: list[int], textual: list[int]) -> Matrix:
+def parse_grid(grid: CellGrid, numeric: list[int], textual: list[int], keep: Keep | None = None) -> Matrix:
     """Read the rows a block at a time, so that only the values are ever in memory whole."""
     _require_rows(grid)
     if not numeric:
@@ -120,12 +122,15 @@ def parse_grid(grid: CellGrid, numeric: list[int], textual: list[int]) -> Matrix
     positions = np.add.outer(np.arange(len(grid.head)) * width, numeric).ravel()
     mark, notes = decimal_mark(grid.head_cells().take(positions), partial(locate, grid.head), grid.records.delimiter)
     split, rows = _splitter(width, numeric, textual), grid.rows
-    values = allocate(grid.name, grid.records.most, len(numeric))
+    values = allocate(grid.name, 0 if keep else grid.records.most, len(numeric))
     texts: list[list[str]] = []
 
     def fill(start: int, block: list[Line], numbers: Sequence[str]) -> None:
-        parsed = parse_floats(numbers, mark, partial(locate, block))
-        values[start : start + len(block)] = parsed.reshape(len(block), -1)
+        parsed = parse_floats(numbers, mark, partial(locate, block)).reshape(len(block), -1)
+        if keep:
+            keep(start, parsed)
+        else:
+            values[start : start + len(block)] = parsed
 
     # The next block's lines are read while this one is parsed. Its faults are raised first, as they come first.
     with ThreadPoolExecutor(1) as parser:
@@ -182,7 +187,9 @@ def raw_frame(name: str, frame: pd.DataFrame) -> RawTable:
     return RawTable(name, names, _texts(head, 0), numbers, missing, partial(_parse_frame, name, names, table))
 
 
-def _parse_frame(name: str, names: list[str], table: pd.DataFrame, numeric: list[int], textual: list[int]) -> Matrix:
+def _parse_frame(
+    name: str, names: list[str], table: pd.DataFrame, numeric: list[int], textual: list[int], keep: Keep | None = None
+) -> Matrix:
     if not numeric:
         raise InputError(f"{name} has no column of numbers. It needs a row per gene and a column per sample.")
     labels = [(names[column], _texts(table, column)) for column in textual]
@@ -202,6 +209,8 @@ def _parse_frame(name: str, names: list[str], table: pd.DataFrame, numeric: list
             mark, noticed = decimal_mark(texts, where)
             values[:, at] = to_floats(texts, mark, where)
             notes.append(noticed)
+    if keep:
+        keep(0, values)
     return Matrix(name, labels, [names[at] for at in numeric], values, notes=tuple(dict.fromkeys(chain(*notes))))
 
 

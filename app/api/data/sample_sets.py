@@ -244,17 +244,16 @@ class SampleSets(Maintained[Result]):
         self, data: Source, export: Export | None, samples: "Source | None", platform: str | None, read: ReadKeywords
     ) -> tuple[Expression, str]:
         """The expression with its sheet, and the hash of what named its genes."""
-        options = ReadOptions(**read)
+        sheet = export.samples if export and samples is None else samples
+        options = ReadOptions(**read, samples=sheet)
         self.store.progress("Reading", 0, 1)
         if export and export.agrees_with(options):
             expression, genes = export.expression(), export.gene_table_hash
+            expression = expression if sheet is None else attach_samples(expression, sheet)
         else:
             expression = read_expression(export.values if export else data, options)
             genes = gene_table_hash(expression, options)
         self.store.progress("Reading", 1, 1)
-        sheet = export.samples if export and samples is None else samples
-        if sheet is not None:
-            expression = attach_samples(expression, sheet)
         return with_platform(expression, platform), genes
 
     def _draft(self, verb: str, name: str, before: Revision | None, expression: Expression, genes: str) -> Draft:
