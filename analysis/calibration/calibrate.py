@@ -62,7 +62,7 @@ def calibrate(
         start = replace(start, protocol="abis")
         notes.append("The child follows the abis protocol, and so gives absolute fractions.")
 
-    held_out, correction = {}, None
+    known, held_out, correction = {}, {}, None
     if parameters.factor == "fitted":
         if cohort is None or measured is None:
             raise InputError(
@@ -78,6 +78,8 @@ def calibrate(
         fit, held_out = model.fit(model.donors.index), model.held_out()
         factors, correction, sources = fit.factors, fit.correction, model.mrna.sources()
         notes += model.notes(fit)
+        if model.is_scaled:  # the solver has already been run with the child, and with a parent that has no correction
+            known = {AFTER: fit.estimates} | ({} if Correction.of(parent) else {BEFORE: model.mrna.estimated})
         child = replace(model.child(fit), fitted_on=tuple(sorted({*start.fitted_on, *fingerprint(cohort)})))
     else:
         factors, sources = _from_sorted_cells(start, parameters, reference, tree, notes)
@@ -92,8 +94,10 @@ def calibrate(
     if correction is not None:
         tables["factors"]["subset_factor"] = correction.subset_factors[factors.index].to_numpy()
     if cohort is not None and measured is not None:
-        matrices = {BEFORE: parent, AFTER: child}
-        stages = {stage: run(cohort.expression, matrix, SETTINGS).proportions for stage, matrix in matrices.items()}
+        stages = {
+            stage: known[stage] if stage in known else run(cohort.expression, matrix, SETTINGS).proportions
+            for stage, matrix in {BEFORE: parent, AFTER: child}.items()
+        }
         tables |= _accuracy(stages | held_out, child, measured, tree, parameters.relative)
         if correction is not None and len(correction.genes):
             tables["genes"] = _leading_genes(correction)

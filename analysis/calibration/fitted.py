@@ -10,10 +10,10 @@ from cellbasis.analysis.calibration.mrna_fit import SETTINGS, MrnaFit
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.agreement import agreement
-from cellbasis.analysis.evaluation.matching import match, measured_samples
+from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.correction import UNGATED, Correction, log_markers
+from cellbasis.core.correction import UNGATED, Correction
 from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import listing
 from cellbasis.core.expression import Cohort, Expression
@@ -59,9 +59,7 @@ class CytometryModel:
         donors = _donors(expression)[mrna.estimated.index]
         if chosen.levels_only or basis.protocol != "standard":
             return cls(mrna, donors, None, False)
-        matched = match(mrna.estimated, basis.cell_types, cohort.measured, tree, chosen.relative)
-        logs = log_markers(expression, basis.values.index).loc[donors.index]
-        learner = Learner.of(matched, basis.values.columns, logs, donors, tree, chosen.limit)
+        learner = Learner.of(mrna, donors, tree)
         if len(learner.classes) < 2:
             return cls(mrna, donors, None, False)
         is_scaled = basis.method == "weighted" and bool(basis.mrna_factors)
@@ -115,9 +113,9 @@ class CytometryModel:
             notes.append(
                 f"The gates put {ungated:.0f}% of cells in no type of the matrix. Results call them `{UNGATED}`."
             )
-        sums = pd.DataFrame({name: fit.estimates[columns].sum(axis=1) for name, columns in self.mrna.groups.items()})
-        r = {name: agreement(sums[[name]].to_numpy(), self.mrna.measured[[name]].to_numpy())["r"] for name in sums}
-        if weak := [name for name in r if r[name] < WEAK_R]:
+        sums, measured = self.mrna.sums(fit.estimates[self.mrna.estimated.columns]), self.mrna.measured
+        r = [agreement(sums[:, [k]], measured.to_numpy()[:, [k]])["r"] for k in range(sums.shape[1])]
+        if weak := [name for name, value in zip(measured, r, strict=True) if value < WEAK_R]:
             notes.append(f"The factors of {listing(weak, 8)} are uncertain, since their r is below {WEAK_R}.")
         return notes
 

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cellbasis.analysis.calibration.mrna_fit import MrnaFit
 from cellbasis.analysis.evaluation.agreement import Floats
-from cellbasis.analysis.evaluation.matching import Matched, broad_types, main_types
+from cellbasis.analysis.evaluation.matching import broad_types, main_types
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.correction import CENTRE, SPREAD, Correction, deviations
+from cellbasis.core.correction import CENTRE, SPREAD, Correction, deviations, log_markers
 
 STANDARD_ERRORS = 4.0
 """A difference in level of this many standard errors is corrected by half. Less caution costs small cohorts r."""
@@ -53,31 +54,24 @@ class Learner:
         logs: Samples × the markers that every sample has.
     """
 
-    matched: Matched
+    mrna: MrnaFit
     classes: list[str]
     subsets: dict[str, list[str]]
-    columns: pd.Index
     logs: pd.DataFrame
     donors: pd.Series
-    limit: float
 
     @classmethod
-    def of(
-        cls,
-        matched: Matched,
-        columns: pd.Index,
-        logs: pd.DataFrame,
-        donors: pd.Series,
-        tree: CellTypeTree,
-        limit: float,
-    ) -> Self:
+    def of(cls, mrna: MrnaFit, donors: pd.Series, tree: CellTypeTree) -> Self:
         """Types that over half of the samples lack are left out."""
-        known = [name for name in matched.columns if matched.measured[name].notna().mean() >= 0.5]
-        finest = main_types(known, tree)
-        classes = broad_types(known, tree)
+        logs = log_markers(mrna.expression, mrna.basis.values.index).loc[donors.index].dropna(axis=1)
+        if mrna.in_parts:
+            return cls(mrna, list(mrna.groups), {}, logs, donors)
+        known = [
+            name for name in mrna.matched.columns if mrna.matched.measured[name][donors.index].notna().mean() >= 0.5
+        ]
+        finest, classes = main_types(known, tree), broad_types(known, tree)
         subsets = {name: [subset for subset in finest if tree.covers(name, subset)] for name in classes}
-        split = {name: parts for name, parts in subsets.items() if len(parts) > 1}
-        return cls(matched, classes, split, columns, logs.dropna(axis=1), donors, limit)
+        return cls(mrna, classes, {name: parts for name, parts in subsets.items() if len(parts) > 1}, logs, donors)
 
     def class_factors(self, shares: pd.DataFrame, samples: pd.Index) -> pd.Series:
         """A factor for each column, shared within a class. Unmeasured columns get 1."""
@@ -85,19 +79,19 @@ class Learner:
 
     def correction(self, shares: pd.DataFrame, samples: pd.Index) -> Correction:
         """What is left to learn from these samples, given the `shares` that the scaled matrix estimates."""
-        members = pd.DataFrame(self._members(self.classes), self.columns, self.classes)
-        subset_factors = pd.Series(1.0, self.columns)
+        members = pd.DataFrame(self.mrna.members(self.classes), shares.columns, self.classes)
+        subset_factors = pd.Series(1.0, shares.columns)
         for parts in self.subsets.values():
             subset_factors *= self._factors(shares, parts, samples)
         plain = Correction(members, subset_factors, pd.Series(1.0, self.classes), pd.DataFrame())
-        measured = self.matched.measured.loc[shares.loc[samples].dropna().index, self.classes].dropna()
+        measured = self.mrna.matched.measured.loc[shares.loc[samples].dropna().index, self.classes].dropna()
         if self.donors[measured.index].nunique() < FEWEST_DONORS:
             return plain
         totals = shares.loc[measured.index] @ members
-        if self.matched.relative:  # shares of the measured types must leave room for the unmeasured columns
+        if self.mrna.matched.relative:  # shares of the measured types must leave room for the unmeasured columns
             measured = measured.mul((totals.sum(axis=1) / measured.sum(axis=1)).clip(upper=1), axis=0)
         factors = cautious_factors(
-            totals.to_numpy(), measured.to_numpy(), self.donors[totals.index].to_numpy(), self.limit
+            totals.to_numpy(), measured.to_numpy(), self.donors[totals.index].to_numpy(), self.mrna.limit
         )
         scales = pd.Series(measured.sum(axis=None) / totals.sum(axis=None) / factors, self.classes)
         ungated = totals.sum(axis=1).mean() - measured.sum(axis=1).mean()
@@ -119,14 +113,10 @@ class Learner:
         return replace(correction, genes=genes, farthest=TRUSTED_DISTANCE * float((z**2).mean(axis=1).quantile(0.95)))
 
     def _factors(self, shares: pd.DataFrame, types: list[str], samples: pd.Index) -> pd.Series:
-        members, measured = self._members(types), self.matched.measured.loc[samples, types].to_numpy()
+        members, measured = self.mrna.members(types), self.mrna.matched.measured.loc[samples, types].to_numpy()
         estimated, donors = shares.loc[samples].to_numpy() @ members, self.donors[samples].to_numpy()
-        factors = cautious_factors(estimated, measured, donors, self.limit)
-        return pd.Series(np.exp(members @ np.log(factors)), self.columns)
-
-    def _members(self, types: list[str]) -> Floats:
-        """Columns × types, 1 where the first is in the second."""
-        return np.array([[column in self.matched.columns[name] for name in types] for column in self.columns], float)
+        factors = cautious_factors(estimated, measured, donors, self.mrna.limit)
+        return pd.Series(np.exp(members @ np.log(factors)), shares.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,10 +151,11 @@ class _Ridge:
     def _left_out_losses(self, penalty: float) -> Floats:
         """Each donor's squared error under a fit to the others, which the hat matrix gives with no refitting."""
         values, vectors, _ = self._spectrum
-        hat = (vectors * (values / (values + penalty))) @ vectors.T + 1 / len(values)
-        residuals, losses = self.errors - hat @ self.errors, []
-        for donor in range(self.donors.max() + 1):
-            rows = np.flatnonzero(self.donors == donor)
-            left_out = np.linalg.solve(np.eye(len(rows)) - hat[np.ix_(rows, rows)], residuals[rows])
-            losses.append(np.square(left_out).mean())
-        return np.array(losses)
+        shrunk = vectors * (values / (values + penalty))
+        residuals = self.errors - shrunk @ (vectors.T @ self.errors) - self.errors.mean(axis=0)
+        sizes, by_donor, losses = np.bincount(self.donors), np.argsort(self.donors, kind="stable"), []
+        for size in np.unique(sizes):  # donors with as many samples are solved together
+            rows = by_donor[sizes[self.donors[by_donor]] == size].reshape(-1, size)
+            hat = shrunk[rows] @ vectors[rows].mT + 1 / len(values)
+            losses.append(np.square(np.linalg.solve(np.eye(size) - hat, residuals[rows])).mean(axis=(1, 2)))
+        return np.concatenate(losses)

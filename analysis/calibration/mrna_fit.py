@@ -11,13 +11,14 @@ from cellbasis.analysis.calibration.optimum import fit_fractions, fit_shares
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.calibration.scaling import geometric_mean, relatives, scaled
 from cellbasis.analysis.evaluation.agreement import Floats, agreement
-from cellbasis.analysis.evaluation.matching import main_types, match
+from cellbasis.analysis.evaluation.matching import Matched, main_types, match, widest
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.messages import Option
 from cellbasis.core.results import Settings
+from cellbasis.deconv.origin import is_for_tissue
 from cellbasis.deconv.runner import run
 
 SETTINGS = Settings(permutations=0)
@@ -25,6 +26,7 @@ FEWEST_SAMPLES = 3
 SAME_ESTIMATE = 1e-3
 MOST_RERUNS = 8
 SMALLEST_GAIN = 0.02
+REST = "the rest"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +35,20 @@ class MrnaFit:
 
     Attributes:
         estimated: Measured samples × columns, from the matrix as it stands.
-        measured: The same samples × measured types that do not overlap.
-        groups: The columns that make up each of those types, and so share a factor.
+        groups: For measured types that do not overlap, the columns that make up each, and so share a factor.
         borrowers: For each other column, the measured columns of its broad class.
         absolute: Whether the estimates are fractions of all cells, rather than shares.
-        relative: Whether the measurements are shares of the measured types.
+        in_parts: Whether `matched` divides all of a tissue's cells among the `groups`, and no longer follows the tree.
     """
 
     basis: Basis
     expression: Expression
     estimated: pd.DataFrame
-    measured: pd.DataFrame
+    matched: Matched
     groups: dict[str, list[str]]
     borrowers: dict[str, list[str]]
     absolute: bool
-    relative: bool
+    in_parts: bool
     limit: float
 
     @classmethod
@@ -57,27 +58,23 @@ class MrnaFit:
         result = run(expression, basis, SETTINGS)
         matched = match(result.proportions.dropna(), basis.cell_types, measured, tree, chosen.relative)
         enough = [name for name in matched.columns if matched.measured[name].count() >= FEWEST_SAMPLES]
-        groups = {name: matched.columns[name] for name in main_types(enough, tree)}
+        if in_parts := is_for_tissue(basis) and not (result.absolute or matched.relative):
+            matched = _in_parts(matched, enough, basis.values.columns, tree)
+        groups = matched.columns if in_parts else {name: matched.columns[name] for name in main_types(enough, tree)}
         if len(groups) < (1 if result.absolute and not matched.relative else 2):
             raise InputError(
-                f"Fitting factors takes two measured cell types that match the matrix's columns, in {FEWEST_SAMPLES} "
-                "samples or more. Check the sample names, and name the types in a label map, with ",
+                "Fitting factors takes two measured cell types that match the matrix's columns, or one in tissue, in "
+                f"{FEWEST_SAMPLES} samples or more. Check the sample names, and name the types in a label map, with ",
                 Option("labels"),
                 ".",
             )
-        truth = matched.measured[list(groups)].dropna(how="all").sort_index()
-        known = {column: name for name, columns in groups.items() for column in columns}
-        return cls(
-            basis,
-            expression,
-            result.proportions.loc[truth.index],
-            truth,
-            groups,
-            relatives(basis, known, tree),
-            result.absolute,
-            matched.relative,
-            chosen.limit,
-        )
+        estimated = result.proportions.loc[matched.measured[list(groups)].dropna(how="all").index.sort_values()]
+        borrowers = relatives(basis, {column: name for name in groups for column in groups[name]}, tree)
+        return cls(basis, expression, estimated, matched, groups, borrowers, result.absolute, in_parts, chosen.limit)
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        return self.matched.measured.loc[self.estimated.index, list(self.groups)]
 
     def fit(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
         """A factor for each column from the measurements of these samples, and every sample's estimates under them."""
@@ -128,8 +125,8 @@ class MrnaFit:
     def _step(self, estimates: pd.DataFrame, samples: pd.Index) -> pd.Series:
         """The paper's factors for these estimates. An unmeasured column follows its class, or the typical cell."""
         estimates = estimates.loc[samples]
-        fit = fit_fractions if self.absolute and not self.relative else fit_shares
-        fitted, typical = fit(self._sums(estimates), self.measured.loc[samples].to_numpy(), self.limit)
+        fit = fit_fractions if self.absolute and not self.matched.relative else fit_shares
+        fitted, typical = fit(self.sums(estimates), self.measured.loc[samples].to_numpy(), self.limit)
         factors = dict.fromkeys(estimates.columns, typical)
         for factor, columns in zip(fitted, self.groups.values(), strict=True):
             factors |= dict.fromkeys(columns, factor)
@@ -138,18 +135,23 @@ class MrnaFit:
                 factors[column] = geometric_mean([factors[lender] for lender in lenders])
         found = pd.Series(factors)
         total = (estimates / found).sum(axis=1).mean()
-        if self.absolute and self.relative and total > 0:
+        if self.absolute and self.matched.relative and total > 0:
             return found * total  # shares say nothing of the scale, so take the matrix to account for every cell
         return found
 
-    def _sums(self, estimates: pd.DataFrame) -> Floats:
-        members = np.column_stack([estimates.columns.isin(columns) for columns in self.groups.values()])
-        sums: Floats = estimates.to_numpy() @ members
+    def members(self, types: list[str]) -> Floats:
+        """Columns × measured types, 1 where the first is in the second."""
+        return np.column_stack([self.estimated.columns.isin(self.matched.columns[name]) for name in types]).astype(
+            float
+        )
+
+    def sums(self, estimates: pd.DataFrame) -> Floats:
+        sums: Floats = estimates.to_numpy() @ self.members(list(self.groups))
         return sums
 
     def _error(self, estimates: pd.DataFrame, samples: pd.Index) -> float:
-        sums, measured = self._sums(estimates.loc[samples]), self.measured.loc[samples].to_numpy()
-        if self.relative:
+        sums, measured = self.sums(estimates.loc[samples]), self.measured.loc[samples].to_numpy()
+        if self.matched.relative:
             totals = np.where(np.isfinite(measured), sums, 0).sum(axis=1, keepdims=True)
             sums = sums * np.nansum(measured, axis=1, keepdims=True) / np.where(totals > 0, totals, np.inf)
         return float(agreement(sums, measured)["rmse"])
@@ -160,3 +162,21 @@ class MrnaFit:
 
     def rerun(self, factors: pd.Series) -> pd.DataFrame:
         return run(self.expression, scaled(self.basis, factors), SETTINGS).proportions.loc[self.estimated.index]
+
+
+def _in_parts(matched: Matched, types: list[str], columns: pd.Index, tree: CellTypeTree) -> Matched:
+    """Each type less those measured within it, and the rest. So a purity alone, or one stain, is enough to fit."""
+    types = [name for name in types if matched.measured[name].notna().mean() >= 0.5]
+    inside = {
+        name: widest([other for other in types if other != name and tree.covers(name, other)], tree) for name in types
+    }
+    inside[REST] = widest(types, tree)
+    whole = matched.columns | {REST: columns.tolist()}
+    own = {name: sorted(set(whole[name]).difference(*map(whole.__getitem__, parts))) for name, parts in inside.items()}
+    own = {name: members for name, members in own.items() if members}
+
+    def divided(table: pd.DataFrame) -> pd.DataFrame:
+        table = table.assign(**{REST: 1.0})
+        return pd.DataFrame({name: table[name] - table[inside[name]].sum(axis=1, skipna=False) for name in own}).clip(0)
+
+    return Matched(divided(matched.estimated), divided(matched.measured), own, False)

@@ -1,5 +1,7 @@
 """How well estimates agree with measurements, with bootstrap intervals."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,16 +43,19 @@ def with_intervals(estimated: Floats, measured: Floats, seed: int) -> dict[str, 
     """Each statistic with its 95% percentile interval. Whole samples are redrawn, with all their types."""
     used = (np.isfinite(estimated) & np.isfinite(measured)).any(axis=1)
     estimated, measured, n = estimated[used], measured[used], int(used.sum())
-    draws = {}
-    if n >= FEWEST_FOR_INTERVALS:
-        counts = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
-        draws = agreement(estimated, measured, counts.astype(float))
+    draws = agreement(estimated, measured, _resamples(n, seed).astype(float)) if n >= FEWEST_FOR_INTERVALS else {}
     found: dict[str, float] = {}
     for name, value in agreement(estimated, measured).items():
         known = name in draws and np.isfinite(value)
         low, high = np.nanquantile(draws[name], [0.025, 0.975]) if known else (np.nan, np.nan)
         found |= {name: float(value), f"{name}_low": float(low), f"{name}_high": float(high)}
     return found
+
+
+@lru_cache(maxsize=8)
+def _resamples(n: int, seed: int) -> NDArray[np.uint16]:
+    """Drawing them takes far longer than scoring them, and each type of a cohort meets the same."""
+    return np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES).astype(np.uint16)
 
 
 def mean_of_others(measured: Floats) -> Floats:

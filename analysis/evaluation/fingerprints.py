@@ -76,12 +76,13 @@ def _of_expression(expression: Expression) -> set[str]:
     for panel in range(PANELS):
         genes = [gene for code, gene in ranked if code % PANELS == panel][:PANEL_GENES]
         values = expression.values.loc[genes].groupby(level=0).max()
+        names = values.index.to_numpy()
         for sample in values.to_numpy(dtype=float, na_value=0.0).T:
             top = np.sort(np.argsort(-sample, kind="stable")[:HASHED_GENES])
             if len(top) and sample[top].min() > 0:
                 steps = np.rint(np.log2(sample[top] / sample[top].max()) / LOG2_STEP).astype(int).tolist()
                 if len(set(steps)) > HASHED_GENES // 2:  # values at an array's floor are alike in every sample
-                    found.add(_short("expression", [values.index[top].tolist(), steps]))
+                    found.add(_short("expression", [names[top].tolist(), steps]))
     return found
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import MALIGNANT, CellTypeTree
+from cellbasis.core.celltypes import REMAINDER as OTHER_CELL
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.expression import Cohort, Measured
 
@@ -69,6 +70,8 @@ def match(
     totals = measured_totals(measured, tree)
     totals = totals.loc[proportions.index.intersection(totals.index, sort=False)]
     types = column_types(proportions.columns, cell_types, tree)
+    if MALIGNANT in totals and MALIGNANT not in types.values():  # a purity
+        types = {column: MALIGNANT if name == OTHER_CELL else name for column, name in types.items()}
     truth, columns = {}, {}
     for name, node in tree.types.items():
         parts = widest([part for part in totals if tree.covers(name, part)], tree)

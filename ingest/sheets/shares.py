@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import makes_up, measured_totals, widest
-from cellbasis.core.celltypes import REMAINDER, CellTypeTree
+from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SORTED_ROOT, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured, MeasuredColumn
 from cellbasis.core.messages import Message, Option
@@ -31,6 +31,7 @@ LEAST_TOTAL, LEAST_WHOLE_BLOOD = 0.15, 0.5
 PART = re.compile(r"(?i)cdc ?[12]|ilc ?[123]|cd1c|cd141|bdca.?[13]|(?<![a-z])ig[ga](?![a-z])|centro|myelocyte")
 """Names of different cells that the tree has one type for."""
 CONVENTIONAL = re.compile(r"(?i)(?<![a-z])t?conv|non[ _.-]?treg|(cd25|foxp3)-")
+LEUKOCYTES = re.compile(r"(?i)leu[ck]|white|wbc|cd45")
 SET_ASIDE = Message("set it aside with a label map, given with ", Option("labels"), ".")
 
 
@@ -134,10 +135,10 @@ class Converter:
 
 def shares_of_all_cells(name: str, columns: list[Column], tree: CellTypeTree, label_map: LabelMap) -> dict[str, Column]:
     """The columns to store, by label. One that was converted loses the words that would have it converted again."""
+    _as_in_tumours(columns, tree)
     _settle_scales(name, columns, tree)
     converter = Converter(columns, tree)
     typed = [column for column in columns if column.cell_type and not column.is_total]
-    typed = typed or [column for column in columns if column.cell_type and column.gate.measure != "count"]
     shares = {column: share for column in typed if (share := converter.share(column)) is not None}
     by_type = {column.cell_type: share for column, share in shares.items()}
     # A share of lymphocytes that equals a count over the total shows that this total is only the lymphocytes.
@@ -175,6 +176,17 @@ def shares_of_all_cells(name: str, columns: list[Column], tree: CellTypeTree, la
     }
 
 
+def _as_in_tumours(columns: list[Column], tree: CellTypeTree) -> None:
+    """Alone, as a minority or beside a tissue's own cells, leukocytes are a share like any other, and not the total."""
+    has_tissue = any(name == MALIGNANT or tree.is_non_blood(name) for column in columns if (name := column.cell_type))
+    for column in columns:
+        gate = column.gate
+        if column.is_total and LEUKOCYTES.search(gate.header) and gate.measure != "count" and not gate.has_path:
+            shares = column.values / (100 if has_tissue or gate.measure == "percent" else 1)
+            if shares.max() <= ROUNDING and (has_tissue or len(columns) == 1 or shares.median() < LEAST_WHOLE_BLOOD):
+                column.cell_type, column.is_total = SORTED_ROOT, False
+
+
 def _settle_scales(name: str, columns: list[Column], tree: CellTypeTree) -> None:
     """Make every share a fraction, and find the counts that no header marks."""
     marked = [column for column in columns if column.gate.measure == "percent"]
@@ -191,8 +203,6 @@ def _settle_scales(name: str, columns: list[Column], tree: CellTypeTree) -> None
     _rescale(marked, 100)
     bare = [column for column in columns if column.gate.measure == "unstated" and not column.is_total]
     totals = [column for column in columns if column.gate.measure == "unstated" and column.is_total]
-    if len(totals) == len(columns) and _highest(totals).max() <= ROUNDING:  # a tumour's share of leukocytes
-        bare, totals = totals, []
     counts = [column for column in columns if column.gate.measure == "count"]
     highest = _highest(bare)
     is_above = highest > ROUNDING

@@ -104,7 +104,15 @@ READ = {
         FLOW,
     ),
     "conventional CD4 T cells": ("T cells CD4 conv;Tregs = 0.38;0.02", {"CD4 T cell": 0.4, "regulatory T cell": 0.02}),
-    "a tumour's leukocytes": ("leukocytes = 0.3", {"mixture": 0.3}),
+    "a tumour's leukocytes": ("leukocytes = 0.3", {"blood cell": 0.3}),
+    "a pathologist's estimates": (
+        "Tumour purity;Leukocytes;CD8;CD68 = 60;20;4;7",
+        {"malignant cell": 0.6, "blood cell": 0.2, "CD8 T cell": 0.04, "macrophage": 0.07},
+    ),
+    "a purity": ("purity = 0.6", {"malignant cell": 0.6}),
+    "stained leukocytes": ("CD45 (%) = 12", {"blood cell": 0.12}),
+    "two stains": ("CD45 %;CD8 % = 12;3", {"blood cell": 0.12, "CD8 T cell": 0.03}),
+    "the fractions of TCGA": ("Leukocyte Fraction;purity = 0.2;0.6", {"blood cell": 0.2, "malignant cell": 0.6}),
     "classes that share no cell": (
         "B cells;Plasma cells;T cells = 9;30;60",
         {"B cell": 0.09, "plasma cell": 0.3, "T cell": 0.6},

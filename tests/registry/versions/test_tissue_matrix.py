@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import cellbasis
 from cellbasis.analysis.calibration.scaling import scaled
@@ -66,6 +67,30 @@ def test_a_store_records_replays_and_extends_it(tmp_path):
     assert child.layers.keys() == TISSUE.layers.keys()
     again = cellbasis.deconvolve(MIXTURE, child, unit="tpm", permutations=0)
     assert (again[SHARES.index].iloc[0] - SHARES).abs().max() < 0.03
+
+
+@pytest.mark.parametrize("known", [["Tumour purity"], ["Leukocytes"], ["CD8"], ["Tumour purity", "Leukocytes", "CD8"]])
+def test_it_is_calibrated_by_what_a_pathologist_has(known):
+    generator = np.random.default_rng(0)
+    cells = pd.DataFrame(generator.dirichlet([3] * 13 + [15, 8, 90], 12), columns=SHARES.index).add_prefix("t", axis=0)
+    sizes = pd.Series({"other cell": 2.5, "CD8 T cell": 0.8}).reindex(SHARES.index, fill_value=1.0)
+    table = TISSUE.values @ (cells * sizes).T
+    columns = {"Tumour purity": ["other cell"], "Leukocytes": SHARES.index.drop(NOT_IMMUNE), "CD8": ["CD8 T cell"]}
+
+    def measure(shares):
+        return pd.DataFrame({name: shares[columns[name]].sum(axis=1) for name in known})
+
+    child = cellbasis.calibrate("tissue", table, measured=measure(cells).reset_index(names="sample"), unit="tpm").basis
+    before, after = (
+        (measure(cellbasis.deconvolve(table, basis, unit="tpm", permutations=0)) - measure(cells)).abs().mean()
+        for basis in (TISSUE, child)
+    )
+    assert (after < before / 3).all()
+
+
+def test_scaling_other_cells_keeps_their_genes_as_distrusted_as_they_were():
+    larger = scaled(TISSUE, pd.Series({"other cell": 3.0}).reindex(SHARES.index, fill_value=1.0))
+    pd.testing.assert_series_equal(larger.layers[layers.UNKNOWN]["excess"], 3 * TISSUE.layers[layers.UNKNOWN]["excess"])
 
 
 @needs_shared
