@@ -11,7 +11,7 @@ MEANINGS = {
     "not_blood": "the sample is mostly cells that the basis does not model",
     "constant": "all zero or constant, so not fitted",
     "too_few_markers": "too many markers are missing, so not fitted",
-    "solid_tissue": "it holds solid tissue, whose other cells the basis does not model",
+    "solid_tissue": "it holds solid or lymphoid tissue, whose cells the basis does not model",
     "poor_fit": "the basis explains little of the sample",
     "no_convergence": "the solver stopped at its limit of steps",
     "implausible_total": "absolute fractions sum to far from 1, so check the unit and the tissue",

@@ -26,6 +26,7 @@ FIXES = (
     Fix("0.3.0", ("weighted",), "In tissue, a type too rare to show now gets half its standard error, and not zero."),
     Fix("0.3.0", METHODS, "`tissue` now has the mRNA per cell of measured tumours, and finds far more leukocytes."),
     Fix("0.3.0", ("weighted",), "Under the weighted method, `fit_p` now tests logs and refits no shuffle."),
+    Fix("0.3.0", METHODS, "Under a matrix for blood, cells from lymph nodes are now flagged as `solid_tissue`."),
     Fix("0.3.0", METHODS, "Mouse genes now have their own lengths, and their own panels for flagging samples."),
 )
 

@@ -22,7 +22,7 @@ from cellbasis.deconv.solvers.weighted import layers
 MIN_PANEL_GENES = 3
 LEAST_LEUKOCYTES = 1 / 8
 """Of all cells. Platforms and cell types move this estimate threefold, so it alone shows only the clearest cases."""
-SOME_STROMA, SOME_TISSUE, MUCH_OF_A_TYPE, SOME_DIVIDING = 0.08, 0.4, 0.1, 0.4
+SOME_STROMA, SOME_TISSUE, MUCH_OF_A_TYPE, SOME_DIVIDING, SOME_FOLLICLES = 0.08, 0.4, 0.1, 0.4, 0.03
 """As multiples of the leukocytes' RNA."""
 
 
@@ -67,15 +67,12 @@ class Origin:
         is_foreign = np.maximum(tissue, foreign_amount("progenitor")) > leukocytes
         is_foreign |= leukocytes < LEAST_LEUKOCYTES * cells
         is_solid = (stroma > SOME_STROMA * leukocytes) | (tissue > SOME_TISSUE * leukocytes)
+        if "follicle" in panels:  # so little must also stand clear of an array's background
+            is_solid |= foreign_amount("follicle") > SOME_FOLLICLES * leukocytes + background / panels["follicle"].tpm
         much = np.where(is_foreign, np.inf, MUCH_OF_A_TYPE * leukocytes)
         has_much = {name: amount(panel) > much for name, panel in species.type_panels.items()}
-        return cls(
-            np.isfinite(leukocytes),
-            is_foreign,
-            foreign_amount("dividing") / (leukocytes + 1e-30),
-            is_solid,
-            has_much,
-        )
+        dividing = foreign_amount("dividing") / (leukocytes + 1e-30)
+        return cls(np.isfinite(leukocytes), is_foreign, dividing, is_solid, has_much)
 
     def flags(self, basis: Basis, misfit: Floats | None, is_far: Mask) -> dict[str, Mask]:
         """`misfit` is a model's residual variance over what its reference allows, and `is_far` where it is too high."""

@@ -89,6 +89,10 @@ def test_tumours_are_withheld_alone_and_mixed_into_blood():
     assert withheld(estimate(mixed)).tolist() == [False, True, True]
 
 
+def test_dissociated_lymph_nodes_do_not_pass_for_blood():
+    assert estimate(shared_table("cohorts/racle_melanoma")).fit["fit_flags"].str.contains("solid_tissue").all()
+
+
 @pytest.mark.parametrize(
     "cohort", ["cohorts/blood_gse13015", "cohorts/blood_gse28623", "more/cohorts/cmipb_2023_filtered"]
 )
