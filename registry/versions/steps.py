@@ -79,7 +79,7 @@ def _build(name: str) -> Action:
 
 
 def _extend() -> Action:
-    from cellbasis.registry.builders.weighted.extend import extend
+    from cellbasis.registry.builders.weighted.builder import extend
     from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 
     def run(inputs: StepInputs) -> tuple[Basis, None]:

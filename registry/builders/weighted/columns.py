@@ -9,9 +9,9 @@ import numpy as np
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
+from cellbasis.registry.builders.weighted.parameters import MODEL
 from cellbasis.registry.builders.weighted.priors import is_rare
-from cellbasis.registry.builders.weighted.studies import Study, studies_of
-from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.builders.weighted.summaries import Study, Summaries, labels_by_study, studies_of
 
 BLOOD_MIXTURES = ("whole blood", "PBMC")
 COMMON_IN_TISSUE = ("plasma cell", "regulatory T cell")
@@ -24,17 +24,18 @@ class Selection:
     Attributes:
         columns: A parent's, if there is one, then the new ones.
         homes: The column of each label that has one.
-        notes: What was left out.
+        notes: What was merged or left out.
     """
 
     columns: list[str]
     homes: dict[str, str]
     studies: list[Study]
     notes: list[Note]
+    for_tissue: bool
 
     @classmethod
     def of(
-        cls, summaries: Summaries, wanted: Sequence[str], inherited: Sequence[str] = (), *, non_blood: bool = False
+        cls, summaries: Summaries, wanted: Sequence[str], inherited: Sequence[str] = (), *, for_tissue: bool = False
     ) -> Self:
         """The types in `wanted`, or else by default, beside the columns `inherited` from a parent."""
         tree, present = summaries.tree, summaries.cell_types
@@ -44,23 +45,23 @@ class Selection:
             raise InputError(f"No dataset holds samples of {listing(missing)}. Add one, or leave the type out.")
         notes: list[Note] = []
         if not wanted:
-            added, notes = _by_default(present - set(homes), known, tree, non_blood)
+            added, notes = _by_default(present - set(homes), known, summaries, for_tissue)
             homes |= added
         columns = [*inherited, *(name for name in tree.types if name in homes.values() and name not in inherited)]
         studies = studies_of(summaries, _with_mixtures(homes, columns, present, tree))
-        if lone := _uninformative(studies, columns, inherited, wanted, tree):
-            text = "Left out as holding one cell type, which cannot be told from its platform: {names:50}."
-            names = [f"{study.name} ({study.profiles.columns[0]})" for study in lone]
-            notes.append(Note("datasets_left_out", text, names=names))
-            studies = [study for study in studies if study not in lone]
-            gone = {study.profiles.columns[0] for study in lone} - set(inherited)
-            gone -= {name for study in studies for name in study.profiles.columns}
+        if gone := _too_little_known(studies, columns, inherited, wanted, tree):
+            text = "Left out {types:50}, sorted only by studies of one cell type. A type that is named gets a column."
+            notes.append(Note("types_left_out", text, types=gone))
+            studies = [study for study in studies if study.profiles.columns[0] not in gone]
             columns = [column for column in columns if column not in gone]
             homes = {label: home for label, home in homes.items() if home not in gone}
+        # Unsorted blood by itself says nothing of any one column.
+        studies = [study for study in studies if not study.is_lone or study.profiles.columns[0] not in BLOOD_MIXTURES]
         if len(columns) < 2:
             found = listing(columns) or "none"
             raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {found}.")
-        return cls(columns, homes, studies, notes)
+        told = {name for note in notes for name in note.fields["types"]}
+        return cls(columns, homes, studies, [*notes, *_fates(present - told, homes, columns, tree)], for_tissue)
 
 
 def may_hold(label: str, columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
@@ -78,15 +79,17 @@ def _covers(broad: str, column: str, tree: CellTypeTree) -> bool:
 
 
 def _by_default(
-    labels: Collection[str], inherited: Sequence[str], tree: CellTypeTree, non_blood: bool
+    labels: Collection[str], inherited: Sequence[str], summaries: Summaries, non_blood: bool
 ) -> tuple[dict[str, str], list[Note]]:
     """The columns that these labels make unasked, and notes on those that would have to be named."""
+    tree = summaries.tree
     classes = {tree.at_level(column, "broad") for column in inherited}
     outside = [name for name in labels if not any(tree.covers(name, column) for column in inherited)]
     parts = {name: tree.types[name].members or (name,) for name in outside}
     # A further subset would change what its class's other columns mean.
     subsets = [name for name in outside if any(tree.at_level(part, "broad") in classes for part in parts[name])]
     homes = tree.partition(set(outside) - set(subsets), non_blood=True)
+    homes |= _kept_apart(set(outside) - set(subsets), homes, summaries)
     if non_blood:
         homes |= {name: kind for name in homes for kind in COMMON_IN_TISSUE if tree.covers(kind, name)}
     found = sorted(set(homes.values()))
@@ -107,6 +110,55 @@ def _by_default(
     return {label: home for label, home in homes.items() if home not in left_out}, notes
 
 
+def _kept_apart(labels: set[str], homes: Mapping[str, str], summaries: Summaries) -> dict[str, str]:
+    """Columns for subsets and for the rest of their class, where a study holds both and the broad label can mean that.
+
+    In one clustering it does, if no other study uses it more widely. Among sorts it nearly does, for a minor subset.
+    """
+    tree = summaries.tree
+    found: dict[str, str] = {}
+    studies = [(own & labels, clustered) for own, clustered in labels_by_study(summaries)]
+    for own, clustered in studies:
+        for broad in sorted(name for name in own if tree.can_be_column(name) and homes.get(name, name) == name):
+            subsets = {
+                name
+                for name in own
+                if tree.at_level(name, "fine") != tree.at_level(broad, "fine") and tree.covers(broad, name)
+            }
+            shares = {name: np.nan_to_num(tree.percent_of(name) / tree.percent_of(broad)) for name in subsets}
+            if sum(shares.values()) > 1 - MODEL.least_rest:
+                continue
+            if not (clustered and all(subsets <= other for other, _ in studies if broad in other)):
+                subsets = {name for name in subsets if shares[name] < MODEL.minor_subset and homes.get(broad) == broad}
+            found |= {name: tree.at_level(name, "fine") for name in [*subsets, broad] if subsets}
+    return found
+
+
+def _fates(labels: set[str], homes: Mapping[str, str], columns: Sequence[str], tree: CellTypeTree) -> list[Note]:
+    """A note on the labels that were merged into a column, on those read as mixtures, and on those not used."""
+    merged = {home: sorted(name for name in labels if homes.get(name) == home != name) for home in columns}
+    rest = sorted(name for name in labels if name not in homes and tree.can_be_column(name))
+    mixed = [name for name in rest if may_hold(name, columns, tree).any()]
+    rests = [
+        name
+        for name in columns
+        if name in tree and any(other in tree and name in tree.path(other)[1:] for other in columns)
+    ]
+    fates = {
+        "labels_merged": (
+            "Merged {types:50}.",
+            [f"{listing(names, 50)} into {home}" for home, names in merged.items() if names],
+        ),
+        "rest_of_class": (
+            "Beside {types:its subsets|their subsets}, {types:50} {types:stands|stand} for the rest of that class.",
+            rests,
+        ),
+        "labels_mixed": ("Read as mixtures of the columns: {types:50}.", mixed),
+        "labels_dropped": ("Not used, as fitting no column: {types:50}.", [name for name in rest if name not in mixed]),
+    }
+    return [Note(kind, text, types=types) for kind, (text, types) in fates.items() if types]
+
+
 def _with_mixtures(
     homes: Mapping[str, str], columns: Sequence[str], present: Collection[str], tree: CellTypeTree
 ) -> dict[str, str]:
@@ -115,19 +167,14 @@ def _with_mixtures(
     return dict(homes) | {name: name for name in others if may_hold(name, columns, tree).any()}
 
 
-def _uninformative(
+def _too_little_known(
     studies: Sequence[Study],
     columns: Sequence[str],
     inherited: Sequence[str],
     wanted: Sequence[str],
     tree: CellTypeTree,
-) -> list[Study]:
-    """The studies of one type, except where such studies are all that there is of a type that is named or common."""
-    lone = [study for study in studies if study.profiles.shape[1] == 1]
-    compared = {name for study in studies if study not in lone for name in study.profiles.columns} | set(inherited)
-    needed = {
-        column
-        for column, rare in zip(columns, is_rare(columns, tree), strict=True)
-        if column not in compared and (column in wanted or not rare or not compared)
-    }
-    return [study for study in lone if study.profiles.columns[0] not in needed]
+) -> list[str]:
+    """The rare types that no study compares with another, unless they are named. Their markers may be a platform's."""
+    compared = {name for study in studies if not study.is_lone for name in study.profiles.columns} | set(inherited)
+    rare = [column for column, is_so in zip(columns, is_rare(columns, tree), strict=True) if is_so]
+    return [column for column in rare if compared and column not in {*compared, *wanted}]

@@ -10,33 +10,27 @@ hold a few other cells. The three are updated in turn, with Cauchy weights on th
 are independent, so c is learnt on the most informative genes, and all genes are then fitted in blocks.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.parallel import available_cores, in_threads
 from cellbasis.registry.builders.weighted.panel import Panel
-from cellbasis.registry.builders.weighted.trust import Trust
+from cellbasis.registry.builders.weighted.parameters import MODEL
+from cellbasis.registry.builders.weighted.weights import agreement, first_weights, prior_weights
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
 SETTLED_STEP, SETTLED_EFFECT = 0.03, 0.4
 INFORMATIVE_GENES, INFORMATIVE_CELLS = 1200, 400_000
 """The most genes, and genes × profiles, on which compositions are learnt. Half as many plain genes set the scales."""
 LEAST_VALUE = 0.02
-STUDY_VARIANCE = 0.2
 LEAST_ERROR_VARIANCE = 0.005
-MIXTURE_WEIGHT = 0.3
-LONE_EVIDENCE = 0.2
-"""A study of one cell type cannot tell that type from its platform."""
-SUBSET_RIDGE = 0.003
-IMPURITY_RIDGE = 0.3
-DEAD_EFFECT = -2.5
-"""A study that shows a gene at under a twelfth of its level, as with a dead probe, has not measured it."""
-ROUND_OF_TRUST = 6
-"""Impurities come in only after this round, or they would hide a wrong label."""
+ROUND_OF_WEIGHTS = 6
+"""Impurities come in only after the weights, or they would hide a wrong label."""
 EXCHANGES = 8
-LARGEST_PENALTY = 10.0
-"""Or one type of T cell, whose curvature comes from the genes that all share, could never be found in another."""
+FITTED_GENES, LEAST_FITTED_GENES, GAP_ROUNDS = 1000, 20, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +41,8 @@ class Consensus:
         effects: log a, studies × genes. NaN where the study lacks the gene.
         composition: c, profiles × columns.
         errors: Profiles × genes.
-        trust: For each profile, from 0 to 1: how much of its weight it keeps, given how well it agrees with the rest.
+        agreement: For each profile, from 0 to 1: how much of its prior weight it keeps.
+        weights: For each profile, how many studies it counts as.
         evidence: Columns × genes: about how many studies measured each value.
     """
 
@@ -55,7 +50,8 @@ class Consensus:
     effects: np.ndarray
     composition: np.ndarray
     errors: np.ndarray
-    trust: np.ndarray
+    agreement: np.ndarray
+    weights: np.ndarray
     evidence: np.ndarray
 
     @property
@@ -67,15 +63,17 @@ class Consensus:
 
 def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Consensus:
     sorted_shares = panel.labelled * ~panel.mixtures[:, None]
-    guess = _first_guess(panel, sorted_shares * Trust.at_first(panel).profiles[:, None])
-    composition, trust, variance = _learn_profiles(panel, guess, study_effects, impurities)
-    if not trust.profiles.all():
-        guess = _first_guess(panel, sorted_shares * trust.profiles[:, None])
+    priors = prior_weights(panel)
+    guess = _first_guess(panel, sorted_shares * first_weights(panel, priors)[:, None])
+    composition, agreed, variance = _learn_profiles(panel, guess, priors, study_effects, impurities)
+    weights = priors * agreed
+    if not weights.all():
+        guess = _first_guess(panel, sorted_shares * weights[:, None])
     values, errors = np.empty_like(guess), np.empty_like(panel.values)
     effects = np.empty((len(panel.studies), guess.shape[1]), np.float32)
 
     def fit(block: slice) -> None:
-        genes = _Genes(panel, np.arange(block.start, block.stop), guess, trust)
+        genes = _Genes(panel, np.arange(block.start, block.stop), guess, weights)
         for _ in range(ROUNDS_PER_GENE):
             moving = genes.improve(composition, variance)
             values[:, genes.places] = genes.values
@@ -88,10 +86,8 @@ def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Con
         errors[:, block] = np.log((panel.values[:, block] + panel.floors) / fitted)
 
     in_threads(fit, panel.blocks, available_cores())
-    alone = np.bincount(panel.study)[panel.study] == 1
-    counts = sorted_shares.T * (trust.profiles * np.where(alone, LONE_EVIDENCE, 1)).astype(np.float32)
-    measured = panel.weights * (effects > DEAD_EFFECT)[panel.study]
-    return Consensus(values, effects, composition, errors, trust.profiles, counts @ measured)
+    measured = panel.weights * (effects > MODEL.dead_gain)[panel.study]
+    return Consensus(values, effects, composition, errors, agreed, weights, (sorted_shares.T * weights) @ measured)
 
 
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
@@ -105,44 +101,47 @@ def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
 
 
 def _learn_profiles(
-    panel: Panel, guess: np.ndarray, study_effects: bool, impurities: bool
-) -> tuple[np.ndarray, Trust, float | None]:
-    """Each profile's composition and trust, and the variance of the errors if there are to be study effects."""
-    composition, trust = panel.labelled.copy(), Trust.at_first(panel)
+    panel: Panel, guess: np.ndarray, priors: np.ndarray, study_effects: bool, impurities: bool
+) -> tuple[np.ndarray, np.ndarray, float | None]:
+    """Each profile's composition and agreement, and the variance of the errors if there are to be study effects."""
+    composition, weights, agreed = panel.labelled.copy(), first_weights(panel, priors), np.ones_like(priors)
     count = min(INFORMATIVE_GENES, max(INFORMATIVE_CELLS // len(panel.study), 20 * len(guess)))
     plain = np.arange(0, guess.shape[1], max(1, 2 * guess.shape[1] // count))
     # A parent's genes are few, and are all that ties it to the other studies.
     in_parent = np.flatnonzero(panel.weights[panel.of_parent].any(axis=0))
     informative = np.argsort(-np.log1p(guess).std(axis=0), kind="stable")[:count]
     inherited = in_parent[:: 1 + len(in_parent) // count]
-    first = _Genes(panel, np.union1d(plain, inherited), guess, trust)
+    first = _Genes(panel, np.union1d(plain, inherited), guess, weights)
     for _ in range(2):
         composition *= first.scales(composition)
-    genes, variance = _Genes(panel, np.unique(np.concatenate([informative, plain, inherited])), guess, trust), None
+    genes, variance = _Genes(panel, np.unique(np.concatenate([informative, plain, inherited])), guess, weights), None
     for done in range(ROUNDS):
         if study_effects and done % 3 != 2:
             variance = genes.error_variance(composition)
         genes.improve(composition, variance)
         if done % 3 == 1:
-            composition = genes.recomposed(composition, impurities and done > ROUND_OF_TRUST)
-        if done == ROUND_OF_TRUST:
-            trust = genes.reweigh(composition)
-    return composition, trust, variance
+            composition = genes.recomposed(composition, impurities and done > ROUND_OF_WEIGHTS)
+        if done == ROUND_OF_WEIGHTS:
+            errors, _, sensitivity, _ = genes.compare(composition)
+            expressed = np.maximum(sensitivity, 1 - panel.floors / np.exp(genes.logs))
+            agreed = agreement(panel, errors, expressed, genes.weights, priors)
+            genes.weigh(priors * agreed)
+    return composition, agreed, variance
 
 
 class _Genes:
     """The consensus and the study effects of some genes, while they are being fitted."""
 
-    def __init__(self, panel: Panel, places: np.ndarray, guess: np.ndarray, trust: Trust) -> None:
+    def __init__(self, panel: Panel, places: np.ndarray, guess: np.ndarray, weights: np.ndarray) -> None:
         self.panel, self.places = panel, places
         self.logs = np.log(panel.values.take(places, axis=1) + panel.floors)
         self.values = guess.take(places, axis=1)
-        self._weigh(trust)
+        self.weigh(weights)
         self.effects = np.zeros_like(self.study_weights)
 
-    def _weigh(self, trust: Trust) -> None:
-        self.weights = self.panel.weights.take(self.places, axis=1) * trust.profiles[:, None]
-        self.study_weights = np.maximum.reduceat(self.weights, self.panel.starts) * trust.levels[:, None]
+    def weigh(self, weights: np.ndarray) -> None:
+        self.weights = self.panel.weights.take(self.places, axis=1) * weights[:, None]
+        self.study_weights = np.maximum.reduceat(self.weights, self.panel.starts)
         self.sorted_alone = (self.panel.labelled == 1).T.astype(np.float32) @ self.weights > 0
 
     def keep(self, wanted: np.ndarray) -> None:
@@ -182,10 +181,13 @@ class _Genes:
         if error_variance is not None:
             # Values near the floor are mostly background, and say little of a platform's gain.
             leverage = weights * sensitivity * sensitivity
-            ridge = self.study_weights * (error_variance / STUDY_VARIANCE) / (1 + self.effects**2)
+            ridge = self.study_weights * (error_variance / MODEL.gain_variance) / (1 + self.effects**2)
             pull = np.add.reduceat(leverage * errors, panel.starts) - ridge * self.effects
             stiffness = np.add.reduceat(leverage * sensitivity, panel.starts) + ridge + 1e-6
             step = np.clip(pull / stiffness, -1, 1)
+            # In a study of one type, a gene that is on beyond any platform's gain is on in that type.
+            lone = panel.alone[panel.starts]
+            step[lone] = np.minimum(step[lone], MODEL.largest_gain - self.effects[lone])
             errors -= sensitivity * step.take(panel.study, axis=0)
             self.effects += step
             unsettled = np.square(step).mean(axis=0) > SETTLED_EFFECT**2
@@ -194,7 +196,11 @@ class _Genes:
             self.effects -= shared * (self.study_weights > 0)
         weights *= slope
         pulls, stiffnesses = weights * errors, weights * sensitivity
-        shares = composition.T * (panel.labelled.T > 0) * np.where(panel.mixtures, MIXTURE_WEIGHT, 1).astype(np.float32)
+        shares = (
+            composition.T
+            * (panel.labelled.T > 0)
+            * np.where(panel.mixtures, MODEL.mixture_weight, 1).astype(np.float32)
+        )
         pull, stiffness = shares @ pulls, shares @ stiffnesses
         if not self.sorted_alone.all():
             # Subsets that were only ever sorted together move together: their small differences would fit noise.
@@ -218,17 +224,9 @@ class _Genes:
             weights * slope * slope,
             weights * slope * (errors + sensitivity),
             expected=panel.labelled * composition.sum(axis=1, keepdims=True),
-            ridge=np.where(by_label, SUBSET_RIDGE, IMPURITY_RIDGE),
+            ridge=np.where(by_label, MODEL.subset_ridge, MODEL.impurity_ridge),
             allowed=by_label | impure,
         )
-
-    def reweigh(self, composition: np.ndarray) -> Trust:
-        """From now on, weigh each profile and study by how well it agrees with the rest."""
-        errors, _, sensitivity, _ = self.compare(composition)
-        expressed = np.maximum(sensitivity, 1 - self.panel.floors / np.exp(self.logs))
-        trust = Trust.learnt(self.panel, errors, expressed, self.weights, self.effects)
-        self._weigh(trust)
-        return trust
 
 
 def remixed(
@@ -250,7 +248,7 @@ def remixed(
     hessians = np.empty((len(pulls), size, size))
     hessians[:, first, second] = hessians[:, second, first] = curvatures @ (values[first] * values[second]).T
     diagonal = np.arange(size)
-    penalty = np.minimum(ridge * hessians[:, diagonal, diagonal], LARGEST_PENALTY) + 1e-6
+    penalty = np.minimum(ridge * hessians[:, diagonal, diagonal], MODEL.largest_penalty) + 1e-6
     hessians[:, diagonal, diagonal] += penalty
     gradients = pulls @ values.T + penalty * expected
     solution, free = np.zeros(gradients.shape), expected > 0
@@ -267,3 +265,74 @@ def remixed(
             break
     solution = np.maximum(solution, 0)
     return np.where(solution.any(axis=1, keepdims=True), solution, expected).astype(np.float32)
+
+
+def column_scales(panel: Panel, consensus: Consensus, parent_weight: float) -> np.ndarray:
+    """A factor for each column, so that all stand for the same number of transcripts.
+
+    A study's profiles have equal totals, so the amounts of each column that they were found to hold say how the
+    columns compare. The studies' figures are joined by least squares. Totals over a few chosen genes hardly count.
+    """
+    weights = panel.weights.max(axis=1) * consensus.weights * ~panel.mixtures
+    weights = weights * np.where(panel.of_parent, parent_weight, np.where(panel.narrow, 0.01, 1)) + 1e-9
+    amounts = np.log(consensus.composition.sum(axis=1))
+    table = np.column_stack([consensus.shares, amounts])
+    study_means = (
+        np.add.reduceat(weights[:, None] * table, panel.starts) / np.add.reduceat(weights, panel.starts)[:, None]
+    )
+    # Comparisons across studies decide only for columns that no study compares with the rest.
+    centred = np.vstack([table - study_means[panel.study], table - np.average(table, axis=0, weights=weights)])
+    roots = np.sqrt(np.concatenate([weights, 1e-3 * np.minimum(weights, 1)]))
+    logs = np.linalg.lstsq(centred[:, :-1] * roots[:, None], centred[:, -1] * roots, rcond=1e-7)[0]
+    level = np.average(amounts - consensus.shares @ logs, weights=weights)
+    scales: np.ndarray = np.exp(logs + level)
+    return scales
+
+
+def with_gaps_filled(
+    values: np.ndarray, measured: np.ndarray, columns: Sequence[str], tree: CellTypeTree
+) -> np.ndarray:
+    """Columns × genes, in which a value that no study measured is predicted from the fuller columns.
+
+    Over the genes that it has, a column is fitted as a mixture of those columns and of what its relatives among them
+    all express. So macrophages take as much of a new monocyte marker as they show of the known ones.
+    """
+    values = values.copy()
+    counts = measured.sum(axis=1)
+    paths = [tree.path(column) if column in tree else [] for column in columns]
+    for column in np.argsort(-counts, kind="stable"):
+        gaps = ~measured[column]
+        others = np.flatnonzero(measured[:, gaps].sum(axis=1) > gaps.sum() / 2)
+        if not len(others) or counts[column] < LEAST_FITTED_GENES:
+            continue
+        families = {tuple(others)}
+        for ancestor in paths[column]:
+            families.add(tuple(other for other in others if ancestor in paths[other]))
+        common = [values[list(family)].min(axis=0) for family in sorted(families) if len(family) > 1]
+        predictors = np.vstack([values[others], *common])
+        known = np.flatnonzero(measured[column])
+        spread = np.log(predictors[:, known] + MODEL.offset).std(axis=0)
+        known = known[np.argsort(-spread, kind="stable")[:FITTED_GENES]]
+        values[column, gaps] = _mixture(values[column, known], predictors[:, known]) @ predictors[:, gaps]
+    return values
+
+
+def _mixture(target: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+    """Robust on the log scale, so that the column's own markers, which nothing predicts, have little weight."""
+    amounts = np.full((1, len(predictors)), 1 / len(predictors), np.float32)
+    for _ in range(GAP_ROUNDS):
+        signal = amounts @ predictors
+        errors = np.log((target + MODEL.offset) / (signal + MODEL.offset))
+        slope = 1 / (signal + MODEL.offset)
+        weights = slope / (1 + errors * errors)
+        found = remixed(
+            predictors,
+            weights * slope,
+            weights * (errors + signal * slope),
+            expected=amounts,
+            ridge=np.full(amounts.shape, 0.05),
+            allowed=np.ones(amounts.shape, bool),
+        )
+        amounts = np.maximum(found, amounts / 5)
+    mixture: np.ndarray = amounts[0]
+    return mixture

@@ -1,6 +1,6 @@
 """What the studies say of every gene, and the matrix that some of those genes make."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,28 +10,20 @@ import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.notes import Note, Weight
 from cellbasis.deconv.parallel import one_blas_thread
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, variation
-from cellbasis.registry.builders.weighted.completion import column_scales, with_gaps_filled
-from cellbasis.registry.builders.weighted.consensus import Consensus, fit_consensus
-from cellbasis.registry.builders.weighted.markers import OFFSET, choose_markers, discounts
+from cellbasis.registry.builders.weighted.consensus import Consensus, column_scales, fit_consensus, with_gaps_filled
+from cellbasis.registry.builders.weighted.markers import choose_markers, discounts
 from cellbasis.registry.builders.weighted.panel import Panel
-from cellbasis.registry.builders.weighted.studies import Study
+from cellbasis.registry.builders.weighted.parameters import MODEL
+from cellbasis.registry.builders.weighted.summaries import Study
 
 STUDY_COUNTS = "study_counts"
 """A layer of genes × cell types: about how many studies lie behind each value. Only extending reads it."""
 
-LEAST_EVIDENCE = 0.3
-LEAST_MEASURED = 0.7
-"""A marker is measured in this share of the columns, or in columns that hold this share of a usual sample's RNA."""
-LEAST_FREEDOM = 0.3
-GAP_SD = 0.3
-"""Of a value that no study measured, as a share of the gene's highest value."""
-FLOOR = 10.0
-"""In about transcripts per million. Below it, sampling, genomic DNA and the pipeline move a value most."""
-COMPRESSION_SD = 0.1
-"""Of the power to which a platform raises all levels. Arrays have less than 1, which would inflate rare types."""
+PARENT = "(parent)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +48,7 @@ class Estimate:
         columns: Sequence[str],
         tree: CellTypeTree,
         *,
+        for_tissue: bool,
         study_effects: bool = True,
         impurities: bool = True,
         parent_weight: float = 1.0,
@@ -66,7 +59,7 @@ class Estimate:
                 "Check that their genes are named alike, or leave out those that hold few genes."
             )
         with one_blas_thread("weighted builder"):  # the products are small, and threads would only wait on each other
-            panel = Panel.of(studies, genes, columns, tree)
+            panel = Panel.of(studies, genes, columns, tree, for_tissue)
             sampled = np.array(panel.cell_types)[panel.weights.any(axis=1)]
             if empty := [column for column in columns if column not in sampled]:
                 raise InputError(
@@ -95,7 +88,7 @@ class Estimate:
     @cached_property
     def _uncertainty(self) -> np.ndarray:
         """Genes × columns: the variance of the natural log of the consensus itself."""
-        variance: np.ndarray = self._between_studies / (self.evidence.to_numpy() + LEAST_EVIDENCE)
+        variance: np.ndarray = self._between_studies / (self.evidence.to_numpy() + MODEL.least_studies)
         return variance
 
     def markers(
@@ -115,10 +108,10 @@ class Estimate:
         rare = priors.is_rare(list(values.columns), self.tree) if rare is None else rare
         rows = self.values.index.get_indexer(values.index)
         evidence = self.evidence.to_numpy()[rows]
-        known = np.maximum((evidence > 0).mean(axis=1), (evidence > 0) @ self.usual_rna) >= LEAST_MEASURED
+        known = np.maximum((evidence > 0).mean(axis=1), (evidence > 0) @ self.usual_rna) >= MODEL.least_measured
         known |= despite_gaps
         variance = self._uncertainty[rows[known]]
-        usual_rna = None if self.panel.of_tissue or ceiling is not None else self.usual_rna
+        usual_rna = None if self.panel.for_tissue else self.usual_rna
         return choose_markers(values[known], variance, evidence[known], rare, self.tree, count, ceiling, usual_rna)
 
     def type_cv(self, genes: pd.Index) -> pd.DataFrame:
@@ -127,7 +120,9 @@ class Estimate:
         donors = variation.between_donors(self.panel, self.consensus, rows).T
         variance = self._between_studies[rows] + donors + self._uncertainty[rows]
         values = self.values.to_numpy()[rows]
-        of_gaps = (self.evidence.to_numpy()[rows] == 0) * GAP_SD * values.max(axis=1, keepdims=True) / (values + 1)
+        of_gaps = (
+            (self.evidence.to_numpy()[rows] == 0) * MODEL.gap_sd * values.max(axis=1, keepdims=True) / (values + 1)
+        )
         return pd.DataFrame(np.sqrt(variance + of_gaps**2), genes, self.values.columns)
 
     def by_gene(self, genes: pd.Index, markers: pd.DataFrame) -> pd.DataFrame:
@@ -137,7 +132,7 @@ class Estimate:
             {
                 "sequencing_sd": np.sqrt(sequencing, dtype=float),
                 "array_sd": np.sqrt(array, dtype=float),
-                "floor": FLOOR,
+                "floor": MODEL.noise_floor,
                 "discount": discounts(markers).reindex(genes, fill_value=1.0),
             },
             genes,
@@ -149,25 +144,25 @@ class Estimate:
         A profile draws the consensus towards itself by its share of the evidence, so its errors are scaled up by that.
         """
         rows, panel = self.values.index.get_indexer(genes), self.panel
-        weights, found = panel.weights[:, rows] * self.consensus.trust[:, None], {}
-        for column, is_sort in zip(self.values.columns, (panel.labelled == 1).T, strict=True):
+        weights, found = panel.weights[:, rows] * self.consensus.weights[:, None], {}
+        for column, is_sort in zip(self.values.columns, (panel.labelled == 1).T & ~panel.alone, strict=True):
             own = np.flatnonzero(is_sort & weights.any(axis=1))
             studies = own[np.argsort(-weights[own].sum(axis=1), kind="stable")]
             studies = studies[~panel.of_parent[studies]]
             if len(own) > 1 and len(studies):
                 freedom = 1 - weights[studies] / (weights[own].sum(axis=0) + 1e-9)
                 errors = self.consensus.errors[np.ix_(studies, rows)] * (weights[studies] > 0)
-                found[column] = pd.DataFrame(np.exp(errors / np.maximum(freedom, LEAST_FREEDOM)).T, genes)
+                found[column] = pd.DataFrame(np.exp(errors / np.maximum(freedom, 2 * MODEL.least_freedom)).T, genes)
         return found
 
     def axes(self, genes: pd.Index) -> np.ndarray:
         """Axes × genes: the patterns in which platforms shift many genes together, one for each study."""
         rows = self.values.index.get_indexer(genes)
         of_studies = variation.platform_axes(self.panel, self.consensus, rows)
-        if self.panel.of_tissue:
+        if self.panel.for_tissue:
             return of_studies
-        levels = np.log(self.values.to_numpy()[rows] @ self.usual_rna + OFFSET)
-        return np.vstack([of_studies, COMPRESSION_SD * (levels - levels.mean())])
+        levels = np.log(self.values.to_numpy()[rows] @ self.usual_rna + MODEL.offset)
+        return np.vstack([of_studies, MODEL.compression_sd * (levels - levels.mean())])
 
 
 def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:
@@ -176,13 +171,83 @@ def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:
 
 
 def scaled_tables(
-    values: pd.DataFrame, type_cv: pd.DataFrame, by_gene: pd.DataFrame, factors: pd.Series
+    values: pd.DataFrame, evidence: pd.DataFrame, type_cv: pd.DataFrame, by_gene: pd.DataFrame, factors: pd.Series
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """The matrix of the genes in `type_cv`, and its layers by gene, per cell and not per transcript."""
-    chosen, rest = values.loc[type_cv.index], values.drop(type_cv.index)
+    chosen, rest, evidence = values.loc[type_cv.index], values.drop(type_cv.index), evidence.loc[type_cv.index]
     others = {"typical": np.median(rest.to_numpy(), axis=1), "highest": rest.to_numpy().max(axis=1)}
-    return chosen * factors, {
+    return _per_cell(chosen, evidence > 0, factors), {
+        STUDY_COUNTS: evidence.round(2),
         layers.TYPE_SD: (chosen + 1) * type_cv * factors,
         layers.GENES: by_gene,
         layers.OTHER_GENES: pd.DataFrame(others, rest.index),
     }
+
+
+def _per_cell(values: pd.DataFrame, measured: pd.DataFrame, factors: pd.Series) -> pd.DataFrame:
+    """A value that no study measured must not look like a marker, so it stays below the gene's highest measured one.
+
+    It was predicted from the cells that express the gene, and a larger cell is not taken to hold more of it than they.
+    """
+    scaled = values * factors
+    known = scaled.where(measured, 0.0)
+    of_source = factors[known.idxmax(axis=1)].to_numpy()[:, None]
+    predicted = values * np.minimum(factors[values.columns].to_numpy(), of_source)
+    ceiling = MODEL.gap_ceiling * known.max(axis=1).where(measured.any(axis=1))
+    return scaled.where(measured, predicted.clip(upper=ceiling, axis=0))
+
+
+def influence(estimate: Estimate, genes: pd.Index, datasets: Collection[str]) -> pd.DataFrame:
+    """A row for each dataset, the most influential first.
+
+    `agreement` runs from 0 to 1, and is the part of its weight that a dataset keeps once it has been compared with the
+    rest. `weight` is how many studies each of its profiles then counts as, and `share` its part in the evidence for
+    the matrix's values. A dataset that was left out has no profiles.
+    """
+    panel, consensus = estimate.panel, estimate.consensus
+    weights = panel.weights[:, estimate.values.index.get_indexer(genes)] * consensus.weights[:, None]
+    evidence = panel.labelled * ~panel.mixtures[:, None] * weights.mean(axis=1, keepdims=True)
+    profiles = pd.DataFrame(
+        {
+            "dataset": [panel.studies[place].dataset for place in panel.study],
+            "profiles": 1,
+            "agreement": consensus.agreement.astype(float),
+            "weight": weights.max(axis=1).astype(float),
+            "share": (evidence / np.maximum(evidence.sum(axis=0), 1e-9)).mean(axis=1).astype(float),
+        }
+    )[~panel.mixtures]
+    table = profiles.groupby("dataset").agg({"profiles": "sum", "agreement": "mean", "weight": "mean", "share": "sum"})
+    table = table.reindex(table.index.union(list(datasets)), fill_value=0).rename_axis("dataset")
+    return table.sort_values("share", ascending=False, kind="stable").round(3).reset_index()
+
+
+def weaknesses(estimate: Estimate, markers: pd.DataFrame, columns: Sequence[str]) -> list[Note]:
+    """Notes on what weakens these columns, and on the profiles that lost most of their weight."""
+    notes = []
+    counts = markers["cell_type"].value_counts().reindex(columns, fill_value=0)
+    if len(few := counts.index[counts < MODEL.few_markers]):
+        text = "Fewer than {least} genes mark {types}. Expect poor estimates of them."
+        notes.append(Note("few_markers", text, Weight.WARNING, least=MODEL.few_markers, types=few))
+    if apart := [column for column in _unlinked(estimate) if column in columns]:
+        text = "No study compares {types} with the other types, so their markers may be those of a platform."
+        notes.append(Note("unlinked_types", text, Weight.WARNING, types=apart))
+    panel = estimate.panel
+    discordant = [
+        f"{panel.cell_types[row]} of {panel.studies[panel.study[row]].name}"
+        for row in np.flatnonzero(estimate.consensus.agreement < MODEL.discordant)
+    ]
+    if discordant:
+        text = "These disagree with the other studies, and count for little or nothing: {profiles:10}."
+        notes.append(Note("discordant_profiles", text, profiles=discordant))
+    return notes
+
+
+def _unlinked(estimate: Estimate) -> list[str]:
+    """The columns outside the largest group that a chain of studies joins."""
+    columns = estimate.values.columns
+    together = np.array([columns.isin(study.profiles.columns) for study in estimate.panel.studies], dtype=float)
+    linked = together.T @ together > 0
+    for _ in range(len(columns).bit_length()):
+        linked = linked @ linked
+    unlinked: list[str] = columns[~linked[linked.sum(axis=1).argmax()]].tolist()
+    return unlinked

@@ -11,17 +11,12 @@ from cellbasis.core.biology import Species
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
+from cellbasis.registry.builders.weighted.parameters import MODEL
 
 ADDED = "added by name"
 BANNED = "banned_markers"
 """A layer whose genes stay out of a matrix's children too, unless they are added by name."""
-OFFSET = 3.0
-"""Added before taking logs, so that a ratio between two low values does not make a marker."""
-USUAL_LOG2_FOLD = 2.0
-LEAST_LOG2_FOLD = 0.3
-ENOUGH_MARKERS = 20
-HIGHEST_LEVEL = 3000.0
-"""Arrays saturate on genes that are higher than this in a sample."""
+OFFSET = MODEL.offset
 ERRATIC = ("clonal", "sex", "library")
 """Kinds of gene that are never markers."""
 
@@ -56,7 +51,7 @@ def choose_markers(
     logs, error = np.log2(values.to_numpy().T + OFFSET), np.sqrt(variance.T) / np.log(2)
     low, high = logs - error, logs + error
     level = values.to_numpy().max(axis=1) if usual_rna is None else values.to_numpy() @ usual_rna
-    usable = np.flatnonzero((ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (level < HIGHEST_LEVEL))
+    usable = np.flatnonzero((ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (level < MODEL.highest_level))
     usable = usable[~tree.species.is_of_kind(values.index[usable], *ERRATIC)]
     usable = usable[~_is_noncoding(values.index[usable], values.index, tree.species)]
     logs, low, high, evidence = (table.take(usable, axis=1) for table in (logs, low, high, evidence.T))
@@ -93,8 +88,8 @@ def choose_markers(
         own = inside & ~rare if (inside & ~rare).any() else inside
         found.append(contest(branch, own, ~inside))
         kin = ~inside & ~rare & np.isin(lineages, lineages[inside])
-        if len(found[-1]["gene"]) < min(ENOUGH_MARKERS, count) and kin.any() and (inside <= rare).all():
-            found.append({part: cells[: 2 * ENOUGH_MARKERS] for part, cells in contest(branch, own, kin).items()})
+        if len(found[-1]["gene"]) < min(MODEL.enough_markers, count) and kin.any() and (inside <= rare).all():
+            found.append({part: cells[: 2 * MODEL.enough_markers] for part, cells in contest(branch, own, kin).items()})
         if (inside & ~rare).any() and (~inside & ~rare).any() and (~inside & rare).any():
             found.append(contest(branch, own, ~inside & ~rare))
     of_rivals = np.concatenate([each["gene"] for each in found])
@@ -144,8 +139,13 @@ def with_bans(basis: Basis, banned: Collection[str], known: Collection[str]) -> 
 
 def discounts(markers: pd.DataFrame) -> pd.Series:
     """A factor on each marker's SDs. Weak markers come in modules that move together, so they count for less."""
-    fold = markers.groupby("gene")["log2_fold_change"].max().fillna(USUAL_LOG2_FOLD).clip(lower=LEAST_LOG2_FOLD)
-    return np.sqrt(USUAL_LOG2_FOLD / fold)
+    fold = (
+        markers.groupby("gene")["log2_fold_change"]
+        .max()
+        .fillna(MODEL.usual_log2_fold)
+        .clip(lower=MODEL.least_log2_fold)
+    )
+    return np.sqrt(MODEL.usual_log2_fold / fold)
 
 
 def _branches(columns: list[str], tree: CellTypeTree) -> Iterator[tuple[str, np.ndarray]]:

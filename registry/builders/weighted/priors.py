@@ -10,8 +10,8 @@ import pandas as pd
 from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
+from cellbasis.registry.builders.weighted.parameters import MODEL
 
-RARE_PERCENT = 2.6
 NOT_IN_BLOOD = ("macrophage", "mast cell")
 
 
@@ -49,7 +49,7 @@ def mrna_factors(
 def is_rare(columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
     """Whether each type adds little to a sample of blood."""
     absent = [name in tree and any(tree.covers(kind, name) for kind in NOT_IN_BLOOD) for name in columns]
-    rare: np.ndarray = np.array([tree.percent_of(name) < RARE_PERCENT for name in columns]) | absent
+    rare: np.ndarray = np.array([tree.percent_of(name) < MODEL.rare_percent for name in columns]) | absent
     return rare
 
 
@@ -63,7 +63,7 @@ def usual_shares(columns: Sequence[str], tree: CellTypeTree) -> pd.DataFrame:
     table = np.zeros((len(columns), len(columns)))
     for row in np.flatnonzero(percent).tolist():
         members = (broad == broad[row]) & (percent > 0)
-        if (broad == broad[row]).sum() == 1 and percent[row] < RARE_PERCENT:
+        if (broad == broad[row]).sum() == 1 and percent[row] < MODEL.rare_percent:
             members = percent > 0
         if members.sum() > 1:
             table[row, members] = percent[row] / percent[members].sum()

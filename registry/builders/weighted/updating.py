@@ -15,20 +15,22 @@ from cellbasis.core.reliability import AGREEMENT
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
-from cellbasis.registry.builders.weighted.estimate import STUDY_COUNTS, Estimate, axes_layer, scaled_tables
-from cellbasis.registry.builders.weighted.influence import PARENT, influence, weaknesses
+from cellbasis.registry.builders.weighted.estimate import (
+    PARENT,
+    STUDY_COUNTS,
+    Estimate,
+    axes_layer,
+    influence,
+    scaled_tables,
+    weaknesses,
+)
 from cellbasis.registry.builders.weighted.markers import with_added
 from cellbasis.registry.builders.weighted.panel import common_genes
-from cellbasis.registry.builders.weighted.parameters import ExtendParameters, WeightedParameters
-from cellbasis.registry.builders.weighted.studies import Study
-from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.builders.weighted.parameters import MODEL, ExtendParameters, WeightedParameters
+from cellbasis.registry.builders.weighted.summaries import Study, Summaries
 
 KEPT_LAYERS = (layers.INTERVALS, layers.CELL_SIZE, layers.STATES, AGREEMENT)
 """The others are made again, or were fitted to values that have changed, as a calibration's were."""
-FIXED_SCALE, LOOSE_SCALE = 1e4, 0.3
-"""The parent's weight in how its columns compare: all of it if its mRNA factors rest on that, and else little."""
-WELL_STUDIED = 4.0
-"""A value with this many studies behind it has the parent's whole weight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Parent:
     @property
     def study_counts(self) -> pd.DataFrame:
         counts = self.basis.layers.get(STUDY_COUNTS, pd.DataFrame()).reindex_like(self.basis.values)
-        return counts.astype(float).fillna(WELL_STUDIED).rename(columns=self.names)
+        return counts.astype(float).fillna(MODEL.unstated_studies).rename(columns=self.names)
 
     def child_factors(self, columns: Sequence[str], given: Mapping[str, float]) -> tuple[pd.Series, list[Note]]:
         """mRNA per cell: as given, else the parent's or its nearest relative's there, else the built-in figure."""
@@ -92,8 +94,8 @@ class Parent:
         profiles = self.profiles
         if not self.is_weighted:
             profiles *= _gain(profiles, studies)
-        weights = weight * np.minimum(self.study_counts.to_numpy(np.float32).T / WELL_STUDIED, 1)
-        return Study(PARENT, PARENT, self.basis.unit == "intensity", profiles, weights)
+        weights = weight * np.minimum(self.study_counts.to_numpy(np.float32).T / MODEL.well_studied, 1)
+        return Study(PARENT, PARENT, self.basis.unit == "intensity", profiles, weights, is_parent=True)
 
 
 def updated(
@@ -113,7 +115,8 @@ def updated(
         every_gene.union(basis.values.index).rename("gene"),
         columns,
         parent.tree,
-        parent_weight=FIXED_SCALE if basis.mrna_factors else LOOSE_SCALE,
+        for_tissue=selection.for_tissue,
+        parent_weight=1e4 if basis.mrna_factors else MODEL.loose_scale,
     )
     values, at_most = _within_what_the_parent_saw(estimate, parent)
     # A new type needs markers however few of the others were sorted beside it.
@@ -128,9 +131,8 @@ def updated(
     genes = basis.values.index.append(gained)
 
     type_cv = np.maximum(estimate.type_cv(genes), ((at_most - values) / (values + 1) / 2).loc[genes])
-    matrix, tables = scaled_tables(values, type_cv, estimate.by_gene(genes, found), factors)
+    matrix, tables = scaled_tables(values, estimate.evidence, type_cv, estimate.by_gene(genes, found), factors)
     tables[layers.OTHER_GENES]["highest"] = at_most.drop(genes).max(axis=1)
-    tables[STUDY_COUNTS] = estimate.evidence.loc[genes].round(2)
     tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, WeightedParameters.platform_axes)
     if layers.USUAL_SHARES in basis.layers or not parent.is_weighted:
         tables[layers.USUAL_SHARES] = priors.usual_shares(columns, parent.tree)
@@ -189,7 +191,10 @@ def _inherited_variation(
 ) -> dict[str, pd.DataFrame]:
     """The layers of variation, each a mean of the parent's and the new data's, by the studies behind them."""
     inherited, genes = parent.basis.layers, matrix.index
-    weights = pd.DataFrame(estimate.panel.weights[estimate.panel.of_parent].T, estimate.values.index, parent.columns)
+    own = estimate.panel.of_parent
+    weights = pd.DataFrame(
+        estimate.panel.weights[own].T * estimate.consensus.weights[own], estimate.values.index, parent.columns
+    )
     shares = (weights / estimate.evidence).loc[genes, matrix.columns].fillna(0.0).clip(upper=1)
     type_cv = inherited[layers.TYPE_SD].rename(columns=parent.names) / ((parent.profiles + 1) * parent.factors)
     type_sd = _blend(type_cv * (matrix + factors), tables[layers.TYPE_SD], shares)
@@ -199,7 +204,7 @@ def _inherited_variation(
     by_gene = by_gene.combine_first(tables[layers.GENES])
 
     old_axes = inherited.get(layers.AXES, pd.DataFrame()).reindex(genes, fill_value=0.0).to_numpy(float).T
-    old_studies, new_studies = weights.to_numpy().max(), len(estimate.panel.studies) - 1
+    old_studies, new_studies = weights.to_numpy().max(), sum(not study.is_lone for study in estimate.panel.studies) - 1
     new_share = new_studies / (old_studies + new_studies)
     axes = np.vstack([old_axes, np.sqrt(new_share) * estimate.axes(genes)])
     count = max(len(old_axes), WeightedParameters.platform_axes)

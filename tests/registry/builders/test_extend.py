@@ -12,7 +12,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.reliability import AGREEMENT, cautions_in
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted.extend import extend
+from cellbasis.registry.builders.weighted.builder import extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from cellbasis.registry.versions import steps
@@ -122,7 +122,10 @@ def test_a_mislabelled_dataset_does_no_harm(parent):
 
 @pytest.mark.parametrize(
     ("profiles", "note"),
-    [(TRUTH[["monocyte"]], "holding one cell type"), (TRUTH[TYPES].iloc[:3], "too few to be put on its scale")],
+    [
+        (TRUTH[["monocyte"]].set_axis(["mast cell"], axis=1), "studies of one cell type"),
+        (TRUTH[TYPES].iloc[:3], "too few to be put on its scale"),
+    ],
 )
 def test_a_dataset_that_cannot_help_is_left_out_with_a_note(parent, profiles, note):
     child = extended(parent, lab=dataset(profiles))

@@ -17,7 +17,7 @@ from cellbasis.ingest.sheets.labels import label_samples, match_columns
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
 from cellbasis.registry.builders.weighted import builder as weighted
-from cellbasis.registry.builders.weighted.extend import extend
+from cellbasis.registry.builders.weighted.builder import extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from support import DATA, needs_shared
@@ -81,3 +81,18 @@ def test_sequenced_neutrophils_restore_the_column_taken_from_an_array_matrix(dat
     likeness = published.corrwith(child.values["neutrophil"], method="spearman")
     assert likeness.idxmax() == "neutrophil"
     assert likeness.max() > 0.7
+
+
+def test_values_that_nobody_measured_do_not_look_like_markers(datasets):
+    published = pd.read_csv(DATA / "signatures" / "immunostates.tsv", sep="\t", index_col=0)
+    child = extend(
+        Basis(published, "intensity", match_columns(published.columns, TREE)),
+        Summaries.of(Reference({"linsley": datasets["linsley_gse60424"]}, TREE)),
+        [],
+        ExtendParameters(),
+        gene_names=GeneTable.builtin().current_names(published.index),
+    )
+    gained = child.values.drop(published.index)
+    assert not gained.idxmax(axis=1).isin(["plasma_cell", "macrophage_m1", "gamma_delta_T_cell"]).any()
+    of_b_cells = gained.loc[["CD22", "FCER2", "BANK1"]]
+    assert (of_b_cells["plasma_cell"] < 0.6 * of_b_cells["naive_B_cell"]).all()

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
+from cellbasis.core.notes import of_kind
 from cellbasis.core.recipe import Step
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
@@ -182,14 +183,50 @@ def test_a_study_with_swapped_labels_loses_its_weight(others):
     assert mixing_error(basis) < mixing_error(built(**sound)) + 0.015
 
 
-def test_a_dataset_of_one_type_is_left_out_unless_the_matrix_needs_it():
+def test_a_dataset_of_one_type_counts_for_little_and_makes_no_rare_column_unasked():
     lone = {"more B": ["naive B cell"], "rare": ["gamma delta T cell"], "common": ["monocyte"]}
     datasets = {name: dataset(TRUTH[types], seed=1) for name, types in lone.items()} | {"lab": dataset(TRUTH[T_AND_B])}
     basis = built(**datasets)
     assert set(basis.values) == {*T_AND_B, "monocyte"}
-    assert "more B (naive B cell), rare (gamma delta T cell)." in basis.notes[0]
-    assert basis.evidence["influence"].set_index("dataset").loc["rare", "share"] == 0
+    assert of_kind(basis.notes, "types_left_out")[0].fields["types"] == ["gamma delta T cell"]
+    shares = basis.evidence["influence"].set_index("dataset")["share"]
+    assert shares["rare"] == 0 < shares["more B"] < shares["lab"] / 10
     assert "gamma delta T cell" in built([*T_AND_B, "gamma delta T cell"], **datasets).values
+
+
+def test_a_dataset_of_one_type_shows_donors_and_genes_that_are_on_but_not_its_platform():
+    varied, on, steady = PLANTED["B cell"][:5], PLANTED["monocyte"][:5], PLANTED["B cell"][5:]
+    lone = dataset(TRUTH[["naive B cell"]], 12, seed=3, platform=1, noise=0.1)
+    lone.values.loc[varied] *= 4.0 ** np.resize([-1, 1], 12)
+    lone.values.loc[on] *= 100
+    lab = dataset(TRUTH[TYPES], noise=0.1)
+    before, after = built(lab=lab), built(lab=lab, patients=lone)
+    change = (after.values / before.values)["naive B cell"]
+    wider = (after.layers[layers.TYPE_SD] / before.layers[layers.TYPE_SD])["naive B cell"] / change
+    assert wider[varied].min() > 1.2 > wider[steady].max()
+    assert wider.reindex(on).median() > 1.2
+    assert contrast_error(after, "naive B cell", "memory B cell") < 0.25
+
+
+def _clusters(labels, unit):
+    return dataset(TRUTH[list(labels)].rename(columns=labels), unit=unit)
+
+
+@pytest.mark.parametrize("unit", ["umi", "tpm"])
+def test_a_minor_subset_beside_its_class_keeps_its_column(unit):
+    labels = {name: name for name in ("CD4 T cell", "regulatory T cell")}
+    labels |= {"naive B cell": "B cell", "memory B cell": "plasma cell"}
+    basis = built(lab=_clusters(labels, unit))
+    assert set(basis.values) == set(labels.values())
+    assert set(of_kind(basis.notes, "rest_of_class")[0].fields["types"]) == {"B cell", "CD4 T cell"}
+
+
+def test_a_large_subset_is_merged_unless_the_labels_are_of_one_clustering():
+    labels = {"naive B cell": "naive B cell", "memory B cell": "B cell", "monocyte": "monocyte"}
+    assert set(built(lab=_clusters(labels, "umi")).values) == set(labels.values())
+    sorts = built(lab=_clusters(labels, "tpm"))
+    assert set(sorts.values) == {"B cell", "monocyte"}
+    assert "Merged naive B cell into B cell." in sorts.notes
 
 
 @pytest.mark.parametrize("name", ["erythroid cell", "platelet"])
