@@ -21,7 +21,7 @@ class Model:
     least_coverage: float = 0.4  # the share of the studies that must list a gene
 
     # Weights
-    lone_weight: float = 0.2  # of a study that holds one cell type
+    lone_weight: float = 0.2  # of a study of one cell type, and at first of the smaller of two that share a type
     mixture_weight: float = 0.3  # of unsorted blood
     weight_power: float = 2.0  # on a ratio of variances. Above 1, since a spoilt sort errs most in its markers
     usual_disagreement: tuple[float, float] = (0.15, 0.3)  # bounds, lest copies or bad sorts set the standard

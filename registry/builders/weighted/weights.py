@@ -2,7 +2,7 @@
 
     weight = prior × agreement
 
-The prior comes from a study alone: its platform, and how clearly it tells its own types apart. Under the priors, each
+The prior comes from a study alone: its platform, and how clearly it tells its own types apart. Then each
 profile's variance about the other studies is measured, as a multiple of the usual. A study's multiple is the geometric
 mean of its profiles', shrunk towards 1. Agreement falls with both: what spoils one sort may have touched the others.
 
@@ -62,8 +62,9 @@ def _pairs(panel: Panel) -> Iterator[tuple[int, str, float, float]]:
 
 
 def first_weights(panel: Panel, priors: np.ndarray) -> np.ndarray:
-    """Those of the fit by which profiles are judged."""
-    return np.where(_ties(panel, priors)[1], MODEL.discordant * priors, priors)
+    """Those of the fit by which profiles are judged. Studies are equal in it, since a heavier one would win any dispute."""
+    equal = np.where(_ties(panel, priors)[1], MODEL.lone_weight, 1).astype(np.float32)
+    return np.where(panel.alone | panel.for_tissue, priors, equal)
 
 
 def agreement(
