@@ -23,7 +23,7 @@ PRIOR = (
 LEAST_PARENT = 0.005
 """Of all cells. The subsets of a type that is rarer than this in a sample cannot be told apart."""
 LEAST_R = 0.4
-"""Below this, estimates explain under a sixth of the measured variance between samples."""
+"""At this or below, estimates explain under a sixth of the measured variance between samples."""
 LEAST_RECOVERY = 2 / 3
 """Two columns that the genes cannot tell apart at all still have a half each."""
 
@@ -55,7 +55,7 @@ def caution_notes(cautions: Mapping[str, str], weight: Weight = Weight.INFO) -> 
 
 
 def _caution(row: pd.Series) -> str:
-    if row["r"] < LEAST_R:
+    if row["r"] <= LEAST_R:
         return "estimates did not follow cytometry where this matrix was checked"
     if row["recovered"] < LEAST_RECOVERY:
         return "in simulation, this matrix takes over a third of such cells for other types"

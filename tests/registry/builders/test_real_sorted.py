@@ -90,7 +90,7 @@ def test_values_that_nobody_measured_do_not_look_like_markers(datasets):
         Summaries.of(Reference({"linsley": datasets["linsley_gse60424"]}, TREE)),
         [],
         ExtendParameters(),
-        gene_names=GeneTable.builtin().current_names(published.index),
+        gene_names=TREE.species.genes.current_names(published.index),
     )
     gained = child.values.drop(published.index)
     assert not gained.idxmax(axis=1).isin(["plasma_cell", "macrophage_m1", "gamma_delta_T_cell"]).any()
