@@ -62,7 +62,7 @@ def _pairs(panel: Panel) -> Iterator[tuple[int, str, float, float]]:
 
 
 def first_weights(panel: Panel, priors: np.ndarray) -> np.ndarray:
-    """Those of the fit by which profiles are judged. Studies are equal in it, since a heavier one would win any dispute."""
+    """Those of the fit by which profiles are judged. Studies are equal in it, or a heavier one would win disputes."""
     equal = np.where(_ties(panel, priors)[1], MODEL.lone_weight, 1).astype(np.float32)
     return np.where(panel.alone | panel.for_tissue, priors, equal)
 
