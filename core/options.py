@@ -11,7 +11,7 @@ BUILT_IN = "blood"
 """The default matrix."""
 BUILT_IN_TISSUE = "tissue"
 """The matrix for tumours and other solid tissue."""
-BUILT_INS = (BUILT_IN, BUILT_IN_TISSUE)
+BUILT_INS = (BUILT_IN, BUILT_IN_TISSUE, "mouse")
 """The matrices that ship with cellbasis."""
 PUBLISHED = ("immunostates", "abis-seq", "abis-microarray")
 """The matrices that `basis fetch` downloads."""

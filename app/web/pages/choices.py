@@ -8,7 +8,7 @@ from cellbasis.report.values import counted
 from cellbasis.web.pages.rendering import rows
 from cellbasis.web.service import Service
 
-MADE_FOR = {"blood": "for blood and PBMC", "tissue": "for tumours and tissues"}
+MADE_FOR = {"blood": "for blood and PBMC", "tissue": "for tumours and tissues", "mouse": "for any tissue of mice"}
 
 
 def versions(lab: Service) -> list[dict[str, Any]]:

@@ -1,0 +1,81 @@
+"""A mouse lab's whole job, beside a human one in the same store. The bulk samples are simulated from ImmGen's cells."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellbasis
+from cellbasis.core.biology import SPECIES
+from cellbasis.core.errors import ConflictError, InputError
+from cellbasis.registry.versions.supplied import built_in
+from support import DATA, needs_shared
+
+pytestmark = needs_shared
+IMMGEN = DATA / "mouse/immgen_uli"
+SORTS = {
+    "B.Fo.Sp": "B cell",
+    "T.4.Nve.Sp": "CD4 T cell",
+    "T.8.Nve.Sp": "CD8 T cell",
+    "NK.27-11b+.Sp": "NK cell",
+    "Mo.6C+II-.Bl": "monocyte",
+    "GN.Sp": "neutrophil",
+}
+SHARES = pd.DataFrame(np.random.default_rng(0).dirichlet([8, 4, 3, 2, 2, 3], 12), columns=list(SORTS.values()))
+SHARES = SHARES.rename(index="m{}".format).rename_axis("sample")
+
+
+@pytest.fixture(scope="module")
+def sorts():
+    return pd.read_csv(IMMGEN / "expression.tsv.gz", sep="\t", index_col=0)[list(SORTS)].rename(columns=SORTS)
+
+
+@pytest.fixture(scope="module")
+def bulk(sorts):
+    factors = pd.Series(built_in("mouse").mrna_factors)[SHARES.columns]
+    return (sorts / sorts.sum() * factors * 2e7 @ SHARES.T).round()
+
+
+@pytest.mark.parametrize("names", ["symbol", "ensembl"])
+def test_a_mouse_table_needs_no_option(bulk, names):
+    genes = SPECIES["mouse"].genes.table.to_pandas().set_index("symbol", drop=False)[names].str.partition("|")[0]
+    found = cellbasis.deconvolve(bulk[bulk.index.isin(genes.index)].rename(index=genes))
+    assert "The genes are mouse genes, so the matrix is mouse." in found.attrs["notes"]
+    assert found[SHARES.columns].corrwith(SHARES).min() > 0.9
+    assert found["other cell"].max() < 0.01
+
+
+def test_a_real_b_cell_lymphoma_is_b_cells():
+    assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 0.8
+
+
+def test_mice_and_people_share_a_store_and_never_mix(sorts, bulk):
+    store, human = cellbasis.Store.init("lab.duckdb"), DATA / "sorted/hoek_gse64655"
+    sheet = pd.DataFrame({"sample": sorts.columns, "cell_type": sorts.columns})
+    store.dataset.add(sorts, "mice", samples=sheet, unit="counts")
+    store.dataset.add(human / "expression.tsv.gz", "people", samples=human / "samples.tsv")
+    arms = pd.DataFrame({"arm": ["a", "b"] * 6}, SHARES.index)
+    store.cohort.add(bulk, "spleens", samples=arms, measured=SHARES)
+    assert store.dataset.list()["species"].tolist() == ["mouse", "human"]
+    assert store.dataset.qc("mice").table.empty
+    assert set(store.dataset.gene("Cd19")["dataset"]) == {"mice"}
+
+    with pytest.raises(ConflictError, match="several species"):
+        store.basis.build("own")
+    with pytest.raises(InputError, match="cannot be mixed"):
+        store.basis.build("own", datasets=["mice", "people"])
+    with pytest.raises(InputError, match="cannot be mixed"):
+        store.basis.extend("blood", datasets=["mice"])
+    store.basis.build("own", species="mouse")
+    store.basis.extend("mouse")
+    store.basis.calibrate("mouse", "spleens")
+    for ref in ("own", "mouse@2", "mouse@3"):
+        found = cellbasis.deconvolve("spleens", ref, store=store)
+        assert found[SHARES.columns].corrwith(SHARES).min() > 0.9
+    store.basis.promote("mouse@3")
+    run = cellbasis.deconvolve("spleens", store=store).attrs
+    assert (run["basis"], run["version"]) == ("mouse", 3)
+    assert "B cell" in set(cellbasis.compare(run["run_id"], "arm", store=store)["cell_type"])
+
+    store.cohort.add(bulk, "as-human", samples=arms, species="human")
+    with pytest.raises(InputError, match="cannot be mixed"):
+        cellbasis.meta(["spleens", "as-human"], "arm", store=store)
