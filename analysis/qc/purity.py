@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.qc.likeness import known_mean, known_median
+from cellbasis.core.biology import HUMAN, species_of
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 
@@ -47,6 +48,7 @@ class Suspicion:
 class Lineage:
     """
     Attributes:
+        markers: The human ones. Another species has its `type_panels`, taken to be as high.
         pure: The markers' median in pure cells, as a multiple of the `TYPICAL_RANK`th highest gene.
         shared_with: Types that have some of these markers by nature.
     """
@@ -129,11 +131,17 @@ def by_markers(values: pd.DataFrame, types: pd.Series, tree: CellTypeTree) -> It
     """Look for the markers of other lineages. This needs no other sample, so it also finds a fault that all share."""
     ranks = values.quantile([0.25, 1 - min(0.2, TYPICAL_RANK / len(values))])
     background, typical = ranks.iloc[0], ranks.iloc[1]
-    wanted = {gene for genes in (*NOT_IN_CD4_CELLS.values(), *(x.markers for x in LINEAGES.values())) for gene in genes}
-    levels = (values[values.index.isin({"CD4", *wanted})] - background) / (typical - background).where(
-        typical > background
+    species = species_of(values.index)
+    markers = {name: x.markers if species is HUMAN else species.type_panels[name].genes for name, x in LINEAGES.items()}
+    in_t_cells = ["CD4", *chain(*NOT_IN_CD4_CELLS.values())]
+    # Mice keep CD8B's former name.
+    in_human = dict(
+        zip(species.genes.resolve(gene.replace("8B", "8B1") for gene in in_t_cells), in_t_cells, strict=True)
     )
-    medians = pd.DataFrame({name: _median(levels, lineage.markers) for name, lineage in LINEAGES.items()})
+    wanted = values.index.isin({*in_human, *chain(*markers.values())})
+    levels = (values[wanted] - background) / (typical - background).where(typical > background)
+    medians = pd.DataFrame({name: _median(levels, genes) for name, genes in markers.items()})
+    levels = levels.rename(index=in_human)
     shares = medians / [_pure_level(name, medians[name], types, tree, len(values)) for name in LINEAGES]
     for sample, label in types.items():
         share = shares.loc[sample].dropna()

@@ -14,7 +14,7 @@ from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridK
 from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
 from cellbasis.core.messages import Option
-from cellbasis.core.options import BUILT_IN, Level
+from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import DEFAULT_PERMUTATIONS
@@ -194,13 +194,14 @@ class _Evaluation:
         recorder, builder = Recorder(store), options.get("builder")
         if builder is None and (options.get("by_platform") or to_list(options.get("datasets"))):
             builder = DEFAULT_BUILDER
-        wanted = bases if to_list(bases) or builder else BUILT_IN
+        loaded = candidates.load_cohorts(cohorts, store, options)
+        defaults = sorted({cohort.expression.species.matrix for cohort in loaded.values()})
+        wanted = bases if to_list(bases) or builder else defaults
         matrices = candidates.load_matrices(wanted, store, options.get("labels"))
         target = options.get("target")
         if target is not None:
             quantiles = read_target(target)
             matrices = {name: replace(basis, target=basis.target or quantiles) for name, basis in matrices.items()}
-        loaded = candidates.load_cohorts(cohorts, store, options)
         notes = [f"{name}: {facts(note)}" for name, cohort in loaded.items() for note in cohort.expression.notes]
         datasets = []
         if builder is not None:

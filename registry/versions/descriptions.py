@@ -8,6 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis, BasisDescription, NamedBasis
+from cellbasis.core.biology import recognise_species
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.notes import Note, Weight
@@ -96,7 +97,8 @@ def resolution(database: Database, basis: Basis, progress: Progress) -> pd.DataF
 
     with database.read() as transaction:
         tree = lab.tree(transaction)
-    return resolution_of(basis, agreement_by_type(basis, measured_cohorts(database, progress), tree))
+    cohorts = measured_cohorts(database, progress, recognise_species(basis.values.index))
+    return resolution_of(basis, agreement_by_type(basis, cohorts, tree))
 
 
 def with_resolution(shown: VersionDescription, table: pd.DataFrame) -> VersionDescription:

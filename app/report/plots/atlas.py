@@ -87,7 +87,7 @@ def housekeeping_figure(findings: Findings) -> Figure:
             rows["mean"], rows["sd"], 4, colour, alpha=0.5, lw=0, rasterized=True, label=f"{name} ({len(rows):,})"
         )
     backing = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5}
-    for gene, row in genes[genes.index.isin(FAMILIAR)].iterrows():
+    for gene, row in genes[genes.index.str.upper().isin(FAMILIAR)].iterrows():
         axes.plot(row["mean"], row["sd"], "o", color=PALETTE[5], markersize=4)
         axes.annotate(
             gene, (row["mean"], row["sd"]), (3, 3), textcoords="offset points", fontsize=8, color=INK, bbox=backing

@@ -10,7 +10,7 @@ from cellbasis.core.errors import InputError
 from cellbasis.registry.builders.immunostates.moments import Moments, hedges_g
 from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters
 
-GLOBINS = ("HBA1", "HBA2", "HBB")
+GLOBINS = ("HBA1", "HBA2", "HBB", "Hba-a1", "Hba-a2", "Hbb-bs", "Hbb-bt")
 """Never markers: red cells put them in any blood sample, at levels that would swamp every other gene."""
 
 

@@ -1,12 +1,18 @@
 """A mouse lab's whole job, beside a human one in the same store. The bulk samples are simulated from ImmGen's cells."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import cellbasis
+from cellbasis.analysis.qc.checks import check
 from cellbasis.core.biology import SPECIES
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError
+from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.registry.versions.supplied import built_in
 from support import DATA, needs_shared
 
@@ -48,6 +54,14 @@ def test_a_real_b_cell_lymphoma_is_b_cells():
     assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 0.8
 
 
+def test_wrong_labels_are_found_by_the_markers_of_mice():
+    sheet = pd.read_csv(IMMGEN / "samples.tsv", sep="\t", index_col=0).loc[[*SORTS, "Treg.4.25hi.Sp"]]
+    sheet["cell_type"] = ["NK cell", "CD4 T cell", "CD4 T cell", "NK cell", "B cell", "neutrophil", "CD4 T cell"]
+    data = read_expression(IMMGEN / "expression.tsv.gz", ReadOptions(unit="counts")).select(sheet.index)
+    found = check({"mice": replace(data, samples=sheet)}, CellTypeTree.builtin()).table
+    assert found["resembles"].tolist() == ["B cell", "CD8 T cell", "monocyte", "regulatory T cell"]
+
+
 def test_mice_and_people_share_a_store_and_never_mix(sorts, bulk):
     store, human = cellbasis.Store.init("lab.duckdb"), DATA / "sorted/hoek_gse64655"
     sheet = pd.DataFrame({"sample": sorts.columns, "cell_type": sorts.columns})
@@ -71,6 +85,7 @@ def test_mice_and_people_share_a_store_and_never_mix(sorts, bulk):
     for ref in ("own", "mouse@2", "mouse@3"):
         found = cellbasis.deconvolve("spleens", ref, store=store)
         assert found[SHARES.columns].corrwith(SHARES).min() > 0.9
+    assert set(cellbasis.evaluate.accuracy("spleens", store=store).table["basis"]) == {"mouse@1"}
     store.basis.promote("mouse@3")
     run = cellbasis.deconvolve("spleens", store=store).attrs
     assert (run["basis"], run["version"]) == ("mouse", 3)
