@@ -4,7 +4,7 @@ python benchmarks/single_cell_reference.py DATA FOLDER --rectangle PYTHON [--bay
 
 Each PYTHON is that of a peer's own environment. The cells are the 1,336 PBMC of Rectangle's tutorial. The peers'
 results are kept in FOLDER and used again, as they take long. Seconds are of the processor, from the files of cells to
-the file of proportions, start-up included.
+the file of proportions, start-up included. Rectangle keeps its signature, so only the first cohort times its whole job.
 """
 
 import argparse
