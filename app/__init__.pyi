@@ -7,6 +7,7 @@ from .api.data.cohorts import CohortDetails as CohortDetails
 from .api.data.datasets import DatasetChange as DatasetChange
 from .api.data.datasets import DatasetDetails as DatasetDetails
 from .api.data.maintenance import Change as Change
+from .api.data.manifests import ManifestError as ManifestError
 from .api.deconvolution import deconvolve as deconvolve
 from .api.deconvolution import estimate as estimate
 from .api.drawing import figures as figures

@@ -102,7 +102,7 @@ def served(store: Store) -> Iterator[str]:
 
 
 def benchmark(store: Store, clients: int, rounds: int, seconds: float) -> bool:
-    profiles = store.basis.export("blood")
+    profiles = store.basis.load("blood").basis.values
     tokens = {f"client{number}": store.tokens.add(f"client{number}") for number in range(clients)}
     timings: Timings = defaultdict(list)
     acknowledged: list[tuple[str, int, pd.DataFrame]] = []

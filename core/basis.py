@@ -77,6 +77,10 @@ class Basis(Summarised):
         return species_of(self.values.index)
 
     @property
+    def credits(self) -> list[str]:
+        return [f"{words}: {text}" for words, text in {"Licence": self.licence, "Cite": self.citation}.items() if text]
+
+    @property
     def condition_number(self) -> float:
         return float(np.linalg.cond(self.values.to_numpy()))
 

@@ -51,6 +51,11 @@ def was_fitted_on(basis: Basis, cohort: Cohort) -> bool:
     return not known.isdisjoint(_of_expression(cohort.expression))
 
 
+def known_study(cohort: Cohort) -> str:
+    """The accession of the S13 donors, whose samples are often passed around without it."""
+    return "GSE107011" if set(_published()["samples"]).intersection(_of_expression(cohort.expression)) else ""
+
+
 def is_published_abis(basis: Basis) -> bool:
     """Told from the values, since a copy that is imported from a file says nothing of its origin."""
     shapes = column_shapes(basis)

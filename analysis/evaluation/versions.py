@@ -1,6 +1,6 @@
 """Two versions of a matrix, scored side by side on cohorts with measured proportions."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.records import Record
 from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Settings
@@ -27,6 +27,8 @@ FEWEST_FOR_CAUTION = 10
 """Samples. In a smaller cohort, a type's r says too little."""
 R_TOLERANCE = 0.005
 RMSE_TOLERANCE = 0.001
+CLOSE_ENOUGH = 0.05
+"""Of 1 − r. Above an r of 0.95, only the RMSE decides."""
 SIDES = ("before", "after")
 SCORES = ["r_before", "r_after", "rmse_before", "rmse_after"]
 METHOD_SCORES = ["r_method", "rmse_method"]
@@ -56,81 +58,118 @@ class VersionComparison(Record):
     notes: list[str]
 
 
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """A measured cohort, and by version what the store's records show that makes it no fair test."""
+
+    name: str
+    cohort: Cohort
+    unfair: Mapping[str, str]
+
+    def flatters(self, *versions: NamedBasis) -> dict[str, str]:
+        """Why, by version. Samples that shaped the ancestor of two versions flatter both alike, and so neither."""
+        if recorded := {named.ref: self.unfair[named.ref] for named in versions if named.ref in self.unfair}:
+            return recorded
+        fitted = {
+            named.ref: f"used to fit {named.ref}" for named in versions if was_fitted_on(named.basis, self.cohort)
+        }
+        return fitted if len(fitted) == 1 else {}
+
+
 def compare_versions(
     before: NamedBasis,
     after: NamedBasis,
-    cohorts: Iterable[tuple[str, Cohort]],
+    benchmarks: Iterable[Benchmark],
     tree: CellTypeTree,
     method_only: Basis | None = None,
-    taught_by: Collection[str] = (),
 ) -> VersionComparison:
-    """Each version runs with its default method.
-
-    Args:
-        method_only: `before`, as the method of `after` would have it with no new data.
-        taught_by: The cohorts that `after` was calibrated on, and `before` was not.
-    """
-    rows, by_type = [], {side: list[pd.DataFrame]() for side in SIDES}
-    for name, cohort in cohorts:
-        scores, tables = _on_cohort(before, after, method_only, cohort, tree)
-        row = {"cohort": name} | scores
-        for side, named in zip(SIDES, (before, after), strict=True):
-            if side in tables and not was_fitted_on(named.basis, cohort):
-                by_type[side].append(tables[side])
-        if "counted" not in row:
-            fitted = [named.ref for named in (before, after) if was_fitted_on(named.basis, cohort)]
-            fitted = [after.ref] if name in taught_by else fitted
-            # A gain on the cohort that the candidate was fitted to is no evidence, and must not hide a loss elsewhere.
-            row["counted"] = bool(row["lost_types"]) or is_worse(row) or fitted != [after.ref]
-            row["note"] = f"used to fit {listing(fitted)}" if fitted else ""
-        rows.append(row)
+    """Each version runs with its default method, and `method_only` is `before` under that of `after`."""
+    rows, sides = [], dict(zip(SIDES, (before, after), strict=True))
+    fair = {side: list[pd.DataFrame]() for side in SIDES}
+    learnt = {side: of_kind(named.basis.notes, "calibration_verdict")[-1:] for side, named in sides.items()}
+    on_left_out_donors: dict[str, None] = {}
+    for benchmark in benchmarks:
+        row, tables = _on_cohort(before, after, method_only, benchmark.cohort, tree)
+        if tables:
+            reasons = benchmark.flatters(before, after)
+            flattered = [side for side in SIDES if sides[side].ref in reasons]
+            # A gain where one side is flattered is no evidence. A loss there is.
+            row["counted"] = not flattered or (len(flattered) == 1 and is_worse(row, flattered[0]))
+            row["note"] = "; ".join(reasons.values())
+            for side, named in sides.items():
+                fair[side] += [] if benchmark.flatters(named) else [tables[side]]
+                if (
+                    side in flattered
+                    and learnt[side]
+                    and not row["counted"]
+                    and was_fitted_on(named.basis, benchmark.cohort)
+                ):
+                    row[f"r_{side}"] = row[f"rmse_{side}"] = np.nan  # a fit to these very samples says nothing
+                    on_left_out_donors[learnt[side][0]] = None
+        rows.append({"cohort": benchmark.name} | row)
     numbers = SCORES + METHOD_SCORES * (method_only is not None)
     table = pd.DataFrame(rows, columns=["cohort", *numbers, "lost_types", "counted", "note"])
     table = table.astype(dict.fromkeys(numbers, float) | {"counted": bool})
-    counted = table[table["counted"]]
-    lost = counted[counted["lost_types"] != ""]
-    if counted.empty:
-        worse, notes = False, [_untested(before, after, table)]
-    elif len(lost):
+    counted, lost = table[table["counted"]], table[table["lost_types"] != ""]
+    mean = counted[numbers].mean()
+    verdict = _verdict(before.ref, after.ref, counted) if len(counted) else _untested(before, after, table)
+    if len(lost):
         cohort, types = lost.iloc[0][["cohort", "lost_types"]]
-        text = "{after} is less accurate than {before}: on {cohort} it no longer estimates {types}."
-        worse = True
-        notes = [Note("verdict", text, Weight.ANSWER, after=after.ref, before=before.ref, cohort=cohort, types=types)]
-    else:
-        mean = counted[numbers].mean()
-        worse, notes = is_worse(mean), [_verdict(before.ref, after.ref, counted)]
-        if method_only is not None and mean[METHOD_SCORES].notna().all():
-            notes.append(_attribution(mean, str(method_only.method)))
-    old, new = (resolution_of(n.basis, _mean_r(by_type[side])) for side, n in zip(SIDES, (before, after), strict=True))
+        text = "On {cohort}, {after} no longer estimates {types}. {rest}"
+        verdict = Note("verdict", text, Weight.ANSWER, cohort=cohort, after=after.ref, types=types, rest=verdict)
+    notes = [verdict, *on_left_out_donors]
+    if method_only is not None and mean[METHOD_SCORES].notna().all():
+        notes.append(_attribution(mean, str(method_only.method)))
+    old, new = (resolution_of(named.basis, mean_r(fair[side])) for side, named in sides.items())
     if doubtful := [name for name in cautions_in(new) if name not in cautions_in(old)]:
         text = "{after} calls for care with {types:12}, and {before} does not."
         notes.append(Note("new_cautions", text, after=after.ref, before=before.ref, types=doubtful))
     resolution = pd.merge(
         *(t[["cell_type", "recovered", "r"]] for t in (old, new)), "outer", "cell_type", suffixes=("_before", "_after")
     )
-    return VersionComparison(before.ref, after.ref, not counted.empty, worse, table, resolution, list(notes))
+    worse = len(lost) > 0 or is_worse(mean)
+    return VersionComparison(before.ref, after.ref, len(counted) > 0, worse, table, resolution, notes)
 
 
-def agreement_by_type(basis: Basis, cohorts: Iterable[tuple[str, Cohort]], tree: CellTypeTree) -> pd.DataFrame:
-    """Each type's mean `r` with cytometry, and the number of `cohorts`. Those that shaped the matrix do not count."""
-    tables = []
-    for _, cohort in cohorts:
-        if cohort.expression.values.shape[1] >= FEWEST_FOR_CAUTION and not was_fitted_on(basis, cohort):
-            with suppress(InputError):  # a cohort that lacks this matrix's genes says nothing of it
-                tables.append(_by_type(basis, cohort, tree))
-    return _mean_r(tables)
+def by_cohort(basis: Basis, benchmarks: Iterable[Benchmark], tree: CellTypeTree) -> dict[str, pd.DataFrame]:
+    """Each type's scores on each cohort. One that lacks this matrix's genes or types says nothing of it."""
+    tables = {}
+    for benchmark in benchmarks:
+        with suppress(InputError):
+            tables[benchmark.name] = _by_type(basis, benchmark.cohort, tree)
+    return {name: table for name, table in tables.items() if len(table)}
 
 
-def _mean_r(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def mean_r(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Each type's mean `r` with cytometry, and the number of `cohorts`."""
     found = pd.concat([pd.Series(dtype=float), *(table["r_as_tested"].dropna() for table in tables)]).groupby(level=0)
     return pd.DataFrame({"r": found.mean(), "cohorts": found.size()})
 
 
-def is_worse(scores: Mapping[str, Any]) -> bool:
-    """A higher RMSE, or a lower r that RMSE does not make up for. Calibration often trades a little r for much RMSE."""
-    before, after = ((1 - scores[f"r_{side}"]) * scores[f"rmse_{side}"] for side in ("before", "after"))
-    lower_r = scores["r_after"] < scores["r_before"] - R_TOLERANCE and after > before
-    return bool(lower_r or scores["rmse_after"] > scores["rmse_before"] + RMSE_TOLERANCE)
+def pooled(table: pd.DataFrame, types: Sequence[str]) -> dict[str, float]:
+    """One cohort's r and RMSE over those types."""
+    scores = table.reindex(types)
+    return {"r": scores["r"].fillna(0).mean(), "rmse": (scores["rmse"] ** 2).mean() ** 0.5}
+
+
+def accuracy_note(subject: str, tables: Mapping[str, pd.DataFrame], tree: CellTypeTree) -> Note:
+    if not tables:
+        text = "The accuracy of {subject} is not known here: no stored cohort with measured proportions is a fair test."
+        return Note("verdict", text, Weight.ANSWER, subject=subject)
+    r, rmse = pd.DataFrame([pooled(table, main_types(table.index, tree)) for table in tables.values()]).mean()
+    text = "On {cohorts:6}, {subject} has a mean r of {r:.3f} and an RMSE of {points:.1f} points."
+    return Note("verdict", text, Weight.ANSWER, subject=subject, cohorts=list(tables), r=r, points=100 * rmse)
+
+
+def is_worse(scores: Mapping[str, Any], side: str = "after") -> bool:
+    """Whether that side has a higher RMSE or a lower r. If each side has one, (1 − r) × RMSE decides between them."""
+    (r, rmse), (other_r, other_rmse) = (
+        (scores[f"r_{each}"], scores[f"rmse_{each}"]) for each in sorted(SIDES, key=lambda each: each != side)
+    )
+    loses = r < other_r - R_TOLERANCE or rmse > other_rmse + RMSE_TOLERANCE
+    gains = r > other_r + R_TOLERANCE or rmse < other_rmse - RMSE_TOLERANCE
+    is_behind = max(1 - r, CLOSE_ENOUGH) * rmse > max(1 - other_r, CLOSE_ENOUGH) * other_rmse
+    return bool(loses and (is_behind or not gains))
 
 
 def _on_cohort(
@@ -148,13 +187,11 @@ def _on_cohort(
         if method_only is not None:
             sides["method"] = _by_type(method_only, cohort, tree)
     except InputError as error:
-        return {"counted": True, "lost_types": "any type", "note": f"{after.ref} cannot run on it: {error}"}, {}
+        return {"counted": False, "lost_types": "any type", "note": f"{after.ref} cannot run on it: {error}"}, {}
     shared = main_types(old.index.intersection(sides["after"].index), tree)
     row: dict[str, Any] = {"lost_types": listing(old.index.difference(sides["after"].index))}
     for side, table in sides.items():
-        scores = table.reindex(shared)
-        row[f"r_{side}"] = scores["r"].fillna(0).mean()
-        row[f"rmse_{side}"] = (scores["rmse"] ** 2).mean() ** 0.5
+        row |= {f"{score}_{side}": value for score, value in pooled(table, shared).items()}
     return row, sides
 
 
@@ -188,10 +225,8 @@ def _untested(before: NamedBasis, after: NamedBasis, table: pd.DataFrame) -> Not
 
 def _verdict(before: str, after: str, counted: pd.DataFrame) -> Note:
     mean = counted[SCORES].mean()
-    swapped = dict(zip(SCORES, mean[["r_after", "r_before", "rmse_after", "rmse_before"]], strict=True))
-    standing = (
-        "less accurate than" if is_worse(mean) else "more accurate than" if is_worse(swapped) else "as accurate as"
-    )
+    standing = "less" if is_worse(mean) else "more" if is_worse(mean, "before") else ""
+    standing = f"{standing} accurate than" if standing else "as accurate as"
     r = f"mean r goes from {mean['r_before']:.3f} to {mean['r_after']:.3f}"
     rmse = f"RMSE from {100 * mean['rmse_before']:.1f} to {100 * mean['rmse_after']:.1f} points"
     exceptions = [row["cohort"] for row in counted.to_dict("records") if is_worse(row) and not is_worse(mean)]

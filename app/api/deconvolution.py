@@ -1,7 +1,8 @@
 """Estimating cell proportions, with or without a store."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ from cellbasis.api.inputs import (
     matches_as_typed,
     name_of,
     tree_of,
+    unique_names,
 )
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.verbs import verb
@@ -40,7 +42,7 @@ from cellbasis.ingest.reading.gene_tables import load_gene_table
 
 @spelt_out
 def deconvolve(
-    data: CohortInput,
+    data: CohortInput | Sequence[CohortInput],
     basis: BasisSource | None = None,
     *,
     store: StoreHandle | None = None,
@@ -50,19 +52,38 @@ def deconvolve(
     """The table of `estimate`: the cell proportions of bulk samples.
 
     Args:
-        data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name.
+        data: A table of genes × samples, a folder of quantifier output, or a stored cohort's name. Each of a
+            list is a run of its own.
         basis: The matrix: name, name@3 or name@alias; or a table of genes × cell types.
             Default: blood, or mouse for a mouse table.
         store: Records the run.
 
     Returns:
         A row per sample: proportions, then fit statistics. Its `attrs` name the matrix, its version and the run,
-        and hold the notes.
+        and hold the notes. For a list, rows are by `cohort` and sample, and `attrs["runs"]` has those of each.
 
     Example:
         >>> cellbasis.deconvolve("expression.tsv", level="broad")
     """
-    return estimate(data, basis, store=store, progress=progress, **options).table()
+    if isinstance(data, list | tuple):
+        inputs = several(data, options).items()
+        return stacked(
+            {name: deconvolve(each, basis, store=store, progress=progress, **options) for name, each in inputs}
+        )
+    return estimate(cast(CohortInput, data), basis, store=store, progress=progress, **options).table()
+
+
+def several(inputs: Sequence[CohortInput], options: Mapping[str, object]) -> dict[str, CohortInput]:
+    """The inputs by name. Files that share one go by their paths."""
+    if not inputs or (len(inputs) > 1 and options.get("name")):
+        raise InputError("Give at least one input, and ", Option("name"), " only with just one.")
+    return dict(zip(unique_names(inputs, [name_of(each) for each in inputs]), inputs, strict=True))
+
+
+def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(tables, names=["cohort"])
+    table.attrs = {"runs": {name: each.attrs for name, each in tables.items()}}
+    return table.droplevel(1) if table.index.names[1] is None else table
 
 
 @verb("deconvolve", doing="Estimating {}", post="/runs", page="runs/{run_id}", form="./")

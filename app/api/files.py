@@ -115,5 +115,5 @@ def fetch(
         return Bases(store).fetch(name)
     basis = fetch_basis(name, tree_of(None))
     advice = Message("Fetched. Use it with ", Option("basis", name), ".")
-    notes = [f"Licence: {basis.licence}", f"Cite: {basis.citation}", advice]
+    notes = [*basis.credits, advice]
     return replace(NamedBasis(name, None, basis).describe(), notes=notes)

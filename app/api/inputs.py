@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypeAlias, Unpack
+from typing import Annotated, Any, TypeAlias, Unpack
 
 import pandas as pd
 
@@ -46,6 +46,19 @@ EXACT_GENES = "as typed"
 def as_list(given: str | Iterable[str]) -> list[str]:
     """One name or several, each once."""
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+
+
+def unique_names(sources: Any, names: Sequence[str]) -> list[str]:
+    """A mapping's keys, or else the usual names. Files that share one go by their paths, and tables are numbered."""
+    if isinstance(sources, Mapping):
+        return [str(name) for name in sources]
+    unique = []
+    for number, (source, name) in enumerate(
+        zip(sources if isinstance(sources, list | tuple) else [sources], names, strict=True), start=1
+    ):
+        longer = str(source) if isinstance(source, str | os.PathLike) else f"{name} {number}"
+        unique.append(name if names.count(name) == 1 else longer)
+    return unique
 
 
 def tree_of(store: StoreHandle | None) -> CellTypeTree:

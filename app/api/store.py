@@ -120,7 +120,7 @@ class Store(StoreHandle):
     @spelt_out
     def deconvolve(
         self,
-        data: Source,
+        data: Source | Sequence[Source],
         basis: BasisSource | None = None,
         *,
         progress: Progress | None = None,
@@ -140,7 +140,7 @@ class Store(StoreHandle):
         Example:
             >>> store.deconvolve("vaccine", level="broad")
         """
-        return self.estimate(data, basis, progress=progress, **options).table()
+        return deconvolution.deconvolve(data, basis, store=self, progress=progress or self.progress, **options)
 
     @verb("deconvolve", is_command=False, did="Deconvolved")
     def estimate(

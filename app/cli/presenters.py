@@ -100,7 +100,7 @@ def outcome(call: Call[Mapping[str, Any]], as_json: Json = False) -> None:
         done = run(call)
     except UnknownLabelsError as error:
         say(error.message)
-        path = _write_label_map(error.proposal, call.given.get("name", "cellbasis"))
+        path = write_to_complete(error.proposal, call.given.get("name", "cellbasis"), "labels")
         raise InputError(f"Nothing was stored. Fill in {path}, then give it with --labels {path}") from error
     show_outcome(done, as_json)
     if done.get("done") is False:
@@ -193,12 +193,12 @@ def draw(found: Findings, plot: Path | None) -> None:
         save_files(figure_files(found, plot))
 
 
-def _write_label_map(proposal: pd.DataFrame, name: str) -> Path:
-    """Never over a map that may have been edited already."""
+def write_to_complete(table: pd.DataFrame, name: str, kind: str, folder: Path = Path()) -> Path:
+    """Never over a file that may have been edited already."""
     from cellbasis.output.table_formats import table_bytes
 
-    content, stem = table_bytes(proposal), re.sub(r"[^\w.-]", "_", name)
-    paths = (Path(f"{stem}.labels{f'.{n}' if n > 1 else ''}.tsv") for n in count(1))
+    content, stem = table_bytes(table), re.sub(r"[^\w.-]", "_", name)
+    paths = (folder / f"{stem}.{kind}{f'.{n}' if n > 1 else ''}.tsv" for n in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
     save_bytes(content, path)
     return path

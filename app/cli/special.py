@@ -1,5 +1,7 @@
 """The commands that really differ from their verbs, and those that only the command line has."""
 
+import os
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -12,7 +14,7 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 import typer
 
-from cellbasis.api.inputs import as_basis, tree_of
+from cellbasis.api.inputs import CohortInput, as_basis, tree_of
 from cellbasis.api.verbs import Call, verb
 from cellbasis.cli import presenters
 from cellbasis.cli.output import show_record, show_table
@@ -24,9 +26,10 @@ from cellbasis.core.keywords import Meaning
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
+from cellbasis.ingest.options import Source
 from cellbasis.output.files import check_destination, save_bytes, save_table
 
-MatrixFile = Annotated[Path | None, Meaning("A .zip file for the whole matrix, or a table for its values.")]
+MatrixFile = Annotated[Path | None, Meaning("A .zip file for the whole matrix, or a table for other tools.")]
 NEWICK = (".nwk", ".newick", ".tre", ".tree")
 SHOWN_ROWS = 20
 DEMO_COHORT = "GSE107572"
@@ -108,26 +111,38 @@ def _init(call: Call[Any]) -> None:
 @presents("deconvolve")
 def _deconvolve(
     call: Call[Deconvolution],
+    data: Annotated[
+        Sequence[CohortInput], Meaning("Tables of genes × samples, quantifiers' folders or stored cohorts.")
+    ],
     output: Output = None,
     intervals: Annotated[Path | None, Meaning("Write each estimate's interval to this file.")] = None,
     strict: Annotated[bool, Meaning("Exit with 1 if any sample is flagged.")] = False,
     as_json: Json = False,
 ) -> None:
+    from cellbasis.api.deconvolution import several, stacked
+
     require_table_file(output)
     require_table_file(intervals)
-    result = run(call)
-    made, settings, table = result.provenance, result.settings, result.table()
-    kept = f"Recorded as run {made['run_id']}." if "run_id" in made else "The run was not recorded: there is no store."
-    say_notes(*table.attrs["notes"])
-    say(f"Basis {result.basis_ref}, method {settings.method}, protocol {settings.protocol}. {kept}")
-    if as_json:
-        table = table.assign(run_id=made.get("run_id"), basis=made["basis"], version=made["version"])
-    show_table(table, as_json, output)
-    if intervals and result.intervals is None:
-        say(f"The method {settings.method} gives no intervals, so {intervals} was not written.")
-    elif intervals:
-        show_table(result.intervals, output=intervals)
-    if strict and result.warnings:
+    tables, ranges, is_flagged = {}, {}, False
+    for name, source in several(data, call.given).items():
+        say(*[f"{name}:"] * (len(data) > 1))
+        result = run(call, data=source)
+        made, settings, table = result.provenance, result.settings, result.table()
+        kept = (
+            f"Recorded as run {made['run_id']}." if "run_id" in made else "The run was not recorded: there is no store."
+        )
+        say_notes(*table.attrs["notes"])
+        say(f"Basis {result.basis_ref}, method {settings.method}, protocol {settings.protocol}. {kept}")
+        origin = {"run_id": made.get("run_id"), "basis": made["basis"], "version": made["version"]}
+        tables[name], is_flagged = table.assign(**origin) if as_json else table, is_flagged or bool(result.warnings)
+        if result.intervals is not None:
+            ranges[name] = result.intervals
+        elif intervals:
+            say(f"The method {settings.method} gives no intervals, so {intervals} was not written.")
+    show_table(stacked(tables) if len(data) > 1 else table, as_json, output)
+    if intervals and ranges:
+        show_table(stacked(ranges) if len(data) > 1 else ranges[name], output=intervals)
+    if strict and is_flagged:
         raise typer.Exit(1)
 
 
@@ -197,6 +212,51 @@ def _list_types(call: Call[pd.DataFrame], as_json: Json = False) -> None:
     show_table(tree_table(tree_of(optional_store())), as_json)
 
 
+@presents("dataset add", "cohort add")
+def _add(
+    call: Call[Any],
+    data: Annotated[Source | None, Meaning("A file, a table of genes × samples, or an export.")] = None,
+    name: Annotated[str | None, Meaning("What the store calls it.")] = None,
+    manifest: Annotated[
+        Source | None, Meaning("Add many: a table of name, file and any option. Paths start at it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    from cellbasis.api.data.manifests import ManifestError
+
+    if manifest is None and data and name is not None:
+        return presenters.outcome(Call(call.path, {**call.given, "data": data, "name": name}), as_json)
+    if manifest is None or data or name or call.given.keys() - {"labels"}:
+        raise InputError("Give either a file and --name, or --manifest with every option but --labels as a column.")
+    try:
+        added = run(Call[pd.DataFrame](f"{call.path}_manifest", call.given), manifest=manifest)
+    except ManifestError as error:
+        say(*str(error).splitlines())
+        raise InputError(
+            _to_complete(error.manifest, error.proposal, Path(str(manifest)), call.given.get("labels"))
+        ) from error
+    show_table(added if as_json else added.drop(columns="notes"), as_json)
+    say(*(f"{row.name}: {row.notes}" for row in added.itertuples() if row.added and not as_json))
+    return say_notes(*added.attrs["notes"])
+
+
+def _to_complete(manifest: pd.DataFrame, proposal: pd.DataFrame, path: Path, labels: str | None) -> str:
+    """Write both beside the manifest, where its paths hold, and say what to do."""
+    from cellbasis.ingest.sheets.samples import read_sheet
+
+    if not os.access(path.parent, os.W_OK):
+        return (
+            f"Correct {path}, and give the same command again. Its folder is read-only, so nothing was written there."
+        )
+    stem = path.name.partition(".")[0]
+    files = {"--manifest": presenters.write_to_complete(manifest, stem, "todo", path.parent), "--labels": labels}
+    if len(proposal):
+        earlier = [read_sheet(labels, ("label", "cell_type")).query("cell_type != ''")] if labels else []
+        files["--labels"] = presenters.write_to_complete(pd.concat([proposal, *earlier]), stem, "labels", path.parent)
+    options = " ".join(f"{flag} {shlex.quote(str(file))}" for flag, file in files.items() if file)
+    return f"Complete {'these files' if len(proposal) else 'the new manifest'}, then add the rest with {options}"
+
+
 @presents("dataset export", "cohort export")
 def _export_samples(
     call: Call[pd.DataFrame],
@@ -255,7 +315,11 @@ def _diff(call: Call[Findings], as_json: Json = False) -> None:
 
 
 @presents("basis show")
-def _show_basis(call: Call[Any], as_json: Json = False) -> None:
+def _show_basis(
+    call: Call[Any],
+    markers: Annotated[bool, Meaning("Give the table of markers instead.")] = False,
+    as_json: Json = False,
+) -> None:
     """It also takes a matrix's file."""
     from cellbasis.analysis.evaluation.wording import in_points
     from cellbasis.deconv.resolution import resolution_of
@@ -263,10 +327,20 @@ def _show_basis(call: Call[Any], as_json: Json = False) -> None:
     ref, store = call.given["ref"], optional_store()
     if store is None or Path(ref).is_file():
         named = as_basis(ref, store)
-        show_record(replace(named.describe(), resolution=resolution_of(named.basis)), as_json)
+        shown = dict(replace(named.describe(), resolution=resolution_of(named.basis)))
     else:
-        shown = run(call)
-        show_record(shown if as_json else shown | {"accuracy": in_points(shown.accuracy)}, as_json)
+        shown = dict(run(call, accuracy=not markers))
+    if markers:
+        show_table(shown["markers"], as_json)
+    elif as_json:
+        show_record(shown, as_json)
+    else:
+        first = {name: in_points(shown.pop(name, pd.DataFrame())) for name in ("accuracy", "resolution", "influence")}
+        show_record(first | {"notes": shown.pop("notes")})
+        shown["markers"] = f"{len(shown['markers']):,}, which --markers lists"
+        shown["inputs"] = shown.get("inputs", pd.DataFrame()).filter(["kind", "name", "revision"])
+        print()
+        show_record(shown)
 
 
 @presents("basis export")
@@ -277,7 +351,7 @@ def _export_basis(call: Call[pd.DataFrame], output: MatrixFile = None) -> None:
     if output:
         check_destination(output, call.given["ref"])
     store = optional_store()
-    values = export(as_basis(call.given["ref"], store), output, store)
+    values = export(as_basis(call.given["ref"], store), output, store, all_genes="all_genes" in call.given)
     if output is None:
         show_table(values)
     say_notes(*values.attrs["notes"])
@@ -319,7 +393,7 @@ def _write_matrix(basis: Basis, ref: str | None, path: Path) -> list[str]:
 
     store = optional_store()
     named = as_basis(ref, store) if ref else NamedBasis(path.name, None, basis)
-    losses: list[str] = export(named, path, store).attrs["notes"]
+    losses: list[str] = export(named, path, store, all_genes=True).attrs["notes"]
     if path.suffix.lower() == ".zip":
         return [f"Wrote {path}. Deconvolve with it using --basis."]
     needed = f"--protocol {basis.protocol}" + (f" --method {basis.method}" if basis.method else "")

@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -104,6 +104,19 @@ def _rds(table: pd.DataFrame) -> bytes:
     columns = {str(name): _r_column(column) for name, column in table.reset_index(drop=True).items()}
     frame = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(table) + 1))
     return bytes(unparse_data(convert_python_to_r_data(frame), file_type="rds"))
+
+
+def r_matrix(values: pd.DataFrame, comment: Sequence[str]) -> bytes:
+    """A numeric matrix with row and column names for R's `readRDS`. R's `comment` gives those lines."""
+    from rdata.conversion import ConverterFromPythonToR
+    from rdata.unparser import unparse_data
+
+    converter = ConverterFromPythonToR()
+    data = converter.convert_to_r_data(values.to_numpy(float).ravel(order="F"))
+    attributes = {"dim": np.array(values.shape, np.int32), "dimnames": [np.array(axis, str) for axis in values.axes]}
+    data.object.attributes = converter.convert_to_r_attributes(attributes | {"comment": np.array(comment, str)})
+    data.object.info.attributes = True
+    return bytes(unparse_data(data, file_type="rds"))
 
 
 def _r_column(column: pd.Series) -> pd.Series:

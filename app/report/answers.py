@@ -9,13 +9,13 @@ import pandas as pd
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.wording import and_list
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.notes import Note, Weight, by_weight
+from cellbasis.core.notes import Note, Weight, by_weight, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes
 from cellbasis.report.summaries import stand_out
 from cellbasis.report.values import counted
 
-ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review")
+ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review", "worth")
 NAMED_TYPES = 3
 
 
@@ -33,7 +33,9 @@ class SortedNotes:
 
 def read_notes(findings: Findings) -> SortedNotes:
     notes = by_weight(findings.notes)
-    if findings.kind in _ANSWERS:
+    if verdicts := of_kind(notes, "verdict"):
+        answer: str = verdicts[0]
+    elif findings.kind in _ANSWERS:
         answer = _ANSWERS[findings.kind](findings.tables)
     elif findings.kind in ANSWER_IS_FIRST_NOTE and findings.notes:
         answer = findings.notes[0]

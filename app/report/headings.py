@@ -72,6 +72,7 @@ KINDS = {
     "platform-bias": "Bias by platform",
     "review": "Findings under another matrix",
     "run": "Estimates",
+    "worth": "What each dataset adds",
 }
 TABLES = {
     "accuracy.pooled": "Every score, by cohort",

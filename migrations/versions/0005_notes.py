@@ -47,6 +47,7 @@ BUILD_THESE = "To build these types, give `basis build`: "
 # The registry fills `type_sums` again, which follows from the runs, once the migrations are done.
 CHANGES = """
     ALTER TABLE events ADD COLUMN notes VARCHAR;
+    ALTER TABLE sample_sets ADD COLUMN study VARCHAR;
     ALTER TABLE matrices ADD COLUMN species VARCHAR;
     ALTER TABLE version_records ADD COLUMN retired BOOLEAN;
     ALTER TABLE run_records ADD COLUMN intervals_hash VARCHAR;

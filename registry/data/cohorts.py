@@ -43,6 +43,7 @@ class CohortRecord(Record):
     description: str | None
     citation: str | None
     licence: str | None
+    study: str | None
     content_hash: str
     created_at: datetime
     created_by: str

@@ -51,6 +51,7 @@ class DatasetRecord(Record):
     description: str | None
     citation: str | None
     licence: str | None
+    study: str | None
     content_hash: str
     labels_hash: str
     gene_table_hash: str

@@ -149,7 +149,7 @@ def _described(values: Path) -> Export | None:
             lengths=about["lengths"] and pd.Series(dict(about["lengths"]), dtype=float),
             gene_table_hash=str(about["gene_table_hash"]),
             measured_types={label: str(name) for label, name in about.get("measured_types", {}).items()},
-            details={part: str(about[part]) for part in DETAILS if about[part]},
+            details={part: str(about[part]) for part in DETAILS if about.get(part)},
         )
     except FAULTS as error:
         raise InputError(f"{about_file.name} is damaged ({str(error)[:100]}). Export it again.") from error

@@ -20,7 +20,7 @@ from cellbasis.registry.store.schema import aliases, evaluation_records, run_rec
 from cellbasis.registry.versions import versions
 from cellbasis.registry.versions.versions import BasisVersion
 
-DETAILS = ("description", "citation", "licence")
+DETAILS = ("description", "citation", "licence", "study")
 OF_A_MATRIX = (version_records, aliases, schema.retired_bases, schema.removed_versions)
 
 
@@ -51,7 +51,7 @@ def edited(part: str, old: str | None, new: str | None) -> Note:
 def edit(
     transaction: Transaction, kind: SetKind, name: str, details: Mapping[str, str], reason: str
 ) -> Dependants | None:
-    """Set the platform, description, citation or licence; empty text clears one. None if nothing is new."""
+    """Set the platform or any of the `DETAILS`; empty text clears one. None if nothing is new."""
     latest = revisions.read(transaction, kind, name)
     row = transaction.rows(sa.select(sample_sets).filter_by(kind=kind, name=name))[0] | {"platform": latest.platform}
     wanted = {part: text.strip() or None for part, text in details.items()}

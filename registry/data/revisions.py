@@ -123,7 +123,7 @@ def select(transaction: Transaction, *where: sa.ColumnElement[bool]) -> list[Rev
 def today(kind: SetKind, *wanted: Any) -> sa.Select[Any]:
     """Selects what the records of datasets and of cohorts have in common, and the `wanted` columns."""
     shared = [
-        *sample_sets.c["name", "revision", "retired", "description", "citation", "licence"],
+        *sample_sets.c["name", "revision", "retired", "description", "citation", "licence", "study"],
         *matrices.c["unit", "species", "n_genes"],
     ]
     made = [*sample_sets.c["created_at", "created_by"], sample_set_revisions.c.platform]

@@ -157,7 +157,10 @@ def load_input(transaction: Transaction, number: int) -> Expression:
 
 
 def load_basis(transaction: Transaction, number: int) -> Basis:
-    return bases.load(transaction, row(transaction, number)["basis_id"])
+    run = row(transaction, number)
+    if run["version"]:  # with today's credits
+        return versions.load(transaction, f"{run['basis']}@{run['version']}").basis
+    return bases.load(transaction, run["basis_id"])
 
 
 def sheet(transaction: Transaction, number: int) -> pd.DataFrame:

@@ -116,6 +116,7 @@ sample_sets = sa.Table(
     sa.Column("description", sa.String),
     sa.Column("citation", sa.String),
     sa.Column("licence", sa.String),
+    sa.Column("study", sa.String),
     *made(),
     seal(),
 )

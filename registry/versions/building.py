@@ -9,7 +9,7 @@ from cellbasis.core.expression import Cohort
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED
-from cellbasis.core.progress import Progress
+from cellbasis.core.progress import Progress, silent
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.core.records import Findings
 from cellbasis.deconv.resolution import examined
@@ -94,24 +94,46 @@ def derive(database: Database, ref: str, step: Step, progress: Progress) -> Buil
 
 
 def rebuild(database: Database, ref: str, progress: Progress) -> Built:
-    """Run a version's recipe on today's data and today's built-in matrix. A bare name means the latest version."""
+    """Run a version's recipe on today's data and today's built-in matrix. A bare name means the one in use."""
     with database.read() as transaction:
-        version = versions.resolve(transaction, ref if "@" in ref else f"{ref}@{versions.LATEST}")
+        version, now = versions.resolve(transaction, ref), Inventory.read(transaction)
         versions.require_in_use(transaction, version.name)
-        now, promoted = Inventory.read(transaction), versions.resolve(transaction, version.name)
+        if successor := staleness.successor(transaction, version, now):
+            return Built(successor, False)
         is_stale = bool(Staleness.of(transaction, version, now).reasons)
-        has_old_start, uses_old = (staleness.is_from_older_built_in(transaction, each) for each in (version, promoted))
+        has_old_start = staleness.is_from_older_built_in(transaction, version)
     built, recipe = Built(version, False), version.recipe
-    if has_old_start or uses_old:
-        shipped = _take_in_built_in(database, version.name)
-        built = shipped if shipped.is_new or not recipe.steps else built
-        recipe = replace(recipe, origin=shipped.version.ref) if has_old_start else recipe
+    if has_old_start:
+        built = _take_in_built_in(database, version.name)
+        recipe = replace(recipe, origin=built.version.ref)
     if not (is_stale and recipe.steps):
         return built
     with database.read() as transaction:
         origin = versions.load(transaction, recipe.origin) if recipe.origin else None
     plan = _Plan(version.name, recipe, now.inputs(recipe), now, origin, replaces=version, is_rebuild=True)
     return _make(database, plan, progress)
+
+
+def sorted_inputs(version: BasisVersion) -> Inputs:
+    """The datasets that gave a version its values."""
+    actions = [step.action for step in version.recipe.steps]
+    return [used for used in version.inputs if used["kind"] == "dataset" and actions[used["step"]] != "calibrate"]
+
+
+def without(database: Database, version: BasisVersion, now: Inventory, dataset: str | None) -> Basis:
+    """What a version's recipe makes of the data that it read but for one dataset, with no calibration."""
+    with database.read() as transaction:
+        basis = versions.load(transaction, version.recipe.origin).basis if version.recipe.origin else None
+    inputs = [used for used in sorted_inputs(version) if used["name"] != dataset]
+    left = []
+    for number, step in enumerate(version.recipe.steps):
+        held = {name for used in inputs if used["step"] == number for name in now.datasets[used["name"]].type_counts}
+        left.append(replace(step, cell_types=[t for t in step.cell_types if any(now.tree.covers(t, n) for n in held)]))
+    plan = _Plan(version.name, replace(version.recipe, steps=tuple(left)), inputs, now, None)
+    for number in (number for number, step in enumerate(left) if step.action != "calibrate"):
+        basis, _ = _run(database, plan, number, basis, silent)
+    assert basis is not None
+    return basis
 
 
 def _take_in_built_in(database: Database, name: str) -> Built:
@@ -124,11 +146,14 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     with database.read() as transaction:
         if same := _latest_if_same(transaction, plan):
             return Built(same, False)
+        origin = versions.load(transaction, plan.recipe.origin).basis if plan.recipe.origin else None
     basis, findings = plan.start.basis if plan.start else None, None
     for number in range(plan.first_step, len(plan.recipe.steps)):
         basis, findings = _run(database, plan, number, basis, progress)
     assert basis is not None
-    basis = examined(basis)
+    basis = replace(
+        examined(basis), licence=origin.licence if origin else None, citation=origin.citation if origin else None
+    )
     hashed = bases.HashedBasis.of(basis)
     hashed_start = bases.HashedBasis.of(plan.start.basis) if plan.start else None
     inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
@@ -158,9 +183,8 @@ def _run(
     datasets = [used for used in plan.inputs if used["kind"] == "dataset"]
     names = [used["name"] for used in datasets if used["step"] == number]
     # Earlier steps' datasets are read too, so that a sample which the parent already holds is not counted again.
-    wanted = [
-        used for used in datasets if used["step"] == number or (step.action == "extend" and used["step"] < number)
-    ]
+    earliest = 0 if step.action == "extend" else number
+    wanted = list({used["name"]: used for used in datasets if earliest <= used["step"] <= number}.values())
     task, tree, findings = f"Running {step.action}", plan.now.tree.of(species_named(step.species)), None
     if steps.takes_summaries(step):
         summaries, repeats = summarising.summaries(database, wanted, progress)

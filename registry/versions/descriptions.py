@@ -1,22 +1,18 @@
 """Describing versions to people: the list, one in full, and how two differ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.basis import Basis, BasisDescription, NamedBasis
-from cellbasis.core.biology import recognise_species
+from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.notes import Note, Weight
-from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
-from cellbasis.core.reliability import caution_notes, cautions_in
-from cellbasis.registry.store import lab
-from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.versions import staleness, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.versions import BasisVersion
@@ -35,8 +31,7 @@ class VersionDescription(BasisDescription):
         recipe: Its `origin` and `steps`, with every parameter.
         inputs: The datasets, cohorts and vocabularies that it read, with their hashes.
         warnings: What a run with it would say of it, such as that it is stale. The notes begin with these.
-        accuracy: For an extended version, its accuracy by cohort beside that of the matrix it started from, as in
-            `VersionComparison`. The notes say how much of the gain is the method's and how much the data's.
+        accuracy: By cohort, beside that of the matrix it came from, as in `VersionComparison`.
     """
 
     promoted: bool
@@ -89,22 +84,6 @@ def describe(transaction: Transaction, ref: str) -> VersionDescription:
     )
 
 
-def resolution(database: Database, basis: Basis, progress: Progress) -> pd.DataFrame:
-    """What a matrix can resolve, beside what the stored cohorts with measured proportions show today."""
-    from cellbasis.analysis.evaluation.versions import agreement_by_type
-    from cellbasis.deconv.resolution import resolution_of
-    from cellbasis.registry.versions.promotion import measured_cohorts
-
-    with database.read() as transaction:
-        tree = lab.tree(transaction)
-    cohorts = measured_cohorts(database, progress, recognise_species(basis.values.index))
-    return resolution_of(basis, agreement_by_type(basis, cohorts, tree))
-
-
-def with_resolution(shown: VersionDescription, table: pd.DataFrame) -> VersionDescription:
-    return replace(shown, resolution=table, notes=[*shown.notes, *caution_notes(cautions_in(table))])
-
-
 def listed(transaction: Transaction, name: str | None) -> pd.DataFrame:
     query = """
         SELECT v.* EXCLUDE (recipe, inputs, software, content_hash), (
@@ -129,11 +108,16 @@ def ancestors(transaction: Transaction, ref: str) -> list[BasisVersion]:
     return found
 
 
-def before_extending(transaction: Transaction, ref: str) -> str | None:
-    """The nearest ancestor of an extended version that had not been extended yet."""
+def yardstick(transaction: Transaction, ref: str) -> str | None:
+    """What to judge a version against: the matrix that was first extended, else its parent, else the one in use."""
     chain = ancestors(transaction, ref)
+    if not chain:
+        return None
     plain = [version for version in chain if not version.recipe.has("extend")]
-    return plain[-1].ref if plain and chain[-1].recipe.has("extend") else None
+    if plain and chain[-1].made_by == "extend":
+        return plain[-1].ref
+    promoted = versions.resolve(transaction, chain[-1].name).ref
+    return chain[-1].parent or (None if promoted == ref else promoted)
 
 
 def lineage_table(chain: list[BasisVersion]) -> pd.DataFrame:

@@ -48,10 +48,11 @@ class Inventory:
 
     def inputs(self, recipe: Recipe) -> list[Input]:
         """What each step selects, of all that is not retired. A step that names a dataset keeps it from the others."""
-        inputs = []
+        inputs: list[Input] = []
         taken = {name for step in recipe.steps if step.action != "calibrate" for name in step.datasets}
         for number, step in enumerate(recipe.steps):
-            for dataset in self._selected(step, set() if step.action == "calibrate" else taken):
+            selected = self._selected(step, set() if step.action == "calibrate" else taken)
+            for dataset in [*selected, *self._read_again(step, selected, inputs)]:
                 inputs.append({"step": number, "kind": "dataset"} | {part: dataset[part] for part in DATASET_FIELDS})
                 taken.add(dataset.name)
             for name in filter(None, (step.cohort, step.matched)):
@@ -109,6 +110,16 @@ class Inventory:
             and dataset.name not in step.exclude
             and (not step.platforms or any(_names_platform(wanted, dataset.platform) for wanted in step.platforms))
         ]
+
+    def _read_again(self, step: Step, selected: list[DatasetRecord], earlier: list[Input]) -> list[DatasetRecord]:
+        """An extension finds a type to add in the datasets of earlier steps, if its own lack it."""
+
+        def holds(dataset: DatasetRecord, wanted: str) -> bool:
+            return any(self.tree.covers(wanted, name) for name in dataset.type_counts)
+
+        lacking = [name for name in step.cell_types if not any(holds(dataset, name) for dataset in selected)]
+        held = {used["name"] for used in earlier if used["kind"] == "dataset"} - set(step.exclude)
+        return [self.datasets[name] for name in sorted(held) if any(holds(self.datasets[name], t) for t in lacking)]
 
     def _has_cells_for(self, step: Step, dataset: DatasetRecord) -> bool:
         """Cells that are not blood count only for a step that asks for their type."""

@@ -134,10 +134,9 @@ def _readme(named: NamedBasis, lineage: pd.DataFrame) -> str:
     basis = named.basis
     lines = [
         f"The cellbasis matrix {named.ref}: {len(basis.values):,} genes × {len(basis.values.columns)} cell types.",
-        f"{DOCUMENT} is the whole matrix. {VALUES} is a copy of its values, for other tools.",
+        f"{DOCUMENT} is the whole matrix. {VALUES} is a copy of its values, to read.",
         f"Cell types: {listing(basis.values.columns, len(basis.values.columns))}",
-        *([f"Licence: {basis.licence}"] if basis.licence else []),
-        *([f"Cite: {basis.citation}"] if basis.citation else []),
+        *basis.credits,
         *basis.notes,
         *([lineage.to_string(index=False)] if len(lineage) else []),
     ]

@@ -1,26 +1,40 @@
 """Moving an alias. The bare name moves only once the new version has been compared with the old."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from cellbasis.analysis.evaluation.fingerprints import known_study
 from cellbasis.analysis.evaluation.matching import measured_samples
-from cellbasis.analysis.evaluation.versions import VersionComparison, compare_versions
+from cellbasis.analysis.evaluation.versions import (
+    Benchmark,
+    VersionComparison,
+    accuracy_note,
+    by_cohort,
+    compare_versions,
+    mean_r,
+)
+from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species
 from cellbasis.core.correction import uncorrected
+from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import ConflictError
-from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Cure, Option
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
-from cellbasis.registry.data import cohorts
+from cellbasis.registry.data import cohorts, datasets
 from cellbasis.registry.data.life_cycle import as_reason
 from cellbasis.registry.store import lab
-from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import staleness, steps, versions
-from cellbasis.registry.versions.versions import CURRENT, BasisVersion
+from cellbasis.registry.versions.versions import CURRENT
+
+ACCESSION = re.compile(r"(?<![a-z])(?:GSE|SDY|[SED]RP|PRJ[A-Z]{2}|E-[A-Z]{4}-)\d+", re.IGNORECASE)
+DISTINCTIVE = re.compile(r"[A-Za-z][-_]?0*[1-9]\d\d")
+"""Every study has a donor 1 and a sample S01, but hardly two have a lib221."""
 
 
 class RegressionError(ConflictError):
@@ -59,12 +73,10 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
                     f"{after.ref} is the promoted version and has no parent. Name another with ", Option("against"), "."
                 )
             before = versions.load(transaction, record.parent)
-        taught_by = _cohorts_of(record) - _cohorts_of(versions.find(transaction, before.ref))
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
-    species = one_species({each.ref: recognise_species(each.basis.values.index) for each in (before, after)})
-    found = compare_versions(before, after, measured_cohorts(database, progress, species), tree, method_only, taught_by)
+    found = compare_versions(before, after, benchmarks(database, [before, after], progress), tree, method_only)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append(Note("same_method", "Both use the same method, so the change is all from the data."))
     elif has_new_method and not found.is_tested:
@@ -73,12 +85,19 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
             "measured proportions is stored."
         )
         found.notes.append(Note("untested_method", template, basis=after.ref, method=after.basis.method))
-    if taught_by and not found.is_tested:
-        found.notes.extend(of_kind(after.basis.notes, "calibration_verdict")[-1:])
     found.notes.extend(
         staleness.lost_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
     )
     return found
+
+
+def assess(database: Database, named: NamedBasis, progress: Progress) -> tuple[pd.DataFrame, Note]:
+    """One version on the cohorts that are a fair test of it: each type's `mean_r`, and its accuracy in a sentence."""
+    with database.read() as transaction:
+        tree = lab.tree(transaction)
+    fair = (benchmark for benchmark in benchmarks(database, [named], progress) if not benchmark.flatters(named))
+    tables = by_cohort(named.basis, fair, tree)
+    return mean_r(tables.values()), accuracy_note(named.ref, tables, tree)
 
 
 def promote(
@@ -121,21 +140,50 @@ def promote(
     return outcome(True, "{pointer} now means {basis}.")
 
 
-def _cohorts_of(version: BasisVersion | None) -> set[str]:
-    return {used["name"] for used in version.inputs if used["kind"] == "cohort"} if version else set()
-
-
-def measured_cohorts(
-    database: Database, progress: Progress, species: str | None = None
-) -> Iterator[tuple[str, Cohort]]:
-    """The measured samples of each cohort in use that may be of that species, read one cohort at a time."""
+def benchmarks(database: Database, matrices: Sequence[NamedBasis], progress: Progress) -> Iterator[Benchmark]:
+    """The measured samples of each cohort in use that may be of these matrices' species, read one cohort at a time."""
+    species = one_species({each.ref: recognise_species(each.basis.values.index) for each in matrices})
     with database.read() as transaction:
-        summaries = cohorts.summaries(transaction)
-    names = [name for name, cohort in summaries.items() if cohort.measured and not cohort.retired]
-    names = [name for name in names if not species or summaries[name].species in (None, species)]
-    for done, name in enumerate(names):
-        progress("Comparing accuracy", done, len(names))
+        records = [each for each in cohorts.summaries(transaction).values() if each.measured and not each.retired]
+        records = [each for each in records if not species or each.species in (None, species)]
+        if not records:
+            return
+        copies = {version.content_hash: version.ref for version in reversed(versions.history(transaction))}
+        refs = {each.ref: each.ref if each.version else copies.get(each.basis.content_hash) for each in matrices}
+        read = {name: _drawn_on(transaction, ref) for name, ref in refs.items()}
+        every, drawn_on = datasets.records(transaction), set().union(*read.values())
+        sheets = {name: datasets.sheet(transaction, name) for kind, name in sorted(drawn_on) if kind == "dataset"}
+        header = lab.preferred_donor_column(transaction)
+    sorts = {name: _origins(every[name], sheet, header) for name, sheet in sheets.items()}
+    for done, record in enumerate(records):
+        progress("Comparing accuracy", done, len(records))
         with database.read() as transaction:
-            cohort = cohorts.load(transaction, name)
-        yield name, measured_samples(cohort)
-    progress("Comparing accuracy", len(names), len(names))
+            cohort = measured_samples(cohorts.load(transaction, record.name))
+        origins = _origins(record, cohort.expression.samples, header) | {known_study(cohort).casefold()} - {""}
+        unfair = {}
+        for ref, inputs in read.items():
+            if ("cohort", record.name) in inputs:
+                unfair[ref] = f"used to fit {ref}"
+            elif related := [name for name in sorts if ("dataset", name) in inputs and sorts[name] & origins]:
+                shared = min(sorts[related[0]] & origins).upper()
+                unfair[ref] = f"shares {shared} with {related[0]}, whose sorts are in {ref}"
+        yield Benchmark(record.name, cohort, unfair)
+    progress("Comparing accuracy", len(records), len(records))
+
+
+def _drawn_on(transaction: Transaction, ref: str | None) -> set[tuple[str, str]]:
+    """The kind and name of all that a version and its origins read."""
+    version = versions.find(transaction, ref) if ref else None
+    if version is None:
+        return set()
+    return {(used["kind"], used["name"]) for used in version.inputs} | _drawn_on(transaction, version.recipe.origin)
+
+
+def _origins(record: Record, sheet: pd.DataFrame, donor_header: str | None) -> set[str]:
+    """The studies, donors and samples that a dataset's or cohort's records name, where those tell it from others."""
+    studies = [*(record["study"] or "").split(","), *sheet.get("study", pd.Series()).dropna().unique()]
+    texts = [record["name"], record["description"], record["citation"], *studies]
+    donors = sheet.get(donor_column(sheet.columns, donor_header), pd.Series()).dropna()
+    people = [name for name in map(str, {*donors, *sheet.index}) if DISTINCTIVE.search(name)]
+    found = [*studies, *ACCESSION.findall(" ".join(filter(None, texts))), *people]
+    return {name.strip().casefold() for name in found} - {""}

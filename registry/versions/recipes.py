@@ -75,13 +75,14 @@ def for_unused_datasets(step: Step, ref: str, earlier: Recipe, inputs: Inputs, n
     used = _datasets([read for read in inputs if read["step"] in pooled])
     if again := sorted(used.intersection(step.datasets)):
         raise ConflictError(
-            f"{ref} already holds {listing(again)}. Extend it with other datasets, or an earlier version."
+            f"{ref} already holds {listing(again)}. Name other datasets, or none to add a cell type from these."
         )
     if step.datasets:
         return step
     unused = sorted(_datasets(now.inputs(Recipe(steps=(step,)))) - used)
-    if used and not unused and not changes_markers(step):
-        raise ConflictError(f"{ref} already holds every dataset. Add another with ", Verb("dataset add"), ".")
+    if used and not (unused or step.cell_types or changes_markers(step)):
+        cures = Verb("dataset add"), ", or name a type to add from them with ", Option("cell_types")
+        raise ConflictError(f"{ref} already holds every dataset. Add another with ", *cures, ".")
     return step if all(earlier.steps[number].datasets for number in pooled) else replace(step, datasets=unused)
 
 

@@ -5,7 +5,7 @@ Inputs decide, since floats vary with the machine.
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
@@ -20,7 +20,7 @@ from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion, Inputs
 
 NEWER_BUILT_IN = "this release ships a newer built-in matrix"
-STATUS = ["name", "promoted", "latest", "stale", "reasons", "next_step", "latest_reasons", "losses", "datasets"]
+STATUS = ["name", "promoted", "latest", "stale", "reasons", "next_step", "successor", "losses", "datasets"]
 
 
 @dataclass(frozen=True)
@@ -76,32 +76,40 @@ def warnings(transaction: Transaction, ref: str) -> tuple[str, ...]:
 def status(transaction: Transaction) -> pd.DataFrame:
     """A row for each matrix in use. `stale` is about the promoted version, which runs use."""
     now, retired = Inventory.read(transaction), versions.retired_bases(transaction)
-    rows, every = [], versions.history(transaction)
-    latest_by_name = {each.name: each for each in every if not each.retired and each.name not in retired}
-    for name, latest in latest_by_name.items():
+    rows = []
+    for name in (name for name in versions.names(transaction) if name not in retired):
         promoted = versions.resolve(transaction, name)
-        in_use, newest = (Staleness.of(transaction, version, now) for version in (promoted, latest))
-        lacks_built_in = NEWER_BUILT_IN in in_use.reasons and not has_shipped_version(transaction, name)
-        next_step = "rebuild" if newest.reasons or lacks_built_in else "promote" if in_use.reasons else ""
+        found, rebuilt = Staleness.of(transaction, promoted, now), successor(transaction, promoted, now)
+        next_step = "promote" if rebuilt else "rebuild" if found.reasons else ""
         rows.append(
             {
                 "name": name,
                 "promoted": promoted.number,
-                "latest": latest.number,
-                "stale": bool(in_use.reasons),
-                "reasons": "; ".join(in_use.reasons),
+                "latest": versions.resolve(transaction, f"{name}@{versions.LATEST}").number,
+                "stale": bool(found.reasons),
+                "reasons": "; ".join(found.reasons),
                 "next_step": next_step,
-                "latest_reasons": "; ".join(newest.reasons),
-                "losses": " ".join(expected_losses(transaction, latest, now)) if newest.reasons else "",
-                "datasets": sorted({*in_use.datasets, *newest.datasets}),
+                "successor": rebuilt.ref if rebuilt else "",
+                "losses": " ".join(expected_losses(transaction, promoted, now)) if next_step == "rebuild" else "",
+                "datasets": list(found.datasets),
             }
         )
     return pd.DataFrame(rows, columns=STATUS).astype({"stale": bool})
 
 
-def has_shipped_version(transaction: Transaction, name: str) -> bool:
-    shipped = built_in(name).content_hash
-    return any(version.content_hash == shipped for version in versions.history(transaction, name))
+def successor(transaction: Transaction, version: BasisVersion, now: Inventory) -> BasisVersion | None:
+    """The later version that is what a rebuild of this one would make, if this one is stale."""
+    if not Staleness.of(transaction, version, now).reasons:
+        return None
+    history = [each for each in versions.history(transaction, version.name) if not each.retired]
+    recipe = version.recipe
+    if is_from_older_built_in(transaction, version):
+        shipped = next((each for each in history if each.content_hash == built_in(version.name).content_hash), None)
+        if shipped is None or not recipe.steps:
+            return shipped
+        recipe = replace(recipe, origin=shipped.ref)
+    alike = [each for each in history if each.number > version.number and each.recipe == recipe]
+    return next((each for each in reversed(alike) if not Staleness.of(transaction, each, now).reasons), None)
 
 
 def _joined(reasons: tuple[str, ...], most: int = 4) -> str:

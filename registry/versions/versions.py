@@ -1,13 +1,13 @@
 """Numbered versions of a matrix, which never change, and the aliases that point at them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.basis import NamedBasis
+from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.core.options import BUILT_INS
@@ -100,7 +100,26 @@ def load(transaction: Transaction, ref: str) -> NamedBasis:
     if may_be_supplied and (basis := supplied(name, lab.tree(transaction))):
         return NamedBasis(name, 1, basis)
     version = resolve(transaction, ref)
-    return NamedBasis(name, version.number, bases.load(transaction, version.basis_id))
+    return NamedBasis(name, version.number, _credited(transaction, version))
+
+
+def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
+    """The matrix is stored with its origin's credits. Those of its data are joined here, since they can be edited."""
+    basis = bases.load(transaction, version.basis_id)
+    read = {(used["kind"], used["name"]) for used in version.inputs}
+    query = sa.select(*schema.sample_sets.c["kind", "name", "citation", "licence"]).order_by(schema.sample_sets.c.name)
+    sources = [row for row in transaction.rows(query) if (row["kind"], row["name"]) in read] if read else []
+    if not sources:
+        return basis
+    citations = [basis.citation] if basis.citation else []
+    for kind, words in {"dataset": "the sorted cells of ", "cohort": "the measured proportions of "}.items():
+        cited = [row["citation"] or f"the {kind} {row['name']}" for row in sources if row["kind"] == kind]
+        citations += [words + "; ".join(dict.fromkeys(text.rstrip(".") for text in cited))] if cited else []
+    terms = {basis.licence: [str(version.recipe.origin)]} if basis.licence else {}
+    for row in sources:
+        terms.setdefault(row["licence"] or "not stated", []).append(row["name"])
+    licence = "; ".join(f"{', '.join(names)}: {text.rstrip('.')}" for text, names in terms.items())
+    return replace(basis, citation=", and ".join(text.rstrip(".") for text in citations), licence=licence)
 
 
 def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBasis]:
@@ -109,7 +128,7 @@ def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBas
     found = []
     for version in sorted(history(transaction), key=lambda version: version.created_at, reverse=True):
         if version.basis_id in shaped:
-            basis = bases.load(transaction, version.basis_id)
+            basis = _credited(transaction, version)
             if version.recipe.steps or basis.layers:
                 found.append(NamedBasis(version.name, version.number, basis))
     return found

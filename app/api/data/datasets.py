@@ -2,26 +2,29 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
+from cellbasis.api.data.manifests import Row
 from cellbasis.api.data.sample_sets import ADDING, SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
 from cellbasis.api.verbs import verb
-from cellbasis.core.errors import InputError
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.errors import CellbasisError, InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.keywords import Meaning
+from cellbasis.core.keywords import Meaning, only
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 from cellbasis.ingest.options import ReadKeywords, Source
-from cellbasis.ingest.sheets.labels import LabelMap
+from cellbasis.ingest.sheets.labels import LabelMap, UnknownLabelsError, match_all
 from cellbasis.ingest.sheets.relabel import labelled, relabelled
-from cellbasis.ingest.sheets.samples import sheet_for, with_reasons
+from cellbasis.ingest.sheets.samples import read_sheet, sheet_for, with_reasons
 from cellbasis.registry.data import datasets, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.datasets import DatasetRecord
@@ -115,7 +118,10 @@ class Datasets(SampleSets[DatasetChange]):
         earlier = before.sheet if before and verb != "add" else None
         sheet = labelled(expression, tree, label_map_of(labels, tree), earlier)
         draft = self._draft(verb, name, before, dataclasses.replace(expression, samples=sheet), genes)
-        return self._store(draft, reason, export=export, force=force)
+        change = self._store(draft, reason, export=export, force=force)
+        if change.changed:
+            change.notes.append(_uses(change.type_counts, tree))
+        return change
 
     @verb("dataset show")
     def show(self, name: str) -> DatasetDetails:
@@ -293,6 +299,30 @@ class Datasets(SampleSets[DatasetChange]):
         rows = [record | {"n_cell_types": datasets.count_cell_types(record, tree)} for record in records]
         return pd.DataFrame(rows, columns=LISTED)
 
+    def _hidden_problems(self, error: CellbasisError, row: Row) -> Sequence[CellbasisError]:
+        """Labels are read after the values, and the unit is needed only after that."""
+        with suppress(CellbasisError, KeyError):
+            if isinstance(error, UnknownLabelsError):
+                with exports.opened(row["file"]) as export:
+                    expression, _ = self._read(row["file"], export, row["samples"], None, only(ReadKeywords, row))
+                return [] if expression.unit else [InputError("Its unit is not known. Give ", Option("unit"), ".")]
+            try:
+                match_all(filter(None, read_sheet(row["samples"])["cell_type"]), tree_of(self.store), row["labels"])
+            except UnknownLabelsError as unknown:
+                return [unknown]
+        return []
+
     def _result(self, change: Change) -> DatasetChange:
         with self.database.read() as transaction:
             return DatasetChange(**datasets.record(transaction, change.name) | change, added=change.changed)
+
+
+def _uses(type_counts: Mapping[str, int], tree: CellTypeTree) -> Note:
+    types = [name for name in type_counts if tree.can_be_column(name)]
+    text = "It holds no sorted cell type, so it cannot give a matrix a column."
+    if len(types) > 1:
+        text = "It compares {count} cell types, so it can build a matrix or extend one."
+    elif types:
+        text = "It holds only {types}, so it cannot make a matrix alone. Beside other data it shows which genes are on"
+        text += ", and how they vary between its samples." if type_counts[types[0]] > 1 else "."
+    return Note("uses", text, types=types, count=len(types))

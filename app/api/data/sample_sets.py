@@ -3,7 +3,8 @@
 import dataclasses
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,15 +12,18 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
-from cellbasis.api.inputs import Reason, as_list, gene_table_hash, with_platform
+from cellbasis.api.data.manifests import Row, add_rows
+from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of, tree_of, with_platform
+from cellbasis.api.parameters import parameters
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import CellbasisError, InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.notes import Note, Weight, by_weight
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.relabel import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
 from cellbasis.output.files import save_bytes, save_files, table_file_bytes
@@ -46,6 +50,56 @@ ADDING: Any = {
 class SampleSets(Maintained[Result]):
     _kind: ClassVar[SetKind]
 
+    @verb(
+        "{topic} add-manifest",
+        is_command=False,
+        doing="Adding from {}",
+        post="{routes}/manifest",
+        page="jobs/{job}",
+        form="add-{topic}#manifest",
+    )
+    def add_manifest(
+        self, manifest: Source, *, labels: "Source | LabelMap | None" = None, files: Mapping[str, Path] | None = None
+    ) -> pd.DataFrame:
+        """Store many at once. Rows that are stored already stay as they are, so a second try adds what is missing.
+
+        Args:
+            manifest: A table with `name`, `file`, and any option of `add` or `edit`. Paths start at its folder.
+            labels: A label map for all rows. A row's own comes first.
+            files: The files by their paths, if they are not beside the manifest.
+
+        Returns:
+            Each row's `name`, `n_samples`, whether it was `added`, and its `notes`. If any row fails, the others are
+            stored, and a `ManifestError` has every problem, with a `manifest` and a label map (`proposal`) to complete.
+
+        Example:
+            >>> store.dataset.add_manifest("sorted/manifest.tsv", labels="labels.tsv")
+        """
+        quiet: Any = copy(self)
+        object.__setattr__(quiet, "_follow_changes", tuple)  # matrices are rebuilt once, after the last row
+        tree, every = tree_of(self.store), parameters(self.edit) | parameters(quiet.add)
+        options, shared = {"file": every.pop("data")} | every, label_map_of(labels, tree) or {}
+
+        def add(row: Row) -> Row | list[CellbasisError]:
+            details = {part: row.pop(part) for part in life_cycle.DETAILS if part in row}
+            try:
+                row["labels"] = shared | (label_map_of(row.pop("labels", None), tree) or {})
+                change = quiet.add(row["file"], **{name: row[name] for name in row.keys() - {"file"}})
+            except CellbasisError as error:
+                return [error, *self._hidden_problems(error, row)]
+            if details:
+                quiet.edit(change.name, **details)
+            notes = " ".join(note for note in by_weight(change.notes) if note.weight > Weight.DETAIL)
+            return {"name": row["name"], "n_samples": change.n_samples, "added": change.changed, "notes": notes}
+
+        try:
+            table = add_rows(manifest, files, options, add)
+        finally:
+            following = self._follow_changes()
+        text = "Added {added} of the {rows} rows." + " The store held the others already." * (not table["added"].all())
+        table.attrs["notes"] = [Note("added", text, added=table["added"].sum(), rows=len(table)), *following]
+        return table
+
     @verb("{topic} edit", doing="Changing {}", did="Edited {}")
     def edit(
         self,
@@ -55,6 +109,7 @@ class SampleSets(Maintained[Result]):
         description: str | None = None,
         citation: str | None = None,
         licence: str | None = None,
+        study: str | None = None,
         reason: str = "",
     ) -> Result:
         """Correct its details. Empty text clears one, and those left out stay as they are.
@@ -65,6 +120,7 @@ class SampleSets(Maintained[Result]):
             description: What it is, in your own words.
             citation: Whom to credit.
             licence: How it may be used.
+            study: Its accession, or any name for its donors. A cohort is no test of sorts from the same study.
             reason: Why, for the log.
 
         Returns:
@@ -73,8 +129,8 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.dataset.edit("linsley", platform="GPL15456", citation="Linsley et al. 2014")
         """
-        offered = {"platform": platform, "description": description, "citation": citation, "licence": licence}
-        details = {part: text for part, text in offered.items() if text is not None}
+        offered = zip(("platform", *life_cycle.DETAILS), (platform, description, citation, licence, study), strict=True)
+        details = {part: text for part, text in offered if text is not None}
         if not details:
             raise InputError("Say what to change, for example with ", Option("platform"), ".")
         with self.database.write() as transaction:
@@ -221,6 +277,10 @@ class SampleSets(Maintained[Result]):
             >>> content = store.cohort.archive("vaccine")
         """
         return _zipped(self._tables(name))
+
+    def _hidden_problems(self, error: CellbasisError, row: Row) -> Sequence[CellbasisError]:
+        """What else is wrong with a manifest's row, since `add` stops at the first."""
+        return []
 
     def _tables(self, name: str) -> exports.Tables:
         with self.database.read() as transaction:

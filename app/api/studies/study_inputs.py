@@ -13,7 +13,7 @@ from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, as_list, label_map_of
 from cellbasis.api.options.design import EstimateKeywords
 from cellbasis.api.run_options import estimation_paragraph
-from cellbasis.core.basis import Basis
+from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
 from cellbasis.core.errors import InputError
@@ -93,9 +93,10 @@ def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str
     """Why each type calls for care under this matrix, by its examination and by the store's measured cohorts."""
     if store is None:
         return cautions_in(resolution_of(basis))
-    from cellbasis.registry.versions import descriptions
+    from cellbasis.registry.versions import promotion
 
-    return cautions_in(descriptions.resolution(store.database, basis, store.progress))
+    by_type, _ = promotion.assess(store.database, NamedBasis("matrix", None, basis), store.progress)
+    return cautions_in(resolution_of(basis, by_type))
 
 
 def estimates_of(

@@ -17,6 +17,7 @@ from cellbasis.core.errors import CellbasisError, ConflictError
 from cellbasis.core.messages import Message, Verb
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.records import Findings
+from cellbasis.core.reliability import caution_notes, cautions_in
 from cellbasis.registry.store import lab
 from cellbasis.registry.versions import descriptions, staleness, versions
 from cellbasis.registry.versions.descriptions import VersionDescription
@@ -62,7 +63,7 @@ class Bases(BasisMaking):
         Returns:
             A row for each matrix in use: its `promoted` and `latest` numbers; whether the promoted version, which
             runs use, is `stale`, and the `reasons`; the `next_step` (`rebuild`, `promote` or empty); the
-            `latest_reasons`; the `losses` that a rebuild would bring; and the `datasets` concerned.
+            rebuilt `successor`, if any; the `losses` that a rebuild would bring; and the `datasets` concerned.
 
         Example:
             >>> store.basis.status().query("stale")
@@ -156,6 +157,21 @@ class Bases(BasisMaking):
 
         return promote(self.database, ref, alias, reason, force=force, dry_run=dry_run, progress=self.store.progress)
 
+    @verb("basis worth", doing="Weighing the datasets of {}", page="jobs/{job}", label="Which data helped?")
+    def worth(self, ref: Ref) -> Findings:
+        """Say which datasets helped a version, by leaving out each in turn. No version is made.
+
+        Returns:
+            The gain from each of the `datasets`, the same by `cell_types`, and what `needs` new sorts. A gain is in r
+            and RMSE on the stored cohorts, or in the share that is `recovered` in simulation. Above 0 is better.
+
+        Example:
+            >>> store.basis.worth("lab").notes[0]
+        """
+        from cellbasis.registry.versions.worth import worth
+
+        return worth(self.database, ref, self.store.progress)
+
     @verb("basis diff")
     def diff(self, before: str, after: str) -> Findings:
         """Say how the contents of two versions differ.
@@ -180,23 +196,26 @@ class Bases(BasisMaking):
         """Show how good a version is, what it was made from, and its markers.
 
         Args:
-            accuracy: Whether to score an extended version on the stored cohorts, which takes a moment.
+            accuracy: Whether to score it on the stored cohorts, which takes a moment.
 
         Returns:
-            Its recipe, inputs, credits, markers, `resolution`, each dataset's influence, and where its gain came from.
+            Its recipe, inputs, credits, markers, `resolution` and each dataset's influence. The notes give the verdict.
 
         Example:
             >>> store.basis.show("lab").influence
         """
+        from cellbasis.deconv.resolution import resolution_of
+        from cellbasis.registry.versions import promotion
+
         with self.database.read() as transaction:
             shown = descriptions.describe(transaction, ref)
-            start = descriptions.before_extending(transaction, shown.ref)
-            basis = versions.load(transaction, shown.ref).basis
-        shown = descriptions.with_resolution(shown, descriptions.resolution(self.database, basis, self.store.progress))
-        if not (accuracy and start):
-            return shown
-        gain = self.compare(shown.ref, start)
-        return replace(shown, accuracy=gain.comparison, notes=[*shown.notes, *gain.notes])
+            start = descriptions.yardstick(transaction, shown.ref)
+            named = versions.load(transaction, shown.ref)
+        by_type, verdict = promotion.assess(self.database, named, self.store.progress)
+        table = resolution_of(named.basis, by_type)
+        gain = self.compare(shown.ref, start) if accuracy and start else None
+        notes = [*shown.notes, *caution_notes(cautions_in(table)), *(gain.notes if gain else [verdict] * accuracy)]
+        return replace(shown, resolution=table, accuracy=gain.comparison if gain else shown.accuracy, notes=notes)
 
     def load(self, ref: str) -> NamedBasis:
         """Read a version's matrix.
@@ -213,21 +232,23 @@ class Bases(BasisMaking):
         return stored_basis(ref, self.store)
 
     @verb("basis export", python_only="path")
-    def export(self, ref: Ref, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """Write a matrix to a zip file, or its values to a table.
+    def export(self, ref: Ref, path: str | PathLike[str] | None = None, *, all_genes: bool = False) -> pd.DataFrame:
+        """Write a whole matrix to a zip file, or a signature for other tools to a table.
 
         Args:
-            path: A `.zip` file gets the whole matrix, with its credits and lineage. Any other gets the values alone.
+            path: A `.zip` file gets the whole matrix, with its credits and lineage. Any other gets a table, and its
+                credits go beside it. An `.rds` file holds a matrix with row names.
+            all_genes: Put every gene of a weighted matrix in the table, not just those that suit plain regression.
 
         Returns:
-            The values, genes × cell types. `attrs["notes"]` says if a plain table loses accuracy.
+            The table, genes × cell types. `attrs["notes"]` gives its accuracy on the stored cohorts, and its credits.
 
         Example:
             >>> store.basis.export("lab", "lab.zip")
         """
-        from cellbasis.api.versions import export
+        from cellbasis.api.versions.export import export
 
-        return export.export(self.load(ref), None if path is None else Path(path), self.store)
+        return export(self.load(ref), None if path is None else Path(path), self.store, all_genes=all_genes)
 
     def names(self) -> Sequence[str]:
         """List the names that a REF can start with.
@@ -269,11 +290,11 @@ def next_steps(status: pd.DataFrame) -> list[str]:
     """What to do about each row of `Bases.status` that calls for something."""
     notes: list[str] = []
     for row in status.itertuples():
-        name, latest = str(row.name), f"{row.name}@{row.latest}"
+        name, rebuilt = str(row.name), str(row.successor)
         if row.next_step == "promote":
-            stale = f"{name} still means the stale {name}@{row.promoted}, and {latest} is up to date. Switch with "
-            notes.append(Message(stale, Verb("basis promote", (latest,)), "."))
+            stale = f"{name} still means the stale {name}@{row.promoted}, and {rebuilt} is up to date. Switch with "
+            notes.append(Message(stale, Verb("basis promote", (rebuilt,)), "."))
         elif row.next_step == "rebuild":
-            stale = " ".join(filter(None, [f"{name if row.stale else latest} is stale.", str(row.losses)]))
+            stale = " ".join(filter(None, [f"{name} is stale.", str(row.losses)]))
             notes.append(Message(stale, " Update it with ", Verb("basis rebuild", (name,)), "."))
     return notes

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from typing import Annotated, Any, TypeAlias
 
 from cellbasis.api.handle import StoreHandle
@@ -18,6 +17,7 @@ from cellbasis.api.inputs import (
     label_map_of,
     name_of,
     tree_of,
+    unique_names,
     with_platform,
 )
 from cellbasis.api.run_options import Threads
@@ -101,7 +101,7 @@ def load_matrix(source: BasisSource, store: StoreHandle | None, labels: LabelSou
 
 def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: LabelSource | None) -> dict[str, Basis]:
     loaded = [load_matrix(source, store, labels) for source in _inputs(sources)]
-    names = _unique_names(sources, [named.ref for named in loaded])
+    names = unique_names(sources, [named.ref for named in loaded])
     return {name: named.basis for name, named in zip(names, loaded, strict=True)}
 
 
@@ -121,7 +121,7 @@ def load_cohort(
 
 def load_cohorts(sources: CohortSources, store: StoreHandle | None, options: GridKeywords) -> dict[str, Cohort]:
     given = _inputs(sources)
-    names = _unique_names(sources, [name_of(source) for source in given])
+    names = unique_names(sources, [name_of(source) for source in given])
     attached = [_one_each(options, option, len(given), "cohorts") for option in ("measured", "samples", "platforms")]
     cohorts = {}
     for name, source, measured, sheet, platform in zip(names, given, *attached, strict=True):
@@ -145,7 +145,7 @@ def load_reference(store: StoreHandle | None, options: SortedKeywords, read: Rea
         from cellbasis.api.data.datasets import Datasets
 
         return Datasets(store).reference([str(name) for name in datasets])
-    names = _unique_names(datasets, [name_of(source) for source in datasets])
+    names = unique_names(datasets, [name_of(source) for source in datasets])
     sheets = _one_each(options, "dataset_samples", len(names), "datasets")
     label_map, loaded = label_map_of(options.get("labels"), tree), {}
     for name, source, sheet in zip(names, datasets, sheets, strict=True):
@@ -200,14 +200,3 @@ def _one_each(options: Mapping[str, object], option: str, count: int, of: str) -
             Option(option), f" is given {len(values)} times for {count} {of}. Give it once, or once for each."
         )
     return values if len(values) == count else values * count
-
-
-def _unique_names(sources: object, names: Sequence[str]) -> list[str]:
-    """A mapping's keys, or else the usual names. Files that share one go by their paths, and tables are numbered."""
-    if isinstance(sources, Mapping):
-        return [str(name) for name in sources]
-    unique = []
-    for number, (source, name) in enumerate(zip(to_list(sources), names, strict=True), start=1):
-        longer = str(source) if isinstance(source, str | PathLike) else f"{name} {number}"
-        unique.append(name if names.count(name) == 1 else longer)
-    return unique

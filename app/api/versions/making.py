@@ -5,13 +5,23 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cellbasis.api.data.maintenance import Change, Maintained
-from cellbasis.api.inputs import LabelSource, Names, Ref, as_list, read_named_matrix, stored_basis, tree_of
+from cellbasis.api.inputs import (
+    LabelSource,
+    Names,
+    Ref,
+    as_list,
+    basis_warnings,
+    read_named_matrix,
+    stored_basis,
+    tree_of,
+)
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.notes import of_kind
 from cellbasis.core.options import SpeciesName, Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
@@ -124,7 +134,7 @@ class BasisMaking(Maintained[Change]):
         from cellbasis.ingest.fetch.published import fetch_basis
 
         basis = fetch_basis(name, tree_of(self.store))
-        return self._add(name, basis, "fetch", [f"Licence: {basis.licence}", f"Cite: {basis.citation}"])
+        return self._add(name, basis, "fetch", basis.credits)
 
     @verb("basis build", doing="Building {}", logs={"basis add": "Added {}"}, post="/bases", form="matrices#build")
     def build(
@@ -153,7 +163,7 @@ class BasisMaking(Maintained[Change]):
             exclude: Datasets to leave out.
             platforms: Take only datasets of these platforms.
             species: Take only datasets of this species. Needed if the store has several.
-            cell_types: The columns to make. Default: as fine as the labels allow.
+            cell_types: Make ONLY these columns. Default: all that the labels allow.
             add_markers: Genes to keep as markers, whatever their rank.
             ban_markers: Genes never to use.
             parameters: The builder's settings, by name.
@@ -196,7 +206,7 @@ class BasisMaking(Maintained[Change]):
         Args:
             datasets: Default: every dataset that the parent does not hold.
             exclude: Datasets to leave out.
-            cell_types: New columns to add.
+            cell_types: Make these columns AS WELL AS the parent's. The cells may be in datasets that it holds already.
             add_markers: Genes to add as markers, whatever their rank.
             ban_markers: Genes to drop, the parent's too.
             parameters: Settings by name, such as `prior_weight`.
@@ -255,7 +265,7 @@ class BasisMaking(Maintained[Change]):
         """Make a stale matrix again from today's data. The bare name keeps its meaning until you promote.
 
         Args:
-            name: A name, for its latest version's recipe, or `name@3` for that version's.
+            name: A name, for the recipe of the version in use, or `name@3` for that version's.
 
         Returns:
             The new version, or the old one if it is up to date. The notes begin with any column or samples lost.
@@ -265,7 +275,12 @@ class BasisMaking(Maintained[Change]):
         """
         from cellbasis.registry.versions import building
 
-        return self._made(building.rebuild(self.database, name, self.store.progress))
+        built = building.rebuild(self.database, name, self.store.progress)
+        made, latest = self._made(built), stored_basis(f"{built.version.name}@{versions.LATEST}", self.store)
+        if not built.is_new and of_kind(basis_warnings(latest, self.store), "stale"):
+            cure = Verb("basis rebuild", (latest.ref,))
+            made.notes.append(Message(f"{latest.ref} is stale, but not in use. Rebuild that one with ", cure, "."))
+        return made
 
     def _only_measured_cohort(self) -> str:
         with self.database.read() as transaction:

@@ -55,6 +55,26 @@ def diff_figures(findings: Findings) -> dict[str, Figure]:
     return {"changes": figure}
 
 
+def worth_figures(findings: Findings) -> dict[str, Figure]:
+    """Cell types × datasets, on cytometry and in simulation. A grey cell could not be compared."""
+    table, figures = findings.tables["cell_types"], {}
+    datasets = table["dataset"].unique()
+    scores = {"cytometry": ("r_gain", "r with cytometry"), "simulation": ("recovered_gain", "the share recovered")}
+    for name, (score, words) in scores.items():
+        gains = table.pivot(index="cell_type", columns="dataset", values=score)[datasets].dropna(how="all")
+        if gains.empty:
+            continue
+        figure = figures[name] = new_figure(4.5 + 0.35 * len(datasets), 2.2 + ROW_INCHES * len(gains))
+        axes, limit = figure.subplots(), max(0.1, gains.abs().max(axis=None))
+        axes.set_facecolor(MUTED)
+        image = axes.imshow(gains.astype(float), aspect="auto", cmap="RdBu", vmin=-limit, vmax=limit)
+        name_rows(axes, gains.index)
+        axes.set_xticks(range(len(datasets)), distinct_labels(datasets, 24), rotation=90)
+        bar = figure.colorbar(image, location="top", aspect=30)
+        bar.set_label(f"What the dataset adds to\n{words} (grey: not compared)", fontsize=9)
+    return figures
+
+
 FIGURES: dict[str, Callable[[Findings], dict[str, Figure]]] = {
     "basis": basis_figures,
     "coverage": coverage_figures,
@@ -62,4 +82,5 @@ FIGURES: dict[str, Callable[[Findings], dict[str, Figure]]] = {
     "estimates": estimates_figures,
     "gene": gene_figures,
     "run": run_figures,
+    "worth": worth_figures,
 }

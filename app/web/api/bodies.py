@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -38,6 +39,8 @@ class Body(BaseModel):
         """The fields that were sent, with each upload's path in place of its id."""
         given = {name: value for name, value in self if name in self.model_fields_set}
         given |= {name: uploads.path(value) for name, value in given.items() if isinstance(value, _UploadId)}
+        if given.get("files") is not None:
+            given["files"] = {key: uploads.path(upload) for key, upload in given["files"].items()}
         if isinstance(given.get("data"), list):
             given["data"], sheet = uploads.as_one_input(given["data"])
             given |= {"samples": sheet} if sheet and not given.get("samples") else {}
@@ -90,7 +93,7 @@ def as_query(options: Mapping[str, Any]) -> str:
 def _sent_as(part: Parameter) -> Any:
     """None for what a request cannot give."""
     if part.entries is not None:
-        return Settings if part.entries is object else dict[Text, Text]
+        return Settings if part.entries is object else dict[Text, File] if part.entries is Path else dict[Text, Text]
     if part.is_file:
         return None if part.is_list else Files if part.name == "data" else File
     if part.is_list:

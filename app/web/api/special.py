@@ -3,8 +3,9 @@
 import asyncio
 import sys
 import time
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -15,7 +16,7 @@ from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import Call, Declaration, every_verb, told, verb, verbs_of
 from cellbasis.api.versions.candidates import to_list
-from cellbasis.api.versions.export import packed
+from cellbasis.api.versions.export import packed, plain_table, table_file
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
 from cellbasis.ingest.options import Source
@@ -107,6 +108,13 @@ def whole_matrix(lab: Lab, ref: Name) -> Response:
     return download(packed(named, lab.store), named.ref, "zip")
 
 
+@router.get("/bases/{ref}/signature.{format}", tags=["Bases"], **A_FILE)
+def signature(lab: Lab, ref: Name, format: Literal[TableFormat, "rds"]) -> Response:
+    """The table for other tools, with the genes that suit plain regression."""
+    named = lab.store.basis.load(ref)
+    return download(table_file(named, plain_table(named)[0], f".{format}"), f"{named.ref} signature", format)
+
+
 @router.get("/datasets/{name}/export.zip", tags=["Datasets"], **A_FILE)
 @router.get("/cohorts/{name}/export.zip", tags=["Cohorts"], **A_FILE)
 def export(request: Request, lab: Lab, name: Name) -> Response:
@@ -145,7 +153,16 @@ def _runs_and_cohorts(
     return {"runs": [part for given in (runs, cohorts) for part in to_list(given)]}
 
 
+def _only_uploads(
+    call: Call[Any], files: Annotated[Mapping[str, Path], Meaning("By its path in the manifest, each upload's id.")]
+) -> dict[str, Any]:
+    """Required here, so that no path in a manifest means a file of the server's."""
+    return {"files": files}
+
+
 ADAPTERS: dict[str, Adapter] = {
+    "dataset add-manifest": _only_uploads,
+    "cohort add-manifest": _only_uploads,
     "deconvolve": _file_or_cohort,
     "meta": _runs_and_cohorts,
     "report basis": lambda call: {"accuracy": False},  # `/compare` gives that, which takes a moment

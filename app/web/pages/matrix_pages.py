@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 from fastapi import APIRouter, Response
 
+from cellbasis.core.notes import of_kind
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.report.headings import heading
 from cellbasis.report.values import field_text
@@ -56,8 +57,14 @@ def matrix(lab: Lab, show: Page, ref: Name, cell_type: Text = "") -> Response:
 
 
 @router.get("/matrices/{ref}/accuracy")
-def accuracy(lab: Lab, show: Page, ref: Name) -> Response:
+def accuracy(lab: Lab, show: Page, ref: Name, alone: bool = False) -> Response:
     """A part of a version's page, which is loaded after the rest."""
+    if alone:
+        verdict = of_kind(lab.read(lab.store.basis.show, ref).notes, "verdict")
+        return show(
+            "matrices/accuracy.html",
+            scored={"notes": verdict, "is_worse": False, "is_tested": False, "comparison": None},
+        )
     return show("matrices/accuracy.html", scored=lab.read(lab.store.basis.compare, ref, None))
 
 

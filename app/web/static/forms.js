@@ -24,9 +24,10 @@ async function readFields(fields, send) {
       if (field.checked || field.defaultChecked) body[name] = field.checked;
     } else if (!(value || dataset.was) || (type === "checkbox" && !field.checked)) continue;
     else if (type === "file") {
-      const ids = [];
-      for (const file of await currentFiles(field)) ids.push(await send(file));
-      body[name] = field.multiple ? ids : ids[0];
+      const ids = [], files = await currentFiles(field);
+      for (const file of files) ids.push(await send(file));
+      if (field.webkitdirectory) body[name] = Object.fromEntries(files.map((file, at) => [file.webkitRelativePath, ids[at]]));
+      else body[name] = field.multiple ? ids : ids[0];
     } else if ("key" in dataset) body[name] = { ...body[name], [dataset.key]: value };
     else if (dataset.as === "item") body[name] = [...body[name] ?? [], value];
     else if (dataset.as === "list") body[name] = items(value);

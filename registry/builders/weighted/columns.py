@@ -8,6 +8,7 @@ import numpy as np
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Note
 from cellbasis.registry.builders.weighted.parameters import MODEL
 from cellbasis.registry.builders.weighted.priors import is_rare
@@ -57,6 +58,9 @@ class Selection:
             homes = {label: home for label, home in homes.items() if home not in gone}
         # Unsorted blood by itself says nothing of any one column.
         studies = [study for study in studies if not study.is_lone or study.profiles.columns[0] not in BLOOD_MIXTURES]
+        if len(wanted) == len(columns) == 1:
+            only = f"A build makes only the cell types named, and needs two. To add {wanted[0]} to a matrix, use "
+            raise InputError(only, Verb("basis extend"), ".")
         if len(columns) < 2:
             found = listing(columns) or "none"
             raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {found}.")
@@ -147,7 +151,7 @@ def _fates(labels: set[str], homes: Mapping[str, str], columns: Sequence[str], t
     fates = {
         "labels_merged": (
             "Merged {types:50}.",
-            [f"{listing(names, 50)} into {home}" for home, names in merged.items() if names],
+            [f"{' + '.join(names)} into {home}" for home, names in merged.items() if names],
         ),
         "rest_of_class": (
             "Beside {types:its subsets|their subsets}, {types:50} {types:stands|stand} for the rest of that class.",

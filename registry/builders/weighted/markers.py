@@ -148,6 +148,22 @@ def discounts(markers: pd.DataFrame) -> pd.Series:
     return np.sqrt(MODEL.usual_log2_fold / fold)
 
 
+def signature(basis: Basis) -> pd.DataFrame:
+    """The genes that suit plain regression, which has no weights: each column's clearest, and any added by name.
+
+    The very highest genes would decide such a fit by themselves. A marker may be shared with a column's near kin, so
+    its fold change is over the upper quartile of the columns.
+    """
+    values, peaks = basis.values, basis.values.max(axis=1)
+    usable = values[peaks <= peaks.quantile(MODEL.signature_quantile)]
+    bar = np.sort(usable.to_numpy(), axis=1)[:, -max(2, round(values.shape[1] / 4))]
+    folds = (usable + OFFSET).div(bar + OFFSET, axis=0)
+    chosen = {gene for _, fold in folds.items() for gene in fold[fold > 1].nlargest(MODEL.signature_genes).index}
+    if basis.markers is not None and "marks" in basis.markers:
+        chosen.update(basis.markers.loc[basis.markers["marks"] == ADDED, "gene"])
+    return values[values.index.isin(chosen)] if len(chosen) >= values.shape[1] else values
+
+
 def _branches(columns: list[str], tree: CellTypeTree) -> Iterator[tuple[str, np.ndarray]]:
     """Each column alone, then each set of columns that share an ancestor, under its narrowest name."""
     seen: set[tuple[str, ...]] = {(column,) for column in columns}

@@ -66,6 +66,10 @@ class Model:
     minor_subset: float = 0.15  # of its class
     least_rest: float = 0.1  # what subsets must leave of their class, for its label to mean the rest
 
+    # A signature for other tools
+    signature_genes: int = 50  # for each column
+    signature_quantile: float = 0.98  # genes that peak above it are left out
+
     # Parents
     well_studied: float = 4.0  # a value with this many studies behind it has the parent's whole weight
     unstated_studies: float = 3.0  # taken to lie behind a matrix that does not say

@@ -36,6 +36,17 @@ def test_a_run_equals_the_command_lines(client, cli):
     assert client.json("/api/runs/3")["tables"]["estimates"]["items"] == expected
 
 
+def test_a_manifest_names_only_its_uploads(client):
+    values, sheet = simulated.sorted_cells(71)
+    Path("local.tsv").write_bytes(tsv(values))
+    files = {"lab/x/e.tsv": client.upload(values), "lab/x/s.tsv": client.upload(sheet)}
+    rows = {"name": ["listed", "local"], "file": ["x/e.tsv", str(Path("local.tsv").resolve())], "samples": "x/s.tsv"}
+    manifest = client.upload(pd.DataFrame(rows | LINEAR))
+    assert client.post("/api/datasets/manifest", json={"manifest": manifest}).status_code == 422
+    job = client.job("/api/datasets/manifest", "failed", manifest=manifest, files=files)
+    assert "holds 1 of the 2 rows" in job["error"] and "None of the files" in job["error"]
+
+
 def test_a_quantifiers_files_are_read_as_one_cohort(client):
     values = simulated.mixtures(3, count=2)[0]
     salmon = {"Length": 1000, "EffectiveLength": 800.0}

@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +32,7 @@ def test_a_zip_file_is_the_whole_matrix_with_its_lineage(lab, cli):
 
 
 def test_a_plain_table_says_what_it_lacks_and_gets_it_back_where_the_matrix_is_known(lab, cli):
-    assert "lacks the weights" in cli("basis", "export", "lab", "-o", "lab.csv").err
+    assert "lacks the weights" in cli("basis", "export", "lab", "--all-genes", "-o", "lab.csv").err
     again = lab.basis.import_("lab.csv", "again")
     assert again.content_hash == lab.basis.load("lab").basis.content_hash and "values of lab@1" in again.notes[0]
     assert as_basis("lab.csv").basis.method is None
@@ -91,3 +93,40 @@ def test_a_bulk_table_is_pointed_out_and_a_matrix_with_unknown_columns_is_not():
     for name in ("immunostates", "iris_abbas", "abis_seq"):
         values = pd.read_csv(DATA / f"signatures/{name}.tsv", sep="\t", index_col=0)
         assert as_basis(values.set_axis([f"c{place}" for place in range(values.shape[1])], axis=1)).notes == ()
+
+
+def test_a_plain_export_is_a_compact_signature_scored_as_written(lab, cli):
+    said = cli("basis", "export", "lab", "-o", "lab.tsv").err
+    written = pd.read_csv("lab.tsv", sep="\t", index_col=0)
+    assert len(written) < len(lab.basis.load("lab").basis.values)
+    lab.basis.import_("lab.tsv", "plain", unit="tpm")
+    r = lab.basis.compare("plain", "lab").comparison["r_after"].item()
+    assert f"this table, under ν-SVR, has a mean r of {r:.3f}" in said
+
+
+def test_credits_follow_the_lineage_and_later_edits(lab):
+    lab.dataset.edit("first", citation="Ours 2020", licence="CC BY-SA 4.0")
+    lab.basis.export("lab", "parent.zip")
+    simulated.add_sorted(lab, "second", 2)
+    lab.basis.import_("parent.zip", "theirs")
+    lab.basis.calibrate(lab.basis.extend("theirs", "second").ref, "bulk")
+    lab.dataset.edit("second", citation="Others 2021.", licence="CC0")
+    citation = "the sorted cells of Ours 2020, and the sorted cells of Others 2021, and the measured proportions of"
+    for name in ("child.zip", "child.tsv"):
+        lab.basis.export("theirs@3", name)
+    for text in (zipfile.Path("child.zip", "README.txt").read_text(), Path("child.tsv.credits.txt").read_text()):
+        assert citation in text and "first: CC BY-SA 4.0" in text and "second: CC0" in text
+        assert text.count("Others 2021") == 1
+    run = lab.estimate("bulk", "theirs@3").provenance["run_id"]
+    assert citation in lab.reports.run(run).html()
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_r_reads_the_same_matrix_from_both_files(cli):
+    for name in ("blood.rds", "blood.tsv"):
+        cli("basis", "export", "blood", "-o", name)
+    script = """m <- readRDS("blood.rds"); t <- as.matrix(read.delim("blood.tsv", row.names = 1, check.names = FALSE))
+    stopifnot(is.matrix(m), identical(dimnames(m), dimnames(t)), all(abs(m - t) < 1e-9))
+    stopifnot(grepl("CC BY", comment(m)[2]))"""
+    subprocess.run(["Rscript", "-e", script], check=True)
+    pd.testing.assert_frame_equal(as_basis("blood.rds").basis.values, as_basis("blood.tsv").basis.values)

@@ -46,7 +46,57 @@ def test_the_gain_of_an_extension_is_split_between_method_and_data(poor):
 
 @pytest.mark.parametrize(
     ("r", "rmse", "worse"),
-    [(0.75, 0.1, False), (0.73, 0.05, False), (0.6, 0.09, True), (0.9, 0.11, True), (0.747, 0.1005, False)],
+    [(0.75, 0.1, False), (0.73, 0.05, False), (0.6, 0.09, True), (0.76, 0.11, True), (0.747, 0.1005, False)],
 )
 def test_a_little_r_may_be_traded_for_a_much_lower_rmse(r, rmse, worse):
     assert is_worse({"r_before": 0.75, "rmse_before": 0.1, "r_after": r, "rmse_after": rmse}) == worse
+
+
+@pytest.mark.parametrize(("r", "rmse"), [(0.9, 0.11), (0.6, 0.09), (0.73, 0.05), (0.8, 0.08)])
+def test_of_two_versions_that_differ_just_one_is_worse(r, rmse):
+    scores = {"r_before": 0.75, "rmse_before": 0.1, "r_after": r, "rmse_after": rmse}
+    assert is_worse(scores, "before") != is_worse(scores, "after")
+
+
+def test_a_calibration_is_judged_on_left_out_donors_from_both_sides(poor, cli):
+    poor.basis.calibrate("m", "bulk")
+    forth, back = poor.basis.compare("m@2", "m@1"), poor.basis.compare("m@1", "m@2")
+    assert not (forth.is_tested or back.is_tested or back.is_worse)
+    shown = poor.basis.show("m@2")
+    assert np.isnan(shown.accuracy["r_after"].item()) and "on left-out donors" in " ".join(shown.notes)
+    assert "on left-out donors" in " ".join(cli("basis", "show", "m@2").out.splitlines()[:2])
+
+
+@pytest.mark.parametrize(
+    ("of_sorts", "of_cohort", "counted"),
+    [
+        ({}, {}, True),
+        ({"study": "GSE1"}, {"study": "GSE12"}, True),
+        ({"study": "Our volunteers"}, {"study": "trial, our volunteers"}, False),
+        ({"citation": "Ours, GSE12"}, {"description": "PBMC of gse12"}, False),
+    ],
+)
+def test_a_cohort_from_the_donors_of_the_sorts_is_no_test(poor, of_sorts, of_cohort, counted):
+    poor.dataset.edit("first", **{"licence": "CC0"} | of_sorts)
+    poor.cohort.edit("bulk", **{"licence": "CC0"} | of_cohort)
+    poor.basis.extend("m")
+    for pair in (("m@2", "m@1"), ("m@1", "m@2")):
+        row = poor.basis.compare(*pair).comparison.iloc[0]
+        assert row["counted"] == counted == ("whose sorts are in m@2" not in row["note"])
+
+
+def test_a_rebuild_follows_the_version_in_use(lab):
+    lab.basis.calibrate("lab", "bulk")
+    lab.basis.import_(simulated.profiles(), "lab", unit="tpm")
+    simulated.add_sorted(lab, "second", 2)
+    assert lab.basis.status()["next_step"].item() == "rebuild"
+    rebuilt = lab.basis.rebuild("lab")
+    assert (rebuilt.ref, rebuilt.parent, rebuilt.made_by) == ("lab@4", "lab@1", "weighted")
+    lab.basis.import_(2 * simulated.profiles(), "lab", unit="tpm")
+    assert lab.basis.status()["successor"].item() == lab.basis.rebuild("lab").ref == "lab@4"
+
+
+def test_show_leads_with_the_verdict_and_keeps_the_markers_for_when_they_are_asked(lab, cli):
+    lines = cli("basis", "show", "lab").out.splitlines()
+    assert lines[0].startswith("On bulk, lab@1 has a mean r of") and len(lines) < 100
+    assert len(cli("basis", "show", "lab", "--markers").out.splitlines()) == len(lab.basis.show("lab").markers) + 1

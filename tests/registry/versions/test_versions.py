@@ -40,7 +40,7 @@ def test_staleness_follows_the_version_that_runs_use(lab):
     assert "dataset second was added" in stale["reasons"]
 
     assert lab.basis.rebuild("lab").ref == "lab@2"
-    assert status(lab)[["stale", "next_step", "latest_reasons"]].tolist() == [True, "promote", ""]
+    assert status(lab)[["stale", "next_step", "successor"]].tolist() == [True, "promote", "lab@2"]
     assert "lab@1 is stale: dataset first was" in run_notes(lab, "lab")
     pd.testing.assert_frame_equal(lab.basis.export("lab"), before)
     assert lab.runs.replay(1)["identical"]
@@ -106,7 +106,8 @@ def test_a_chain_of_steps_is_rebuilt_whole_and_passes_over_a_retired_cohort(lab)
     lab.basis.calibrate("given@2")
     simulated.add_sorted(lab, "second", 2)
     lab.cohort.retire("bulk")
-    rebuilt = lab.basis.rebuild("given")
+    assert "given@3 is stale, but not in use" in lab.basis.rebuild("given").notes[-1]
+    rebuilt = lab.basis.rebuild("given@3")
     assert rebuilt.notes[0] == "given@4 is not calibrated on bulk, as given@3 is."
     shown = lab.basis.show("given@4")
     assert shown.recipe["origin"] == "given@1"
@@ -180,7 +181,8 @@ def test_a_new_built_in_matrix_is_offered_and_never_changes_what_its_name_means(
     lab.basis.calibrate("blood@1", parameters={"factor": "rna-yield", "yields": {"B cell": 1, "monocyte": 3}})
     ship(replace(old, values=old.values * 2))
     assert "this release ships a newer" in run_notes(lab, "blood")
-    assert lab.basis.rebuild("blood").ref == "blood@5"
+    assert lab.basis.rebuild("blood").ref == "blood@4"
+    assert lab.basis.rebuild("blood@3").ref == "blood@5"
     assert lab.basis.show("blood@5").recipe["origin"] == "blood@4"
     assert lab.basis.load("blood").basis.content_hash == old.content_hash
     assert status(lab, "blood")[["stale", "next_step"]].tolist() == [True, "promote"]
