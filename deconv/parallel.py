@@ -15,8 +15,6 @@ from cellbasis.core.progress import Progress, silent
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CHUNK_SAMPLES = 32
-
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -51,7 +49,7 @@ def _libraries(method: str) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def chunks(count: int, size: int = CHUNK_SAMPLES) -> list[slice]:
+def chunks(count: int, size: int) -> list[slice]:
     """Slices that cover `count` rows. They do not depend on the number of threads, so neither does any result."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 

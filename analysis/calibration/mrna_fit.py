@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import geometric_mean
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from cellbasis.analysis.calibration.optimum import fit_fractions, fit_shares
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
-from cellbasis.analysis.calibration.scaling import geometric_mean, relatives, scaled
+from cellbasis.analysis.calibration.scaling import relatives, scaled
 from cellbasis.analysis.evaluation.agreement import Floats, agreement
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, widest
 from cellbasis.core.basis import Basis

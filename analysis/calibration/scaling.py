@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import column_types
@@ -31,7 +30,3 @@ def relatives(basis: Basis, known: Mapping[str, object], tree: CellTypeTree) -> 
         for column in basis.values.columns
         if column not in known
     }
-
-
-def geometric_mean(values: pd.Series | list[float]) -> float:
-    return float(np.exp(np.mean(np.log(values))))

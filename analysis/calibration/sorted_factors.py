@@ -1,12 +1,13 @@
 """mRNA factors that come from sorted cells alone: RNA yield, TMM and housekeeping genes."""
 
 from collections.abc import Callable, Mapping
+from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.atlas.housekeeping import housekeeping_genes
-from cellbasis.analysis.calibration.scaling import geometric_mean, relatives
+from cellbasis.analysis.calibration.scaling import relatives
 from cellbasis.analysis.evaluation.matching import column_types
 from cellbasis.analysis.stats.limma import tmm_factors
 from cellbasis.core.basis import Basis

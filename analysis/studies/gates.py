@@ -14,6 +14,7 @@ from cellbasis.analysis.stats.limma import false_discovery_rates
 from cellbasis.analysis.studies.design import StudySamples
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.model import StudyModel
+from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
 from cellbasis.core.reliability import LEAST_PARENT
@@ -71,7 +72,10 @@ class Gates:
             medians = [total[group].median() for group in groups]
             shares[parent], share_of[parent] = total, ALL_CELLS
             why = flagged(parent) if len(columns) == 1 else ""
-            is_clear = why == TYPE_FLAGS["unmeasured"] and max(medians) > CLEAR_SHARE
+            # In tissue it is below detection, and is given at about that limit, so a group above it can be compared.
+            is_below = raised.get(f"unmeasured:{parent}", pd.Series(False, cells.index))
+            is_detected = REMAINDER in cells and any(is_below[group].mean() <= 0.5 for group in groups)
+            is_clear = why == TYPE_FLAGS["unmeasured"] and (max(medians) > CLEAR_SHARE or is_detected)
             untested[parent] = why * (not is_clear) or near_zero(total)
             if study.design.log_ratio and min(medians) < LEAST_FOR_RATIOS:
                 untested[parent] = untested[parent] or TOO_RARE

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq, minimize
+from scipy.optimize import minimize
 
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.core.basis import Basis
@@ -18,7 +18,7 @@ from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import bind
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.deconv.solvers.weighted.levels import cell_sizes
-from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE
+from cellbasis.deconv.solvers.weighted.uncertainty import COVERAGE, bounds
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 
@@ -62,9 +62,9 @@ MEASURES = {
         "cohorts/newman_gse65135_lymphoma", {"B_cells": B, "CD4_T_cells": CD4, "CD8_T_cells": CD8}, relative=True
     ),
 }
-TAUGHT_BY = list(MEASURES)[:4]
-"""The others only test."""
-LEARNT = [[REMAINDER], STROMA, ["macrophage"], ["plasma cell"]]
+TAUGHT_BY = ["colorectal, leukocytes", "colorectal, purity", "ovary, macrophages"]
+"""These were measured on whole tissue. The others only test, since dissociation loses some types more than others."""
+LEARNT = [[REMAINDER], STROMA]
 """The columns that share each learnt factor. The rest keep those of blood."""
 PRIOR_SD = 1.0
 """Of a factor's natural log."""
@@ -106,15 +106,12 @@ class Tumours:
         sums = pd.DataFrame({name: shares.filter(parts).sum(axis=1) for name, parts in self.measure.classes.items()})
         return _shares(sums) if self.measure.relative else sums
 
-    def covered(self, basis: Basis) -> pd.Series:
-        """Whether each true share of all cells lies within the interval of its class."""
+    def intervals(self, basis: Basis) -> pd.DataFrame:
+        """For each sample and class, as a share of all cells: `low`, `high`, the `estimate` and the `truth`."""
         homes = {column: name for name, columns in self.measure.classes.items() for column in columns}
-        groups = {column: homes.get(column, "rest") for column in basis.values}
-        known = self.truth.stack()
-        bounds = (
-            deconvolve(self.expression, basis, groups).intervals.set_index(["sample", "cell_type"]).loc[known.index]
-        )
-        return known.between(bounds["low"], bounds["high"])
+        result = deconvolve(self.expression, basis, {column: homes.get(column, "rest") for column in basis.values})
+        table = result.intervals.set_index(["sample", "cell_type"])
+        return table.assign(estimate=result.proportions.stack(), truth=self.truth.stack()).dropna()
 
 
 def read_measured(data: Path) -> dict[str, Tumours]:
@@ -135,11 +132,17 @@ def taught(basis: Basis, cohorts: Mapping[str, Tumours]) -> Basis:
         basis, moved = scaled(basis, pd.Series(np.exp(step @ members), basis.values.columns)), moved + step
     basis = _with_layer(basis, layers.CELL_SIZE, exponent=exponent)
 
-    def spare_coverage(width: float) -> float:
-        wide = _with_layer(basis, layers.INTERVALS, width=width)
-        return min(each.covered(wide).mean() for each in cohorts.values() if not each.measure.relative) - COVERAGE
+    narrow = _with_layer(basis, layers.INTERVALS, width=0.0)
+    widths = [_least_width(each.intervals(narrow)) for each in cohorts.values()]
+    return _with_layer(basis, layers.INTERVALS, width=max(widths))
 
-    return _with_layer(basis, layers.INTERVALS, width=brentq(spare_coverage, 0.0, 0.4, xtol=0.005))
+
+def _least_width(intervals: pd.DataFrame) -> float:
+    """From intervals that hold only the fit's own error."""
+    estimates = intervals["estimate"].clip(upper=1)
+    errors = np.maximum(intervals["high"] - estimates, estimates - intervals["low"])
+    widths = np.arange(0, np.pi / 2, 0.01)
+    return next(w for w in widths if intervals["truth"].between(*bounds(estimates, errors, w)).mean() >= COVERAGE)
 
 
 def _best_step(
@@ -155,9 +158,7 @@ def _best_step(
             cells = shares / np.exp(unknowns[:-1] @ members) / cell_sizes(shares.to_numpy(), basis, unknowns[-1])
             sides = cohorts[name].in_classes(_shares(cells)), cohorts[name].truth
             estimated, truth = (np.arcsin(np.sqrt(side.to_numpy().clip(0, 1))) for side in sides)
-            # Shares that sum to 1 are one measurement fewer.
-            count = len(truth) * (truth.shape[1] - cohorts[name].measure.relative)
-            total += count * np.log(np.square(estimated - truth).mean())
+            total += len(truth) * np.log(np.square(estimated - truth).mean())
         return total / 2
 
     best = minimize(loss, np.zeros(len(members) + 1), tol=1e-2).x

@@ -46,6 +46,9 @@ def read_dataset(data: Path, entry: Mapping[str, Any]) -> Expression:
         return replace(expression.select(used), samples=pd.DataFrame({"cell_type": entry["every_sample"]}, used))
     label_map = {label: cell_type for cell_type, labels in entry["labels"].items() for label in labels}
     expression = attach_samples(expression, folder / "samples.tsv")
+    if "umis_per_cell" in entry:
+        cells = expression.values.sum() // entry["umis_per_cell"] + 1
+        expression = replace(expression, samples=expression.samples.assign(n_cells=cells))
     labels = expression.samples["cell_type"]
     if absent := label_map.keys() - set(labels):
         raise SystemExit(f"{folder} has no samples labelled {sorted(absent)}.")
@@ -78,6 +81,7 @@ def with_states_summed(basis: Basis, homes: Mapping[str, str]) -> Basis:
         if state != owner and state in basis.values
     }
     tables = {
+        layers.GENES: basis.layers[layers.GENES].assign(floor=RECIPE["floor"]),
         layers.STATES: pd.DataFrame(states),
         layers.TYPE_SD: mean(basis.layers[layers.TYPE_SD])[values.columns],
         layers.USUAL_SHARES: usual_shares(values.columns),

@@ -109,17 +109,9 @@ class Uncertainty:
         return far
 
     def intervals(self, fits: Fits) -> tuple[Floats, Floats]:
-        """Low and high ends, each samples × output columns.
-
-        Each side joins, in quadrature, a multiple of the standard error and what no fit can see: mRNA content, gating
-        and counting, which is constant on the scale of arcsin √p.
-        """
+        """Low and high ends, each samples × output columns."""
         estimates, variances = _shares(fits, fits.covariance, self.groups)
-        errors = ERROR_MULTIPLE * np.sqrt(variances)
-        angle = np.arcsin(np.sqrt(estimates))
-        below = np.hypot(estimates - np.sin(np.maximum(angle - self.width, 0)) ** 2, errors)
-        above = np.hypot(np.sin(np.minimum(angle + self.width, np.pi / 2)) ** 2 - estimates, errors)
-        return np.maximum(estimates - below, 0), np.minimum(estimates + above, 1)
+        return bounds(estimates, ERROR_MULTIPLE * np.sqrt(variances), self.width)
 
     def flags(self, fits: Fits, refined: Fits) -> dict[str, Mask]:
         """A type is inseparable when the other columns inflate its variance many times over.
@@ -151,6 +143,17 @@ class Uncertainty:
             **by_type("inseparable", self.names, inflation > LARGEST_INFLATION),
             **by_type("unmeasured", self.names, unmeasured & (inflation <= LARGEST_INFLATION)),
         }
+
+
+def bounds(estimates: Floats, errors: Floats, width: float) -> tuple[Floats, Floats]:
+    """Each side joins the fit's error with what no fit can see: mRNA content, gating and counting.
+
+    That is a constant `width` on the scale of arcsin √p.
+    """
+    angle = np.arcsin(np.sqrt(estimates))
+    below = np.hypot(estimates - np.sin(np.maximum(angle - width, 0)) ** 2, errors)
+    above = np.hypot(np.sin(np.minimum(angle + width, np.pi / 2)) ** 2 - estimates, errors)
+    return np.maximum(estimates - below, 0), np.minimum(estimates + above, 1)
 
 
 def _shares(fits: Fits, covariance: Floats, groups: Floats, parents: Floats | None = None) -> tuple[Floats, Floats]:

@@ -103,6 +103,39 @@ def test_lymphoid_organs_are_mostly_immune_and_the_others_are_not():
 
 
 @needs_shared
+def test_measured_tumours_have_their_leukocytes_and_purity_and_no_type_is_at_zero():
+    """These tumours taught the mRNA per cell, so this guards the shipped file. The benchmark leaves them out."""
+    result = estimated("tumours/tcga_coadread")
+    measured = pd.read_csv(DATA / "tumours/tcga_coadread/measured.tsv", sep="\t", index_col=0)
+    found = pd.DataFrame(
+        {"leukocytes": immune_share("tumours/tcga_coadread"), "purity": result.proportions["other cell"]}
+    )
+    assert (found.corrwith(measured) > [0.8, 0.75]).all()
+    assert (((found - measured) ** 2).mean() ** 0.5 < [0.08, 0.13]).all()
+    assert result.proportions.min(axis=None) > 1e-5
+    below = result.fit["fit_unmeasured"].str.get_dummies(";").mean().reindex(SHARES.index, fill_value=0)
+    assert below["eosinophil"] > 0.5 and below[["macrophage", "fibroblast", "other cell"]].max() < 0.1
+
+
+@needs_shared
+def test_eosinophils_follow_those_counted_in_lavage():
+    counted = pd.read_csv(DATA / "tumours/bal_asthma/measured.tsv", sep="\t", index_col=0)["EOS.pct"]
+    assert estimated("tumours/bal_asthma").proportions["eosinophil"].corr(counted) > 0.9
+
+
+def test_a_type_below_detection_is_tested_only_against_a_group_that_has_it():
+    generator = np.random.default_rng(0)
+    cells = pd.DataFrame(generator.dirichlet([3] * 13 + [15, 8, 90], 20), columns=SHARES.index).add_prefix("t", axis=0)
+    sheet = pd.DataFrame({"sample": cells.index, "group": ["cold"] * 10 + ["hot"] * 10})
+    cells["eosinophil"], cells["mast cell"] = 0.0, [0.0] * 10 + [0.04] * 10
+    table = TISSUE.values @ cells.T * generator.lognormal(0, 0.5, (len(TISSUE.values), 20))
+    found = cellbasis.deconvolve(table, "tissue", unit="tpm", permutations=0)
+    assert found["eosinophil"].between(1e-5, 0.01).all()
+    p = cellbasis.compare(found, "group", samples=sheet).set_index("cell_type")["p"]
+    assert np.isnan(p["eosinophil"]) and p["mast cell"] < 0.001
+
+
+@needs_shared
 def test_granulomas_have_more_macrophages_than_normal_skin_on_arrays():
     macrophages = estimated("cohorts/tissue_skin_diseases").proportions["macrophage"]
     assert macrophages[["LL", "SAR"]].min() > 0.1 > 0.02 > macrophages["NS"]
