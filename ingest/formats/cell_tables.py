@@ -29,9 +29,8 @@ CELLS_A_TYPE = 5
 
 def market_files(source: Path) -> list[Path]:
     """The Matrix Market files in a folder, or that one file. Cell Ranger's filtered matrix stands for its raw one."""
-    found = [
-        path for path in (folder_files(source) if source.is_dir() else [source]) if MATRIX_FILE.fullmatch(path.name)
-    ]
+    paths = folder_files(source) if source.is_dir() else [source]
+    found = [path for path in paths if MATRIX_FILE.fullmatch(path.name)]
     return [path for path in found if not path.parent.name.startswith("raw_")] or found
 
 

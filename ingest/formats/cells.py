@@ -181,7 +181,7 @@ def _with_labels(name: str, cells: pd.DataFrame, options: ReadOptions) -> tuple[
     spelt = sheet if names is cells.index else sheet.apply(_barcodes)
     found = {column: spelt[column][spelt[column].isin(names)].nunique() for column in sheet}
     key = max(found, key=found.__getitem__)
-    if not found[key] and any(sheet[column].str.contains("|", regex=False).any() for column in sheet):
+    if not found[key] and len(cells.columns) and not are_barcodes(sheet.iloc[:, 0].tolist()):
         return cells, []
     if not found[key]:
         raise InputError(

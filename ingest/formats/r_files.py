@@ -115,18 +115,17 @@ class Seurat(Experiment):
     """Each assay has counts, or else normalised data. Since Seurat 5, those may be split into a layer a sample."""
 
     def _names(self, assay: RValue, what: str) -> tuple[list[str], list[str]]:
-        return dimension_names(assay["features"] or assay["counts"])[0] or dimension_names(assay["data"])[
-            0
-        ], _index_names(self.samples)
+        rows = (dimension_names(assay[part])[0] for part in ("features", "counts", "data"))
+        return next(filter(None, rows)), _index_names(self.samples)
 
     def _layer(self, assay: str, genes: pd.DataFrame, name: str) -> cells.Layer:
         whole, what = self.assays[assay], f"The assay {assay} of {name}"
-        layers = whole["layers"].members or {
-            kind: whole[kind] for kind in ("counts", "data") if all(dimension_names(whole[kind]))
-        }
-        chosen = [key for key in layers if key.startswith("counts")] or [
-            key for key in layers if key.startswith("data")
-        ]
+        slots = {kind: whole[kind] for kind in ("counts", "data") if all(dimension_names(whole[kind]))}
+        layers = whole["layers"].members or slots
+        kind = "counts" if any(key.startswith("counts") for key in layers) else "data"
+        chosen = [key for key in layers if key.startswith(kind)]
+        if not chosen:
+            raise InputError(f"{what} has only scaled values, which cannot be summed. Save it with its counts.")
 
         def entries() -> cells.Entries:
             for key in chosen:

@@ -1,6 +1,8 @@
 """How accurate `mouse` is: on simulated mixtures of each study's cells with that study left out, and on real samples.
 
-python scripts/mouse/validate.py DATA
+python scripts/mouse/validate.py DATA [--real]
+
+The six real samples are the only independent test, so leave them out while you change the recipe.
 """
 
 import argparse
@@ -83,10 +85,12 @@ def rmse(found: pd.DataFrame, truth: pd.DataFrame) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds mouse/, sorted/ and cohorts/")
-    data = parser.parse_args().data
+    parser.add_argument("--real", action="store_true", help="also score the shipped matrix on the real samples")
+    data, wants_real = vars(parser.parse_args()).values()
     print(on_mixtures(read_datasets(data)).round(2).to_string(na_rep=""), end="\n\n")
-    real = {"mouse": on_real_samples(data), "blood through orthologs": on_real_samples(data, species="human")}
-    print(pd.DataFrame(real).round(2).to_string())
+    if wants_real:
+        real = {"mouse": on_real_samples(data), "blood through orthologs": on_real_samples(data, species="human")}
+        print(pd.DataFrame(real).round(2).to_string())
 
 
 if __name__ == "__main__":

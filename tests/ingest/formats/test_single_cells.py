@@ -76,6 +76,12 @@ def test_the_named_columns_give_donor_and_type_unless_they_only_number_clusters(
     assert set(numbered["cell_type"]) == {"myeloid", "stroma"}
 
 
+def test_a_sheet_may_describe_the_sums():
+    sheet = pd.DataFrame({"sample": ["b", "a"], "arm": ["ill", "well"]})
+    summed = read_expression(cells(COUNTS), ReadOptions(sum_by=("who",), samples=sheet))
+    assert summed.samples["arm"].to_dict() == {"a": "well", "b": "ill"}
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a few cells take the ways of an atlas."""
