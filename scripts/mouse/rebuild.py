@@ -18,7 +18,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import SPECIES
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import CellType, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.resolution import examined
@@ -30,7 +30,8 @@ from cellbasis.registry.builders.weighted.summaries import Summaries
 HERE = Path(__file__).resolve().parent
 RECIPE = tomllib.loads((HERE / "recipe.toml").read_text(encoding="utf-8"))
 SHIPPED = HERE.parents[1] / "registry" / "versions" / "data" / "mouse.json.gz"
-TREE = CellTypeTree.builtin().of(SPECIES["mouse"])
+OWN_TYPES = [CellType(state, parent) for state, parent in RECIPE["own_types"].items()]
+TREE = CellTypeTree.builtin().extended(OWN_TYPES).of(SPECIES["mouse"])
 sys.path.append(str(HERE.parent / "tissue"))
 TISSUE = runpy.run_path(str(HERE.parent / "tissue" / "rebuild.py"))
 
@@ -50,13 +51,16 @@ def read_dataset(data: Path, entry: Mapping[str, Any]) -> Expression:
 def read_datasets(data: Path) -> dict[str, Expression]:
     datasets = {name: read_dataset(data, entry) for name, entry in RECIPE["datasets"].items()}
     for name in RECIPE["human_datasets"]:
-        datasets[name] = as_species(TISSUE["read_dataset"](data, TISSUE["RECIPE"]["datasets"][name]), TREE.species)
+        human = TISSUE["read_dataset"](data, TISSUE["RECIPE"]["datasets"][name])
+        samples = human.samples.replace({"cell_type": {"neutrophil": "mature neutrophil"}})  # they are from blood
+        datasets[name] = as_species(replace(human, samples=samples), TREE.species)
     return datasets
 
 
 def build_matrix(datasets: dict[str, Expression]) -> Basis:
     """With those of the recipe's states that the datasets hold."""
-    summaries = Summaries.of(Reference(datasets, TREE))
+    used = {name: data for name, data in datasets.items() if name not in RECIPE["test_only"]}
+    summaries = Summaries.of(Reference(used, TREE))
     homes = {state: name for name in RECIPE["cell_types"] for state in RECIPE["states"].get(name, [name])}
     sampled = TREE.partition(summaries.cell_types, list(homes)).values()
     wanted = [state for state in homes if state in sampled]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rebuild import TREE, build_matrix, read_datasets
+from rebuild import RECIPE, TREE, build_matrix, read_datasets
 
 import cellbasis
 from cellbasis.core.basis import Basis
@@ -24,14 +24,6 @@ from cellbasis.deconv.runner import run
 MIXTURES = 100
 MRNA_SD = 0.5
 """Of the natural log of each type's mRNA per cell, around the figure that the matrix assumes."""
-LEFT_OUT = {
-    "immgen": ["immgen"],
-    "benayoun": ["benayoun"],
-    "gene_atlas": ["gene_atlas"],
-    "mca_blood": ["mca_blood", "mca_spleen"],
-    "mca_spleen": ["mca_blood", "mca_spleen"],
-}
-"""The datasets that a matrix must not have seen, to be tested on each."""
 VARYING = ["B", "NK", "monocyte", "neutrophil"]
 """T cells hardly differ between the real samples, so their r means nothing."""
 
@@ -58,8 +50,8 @@ def mix(study: Expression, basis: Basis) -> tuple[Expression, pd.DataFrame]:
 def on_mixtures(datasets: dict[str, Expression]) -> pd.DataFrame:
     """Studies × the r of each type, then their mean and the RMSE in points."""
     rows = {}
-    for name, unseen in LEFT_OUT.items():
-        basis = build_matrix({other: data for other, data in datasets.items() if other not in unseen})
+    for name in RECIPE["datasets"]:
+        basis = build_matrix({other: data for other, data in datasets.items() if other != name})
         mixtures, truth = mix(datasets[name], basis)
         found = run(mixtures, basis, Settings(permutations=0)).proportions
         found["T cell"] = found[[column for column in found if TREE.covers("T cell", column)]].sum(axis=1)
