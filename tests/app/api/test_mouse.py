@@ -50,8 +50,9 @@ def test_a_mouse_table_needs_no_option(bulk, names):
     assert found["other cell"].max() < 0.01
 
 
-def test_a_real_b_cell_lymphoma_is_b_cells():
-    assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 0.8
+def test_a_real_b_cell_lymphoma_is_mostly_b_cells():
+    """Part of a tumour passes for `other cell`."""
+    assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 2 / 3
 
 
 def test_wrong_labels_are_found_by_the_markers_of_mice():
