@@ -110,7 +110,7 @@ def test_datasets_and_matrices(client, lab):
     assert client.job("/api/bases/given/extend", datasets=["first"])["record"]["parent"] == "given@1"
     assert client.job("/api/bases/given/calibrate", cohort="bulk")["tables"]
     exported = pd.read_csv(io.BytesIO(client.get("/api/bases/given@2/tables/values.csv").content), index_col=0)
-    pd.testing.assert_frame_equal(exported, lab.basis.export("given@2"))
+    pd.testing.assert_frame_equal(exported, lab.basis.export("given@2", all_genes=True))
 
     values, shares = simulated.mixtures(9)
     client.job("/api/cohorts", name="more", data=client.upload(values), measured=client.upload(shares), **LINEAR)
@@ -205,7 +205,7 @@ def test_the_examples_in_the_docs(client, lab, language, needs, command):
         pytest.skip(f"needs {needs}, with curl or httr")
     script = re.search(f"```{language}\n(.*?)```", (ROOT / "docs/service.md").read_text(encoding="utf-8"), re.S)[1]
     Path("script").write_text(script + 'write.csv(estimates, "estimates.csv", row.names = FALSE)' * (language == "r"))
-    profiles = lab.basis.export("blood")
+    profiles = lab.basis.load("blood").basis.values
     Path("cohort.tsv").write_bytes(tsv(profiles.iloc[:, :2] + profiles.mean(axis=1).to_numpy()[:, None]))
     subprocess.run(
         command, env=os.environ | {"URL": client.address, "TOKEN": client.token, "no_proxy": "*"}, check=True

@@ -25,13 +25,13 @@ def test_a_version_records_its_recipe_and_inputs(lab):
     assert {"gene table", "cell-type tree"} < set(inputs.index)
     assert set(simulated.TYPES) <= set(shown.markers["cell_type"])
     assert shown.influence["dataset"].tolist() == ["first"]
-    values = lab.basis.export("lab")
+    values = lab.basis.load("lab").basis.values
     seen = lab.sql("SELECT * FROM basis_values").pivot(index="gene", columns="cell_type", values="value")
     pd.testing.assert_frame_equal(seen.reindex_like(values), values)
 
 
 def test_staleness_follows_the_version_that_runs_use(lab):
-    before = lab.basis.export("lab")
+    before = lab.basis.load("lab").basis.values
     assert not lab.basis.rebuild("lab").changed and not lab.basis.build("lab").changed
     lab.dataset.set_aside("first", ["d1_0"], "impure")
     simulated.add_sorted(lab, "second", 2)
@@ -42,7 +42,7 @@ def test_staleness_follows_the_version_that_runs_use(lab):
     assert lab.basis.rebuild("lab").ref == "lab@2"
     assert status(lab)[["stale", "next_step", "successor"]].tolist() == [True, "promote", "lab@2"]
     assert "lab@1 is stale: dataset first was" in run_notes(lab, "lab")
-    pd.testing.assert_frame_equal(lab.basis.export("lab"), before)
+    pd.testing.assert_frame_equal(lab.basis.load("lab").basis.values, before)
     assert lab.runs.replay(1)["identical"]
 
     lab.basis.promote("lab@2", force=True)
@@ -124,9 +124,9 @@ def test_extending_takes_each_dataset_once_and_obeys_exclusions_and_bans(lab):
     lab.cohort.retire("bulk")
     for name, seed in {"second": 2, "third": 3}.items():
         simulated.add_sorted(lab, name, seed)
-    assert "SIM0" in lab.basis.export("lab").index
+    assert "SIM0" in lab.basis.load("lab").basis.values.index
     child = lab.basis.extend("lab", exclude="third", ban_markers="SIM0").ref
-    assert "SIM0" not in lab.basis.export(child).index
+    assert "SIM0" not in lab.basis.load(child).basis.values.index
     assert set(lab.basis.show(child).inputs.query("kind == 'dataset'")["name"]) == {"first", "second"}
 
 
