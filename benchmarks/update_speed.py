@@ -43,6 +43,7 @@ def measure(store: Store) -> None:
         add_dataset(store, number)
     forget_summaries(store)
     print(f"Rebuild of {DATASETS} datasets:", command(store, "rebuild", "simulated"))
+    store.basis.promote("simulated@2")
     add_dataset(store, DATASETS)
     print("Rebuild after one more:", command(store, "rebuild", "simulated"))
     forget_summaries(store)

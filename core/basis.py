@@ -96,13 +96,16 @@ class Basis(Summarised):
         if not gene_names:
             return self
         names = dict(gene_names)
+
+        def relabelled(table: pd.DataFrame) -> pd.DataFrame:
+            return table.set_axis(pd.Index([names.get(gene, gene) for gene in table.index.tolist()], name="gene"))
+
         return replace(
             self,
-            values=self.values.rename(index=names),
+            values=relabelled(self.values),
             markers=None if self.markers is None else self.markers.replace({"gene": names}),
             layers={
-                name: layer.rename(index=names) if layer.index.name == "gene" else layer
-                for name, layer in self.layers.items()
+                name: relabelled(each) if each.index.name == "gene" else each for name, each in self.layers.items()
             },
         )
 

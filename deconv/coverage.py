@@ -65,7 +65,7 @@ class Markers:
         return pd.DataFrame({"cell_type": self.table.columns, "markers": markers, "found": self.found(present)})
 
     def require_in(self, expression: Expression) -> None:
-        present = self.table.index.isin(expression.values.index)
+        present = expression.values.index.unique().get_indexer(self.table.index) >= 0  # `isin` is slow on text
         if self.too_few(present):
             own, theirs = recognise_species(self.table.index), recognise_species(expression.values.index)
             if own and theirs and own != theirs:

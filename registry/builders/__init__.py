@@ -1,6 +1,6 @@
 """The builders by name. Each is imported when first used, since some need slow libraries."""
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cellbasis.core.errors import InputError
@@ -8,30 +8,12 @@ from cellbasis.core.errors import InputError
 if TYPE_CHECKING:
     from cellbasis.registry.builders.builder import Builder
 
-
-def _weighted() -> "Builder":
-    from cellbasis.registry.builders.weighted.builder import BUILDER
-
-    return BUILDER
-
-
-def _immunostates() -> "Builder":
-    from cellbasis.registry.builders.immunostates.builder import BUILDER
-
-    return BUILDER
-
-
-def _abis() -> "Builder":
-    from cellbasis.registry.builders.abis.builder import BUILDER
-
-    return BUILDER
-
-
-BUILDERS: dict[str, Callable[[], "Builder"]] = {"weighted": _weighted, "immunostates": _immunostates, "abis": _abis}
+BUILDERS = ("weighted", "immunostates", "abis")
 DEFAULT_BUILDER = "weighted"
 
 
 def load_builder(name: str) -> "Builder":
     if name not in BUILDERS:
         raise InputError(f"There is no builder {name!r}. Choose from {', '.join(BUILDERS)}.")
-    return BUILDERS[name]()
+    builder: Builder = import_module(f"{__name__}.{name}.builder").BUILDER
+    return builder

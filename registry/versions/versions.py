@@ -113,7 +113,7 @@ def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
         return basis
     citations = [basis.citation] if basis.citation else []
     for kind, words in {"dataset": "the sorted cells of ", "cohort": "the measured proportions of "}.items():
-        cited = [row["citation"] or f"the {kind} {row['name']}" for row in sources if row["kind"] == kind]
+        cited = [row["citation"] or row["name"] for row in sources if row["kind"] == kind]
         citations += [words + "; ".join(dict.fromkeys(text.rstrip(".") for text in cited))] if cited else []
     terms = {basis.licence: [str(version.recipe.origin)]} if basis.licence else {}
     for row in sources:

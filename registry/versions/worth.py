@@ -1,14 +1,15 @@
 """Which data helped: a version's recipe is run again without each dataset in turn. Nothing is stored."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import main_types
-from cellbasis.analysis.evaluation.versions import R_TOLERANCE, by_cohort, pooled
+from cellbasis.analysis.evaluation.versions import R_TOLERANCE, Benchmark, by_cohort, pooled
 from cellbasis.core.basis import Basis
-from cellbasis.core.celltypes import REMAINDER
+from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError
 from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Note, Weight
@@ -21,6 +22,45 @@ from cellbasis.registry.versions import building, promotion, versions
 from cellbasis.registry.versions.lineage import Inventory
 
 GAINS = ["r_gain", "rmse_gain_points", "recovered_gain"]
+MANY = 5
+"""With so many datasets, the median one changes a type little."""
+CHANCE = 0.03
+"""About how far the mean recovery of like matrices differs between two simulations."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """One matrix's cell types; and its tables by cell type, from its examination and from each cohort."""
+
+    columns: list[str]
+    examined: pd.DataFrame
+    cohorts: dict[str, pd.DataFrame]
+
+    @classmethod
+    def of(cls, basis: Basis, benchmarks: Sequence[Benchmark], tree: CellTypeTree) -> Self:
+        columns = [basis.cell_types.get(column, column) for column in basis.values if column != REMAINDER]
+        examined = resolution_of(basis).set_index("cell_type").rename(index=basis.cell_types)
+        return cls(columns, examined.dropna(subset="recovered"), by_cohort(basis, benchmarks, tree))
+
+    def by_type(self) -> pd.DataFrame:
+        """Each score is signed so that higher is better."""
+        rows = pd.concat([pd.DataFrame(columns=["r", "rmse", "r_as_tested"], dtype=float), *self.cohorts.values()])
+        means = rows.assign(r=rows["r_as_tested"].fillna(rows["r"]), rmse=-100 * rows["rmse"]).groupby(level=0).mean()
+        return means[["r", "rmse"]].join(self.examined["recovered"], how="outer")
+
+    def gains_over(self, other: Self, tree: CellTypeTree) -> tuple[list[float], pd.DataFrame]:
+        """In r and RMSE over the types that both estimate, and in each score by type."""
+        gains = []
+        for name in sorted(self.cohorts.keys() & other.cohorts):
+            own, theirs = self.cohorts[name], other.cohorts[name]
+            types = main_types(own.index.intersection(theirs.index), tree)
+            gains.append(pd.Series(pooled(own, types)) - pd.Series(pooled(theirs, types)))
+        r, rmse = pd.DataFrame(gains, columns=["r", "rmse"], dtype=float).mean()
+        scores = self.by_type()
+        change = (scores - other.by_type().reindex(scores.index)).astype(float).set_axis(GAINS, axis=1)
+        # With no second study, a type is examined by an easier test.
+        is_hard, was_hard = (each.examined["studies_left_out"].reindex(scores.index) > 0 for each in (self, other))
+        return [r, -100 * rmse], change.assign(recovered_gain=change["recovered_gain"].where(is_hard.eq(was_hard)))
 
 
 def worth(database: Database, ref: str, progress: Progress) -> Findings:
@@ -32,92 +72,51 @@ def worth(database: Database, ref: str, progress: Progress) -> Findings:
         cure = Verb("basis extend", (named.name,))
         raise ConflictError(f"{named.ref} was not made from this store's datasets. Add some to it with ", cure, ".")
     every, tree = list(promotion.benchmarks(database, [named], progress)), now.tree.of(named.basis.species)
-    fair = [benchmark for benchmark in every if named.ref not in benchmark.unfair]
-
-    def scores(basis: Basis) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-        """By cell type, signed so that higher is better; and the tables of each cohort."""
-        tables, examined = by_cohort(basis, fair, tree), resolution_of(basis).set_index("cell_type")
-        rows = pd.concat([pd.DataFrame(columns=["r", "rmse", "r_as_tested"], dtype=float), *tables.values()])
-        means = rows.assign(r=rows["r_as_tested"].fillna(rows["r"]), rmse=-100 * rows["rmse"]).groupby(level=0).mean()
-        examined = examined.rename(index=basis.cell_types).dropna(subset="recovered")
-        return examined[["recovered", "studies_left_out"]].join(means[["r", "rmse"]], how="outer"), tables
-
-    whole = building.without(database, version, now, None)
-    (full, on_cohorts), rows, changes = scores(whole), [], {}
-    columns = [whole.cell_types.get(column, column) for column in whole.values if column != REMAINDER]
+    fair = [each for each in every if not each.unfair]
+    whole, rows, changes = _Scores.of(building.without(database, version, now, None), fair, tree), {}, {}
     for done, name in enumerate(names):
         progress("Leaving out each dataset", done, len(names))
-        kept, rest, tables = [], full.iloc[:0], dict[str, pd.DataFrame]()
-        with suppress(InputError):  # the other datasets make no matrix
-            reduced = building.without(database, version, now, name)
-            kept, (rest, tables) = (
-                [reduced.cell_types.get(column, column) for column in reduced.values],
-                scores(reduced),
-            )
-        change = (full - rest.reindex(full.index)).loc[full.index]
-        # With no second study, a type is examined by an easier test.
-        is_alike = full["studies_left_out"].gt(0).eq(rest["studies_left_out"].reindex(full.index).gt(0))
-        change["recovered"] = change["recovered"].where(is_alike)
-        changes[name] = change[["r", "rmse", "recovered"]].set_axis(GAINS, axis=1).astype(float)
-        gains = []
-        for cohort in sorted(tables.keys() & on_cohorts):
-            types = main_types(on_cohorts[cohort].index.intersection(tables[cohort].index), tree)
-            gains.append(pd.Series(pooled(on_cohorts[cohort], types)) - pd.Series(pooled(tables[cohort], types)))
-        r, rmse = pd.DataFrame(gains, columns=["r", "rmse"], dtype=float).mean()
-        lost = ", ".join(column for column in columns if column not in kept)
-        rows.append((name, r, -100 * rmse, changes[name]["recovered_gain"].reindex(columns).mean(), lost))
+        try:
+            rest = _Scores.of(building.without(database, version, now, name), fair, tree)
+        except InputError:  # the other datasets make no matrix
+            rest = _Scores([], whole.examined.iloc[:0], {})
+        gains, changes[name] = whole.gains_over(rest, tree)
+        rows[name] = [*gains, ", ".join(column for column in whole.columns if column not in rest.columns)]
     progress("Leaving out each dataset", len(names), len(names))
-    overall = pd.DataFrame(rows, columns=["dataset", *GAINS, "needed_for"])
-    overall = overall.sort_values(["r_gain", "recovered_gain"], ascending=False, ignore_index=True)
-    by_type = pd.concat(changes, names=["dataset", "cell_type"]).loc[overall["dataset"]].reset_index()
-    held = [now.datasets[name].type_counts for name in names]
-    counts = [
-        sum(any(column in tree and tree.covers(column, own) for own in types) for types in held) for column in columns
-    ]
-    needs = full.loc[columns, ["recovered", "r"]].assign(datasets=counts).rename_axis("cell_type").reset_index()
-    needs = needs.sort_values(["datasets", "recovered"], ignore_index=True)
-    found = {"datasets": overall, "cell_types": by_type, "needs": needs}
-    notes: list[str] = [_answer(named.ref, found, list(on_cohorts)), *_needs(needs)]
-    notes += [
-        f"Not counted: {benchmark.name}, {benchmark.unfair[named.ref]}." for benchmark in every if benchmark not in fair
-    ]
+    by_type = pd.concat(changes, names=["dataset", "cell_type"])
+    if len(names) >= MANY:  # the whole matrix's own luck in the simulation is in every difference
+        by_type["recovered_gain"] -= by_type["recovered_gain"].groupby("cell_type").transform("median")
+    overall = pd.DataFrame.from_dict(rows, "index", columns=[*GAINS[:2], "needed_for"]).rename_axis("dataset")
+    overall.insert(2, "recovered_gain", by_type["recovered_gain"].unstack()[whole.columns].mean(axis=1))
+    overall = overall.sort_values(["r_gain", "recovered_gain"], ascending=False)
+    held = [tree.partition(now.datasets[name].type_counts, [c for c in whole.columns if c in tree]) for name in names]
+    needs = whole.by_type().loc[whole.columns, ["recovered", "r"]].rename_axis("cell_type")
+    needs["datasets"] = [sum(column in homes.values() for homes in held) for column in whole.columns]
+    tables = {
+        "datasets": overall,
+        "cell_types": by_type.loc[overall.index],
+        "needs": needs.sort_values(["datasets", "recovered"]),
+    }
+    tables = {name: table.reset_index() for name, table in tables.items()}
+    notes: list[str] = [_answer(named.ref, tables, list(whole.cohorts)), *_needs(tables["needs"])]
+    notes += [f"Not counted: {each.name}, {each.unfair[named.ref]}." for each in every if each.unfair]
     notes += ["The calibration was left out of every side."] * version.recipe.has("calibrate")
-    return Findings("worth", found, tuple(notes))
+    return Findings("worth", tables, tuple(notes))
 
 
-def _answer(ref: str, found: Mapping[str, pd.DataFrame], cohorts: list[str]) -> Note:
-    is_measured = found["datasets"]["r_gain"].notna().any()
-    score = "r_gain" if is_measured else "recovered_gain"
-    gains = found["datasets"].set_index("dataset")[score].dropna()
+def _answer(ref: str, tables: Mapping[str, pd.DataFrame], cohorts: list[str]) -> Note:
+    score, least, text = "r_gain", R_TOLERANCE, "In mean r on {cohorts:4}, "
+    if tables["datasets"][score].isna().all():
+        score, least, text = "recovered_gain", CHANCE, "With no cytometry to judge by, in simulated recovery "
+    gains = tables["datasets"].set_index("dataset")[score].dropna()
     if gains.empty:
         return Note("worth", "{basis} cannot be made without any one of its datasets.", Weight.ANSWER, basis=ref)
-    best = gains.idxmax()
-    dataset, cell_type, most = found["cell_types"].nlargest(1, score)[["dataset", "cell_type", score]].iloc[0]
-    text = "In mean r on {cohorts:3}, " if is_measured else "With no cytometry to judge by, in simulated recovery "
-    text += (
-        "{best} adds most to {basis} ({gain:+.3f})." if gains[best] > R_TOLERANCE else "no one dataset adds to {basis}."
-    )
-    text += " The largest gain for one type is that of {cell_type} from {dataset} ({most:+.2f})." * bool(
-        most > R_TOLERANCE
-    )
-    harmful = gains[gains < -R_TOLERANCE].sort_values().index
-    text += (
-        " It scores higher without {harmful}."
-        if len(harmful) == 1
-        else " It scores higher without any one of {harmful}." * bool(len(harmful))
-    )
-    largest = {"dataset": dataset, "cell_type": cell_type, "most": most}
-    return Note(
-        "worth",
-        text,
-        Weight.ANSWER,
-        basis=ref,
-        cohorts=cohorts,
-        best=best,
-        gain=gains[best],
-        harmful=harmful,
-        **largest,
-    )
+    fields: dict[str, Any] = {"basis": ref, "cohorts": cohorts, "best": gains.idxmax(), "gain": gains.max()}
+    fields |= {"harmful": gains[gains < -least].sort_values().index}
+    text += "{best} adds most to {basis} ({gain:+.3f})." if gains.max() > least else "no one dataset adds to {basis}."
+    if len(fields["harmful"]):
+        text += " It scores higher without {harmful:the dataset|any one of} {harmful}."
+    return Note("worth", text, Weight.ANSWER, **fields)
 
 
 def _needs(needs: pd.DataFrame) -> list[Note]:

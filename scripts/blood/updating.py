@@ -20,6 +20,7 @@ from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import bind
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.registry.builders.weighted.markers import signature
 from cellbasis.registry.versions.steps import run_summarised
 
 LINSLEY = "linsley_gse60424"
@@ -39,7 +40,8 @@ def built(datasets: Datasets) -> Basis:
 
 def as_plain_tables(bases: Bases) -> Bases:
     """What an export to another tool keeps."""
-    return {cohort: Basis(basis.values, basis.unit) for cohort, basis in bases.items()}
+    tables = {name: signature(basis) if basis.method == "weighted" else basis.values for name, basis in bases.items()}
+    return {name: Basis(values, bases[name].unit) for name, values in tables.items()}
 
 
 def spiked_samples(data: Path) -> Expression:

@@ -69,6 +69,7 @@ def worth_figures(findings: Findings) -> dict[str, Figure]:
         axes.set_facecolor(MUTED)
         image = axes.imshow(gains.astype(float), aspect="auto", cmap="RdBu", vmin=-limit, vmax=limit)
         name_rows(axes, gains.index)
+        axes.grid(False)
         axes.set_xticks(range(len(datasets)), distinct_labels(datasets, 24), rotation=90)
         bar = figure.colorbar(image, location="top", aspect=30)
         bar.set_label(f"What the dataset adds to\n{words} (grey: not compared)", fontsize=9)

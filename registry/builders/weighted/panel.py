@@ -108,11 +108,9 @@ def common_genes(studies: Sequence[Study], wanted: Sequence[str] = ()) -> pd.Ind
     """Genes that enough of the studies list, and those of `wanted` that any does."""
     studies = [study for study in studies if not study.is_lone] or studies
     indexes = {id(study.profiles.index): study.profiles.index for study in studies}
-    counts: Counter[str] = Counter()
-    for key, times in Counter(id(study.profiles.index) for study in studies).items():
-        counts.update(dict.fromkeys(indexes[key].tolist(), times))
-    common = {gene for gene, count in counts.items() if count >= MODEL.least_coverage * len(studies)}
-    return pd.Index(sorted(common | (counts.keys() & wanted)), name="gene")
+    times = Counter(id(study.profiles.index) for study in studies)
+    counts = pd.concat([pd.Series(times[key], index) for key, index in indexes.items()]).groupby(level=0).sum()
+    return counts.index[(counts >= MODEL.least_coverage * len(studies)) | counts.index.isin(wanted)].rename("gene")
 
 
 def _like_sequencing(

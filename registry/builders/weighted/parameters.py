@@ -25,6 +25,7 @@ class Model:
     mixture_weight: float = 0.3  # of unsorted blood
     weight_power: float = 1.5  # on a ratio of variances. Above 1, since a spoilt sort errs most in its markers
     usual_disagreement: tuple[float, float] = (0.12, 0.3)  # bounds, lest copies or bad sorts set the standard
+    parent_disagreement: float = 0.15  # the lower bound beside a parent, from which a sound sort may differ more
     discordant: float = 0.25  # below this agreement a profile is not used, if its type has a sound one
     least_clarity: float = 0.05  # a study may be the only source of a type
     well_counted: float = 30.0  # lower genes differ by how deeply they were sequenced

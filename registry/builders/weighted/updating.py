@@ -88,7 +88,7 @@ class Parent:
     def with_own_names(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table by cell type, with the parent's names for its columns."""
         names = {name: column for column, name in self.names.items()}
-        return table.rename(columns=names, index=names if table.index.name == "cell_type" else {})
+        return table.rename(columns=names, index=names if table.index.name == "cell_type" else None)
 
     def as_study(self, weight: float, studies: Sequence[Study]) -> Study:
         profiles = self.profiles

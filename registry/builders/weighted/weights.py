@@ -79,7 +79,8 @@ def agreement(
     judged &= ~(panel.mixtures | panel.of_parent | panel.for_tissue | _ties(panel, priors)[0])
     if not judged.any():
         return np.ones_like(priors)
-    usual = np.clip(np.median(variance[judged]), *MODEL.usual_disagreement)
+    least, most = MODEL.usual_disagreement
+    usual = np.clip(np.median(variance[judged]), MODEL.parent_disagreement if panel.of_parent.any() else least, most)
     excess = np.log(np.maximum(variance / usual, 1)) * judged
     of_study = np.add.reduceat(excess, panel.starts) / (np.add.reduceat(judged, panel.starts, dtype=int) + 1)
     excess = MODEL.weight_power * excess + of_study[panel.study] * judged

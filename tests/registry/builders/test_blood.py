@@ -1,5 +1,6 @@
 """The shipped matrix on real samples. The benchmark cohorts shaped it, so these only guard against decay."""
 
+import importlib
 import json
 import runpy
 import tomllib
@@ -109,3 +110,14 @@ def test_solid_tissues_are_flagged():
     flags = deconvolved("tissue_hpa", "tpm", "none").fit["fit_flags"]
     lymphoid = ["Appendix", "Bone.Marrow", "Lymph.Node", "Spleen", "Tonsil"]
     assert flags.drop(lymphoid).str.contains("not_blood").all()
+
+
+@needs_shared
+def test_one_sound_dataset_improves_immunostates(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/blood")
+    sources, tables, updating = map(importlib.import_module, ("sources", "tables", "updating"))
+    name, benchmarks = updating.LINSLEY, sources.read_benchmarks(DATA)
+    sorts = sources.summarise(sources.read_sorted(DATA / "sorted" / name, sources.RECIPE["datasets"][name]))
+    child = updating.extended(sources.read_published(DATA, "immunoStates"), {name: sorts})
+    r, rmse = tables.scores(dict.fromkeys(benchmarks, child), benchmarks).loc["mean"]
+    assert r > 0.80 and rmse < 6.5
