@@ -1,6 +1,6 @@
 """Run pyBayesPrism as its manual does, in its own environment: python bayesprism_peer.py CELLS LABELS BULK OUT
 
-The arguments are those of rectangle_peer.py. It wants counts, so TPM is rounded.
+CELLS and BULK are genes × samples, and LABELS gives each cell its `cell_type`. It wants counts, so TPM is rounded.
 """
 
 import sys
