@@ -2,8 +2,8 @@
 
     python rectangle_peer.py CANDIDATES LABELS CELLS BULK OUT
 
-CELLS and BULK are tables of genes × samples, in counts and TPM. LABELS gives each of the cells its `cell_type`. Choosing
-markers takes minutes, so they are chosen once, among the genes in CANDIDATES, and kept beside OUT.
+CELLS and BULK are tables of genes × samples, in counts and TPM. LABELS gives each of the cells its `cell_type`.
+Choosing markers takes minutes, so they are chosen once, among the genes in CANDIDATES, and kept beside OUT.
 """
 
 import sys
