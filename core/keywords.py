@@ -6,7 +6,7 @@ the same names.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import wraps
@@ -14,6 +14,9 @@ from typing import Annotated, Any, ParamSpec, Self, TypeVar, get_args, get_origi
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+Conditions = Mapping[str, object] | Sequence[str]
+"""`{"day": [0, 7]}`, or `["day=0", "day=7"]`."""
 
 SUPPLIED_TEXTS = {"store": "The lab's store.", "progress": "Hears of long work."}
 
@@ -26,16 +29,13 @@ class Meaning:
         label: What a form calls it.
         default: Its value when a group's option is left out.
         choices: The allowed values, if the type is `str`.
-        typed_as: The type that is typed or sent, if Python takes more kinds of value than that.
         flag, query: What the command line and a GET call it, if that is not its keyword.
     """
 
     text: str = ""
     label: str = ""
     default: Any = None
-    is_file: bool = False
     choices: tuple[str, ...] = ()
-    typed_as: Any = None
     flag: str | None = None
     query: str | None = None
 
@@ -49,8 +49,19 @@ def declared(group: Any) -> dict[str, Meaning]:
 
 
 def only(group: Any, options: Mapping[str, Any]) -> Any:
-    """Those of the options that belong to a group."""
-    return {name: value for name, value in options.items() if name in group.__annotations__}
+    """Those of the options that belong to a group, or are fields of a dataclass."""
+    names = getattr(group, "__dataclass_fields__", group.__annotations__)
+    return {name: value for name, value in options.items() if name in names}
+
+
+def as_texts(given: Conditions | None) -> tuple[str, ...]:
+    """One text, several, or a mapping as `NAME=VALUE` for each of its values."""
+    if not isinstance(given, Mapping):
+        return tuple(
+            dict.fromkeys(map(str, given if isinstance(given, list | tuple) else [given] * (given is not None)))
+        )
+    several = {name: part if isinstance(part, list | tuple | set) else [part] for name, part in given.items()}
+    return tuple(f"{name}={value}" for name, values in several.items() for value in values)
 
 
 def spelt_out(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -5,6 +5,7 @@ from typing import Literal
 Unit = Literal["tpm", "cpm", "fpkm", "counts", "umi", "intensity"]
 Log = Literal["none", "2", "e", "10"]
 SpeciesName = Literal["human", "mouse"]
+Scale = Literal["logit", "linear"]
 Level = Literal["lineage", "broad", "fine"]
 
 BUILT_IN = "blood"

@@ -25,7 +25,7 @@ class ReadKeywords(TypedDict, total=False):
     log: Annotated[Log | None, Meaning("The base of log values. Default: inferred.", "Log scale")]
     annotation: Annotated[
         Source | None,
-        Meaning("Genes of probes or transcripts: a table or a GEO platform file.", "Probe annotation", is_file=True),
+        Meaning("Genes of probes or transcripts: a table or a GEO platform file.", "Probe annotation"),
     ]
     exact_genes: Annotated[
         bool, Meaning("Match genes as typed, with no case or alias mapping.", "Match genes as typed", False)
@@ -34,7 +34,7 @@ class ReadKeywords(TypedDict, total=False):
         SpeciesName | None,
         Meaning("Turn another species' genes into this one's, by orthologs. Default: keep the table's own.", "Species"),
     ]
-    gene_table: Annotated[Source | None, Meaning("Your own gene names or lengths.", "Gene table", is_file=True)]
+    gene_table: Annotated[Source | None, Meaning("Your own gene names or lengths.", "Gene table")]
     sum_by: Annotated[
         Sequence[str],
         Meaning("Columns that describe single cells; those that share their values become one sample.", "Sum by", ()),

@@ -14,7 +14,7 @@ from cellbasis.analysis.evaluation.matching import measured_samples
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED, Correction
-from cellbasis.core.donors import donor_column
+from cellbasis.core.donors import donor_column, people
 from cellbasis.core.errors import listing
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.deconv.settings import completed
@@ -124,4 +124,4 @@ def _donors(expression: Expression) -> pd.Series:
     sheet = expression.samples
     alone = pd.Series([f"sample {name}" for name in sheet.index], sheet.index)
     column = donor_column(sheet.columns)
-    return alone if column is None else ("donor " + sheet[column].astype("str")).fillna(alone)
+    return alone if column is None else ("donor " + people(sheet[column])).fillna(alone)

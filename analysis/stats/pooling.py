@@ -14,7 +14,7 @@ class Pooled:
     """
     Attributes:
         tau2: The variance of the true effect between studies.
-        i2: The share of the effects' variation that is not sampling error.
+        i2: The share of the effects' variation that is not sampling error, from Cochran's Q as the test is.
         p_heterogeneity: From Cochran's Q.
         weights: Each study's share of the estimate.
     """
@@ -37,8 +37,7 @@ def pool_effects(effects: np.ndarray, variances: np.ndarray) -> Pooled:
         tau2, precision = _between_variance(effects, variances), 1 / variances
         cochran = precision @ (effects - np.average(effects, weights=precision)) ** 2
         p_heterogeneity = chdtrc(len(effects) - 1, cochran)
-        typical_variance = (len(effects) - 1) / (precision.sum() - (precision**2).sum() / precision.sum())
-        i2 = tau2 / (tau2 + typical_variance)
+        i2 = 1 - (len(effects) - 1) / max(cochran, len(effects) - 1)
     weights = 1 / (variances + np.nan_to_num(tau2))
     mean, error = np.average(effects, weights=weights), weights.sum() ** -0.5
     margin, p = ndtri(0.975) * error, 2 * ndtr(-abs(mean) / error)

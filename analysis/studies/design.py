@@ -1,23 +1,55 @@
 """A study's design: which samples count, who gave them, and what the sheet says of each."""
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.studies.estimates import FLAGGED, Estimates
-from cellbasis.analysis.studies.sheet import as_numbers, column_name, covariate, find_label, in_order, sheet_column
+from cellbasis.analysis.studies.sheet import (
+    as_numbers,
+    column_name,
+    covariate,
+    find_label,
+    in_order,
+    sheet_column,
+    values_by_column,
+)
+from cellbasis.core.donors import likely_donor, people
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note
+from cellbasis.core.notes import Note, Weight
+from cellbasis.core.options import Scale
 
 MOST_NUMBERED_GROUPS = 12
 INDEPENDENT = "sample"
 """As the subject: every sample is its own."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Testing:
+    """The part of a design that is the same whatever a sheet calls its groups: which shares are tested, and how."""
+
+    where: tuple[str, ...] = ()
+    cell_types: tuple[str, ...] = ()
+    ratios: tuple[str, ...] = ()
+    scale: Scale = "logit"
+    log_ratio: bool = False
+    all_cells: bool = False
+    keep_flagged: bool = False
+
+    def __post_init__(self) -> None:
+        if self.scale not in get_args(Scale):
+            raise InputError(f"There is no scale {self.scale!r}. Choose {' or '.join(get_args(Scale))}.")
+
+    @property
+    def conditions(self) -> dict[str, list[str]]:
+        return values_by_column(self.where)
+
+
 @dataclass(frozen=True)
-class Design:
+class Design(Testing):
     """The question, in the sheet's column names. Plain data, so that an analysis can be done again."""
 
     group: str
@@ -25,15 +57,14 @@ class Design:
     subject: str | None = None
     time: str | None = None
     reference: str | None = None
+    case: str | None = None
     continuous: bool = False
     categorical: tuple[str, ...] = ()
-    log_ratio: bool = False
-    keep_flagged: bool = False
-    all_cells: bool = False
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.group, self.subject, self.time, *self.covariates, *self.categorical) if name]
+        named = (self.group, self.subject, self.time, *self.covariates, *self.categorical, *self.conditions)
+        return [name for name in named if name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +110,10 @@ class StudySamples:
 
 def select_study(estimates: Estimates, design: Design) -> StudySamples:
     sheet = estimates.sheet.reindex(estimates.proportions.index)
+    offered = None if design.subject or estimates.donor_column else likely_donor(sheet)
     design = _resolved(design, sheet, estimates.donor_column)
+    sheet = sheet[_are_asked_about(sheet, design)]
+    estimates = replace(estimates, proportions=estimates.proportions.loc[sheet.index])
     names_only = {*design.categorical, estimates.donor_column}
     covariates = [covariate(sheet, name, name in names_only) for name in design.covariates]
     factors = [sheet_column(sheet, name) for name in (design.group, design.time) if name]
@@ -93,32 +127,57 @@ def select_study(estimates: Estimates, design: Design) -> StudySamples:
 
     subject = samples.to_series()
     if design.subject:
-        named = sheet_column(sheet, design.subject)[samples]
+        named = people(sheet_column(sheet, design.subject)[samples])
         if named.dropna().is_unique:
             design = replace(design, subject=None)
         else:
             subject = named.fillna("unknown " + subject)
-            text = (
-                "The {samples:,} samples are repeated measures of {subjects:,} subjects ({column}), in a mixed model."
-            )
-            notes.append(
-                Note("repeated", text, samples=len(samples), subjects=subject.nunique(), column=design.subject)
-            )
+            text = "The {n:,} samples are repeated measures of {subjects:,} subjects ({column}), in a mixed model."
+            notes.append(Note("repeated", text, n=len(samples), subjects=subject.nunique(), column=design.subject))
             if named.isna().any():
                 text = "With no {column}, each its own subject: {samples}."
                 notes.append(Note("no_subject", text, column=design.subject, samples=samples[named.isna()]))
+    elif offered and offered not in design.columns:
+        text = "The samples were taken as independent. If {column} names people who gave several, give {cure}."
+        notes.append(Note("likely_donor", text, Weight.WARNING, column=offered, cure=Option("subject", offered)))
     try:
-        as_groups = design.group in names_only or design.reference is not None
-        group = _factor(factors[0][samples], subject, design.continuous, as_groups, design.reference)
+        as_groups = design.group in names_only or (design.reference, design.case) != (None, None)
+        group = _factor(factors[0][samples], subject, design.continuous, as_groups, design.reference, design.case)
         _require_replicates(group, subject, "subjects" if design.subject else "samples")
         time = _factor(factors[1][samples], subject, False, design.time in names_only) if design.time else None
     except InputError as error:
         raise with_exclusions(error, left_out) from None
+    if design.case is not None:
+        design = replace(design, reference=group.cat.categories[0], case=group.cat.categories[-1])
     numeric = [column for column in (group, time) if column is not None and column.dtype == float]
     read = [(column.name, _kind(column[samples])) for column in (*numeric, *covariates)]
     notes += [Note("read_as", "{column} was read as {meaning}.", column=name, meaning=kind) for name, kind in read]
     kept = tuple(column[samples] for column in covariates)
     return StudySamples(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
+
+
+def _are_asked_about(sheet: pd.DataFrame, design: Design) -> pd.Series:
+    """The samples that pass `where` and, if a case is named, are in it or in the reference."""
+    asked = pd.Series(True, sheet.index)
+    for name, values in design.conditions.items():
+        column = sheet_column(sheet, name)
+        asked &= column.isin([label for value in values for label in _spellings(value, column)])
+    if design.case is not None:
+        groups = sheet_column(sheet, design.group)[asked]
+        cases = _spellings(design.case, groups)
+        others = groups[~groups.isin(cases)].dropna()
+        if others.empty or (design.reference is not None and find_label(design.reference, cases)):
+            raise InputError("The case needs another group as its reference. Name that with ", Option("reference"), ".")
+        references = _spellings(in_order(others)[0] if design.reference is None else design.reference, others)
+        asked &= sheet.index.isin(groups.index[groups.isin([*cases, *references])])
+    return asked
+
+
+def _spellings(wanted: str, column: pd.Series) -> list[str]:
+    labels = in_order(column.dropna())
+    if found := [label for label in labels if find_label(wanted, [label])]:
+        return found
+    raise InputError(f"There is no group {wanted!r} in {column.name!r}. Choose from {listing(labels, 12) or 'none'}.")
 
 
 def left_out_notes(left_out: pd.Series) -> list[Note]:
@@ -157,14 +216,19 @@ def _resolved(design: Design, sheet: pd.DataFrame, donors: str | None) -> Design
     parts = [name for name in (group, time, subject) if name]
     if len(set(parts)) < len(parts):
         raise InputError("The group, the time and the subject must be different columns. Name each column once.")
-    if design.continuous and (design.reference is not None or group in categorical):
+    if design.continuous and ((design.reference, design.case) != (None, None) or group in categorical):
         raise InputError("A continuous outcome has no groups and no reference. Leave out ", Option("continuous"), ".")
     kept = tuple(name for name in covariates if name != subject)
     return replace(design, group=group, time=time, subject=subject, covariates=kept, categorical=categorical)
 
 
 def _factor(
-    text: pd.Series, subject: pd.Series, continuous: bool, as_groups: bool, reference: str | None = None
+    text: pd.Series,
+    subject: pd.Series,
+    continuous: bool,
+    as_groups: bool,
+    reference: str | None = None,
+    case: str | None = None,
 ) -> pd.Series:
     """Numbers are groups, as days are, unless they are too many or too thinly spread for that."""
     name, numbers = text.name, as_numbers(text)
@@ -182,9 +246,8 @@ def _factor(
     if numbers.notna().all():
         text = text.groupby(numbers).transform("first")  # 7 and 7.0 are one group
     levels = in_order(text)
-    first = levels[0] if reference is None else find_label(reference, levels)
-    if first is None:
-        raise InputError(f"There is no group {reference!r} in {name!r}. Choose from {listing(levels, 12)}.")
+    others = [level for level in levels if case is None or not find_label(case, [level])]
+    first = [*others, *levels][0] if reference is None else find_label(reference, _spellings(reference, text))
     return text.astype(pd.CategoricalDtype([first, *(level for level in levels if level != first)]))
 
 

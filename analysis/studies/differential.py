@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.analysis.studies import genes, wording
 from cellbasis.analysis.studies.design import Design, StudySamples, left_out_notes, select_study
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.model import MAIN_TERMS, StudyContrast, StudyModel, build_model
+from cellbasis.analysis.studies.model import GROUP_TERMS, StudyContrast, StudyModel, build_model
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.within_types import within_types
 from cellbasis.core.celltypes import CellTypeTree
@@ -95,7 +95,7 @@ def _is_measured(linear: pd.DataFrame, study: StudySamples) -> pd.Series:
 
 
 def _main(model: StudyModel) -> StudyModel:
-    return replace(model, contrasts=tuple(contrast for contrast in model.contrasts if contrast.term in MAIN_TERMS))
+    return replace(model, contrasts=tuple(contrast for contrast in model.contrasts if contrast.term in GROUP_TERMS))
 
 
 def _described(contrast: StudyContrast, study: StudySamples) -> dict[str, str | None]:

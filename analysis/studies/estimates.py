@@ -1,11 +1,13 @@
 """The proportions that an analysis starts from, and what their flags mean for it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import pandas as pd
 
+from cellbasis.analysis.evaluation.matching import column_types, makes_up
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.flags import MEANINGS, UNMEASURED, UNRELIABLE
@@ -44,6 +46,7 @@ class Estimates:
         donor_column: The sheet's column of donors, if it has one.
         notes: What every analysis of these estimates should say.
         has_prior: Whether a table that came with no record says that usual shares set its levels.
+        match_label: The tree's name for a cell type as a user types it.
     """
 
     proportions: pd.DataFrame
@@ -55,6 +58,19 @@ class Estimates:
     notes: tuple[str, ...] = ()
     has_prior: bool = False
     tree: CellTypeTree = field(default_factory=CellTypeTree.builtin)
+    match_label: Callable[[str], str | None] | None = None
+
+    def columns_of(self, text: str) -> tuple[str, list[str]]:
+        """What to call a column, or a type or class that columns make up; and those columns, if there are any."""
+        if own := [column for column in self.proportions if column.casefold() == text.strip().casefold()]:
+            text = own[0]
+        types = column_types(self.proportions.columns, self.cell_types, self.tree)
+        name = types.get(text) or (self.match_label and self.match_label(text)) or text
+        parts = [column for column in types if name in self.tree and self.tree.covers(name, types[column])]
+        if own and (text != name or not parts):
+            return text, own
+        is_whole = parts and makes_up(name, {types[part] for part in parts}, self.tree)
+        return parts[0] if len(parts) == 1 and types[parts[0]] == name else name, parts if is_whole else []
 
     @property
     def can_be_summed(self) -> bool:

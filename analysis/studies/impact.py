@@ -17,11 +17,11 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note, Weight, as_note
+from cellbasis.core.notes import Note, as_note
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.runner import run
-from cellbasis.deconv.settings import bind, completed
+from cellbasis.deconv.settings import bind, carried_over
 
 SIDES = ("before", "after")
 HOLDS, NEW, ENDED, REVERSED = "holds", "gained", "lost", "reversed"
@@ -43,23 +43,16 @@ FINDING = [
     "q_before",
     "q_after",
     "changed",
+    "label",
 ]
-ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "standing", "changed", "answer"]
+ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "standing", "changed", "answer", "label"]
 
 
 def rerun(
     expression: Expression, old: Basis, settings: Settings, new: Basis, tree: CellTypeTree, progress: Progress
 ) -> Deconvolution:
     """A run's input under another matrix. Its choices are kept, and its defaults become the new matrix's."""
-    defaults = completed(Settings(), old)
-    keeps_method = settings.method != defaults.method or settings.adapt
-    settings = replace(
-        settings,
-        method=settings.method if keeps_method else None,
-        protocol=settings.protocol if settings.protocol != defaults.protocol else None,
-        permutations=0,
-        gene_factors=settings.gene_factors if new.content_hash == old.content_hash else {},
-    )
+    settings = replace(carried_over(settings, old, new), permutations=0)
     return run(expression, new, bind(settings, new, expression, tree), progress=progress)
 
 
@@ -82,10 +75,6 @@ def _of_after(note: str) -> Note:
     return Note("after", "After: {note}", as_note(note).weight, note=note)
 
 
-def _answer_note(text: str) -> Note:
-    return Note("answer", "{text}", Weight.ANSWER, text=text)
-
-
 def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
     """`shifts` per cell type, `conclusions` if there is a design, and every pair of estimates in `samples`."""
     tables = comparable(before.proportions, after.proportions, (before.cell_types, after.cell_types), tree)
@@ -93,12 +82,12 @@ def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, d
     pairs = pd.DataFrame({side: table.stack() for side, table in zip(SIDES, tables, strict=True)})
     pairs = pairs.rename_axis(["sample", "cell_type"]).reset_index()
     if design is None:
-        notes = [_answer_note(_shift_sentence(moved)), *map(as_note, before.notes)]
+        notes = [wording.answer_note(_shift_sentence(moved)), *map(as_note, before.notes)]
         return Analysis("impact", {"shifts": moved, "samples": pairs}, tuple(notes), "shifts")
     names = {name: column for side in (after, before) for name, column in _sole_columns(side).items()}
     old, new = (_tested(side, table, design, names) for side, table in zip((before, after), tables, strict=True))
     both = conclusions(old.table, new.table, design.group)
-    notes = [_answer_note(verdict(both, design.group)), Note("shifts", "{text}", text=_shift_sentence(moved))]
+    notes = [wording.answer_note(verdict(both, design.group)), Note("shifts", "{text}", text=_shift_sentence(moved))]
     notes += [as_note(note) for note in old.notes if note != old.answer]
     notes += [_of_after(note) for note in new.notes if note not in (new.answer, *old.notes)]
     return Analysis("impact", {"shifts": moved, "conclusions": both, "samples": pairs}, tuple(notes), old.question)
@@ -119,7 +108,10 @@ def _tested(estimates: Estimates, matched: pd.DataFrame, design: Design, names: 
     found = compare_proportions(replace(estimates, proportions=columns), design)
     renamed = {**names, **{column: names[name] for name, column in _sole_columns(estimates).items()}}
     table = found.table.assign(cell_type=[renamed.get(name, name) for name in found.table["cell_type"]])
-    if sums := [name for name in matched.dropna(axis=1, how="all") if name not in {*columns, *table["cell_type"]}]:
+    is_open = not (design.cell_types or design.ratios)
+    if is_open and (
+        sums := [name for name in matched.dropna(axis=1, how="all") if name not in {*columns, *table["cell_type"]}]
+    ):
         wider = replace(estimates, proportions=columns.join(matched[sums]))
         extra = compare_proportions(wider, replace(design, all_cells=True)).table
         table = pd.concat([table, extra[extra["cell_type"].isin(sums)]], ignore_index=True)
@@ -247,8 +239,9 @@ def verdict(both: pd.DataFrame, column: str = "") -> str:
     names = rows["gene"] if "gene" in rows else rows.apply(wording.gated, axis=1)
     if "gene" in rows and "cell_type" in rows:
         names = names + " (" + rows["cell_type"] + ")"
+    most = 6 if "gene" in rows else None
     clauses = [
-        f"{wording.and_list(named.unique())} {_finding(rows.loc[named.index[0]], column, named.nunique() > 1)}"
+        f"{wording.and_list(named.unique(), most)} {_finding(rows.loc[named.index[0]], column, named.nunique() > 1)}"
         for _, named in names.groupby(rows["finding"], sort=False)
     ]
     return f"{lead}: {'; '.join(clauses)}."
@@ -269,6 +262,7 @@ class Redone:
     notes: tuple[str, ...] = ()
     failure: str = ""
     column: str = ""
+    label: str | None = None
 
 
 def against_record(recorded: pd.DataFrame, both: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -280,6 +274,8 @@ def against_record(recorded: pd.DataFrame, both: pd.DataFrame, column: str) -> p
         table = both.rename(columns={f"{number}_{name}": number for number in NUMBERS})
         return table.dropna(subset="difference")[[*keys, "difference", "effect_size", "q"]]
 
+    if "term" in both:
+        both = both[both["term"].isin(recorded["term"])]
     sums = side("before")[~side("before")["cell_type"].isin(recorded["cell_type"])]
     return conclusions(pd.concat([recorded[sums.columns], sums]), side("after"), column)
 
@@ -291,6 +287,7 @@ def review(redone: Sequence[Redone]) -> Analysis:
     for one in redone:
         then, both = one.recorded, one.conclusions
         described = {"analysis_id": then.analysis_id, "runs": ", ".join(map(str, one.runs)), "question": then.question}
+        described["label"] = one.label
         row = described | {"kind": then.kind, "before": one.before, "after": one.after}
         if both is None:
             row["answer"] = f"It could not be done again. {one.failure}"
@@ -301,25 +298,22 @@ def review(redone: Sequence[Redone]) -> Analysis:
         rows.append(row)
         if both is None or row["changed"]:
             matrices = f"{one.before} to {one.after}" if one.after else one.before
-            text, answer = (
-                "Analysis {number} ({question}; {matrices}): {answer}",
-                " ".join([str(row["answer"]), *one.notes]),
-            )
-            notes.append(
-                Note("redone", text, number=then.analysis_id, question=then.question, matrices=matrices, answer=answer)
-            )
+            question = f"“{one.label}”, {then.question}" if one.label else then.question
+            said = {"question": question, "matrices": matrices, "answer": " ".join([str(row["answer"]), *one.notes])}
+            notes.append(Note("redone", "Analysis {n} ({question}; {matrices}): {answer}", n=then.analysis_id, **said))
     analyses = pd.DataFrame(rows, columns=ANALYSIS).astype({"standing": "Int64", "changed": "Int64"})
     tables = {"findings": _stacked(found["findings"], FINDING), "analyses": analyses}
     if found["genes"]:
         tables["genes"] = _stacked(found["genes"], [*FINDING[:3], "gene", *FINDING[3:]])
-    return Analysis("review", tables, (_answer_note(_answer(analyses)), *notes), "every recorded finding")
+    return Analysis("review", tables, (wording.answer_note(_answer(analyses)), *notes), "every recorded finding")
 
 
 def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     unused = [name for name in ("time", "share_of", "cell_type" if "gene" in columns else "") if name not in table]
     table = table.reindex(columns=[name for name in columns if name not in unused])
-    return table.sort_values("changed", ascending=False, kind="stable", ignore_index=True)
+    order = np.lexsort((~table["changed"].astype(bool), table["label"].isna()))
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _answer(analyses: pd.DataFrame) -> str:

@@ -10,24 +10,34 @@ import pandas as pd
 from cellbasis.analysis.stats.pooling import Pooled, pool_effects
 from cellbasis.analysis.studies import wording
 from cellbasis.analysis.studies.compare import contrast_table
-from cellbasis.analysis.studies.design import INDEPENDENT, Design, StudySamples, select_study
+from cellbasis.analysis.studies.design import INDEPENDENT, Design, StudySamples, Testing, select_study
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.gates import Gates, q_values
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
-from cellbasis.analysis.studies.sheet import column_name, find_label, in_order, is_baseline, label_key, sheet_column
+from cellbasis.analysis.studies.sheet import (
+    CONTROLS,
+    column_name,
+    find_label,
+    in_order,
+    is_baseline,
+    label_key,
+    sheet_column,
+)
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.keywords import only
 from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight, as_note
+from cellbasis.core.notes import Note, as_note
 
 Sample = tuple[str, str]
 LEAST_PAIRED_DF = 3
 """Below this, a t statistic has no finite variance."""
 POOLED = ["effect_size", "low", "high", "p"]
+AGAINST = re.compile(r"\s+(?:against|versus|vs\.?)\s+", re.IGNORECASE)
 DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
-class MetaDesign:
+class MetaDesign(Testing):
     """A `Design` in which each column and label may go by several names. `NAME=value` is for one cohort alone."""
 
     group: tuple[str, ...]
@@ -36,9 +46,7 @@ class MetaDesign:
     subject: tuple[str, ...] = ()
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    log_ratio: bool = False
-    keep_flagged: bool = False
-    all_cells: bool = False
+    contrast: str | None = None
 
 
 def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats: Mapping[Sample, Sample]) -> Analysis:
@@ -49,6 +57,7 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
     sheets = {name: estimates.sheet for name, estimates in cohorts.items()}
     columns = {name: find_column(name, sheets[name], choices_for(name, design.group, cohorts)) for name in cohorts}
     labels = contrast_labels(sheets, columns, design.reference, design.case)
+    case, reference = _joint_contrast(labels, columns, design.contrast)
     studies, effects, notes, counted = {}, [], [], set[Sample]()
     for name, estimates in cohorts.items():
         groups = _two_groups(sheet_column(estimates.sheet, columns[name]), *labels[name])
@@ -78,24 +87,53 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
 
     by_cohort = pd.concat(effects, ignore_index=True)
     cautions = {name: why for cohort in studies for name, why in cohorts[cohort].cautions.items()}
-    tables = _pooled(by_cohort, cautions)
+    tables = _pooled(by_cohort, cautions, case, reference)
     for part in ("samples", "left_out"):
         stacked = pd.concat({name: study.tables()[part] for name, study in studies.items()}, names=["cohort", None])
         tables[part] = stacked.reset_index("cohort").reset_index(drop=True)
     contrasts = [f"{name}, {' against '.join(study.group.cat.categories[::-1])}" for name, study in studies.items()]
     pooled, column = tables["pooled"], columns[next(iter(studies))]
-    case, reference = (wording.named(by_cohort[side].iloc[0], column) for side in ("group", "reference"))
-    nothing = f"no cell type differs between {case} and {reference} at q < {SIGNIFICANCE}{_closest(pooled, column)}."
-    found = wording.significant_types(pooled, "effect_size", column, "at") or nothing
+    question = f"{wording.named(case, column)} against {wording.named(reference, column)} over {len(studies)} cohorts"
+    n_case, n_reference = by_cohort.groupby("cohort")[["n_group", "n_reference"]].max().sum()
+    paired = sum((study.group.groupby(study.subject).nunique() > 1).any() for study in studies.values())
+    who = f"Pooled: {question} (n = {n_case:,} and {n_reference:,}; paired in {paired or 'none'} of them)."
     notes = [
-        Note("answer", "Over {cohorts} cohorts, {text}", Weight.ANSWER, cohorts=len(studies), text=found),
+        wording.answer_note(f"{who} {wording.findings_sentences(pooled, 'effect_size', design, column)}"),
         *_robustness_notes(pooled),
         *wording.type_notes(pooled),
-        Note("contrasts", "Pooled: {contrasts}.", contrasts="; ".join(contrasts)),
+        *[wording.IN_LOGS] * design.log_ratio,
+        Note("contrasts", "In each cohort: {contrasts}.", contrasts="; ".join(contrasts)),
         *notes,
     ]
-    question = f"{case} against {reference} over {len(studies)} cohorts"
+    question += f", where {wording.conditions(design)}" * bool(design.where)
     return Analysis("meta", tables, tuple(notes), question, statistics=_methods(studies, design, pooled))
+
+
+def _joint_contrast(
+    labels: Mapping[str, tuple[list[str], list[str]]], columns: Mapping[str, str], named: str | None
+) -> tuple[str, str]:
+    """What to call the case and the reference. Cohorts that seem to ask different questions are refused."""
+    if named is not None:
+        if len(sides := AGAINST.split(named.strip())) != 2:
+            raise InputError(f"Write the contrast {named!r} as CASE against REFERENCE.")
+        return sides[0], sides[1]
+
+    def kind(label: str) -> str:
+        return "a control" if label_key(label) in CONTROLS else "the start" if _is_start(label) else label_key(label)
+
+    references, cases = ({kind(each): each for pair in [*labels.values()][::-1] for each in pair[at]} for at in (0, 1))
+    numbers = {tuple(DIGITS.findall(label_key(pair[1][0]))) for pair in labels.values()} - {()}
+    is_unrelated = min(len(references), len(cases), len({name.casefold() for name in columns.values()})) > 1
+    mixes_times = len({kind(pair[0][0]) == "the start" for pair in labels.values()}) > 1
+    if references.keys() & cases.keys() or len(numbers) > 1 or is_unrelated or mixes_times:
+        each = "; ".join(
+            f"{name} has {columns[name]} {pair[1][0]} against {pair[0][0]}" for name, pair in labels.items()
+        )
+        cure = Option("contrast", "CASE against REFERENCE")
+        raise InputError(
+            f"These are not the same contrast: {each}. If they do belong together, name it with ", cure, "."
+        )
+    return " or ".join([*cases.values()][::-1]), " or ".join([*references.values()][::-1])
 
 
 def _two_groups(labels: pd.Series, reference: list[str], case: list[str]) -> pd.Series:
@@ -117,39 +155,30 @@ def _cohort_effects(
         subject,
         reference=groups.cat.categories[0],
         categorical=tuple(choices_for(name, design.categorical, cohorts)),
-        log_ratio=design.log_ratio,
-        keep_flagged=design.keep_flagged,
-        all_cells=design.all_cells,
+        **only(Testing, vars(design)) | {"where": tuple(choices_for(name, design.where, cohorts))},
     )
     sheet = estimates.sheet.loc[groups.index].assign(**{one.group: groups.astype("str")})
     study = select_study(replace(estimates, proportions=estimates.proportions.loc[groups.index], sheet=sheet), one)
     gates = Gates.of(estimates, study)
-    table = contrast_table(gates, study, design.log_ratio)
+    table = contrast_table(gates, study)
     # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight.
     sizes = table[["n_group", "n_reference"]].astype(float)
     unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * sizes.sum(axis=1))
     table["variance"] = table["variance"].clip(lower=unpaired.where(table["df"] < LEAST_PAIRED_DF))
-    described = [
-        "cell_type",
-        "share_of",
-        "group",
-        "reference",
-        "n_group",
-        "n_reference",
-        "mean_group",
-        "mean_reference",
-    ]
-    table = table[[*described, "difference", "effect_size", "variance", "df", "p"]]
+    # A cohort's interval and p are those of the effect that is pooled.
+    known = table.dropna(subset="effect_size")
+    alone = {place: vars(_pool(known.loc[[place]])) for place in known.index}
+    table[POOLED] = pd.DataFrame.from_dict(alone, "index", columns=POOLED).astype(float)
+    table = table[["cell_type", "share_of", *table.loc[:, "group":"difference"], *POOLED, "variance", "df"]]
     table.insert(1, "cohort", name)
     return study, table.assign(caution=[gates.untested.get(each, "") for each in table["cell_type"]])
 
 
-def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+def _pooled(by_cohort: pd.DataFrame, cautions: Mapping[str, str], case: str, reference: str) -> dict[str, pd.DataFrame]:
     """A cohort that cannot tell a type has no effect size for it, and one cohort alone gives no pooled p."""
     rows, without, weights = [], [], pd.Series(np.nan, by_cohort.index)
-    first = by_cohort.iloc[0]
     for name, effects in by_cohort.groupby("cell_type", sort=False):
-        row = {"cell_type": name, "share_of": effects["share_of"].iloc[0], **first[["group", "reference"]]}
+        row = {"cell_type": name, "share_of": effects["share_of"].iloc[0], "group": case, "reference": reference}
         untested, effects = effects["caution"].max(), effects.dropna(subset="effect_size")
         row["n_cohorts"] = len(effects)
         if len(effects) > 1:
@@ -175,14 +204,6 @@ def _pool(effects: pd.DataFrame) -> Pooled:
     return pool_effects(effects["effect_size"].to_numpy(), effects["variance"].to_numpy())
 
 
-def _closest(pooled: pd.DataFrame, column: str) -> str:
-    if not (pooled["p"] < SIGNIFICANCE).any():
-        return ""
-    row = pooled.loc[pooled["p"].idxmin()]
-    how = wording.direction(row, row["effect_size"], column)
-    return f"; the closest is {wording.gated(row)}, {how} (p = {row['p']:.2g}, q = {row['q']:.2g})"
-
-
 def _robustness_notes(pooled: pd.DataFrame) -> list[Note]:
     found = pooled[pooled["q"] < SIGNIFICANCE]
     doubts = {
@@ -201,13 +222,13 @@ def _methods(studies: Mapping[str, StudySamples], design: MetaDesign, pooled: pd
     adjusted = f", adjusted for {wording.and_list(covariates)}" if covariates else ""
     sentences = [
         f"The meta-analysis used {samples:,} samples in {len(studies)} cohorts, each sample once.",
-        wording.gates_sentence(pooled, design.log_ratio),
+        wording.gates_sentence(pooled, design),
         f"In each cohort, each cell type's difference was expressed as Hedges' g (Hedges 1981){adjusted}.",
         repeated
         and f"In the {wording.counted(repeated, 'cohort')} with repeated measures, g and its variance came from a "
         "linear mixed model with a random intercept for each subject, with the total SD as the denominator.",
-        "Effects were pooled in a random-effects model fitted by REML, with Cochran's Q and I² for heterogeneity, "
-        "and again with each cohort left out.",
+        "Effects were pooled in a random-effects model fitted by REML, with Cochran's Q and the I² of Higgins and "
+        "Thompson (2002) for heterogeneity, and again with each cohort left out.",
         wording.fdr_sentence(pooled),
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)

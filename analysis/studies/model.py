@@ -14,9 +14,11 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note
 
-GROUP, INTERACTION = "group", "group × time"
+GROUP, TIME, INTERACTION = "group", "time", "group × time"
 AT_ONE_TIME, IN_ONE_GROUP = "group at one time", "time in one group"
-MAIN_TERMS = (INTERACTION, GROUP)
+GROUP_TERMS = (INTERACTION, GROUP)
+MAIN_TERMS = (*GROUP_TERMS, TIME)
+EVERYONE = "all groups"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +88,14 @@ def build_model(study: StudySamples, adjusters: np.ndarray | None = None) -> Stu
             StudyContrast(term, group.label, group.reference, when, weights, group.per_unit * time.per_unit, sides)
         )
     estimable = is_estimable(matrix, np.column_stack([contrast.weights for contrast in contrasts]))
-    lost = [contrast for contrast in compress(contrasts, ~estimable) if contrast.term in MAIN_TERMS]
+    lost = [contrast for contrast in compress(contrasts, ~estimable) if contrast.term in GROUP_TERMS]
     kept = tuple(compress(contrasts, estimable))
-    if (lost and study.time is None) or not any(contrast.term in MAIN_TERMS for contrast in kept):
+    if (lost and study.time is None) or not any(contrast.term in GROUP_TERMS for contrast in kept):
         raise _confounded(study, adjusters is not None)
     described = [f"{contrast.group} ({contrast.time or 'over all times'})" for contrast in lost]
-    notes = [Note("lost_contrasts", "Not tested, for want of samples that show it: {which}.", which=described)] * bool(
-        lost
-    )
+    note = Note("lost_contrasts", "Not tested, for want of samples that show it: {which}.", which=described)
     subjects = pd.factorize(study.subject)[0] if study.design.subject else None
-    return StudyModel(matrix, subjects, kept, tuple(notes))
+    return StudyModel(matrix, subjects, kept, (note,) if lost else ())
 
 
 def _columns(factor: pd.Series) -> np.ndarray:
@@ -130,16 +130,23 @@ def _questions(
     for group in _differences(study.group):
         yield from ((INTERACTION, group, change, when) for change, when in changes)
     for group in _differences(study.group):
-        average = np.array([1.0, 0.0])
-        if study.time.dtype != float:
-            # Only the times at which both groups were seen can be compared.
-            average = (np.abs(groups[:, group.weights != 0]).T @ times > 0).all(axis=0).astype(float)
-        if average.any():
-            yield GROUP, group, _Step("", average / average.sum()), None
+        if (average := _average(study.time, times, groups[:, group.weights != 0])).any():
+            yield GROUP, group, _Step("", average), None
+    for change, when in changes:
+        if (average := _average(study.group, groups, times[:, change.weights != 0])).any():
+            yield TIME, _Step(EVERYONE, average), change, when
     for group in _differences(study.group):
         yield from ((AT_ONE_TIME, group, time, time.label) for time in _levels(study.time))
     for group in _levels(study.group):
         yield from ((IN_ONE_GROUP, group, change, when) for change, when in changes)
+
+
+def _average(factor: pd.Series, columns: np.ndarray, compared: np.ndarray) -> np.ndarray:
+    """Equal weights on the levels of a factor at which all that is compared was seen; or a number's mean."""
+    if factor.dtype == float:
+        return np.array([1.0, 0.0])
+    is_seen = (np.abs(compared).T @ columns > 0).all(axis=0)
+    return np.asarray(is_seen / max(is_seen.sum(), 1))
 
 
 def _sides(
@@ -147,7 +154,9 @@ def _sides(
 ) -> np.ndarray:
     sides = np.zeros((2, len(groups)))
     for side, sign in zip(sides, (1, -1), strict=True):
-        members = np.full(len(groups), sign > 0) if study.group.dtype == float else groups @ group.weights == sign
+        members = np.sign(groups @ group.weights) == sign
+        if study.group.dtype == float:
+            members = np.full(len(groups), sign > 0)
         if term == GROUP or (study.time is not None and study.time.dtype == float):
             side += members / max(members.sum(), 1)
             continue

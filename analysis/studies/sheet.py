@@ -39,6 +39,17 @@ def sheet_column(samples: pd.DataFrame, name: str) -> pd.Series:
     return folded.map(spellings).astype("str").mask(folded.isin(MISSING)).rename(column)
 
 
+def values_by_column(conditions: Iterable[str]) -> dict[str, list[str]]:
+    """The values that each column may have. A column that is named twice may have either."""
+    columns: dict[str, list[str]] = {}
+    for text in conditions:
+        column, equals, value = text.partition("=")
+        if not (equals and column.strip()):
+            raise InputError(f"Write {text!r} as COLUMN=VALUE, such as day=7.")
+        columns.setdefault(column.strip().casefold(), []).append(value.strip())
+    return columns
+
+
 def as_numbers(text: pd.Series) -> pd.Series:
     """NaN where a cell is not a number. A comma is a decimal comma."""
     numbers = pd.to_numeric(text.str.replace(",", ".").str.replace("−", "-"), errors="coerce").astype(float)
@@ -90,6 +101,12 @@ def in_order(labels: Iterable[str]) -> list[str]:
         return label_key(label) not in CONTROLS, not is_baseline(label), pieces
 
     return sorted(set(labels), key=place)
+
+
+def plain_column(name: str) -> str:
+    """A header as words: `bloodDrawDay` is "blood draw day"."""
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|[_.]+", " ", name).split()
+    return " ".join(word.lower() if word.istitle() else word for word in words) or name
 
 
 def find_label(wanted: str, labels: Iterable[str]) -> str | None:

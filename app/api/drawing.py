@@ -1,16 +1,18 @@
 """Figures of whatever a verb gave back."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import pandas as pd
 
 from cellbasis.api.reports import Report
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
+from cellbasis.core.keywords import spelt_out
 from cellbasis.core.records import Findings, Record
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.report import summaries
+from cellbasis.report.wording import FigureKeywords
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
 Result: TypeAlias = pd.DataFrame | Deconvolution | Basis | NamedBasis | Findings | Report | Record
 
 
-def figures(subject: Result) -> "dict[str, Figure]":
+@spelt_out
+def figures(subject: Result, **look: Unpack[FigureKeywords]) -> "dict[str, Figure]":
     """Draw a result. It needs no store.
 
     Args:
@@ -33,7 +36,7 @@ def figures(subject: Result) -> "dict[str, Figure]":
     """
     from cellbasis.report.figures import figures as draw
 
-    return draw(_findings(subject))
+    return draw(_findings(subject), look)
 
 
 def _findings(subject: Result) -> Findings:

@@ -1,6 +1,7 @@
 """Turning what callers pass (paths, tables and stored names) into core types."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,8 @@ Reason: TypeAlias = Annotated[str, Meaning("Why, for the log.", "Reason, for the
 Ref: TypeAlias = Annotated[str, Meaning("A version: name, name@3 or name@alias.")]
 RunId: TypeAlias = Annotated[int, Meaning("A run's id.")]
 
+ANY_STUDY = re.compile(r"(?i)((gene|raw)[_-]?)?(expr|expression|counts?|tpm)\.")
+UPLOAD_FOLDER = re.compile(r"[0-9a-f]{32}")
 EXACT_GENES = "as typed"
 
 
@@ -261,8 +264,12 @@ def gene_table_hash(expression: Expression, options: ReadOptions) -> str:
 
 
 def name_of(source: Source) -> str:
-    """What to call an input in results and records."""
-    return Path(source).name if isinstance(source, str | os.PathLike) else "table"
+    """What to call an input in results and records. A name that any study's file might have gets its folder's too."""
+    if not isinstance(source, str | os.PathLike):
+        return "table"
+    path = Path(source)
+    is_named_folder = path.parent.name.strip(".") and not UPLOAD_FOLDER.fullmatch(path.parent.name)
+    return f"{path.parent.name}/{path.name}" if is_named_folder and ANY_STUDY.match(path.name) else path.name
 
 
 def _is_name(text: str, name: str, known: Collection[str]) -> bool:

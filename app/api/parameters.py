@@ -88,7 +88,7 @@ def described(function: Callable[..., Any]) -> dict[str, str]:
 
 def _parameter(name: str, hint: Any, default: Any, text: str) -> Parameter:
     meaning = get_args(hint)[-1] if get_origin(hint) is Annotated else Meaning("")
-    members = list(_members(meaning.typed_as or hint))
+    members = list(_members(hint))
     items = [
         item for member in members if get_origin(member) in (Sequence, list) for item in _members(*get_args(member))
     ]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
 import pandas as pd
 
 from cellbasis.analysis.studies.result import Analysis
+from cellbasis.analysis.studies.sheet import column_name, sheet_column
 from cellbasis.api.data.datasets import Datasets
+from cellbasis.api.design import DesignKeywords
 from cellbasis.api.handle import Section
 from cellbasis.api.history.filters import RunFilterKeywords
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import Names, Ref, RunId, tree_of
-from cellbasis.api.options.design import DesignKeywords
 from cellbasis.api.studies.downstream import comparison
 from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
 from cellbasis.api.verbs import verb
@@ -22,7 +23,8 @@ from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import Meaning
+from cellbasis.core.keywords import Meaning, spelt_out
+from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings, Summarised
@@ -31,6 +33,7 @@ from cellbasis.output.files import save_bytes, save_files
 from cellbasis.registry.runs import runs
 from cellbasis.report import summaries
 from cellbasis.report.headings import kind_title
+from cellbasis.report.wording import FigureKeywords
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,23 +88,27 @@ class Report(Summarised):
 
         return findings_report(self.title, [self.findings, *filter(None, [self.test])], self.record)
 
-    def figures(self) -> "dict[str, Figure]":
+    @spelt_out
+    def figures(self, **look: Unpack[FigureKeywords]) -> "dict[str, Figure]":
         """Matplotlib figures by name, the main one first."""
         from cellbasis.report.figures import figures
 
-        return figures(self.findings)
+        return figures(self.findings, look)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    @spelt_out
+    def save(self, path: str | PathLike[str], **look: Unpack[FigureKeywords]) -> None:
         """Write the page; or, to a `.svg`, `.png` or `.pdf`, the main figure there and each other one beside it."""
         from cellbasis.report.figures import figure_files
 
         path = Path(path)
         if path.suffix.lower() in (".html", ".htm"):
+            if look:
+                raise InputError(Option(next(iter(look))), " is for a figure. End the name in .svg, .png or .pdf.")
             save_bytes(self.html().encode(), path)
             return
         if path.suffix.lower()[1:] not in FIGURE_FORMATS:
             raise InputError(f"A report cannot be saved as {path.name}. End its name in .html, .svg, .png or .pdf.")
-        images = figure_files(self.findings, path)
+        images = figure_files(self.findings, path, look)
         if not images:
             raise InputError(f"{self.title} has nothing to draw. Save it as .html.")
         save_files(images)
@@ -139,7 +146,9 @@ class Reports(Section):
         findings, test = summaries.run_findings(result, shown.warnings, cautions), None
         if group:
             sheet = Runs(self.store).samples(run)
-            findings = summaries.with_groups(findings, sheet[group]) if group in sheet else findings
+            findings = (
+                summaries.with_groups(findings, sheet_column(sheet, group)) if column_name(sheet, group) else findings
+            )
             try:
                 test = comparison(run, group, covariates, store=self.store, record=False, **design)
                 record["methods"] = test.methods
@@ -220,14 +229,15 @@ class Reports(Section):
             cell_type: One type, with all of its subsets counted in.
 
         Returns:
-            The estimates, with each sample's donor, and notes on the runs that cannot answer.
+            The estimates, with each sample's donor and time, and notes on the runs that cannot answer.
 
         Example:
             >>> store.reports.estimates(cell_type="NK cell").save("nk.png")
         """
         if not (cell_type or any(filters.values())):
             raise InputError("Name a cell type, a donor, a sample or a cohort.")
-        table = Runs(self.store).estimates(cell_type=cell_type, columns="donor", **filters)
+        table = Runs(self.store).estimates(cell_type=cell_type, columns=("donor", "time"), **filters)
+        table = table.drop(columns="time") if table["time"].isna().all() else table
         wanted = {name: value for name, value in {"cell_type": cell_type, **filters}.items() if value}
         return Report("Across runs", wanted, Findings("estimates", {"estimates": table}, tuple(table.attrs["notes"])))
 

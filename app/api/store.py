@@ -13,6 +13,7 @@ from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
 from cellbasis.api.handle import StoreHandle
+from cellbasis.api.history.labels import Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
@@ -68,6 +69,7 @@ class Store(StoreHandle):
     cohort: Cohorts
     basis: Bases
     runs: Runs
+    analysis: Labels
     types: Types
     evaluations: Evaluations
     reports: Reports
@@ -84,6 +86,7 @@ class Store(StoreHandle):
         self.cohort = Cohorts(self)
         self.basis = Bases(self)
         self.runs = Runs(self)
+        self.analysis = Labels(self)
         self.types = Types(self)
         self.evaluations = Evaluations(self)
         self.reports = Reports(self)

@@ -33,6 +33,7 @@ TOPICS = {
     "cohort": Topic("Bulk cohorts.", "cohort", "/cohorts", "cohorts"),
     "basis": Topic("Build, update and choose basis matrices.", "matrix", "/bases", "matrices"),
     "runs": Topic("Find, trace and replay past results.", "run", "/runs", "runs"),
+    "analysis": Topic("Label and retract recorded analyses.", "analysis", "/analyses", "analyses"),
     "types": Topic("The cell-type tree.", "cell type", "/cell-types", "cell-types"),
     "evaluate": Topic("Test matrices and methods against each other.", "evaluation", "/evaluations", "evaluations"),
     "atlas": Topic("Explore sorted cells: markers, modules, maps, trees."),

@@ -17,6 +17,7 @@ from cellbasis.cli.terminal import invocation
 from cellbasis.core.errors import InputError
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.output.files import check_destinations
+from cellbasis.report.wording import FigureKeywords
 
 PLACEHOLDERS = {int: "N", float: "NUMBER"}
 PLACEHOLDER_WORDS = dict.fromkeys(("by", "group", "covariate", "subject", "time", "categorical", "keep"), "COLUMN") | {
@@ -24,6 +25,9 @@ PLACEHOLDER_WORDS = dict.fromkeys(("by", "group", "covariate", "subject", "time"
     "until": "DATE",
     "where": "COLUMN=VALUE",
     "set": "NAME=VALUE",
+    "rename": "OLD=NEW",
+    "ratio": "TYPE/TYPE",
+    "show": "TYPE",
 }
 """For text options whose last word is no name for their value."""
 
@@ -59,9 +63,15 @@ def _help_entry(declared: Declaration) -> dict[str, Any]:
     every, arguments = _parameters(declared)
     reading = ReadKeywords.__annotations__.keys() if ReadKeywords.__annotations__.keys() <= every.keys() else ()
     labels = {name: _label(part, name in arguments) for name, part in every.items()}
-    sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], "Reading expression": []}
+    sections: dict[str, list[tuple[str, str]]] = {
+        "Arguments": [],
+        "Options": [],
+        "Reading expression": [],
+        "The figure": [],
+    }
     for name, part in every.items():
         title = "Arguments" if name in arguments else "Reading expression" if name in reading else "Options"
+        title = "The figure" if name in FigureKeywords.__annotations__ and "x_label" in every else title
         sections[title].append((labels[name], _meaning(part, name in arguments)))
     return {
         "path": declared.path,

@@ -12,7 +12,7 @@ ABOUT = "Estimate immune-cell proportions from bulk expression, with versioned m
 JOBS = {
     "Estimate cell proportions": ("demo", "deconvolve", "inspect", "serve"),
     "Compare groups and cohorts": ("compare", "meta", "differential", "correct"),
-    "Ask about past results": ("runs", "report", "sql", "log"),
+    "Ask about past results": ("runs", "analysis", "report", "sql", "log"),
     "Update a matrix": ("basis", "geo"),
     "Keep the lab's store": (
         *("init", "dataset", "cohort", "types", "donor-column", "import", "erase"),

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Unpack
 
 import pandas as pd
 import typer
@@ -17,10 +17,12 @@ from cellbasis.api.verbs import Call, Declaration, Function, find
 from cellbasis.cli.output import show_record, show_table
 from cellbasis.cli.terminal import bars, optional_store, say, say_notes, the_store
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.keywords import Meaning
+from cellbasis.core.keywords import Meaning, spelt_out
+from cellbasis.core.messages import Option
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_bytes, save_files, table_suffixes
+from cellbasis.report.wording import FigureKeywords
 
 if TYPE_CHECKING:
     from cellbasis.analysis.studies.result import Analysis
@@ -113,10 +115,12 @@ def findings(
 ) -> Findings:
     require_table_file(output)
     require_suffix(plot, *FIGURES)
-    _show_findings(found := run(call, table), table, output, plot, as_json)
+    _show_findings(found := run(call, table), table, output, as_json)
+    draw(found, plot)
     return found
 
 
+@spelt_out
 def analysis(
     call: "Call[Analysis]",
     table: Table = None,
@@ -124,27 +128,33 @@ def analysis(
     plot: Plot = None,
     methods: Methods = None,
     as_json: Json = False,
+    **look: Unpack[FigureKeywords],
 ) -> None:
     require_table_file(output)
     require_suffix(plot, *FIGURES)
     require_suffix(methods, ".txt", ".md", "")
+    if look and not plot:
+        raise InputError(Option(next(iter(look))), " is for a figure. Name its file with ", Option("plot"), ".")
     found = run(call, table)
     shown = found.table.merge(found.tables["conclusions"], "left") if "conclusions" in found.tables else None
     words = {"methods": found.methods, "analysis_id": found.analysis_id}
-    _show_findings(found, table, output, plot, as_json, shown, words)
+    draw(found, plot, look)
+    _show_findings(found, table, output, as_json, shown, words)
     if methods:
         save_bytes(f"{found.methods}\n".encode(), methods)
 
 
+@spelt_out
 def report(
     call: Call[Any],
     output: Annotated[Path | None, Meaning("A .html file; or .svg, .png or .pdf, for the figures alone.")] = None,
+    **look: Unpack[FigureKeywords],
 ) -> None:
     require_suffix(output, ".html", ".htm", *FIGURES)
     if output:
-        run(call).save(output)
+        run(call).save(output, **look)
         say(f"Wrote {output}.")
-    elif sys.stdout.isatty():
+    elif look or sys.stdout.isatty():
         raise InputError("Name the file to write with -o, such as report.html.")
     else:
         sys.stdout.buffer.write(run(call).html().encode())
@@ -166,7 +176,6 @@ def _show_findings(
     found: Findings,
     name: str | None,
     output: Path | None,
-    plot: Path | None,
     as_json: bool,
     main: pd.DataFrame | None = None,
     words: Mapping[str, object] | None = None,
@@ -183,14 +192,13 @@ def _show_findings(
         say(f"For more, give --table with one of: {', '.join(found.tables)}.")
     else:
         show_table(shown, output=output)
-    draw(found, plot)
 
 
-def draw(found: Findings, plot: Path | None) -> None:
+def draw(found: Findings, plot: Path | None, look: FigureKeywords | None = None) -> None:
     if plot:
         from cellbasis.report.figures import figure_files
 
-        save_files(figure_files(found, plot))
+        save_files(figure_files(found, plot, look))
 
 
 def write_to_complete(table: pd.DataFrame, name: str, kind: str, folder: Path = Path()) -> Path:

@@ -149,7 +149,7 @@ def _deconvolve(
 @presents("runs export")
 def _export_run(
     call: Call[pd.DataFrame],
-    output: Annotated[Path | None, Meaning("A table's file, or a .zip for the bundle.")] = None,
+    output: Annotated[Path | None, Meaning("A table's file, .xlsx for the supplement, or .zip for the bundle.")] = None,
     bundle: Annotated[bool, Meaning("Write the bundle, whatever the file is called.")] = False,
     intervals: Annotated[bool, Meaning("Write the intervals instead.")] = False,
     as_json: Json = False,

@@ -60,15 +60,16 @@ def _delimited(table: pd.DataFrame, delimiter: str) -> bytes:
     return bytes(text.encode())
 
 
-def _xlsx(table: pd.DataFrame) -> bytes:
-    if len(table) > XLSX_ROWS or len(table.columns) > XLSX_COLUMNS:
+def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
+    if any(len(table) > XLSX_ROWS or len(table.columns) > XLSX_COLUMNS for table in sheets.values()):
         raise InputError("The table is too large for a spreadsheet. Write it as .tsv or .parquet.")
     book = io.BytesIO()
     with pd.ExcelWriter(book, engine="xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as writer:
-        sheet = writer.book.add_worksheet("cellbasis")
-        sheet.add_write_handler(str, _write_as_text)
-        table.to_excel(writer, sheet_name="cellbasis", index=False, freeze_panes=(1, 1))
-        sheet.autofit()
+        for name, table in sheets.items():
+            sheet = writer.book.add_worksheet(name)
+            sheet.add_write_handler(str, _write_as_text)
+            flat(table).to_excel(writer, sheet_name=name, index=False, freeze_panes=(1, 1))
+            sheet.autofit()
     return book.getvalue()
 
 
@@ -151,7 +152,7 @@ def _require_distinct_columns(table: pd.DataFrame, format: str) -> None:
 WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
     **dict.fromkeys(("", ".tsv", ".txt", ".tab"), _tsv),
     ".csv": _csv,
-    ".xlsx": _xlsx,
+    ".xlsx": lambda table: workbook({"cellbasis": table}),
     ".json": _json,
     ".parquet": _parquet,
     ".rds": _rds,

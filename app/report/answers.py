@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.analysis.evaluation.wording import headline
-from cellbasis.analysis.studies.wording import and_list
+from cellbasis.analysis.studies.model import EVERYONE
+from cellbasis.analysis.studies.sheet import plain_column
+from cellbasis.analysis.studies.wording import and_list, counted
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.notes import Note, Weight, by_weight, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes
 from cellbasis.report.summaries import stand_out
-from cellbasis.report.values import counted
 
-ANSWER_IS_FIRST_NOTE = ("comparison", "diff", "differential", "impact", "meta", "review", "worth")
 NAMED_TYPES = 3
 
 
@@ -37,10 +37,8 @@ def read_notes(findings: Findings) -> SortedNotes:
         answer: str = verdicts[0]
     elif findings.kind in _ANSWERS:
         answer = _ANSWERS[findings.kind](findings.tables)
-    elif findings.kind in ANSWER_IS_FIRST_NOTE and findings.notes:
-        answer = findings.notes[0]
     else:
-        answer = headline(findings)
+        answer = next((note for note in notes if note.weight == Weight.ANSWER), "") or headline(findings)
     return SortedNotes(
         warnings=[note for note in notes if note.weight > Weight.ANSWER],
         answer=answer,
@@ -51,10 +49,10 @@ def read_notes(findings: Findings) -> SortedNotes:
 
 def contrast_title(comparison: Findings) -> str:
     """Such as "Sepsis against Control"."""
-    table = comparison.table
+    table = comparison.table[comparison.table["group"] != EVERYONE]
     groups, references = table["group"].dropna().unique(), table["reference"].dropna().unique()
     if not len(references):
-        return f"Cell types against {and_list(groups)}"
+        return f"Cell types against {and_list(map(plain_column, groups))}"
     compared = [group for group in groups if group not in references] or groups
     return f"{and_list(compared)} against {and_list(references)}"
 
@@ -121,11 +119,14 @@ def _estimates(tables: dict[str, pd.DataFrame]) -> str:
     missing = f" Another {others} no estimate (run {runs})." if len(empty) else ""
     if table.empty:
         return f"No estimate matches.{missing}"
-    samples = len(table.drop_duplicates(["run_id", "sample"]))
-    extent = f"{counted(samples, 'sample')} of {counted(table['run_id'].nunique(), 'run')}"
+    whose = table.get("donor", table["cohort"]).fillna(table["cohort"])
+    table, every = table[~table.assign(whose=whose).duplicated(["whose", "sample", "cell_type"], keep="last")], table
+    samples = len(table.assign(whose=whose).drop_duplicates(["whose", "sample"]))
+    extent = f"{counted(samples, 'sample')} of {counted(every['run_id'].nunique(), 'run')}"
     if table["cell_type"].nunique() > 1:
         return f"There are estimates for {extent}. Each is shown by itself, and none is averaged.{missing}"
     low, middle, high = map(_share, table["proportion"].astype(float).quantile([0, 0.5, 1]))
+    missing += " A sample counts once, by its latest run." * (len(table) < len(every))
     return f"In {extent}, the median share of {table['cell_type'].iloc[0]} is {middle}, from {low} to {high}.{missing}"
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
+from cellbasis.analysis.studies.wording import counted
+from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.registry import software
 from cellbasis.report import answers, headings, tables, values, wording
 
 FILTERS = (
     *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
-    *(values.cell, values.counted, values.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
+    *(values.cell, counted, values.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
     *(answers.contrast_title, answers.estimates_caption, wording.choice),
 )
 
@@ -62,5 +64,6 @@ def new_environment(loader: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     made.filters |= {function.__name__: function for function in FILTERS} | {"worded": wording.spoken}
+    made.tests["warning"] = lambda note: as_note(note).weight > Weight.ANSWER
     made.globals["software"] = software()
     return made

@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
+from cellbasis.analysis.studies.gates import RATIO
 from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
+from cellbasis.analysis.studies.wording import IN_LOGS
 from cellbasis.core.flags import UNMEASURED
+from cellbasis.core.notes import of_kind
 from cellbasis.core.records import Findings
 from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
 from cellbasis.report.summaries import stand_out
-from cellbasis.report.values import cell, field_text, percentage, points
+from cellbasis.report.values import cell, field_text, percentage, plain_type, points
 
 SHARES = {
     "accuracy": ("estimated", "measured"),
@@ -91,6 +94,11 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     beneath = pd.DataFrame("", cells.index, cells.columns, dtype=object)
     for column in bounds.keys() & writers.keys():
         beneath[column] = [_interval(writers[column], *pair) for pair in head[list(bounds[column])].to_numpy()]
+    for row in (at for at, parent in enumerate(head.get("share_of", ())) if parent == RATIO):  # which is no percentage
+        for column in (shares | in_points) & writers.keys():
+            cells.loc[row, column] = cell(head[column].iloc[row])
+            if column in bounds:
+                beneath.loc[row, column] = _interval(cell, *head[list(bounds[column])].iloc[row])
     if cell_types and "intervals" in findings.tables:
         beneath.update(_estimates_intervals(findings.tables["intervals"], head["sample"]))
     for row, types in enumerate(head.get(UNMEASURED, ())):
@@ -104,6 +112,8 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     key = {title: MEANINGS[column] for column, title in titles.items() if column in MEANINGS}
     if bounds:
         key["Small numbers"] = "the 95% confidence interval."
+    if RATIO in set(head.get("share_of", ())):
+        key["A ratio's difference"] = "the log2 of its fold change."
     key |= {heading(column): f"{field_text(column, table[column].iloc[0])}." for column in said_once}
     tones = _tones(table)[start : start + most]
     return TableText(
@@ -140,10 +150,11 @@ def _titles(findings: Findings, names: list[str], cell_types: set[str]) -> dict[
     """Past its first column, a table with a column for each cell type is headed by the user's own names."""
     is_ours = all(map(is_snake_case, names)) and not cell_types
     titles = {name: heading(name) if is_ours or name == names[0] else COLUMNS.get(name, name) for name in names}
+    titles |= {name: plain_type(name) for name in cell_types & titles.keys()}
     described = findings.tables.get("cell_types", pd.DataFrame())
     if cell_types and "caution" in described:
         untrusted = described.loc[described["caution"] != "", "cell_type"]
-        titles |= {name: f"{name}*" for name in untrusted if name in titles}
+        titles |= {name: f"{titles[name]}*" for name in untrusted if name in titles}
     return titles
 
 
@@ -177,7 +188,7 @@ def _tones(table: pd.DataFrame) -> list[str]:
 
 def _differences(findings: Findings) -> tuple[str, ...]:
     """Those of log ratios are not in points."""
-    is_log_ratio = "p_plain" in findings.table or "log ratios" in getattr(findings, "question", "")
+    is_log_ratio = bool(of_kind(findings.notes, IN_LOGS.kind))
     hidden = ("difference", "difference_before", "difference_after") if is_log_ratio else ()
     return tuple(column for column in DIFFERENCES.get(findings.kind, ()) if column not in hidden)
 

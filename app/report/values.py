@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.messages import Message
+from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.report.headings import heading
 from cellbasis.report.wording import CHOICES, choice, spoken
+
+TYPES = ("cell_type", "share_of")
 
 
 def cell(value: Any) -> str:
@@ -39,7 +43,14 @@ def cell(value: Any) -> str:
 
 def field_text(name: str, value: Any) -> str:
     """The value of a column or of a record's field, with codes as words."""
-    return choice(cell(value), name) if name in CHOICES else cell(value)
+    return choice(cell(value), name) if name in CHOICES else plain_type(value) if name in TYPES else cell(value)
+
+
+def plain_type(name: Any) -> str:
+    """A published matrix's `CD14_positive_monocyte` as the tree says it, or else with spaces."""
+    if not (isinstance(name, str) and "_" in name):
+        return cell(name)
+    return match_label(name, CellTypeTree.builtin()) or name.replace("_", " ")
 
 
 def percentage(fraction: Any) -> str:
@@ -48,10 +59,6 @@ def percentage(fraction: Any) -> str:
 
 def points(fraction: Any) -> str:
     return "" if pd.isna(fraction) else f"{100 * fraction:z.1f}"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def fact_texts(record: Mapping[str, Any]) -> dict[str, str]:

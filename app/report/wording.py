@@ -1,5 +1,9 @@
-"""Messages and codes in words, for readers who type no commands."""
+"""Messages and codes in words, for readers who type no commands; and a figure's own words."""
 
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
+from cellbasis.core.keywords import Conditions, Meaning
 from cellbasis.core.messages import Cure, Verb, worded
 
 OPTIONS = {
@@ -53,6 +57,7 @@ CHOICES = {
         "umi": "UMI or 3′ tag counts",
         "intensity": "Array intensity",
     },
+    "scale": {"logit": "Log odds, which suit shares", "linear": "The shares as they are"},
     "log": {"none": "Not logged", "2": "log2", "e": "Natural log", "10": "log10"},
     "made_by": {
         "supplied": "Built in",
@@ -67,6 +72,15 @@ CHOICES = {
         "abis": "Built as in the ABIS paper",
     },
 }
+
+
+class FigureKeywords(TypedDict, total=False):
+    show: Annotated[Sequence[str], Meaning("Draw only these cell types, in this order.", "Types, in order", ())]
+    title: Annotated[str | None, Meaning("The figure's title.", "Title")]
+    x_label: Annotated[str | None, Meaning("The label below it.", "Label below")]
+    y_label: Annotated[str | None, Meaning("The label at its side.", "Label at the side")]
+    rename: Annotated[Conditions, Meaning("What to call a group, visit or type, such as d7=Day 7.", "Other names", ())]
+    width: Annotated[float | None, Meaning("Its width in mm. A journal's column is about 85.", "Width in mm")]
 
 
 def choice(code: object, option: str) -> str:

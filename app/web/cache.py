@@ -64,24 +64,19 @@ class Drawings:
     def names(self, findings: Findings) -> dict[str, bool]:
         """Each figure's name, and whether it bears a title."""
         with self.lock:
-            return {name: bool(figure.get_suptitle()) for name, figure in self._figures(findings, False).items()}
+            return {name: bool(figure.get_suptitle()) for name, figure in self._figures(findings).items()}
 
-    def _image(self, findings: Findings, name: str, format: str, for_phone: bool) -> bytes:
+    def _image(self, findings: Findings, name: str, format: str, *look: tuple[str, Any]) -> bytes:
         from cellbasis.report.figures import figure_bytes
 
         with self.lock:
-            figures = self._figures(findings, for_phone)
+            figures = self._figures(findings, *look)
             if name not in figures:
                 raise NotFoundError(f"There is no figure {name!r}. Choose from: {listing(figures, 20) or 'none'}.")
             return figure_bytes(figures[name], format)
 
 
-def _draw(findings: Findings, for_phone: bool) -> "dict[str, Figure]":
+def _draw(findings: Findings, *look: tuple[str, Any]) -> "dict[str, Figure]":
     from cellbasis.report.figures import figures
-    from cellbasis.report.plots.style import narrow
 
-    previous = narrow.set(for_phone)
-    try:
-        return figures(findings)
-    finally:
-        narrow.reset(previous)
+    return figures(findings, cast(Any, dict(look)))

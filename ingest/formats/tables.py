@@ -63,6 +63,8 @@ def several_tables(name: str, which: str) -> InputError:
 def _chosen_sheet(name: str, book: Any, wanted: str | None) -> tuple[Any, tuple[Note, ...]]:
     from python_calamine import SheetVisibleEnum
 
+    if not wanted and {"estimates", "credits"} <= set(book.sheet_names):  # a run's supplement
+        wanted = "estimates"
     if wanted and wanted not in book.sheet_names:
         raise no_such_table(name, wanted, book.sheet_names)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]

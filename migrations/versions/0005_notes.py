@@ -1,4 +1,4 @@
-"""Notes as data; recipes in today's terms; hashed intervals and type sums; single versions that retire or go; species.
+"""Notes as data; recipes in today's terms; hashed intervals and type sums; versions that retire; species; labels.
 
 A row whose seal or hash was already wrong keeps it, so the upgrade's own check still finds the edit.
 """
@@ -51,6 +51,10 @@ CHANGES = """
     ALTER TABLE matrices ADD COLUMN species VARCHAR;
     ALTER TABLE version_records ADD COLUMN retired BOOLEAN;
     ALTER TABLE run_records ADD COLUMN intervals_hash VARCHAR;
+    ALTER TABLE run_records ADD COLUMN label VARCHAR;
+    ALTER TABLE run_records ADD COLUMN retracted VARCHAR;
+    ALTER TABLE evaluation_records ADD COLUMN label VARCHAR;
+    ALTER TABLE evaluation_records ADD COLUMN retracted VARCHAR;
     ALTER TABLE run_samples ADD COLUMN fit_unmeasured VARCHAR;
     CREATE TABLE erased_marks (mark VARCHAR NOT NULL);
     CREATE TABLE removed_versions (name VARCHAR, number INTEGER, created_at TIMESTAMP NOT NULL,
@@ -64,7 +68,18 @@ CHANGES = """
         FROM run_records r JOIN bases b ON b.id = r.basis_id
         JOIN (SELECT *, unnest(cell_types) AS cell_type, unnest(positions) AS summed FROM type_sums) t
             ON t.basis_hash = b.content_hash AND t.run_columns = r.cell_types
-        JOIN run_samples s ON s.run_id = r.id"""
+        JOIN run_samples s ON s.run_id = r.id WHERE r.retracted IS NULL;
+    CREATE OR REPLACE VIEW runs AS
+        SELECT r.id AS run_id, r.cohort, r.basis, r.version, r.method, r.protocol, r.n_samples, r.absolute, r.settings,
+            b.content_hash AS basis_hash, m.content_hash AS input_hash, r.software, r.created_at, r.created_by,
+            r.stored_cohort, r.n_erased, r.label, r.retracted
+        FROM run_records r JOIN bases b ON b.id = r.basis_id JOIN matrices m ON m.id = r.matrix_id;
+    CREATE OR REPLACE VIEW estimates AS
+        SELECT r.id AS run_id, r.cohort, s.sample, r.basis, r.version, r.method, unnest(r.cell_types) AS cell_type,
+            unnest(s.proportions) AS proportion
+        FROM run_samples s JOIN run_records r ON r.id = s.run_id WHERE r.retracted IS NULL"""
+IN_LOGS = "Its differences are not in points."
+LEADING_GENES = "The record keeps the significant rows and the other leading ones."
 
 
 def upgrade() -> None:
@@ -101,7 +116,12 @@ def _evaluation(row: Row) -> Row:
     findings = _with_notes(row["findings"])
     if findings["notes"] and row["kind"] in OPEN_WITH_ANSWER and row["software"] != FIRST_RELEASE:
         findings["notes"][0]["weight"] = "answer"
-    return {"findings": findings}
+    findings["notes"] += [_note(LEADING_GENES)] * (row["kind"] == "differential")
+    settings = row["settings"]
+    if settings.get("design"):  # as those releases tested
+        settings = settings | {"design": settings["design"] | {"all_cells": True, "scale": "linear"}}
+        findings["notes"] += [_note(IN_LOGS) | {"kind": "log_ratios"}] * bool(settings["design"].get("log_ratio"))
+    return {"findings": findings, "settings": settings}
 
 
 def _version(row: Row) -> Row:

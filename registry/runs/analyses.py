@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -16,13 +17,26 @@ from cellbasis.core.records import Findings
 from cellbasis.registry import software
 from cellbasis.registry.data.dependants import sources_of
 from cellbasis.registry.data.erasure import marks
+from cellbasis.registry.runs.runs import retraction
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import evaluation_records
+from cellbasis.registry.store.schema import evaluation_records, run_records
 
 TESTS = ("comparison", "meta", "differential")
 KINDS = (*TESTS, "impact", "review")
 WORDS = ("question", "estimation", "statistics")
-LISTED = ["analysis_id", "kind", "runs", "basis", "question", "answer", "created_at", "created_by"]
+LISTED = [
+    "analysis_id",
+    "kind",
+    "runs",
+    "basis",
+    "question",
+    "answer",
+    "created_at",
+    "created_by",
+    "cohorts",
+    "label",
+    "retracted",
+]
 
 
 def record(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> int:
@@ -54,7 +68,8 @@ def load(transaction: Transaction, number: int) -> Analysis:
     row = transaction.numbered(evaluation_records, number)
     if row is None or row["kind"] not in KINDS:
         raise NotFoundError(f"There is no analysis {number}. See ", Verb("runs analyses"), ".")
-    return Analysis(**_findings(row), analysis_id=number, **{part: row["findings"].get(part, "") for part in WORDS})
+    found = Analysis(**_findings(row), analysis_id=number, **{part: row["findings"].get(part, "") for part in WORDS})
+    return replace(found, notes=(*found.notes, *retraction(row, "analysis")))
 
 
 def load_evaluation(transaction: Transaction, number: int) -> Findings:
@@ -70,31 +85,45 @@ def _findings(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluations(transaction: Transaction) -> pd.DataFrame:
-    columns = [column for column in evaluation_records.c if column.name not in ("findings", "seal")]
+    columns = [
+        column for column in evaluation_records.c if column.name not in ("findings", "seal", "label", "retracted")
+    ]
     return transaction.frame(sa.select(*columns).order_by(evaluation_records.c.id))
 
 
-def summaries(transaction: Transaction, run: int | None = None, kinds: Collection[str] = KINDS) -> list[dict[str, Any]]:
-    """Oldest first, with their settings and words but not their tables."""
+def summaries(
+    transaction: Transaction, run: int | None = None, kinds: Collection[str] = KINDS, retracted: bool = False
+) -> list[dict[str, Any]]:
+    """Oldest first, with their settings and words but not their tables. One is retracted or labelled if its run is."""
     row = evaluation_records.c
     words = [
         sa.func.json_extract_string(row.findings, f"$.{name}").label(name)
         for name in ("notes", "question", "statistics")
     ]
-    query = sa.select(row.id.label("analysis_id"), *row["kind", "settings", "created_at", "created_by"], *words)
+    query = sa.select(
+        row.id.label("analysis_id"), *row["kind", "settings", "created_at", "created_by", "label", "retracted"], *words
+    )
+    runs = {run["id"]: run for run in transaction.rows(sa.select(*run_records.c["id", "cohort", "label", "retracted"]))}
     found = transaction.rows(query.where(row.kind.in_(kinds)).order_by(row.id))
     for summary in found:
         notes = notes_from_document(json.loads(summary.pop("notes")))
         summary["answer"] = min(notes, key=lambda note: note.weight != Weight.ANSWER, default="")
+        settings = summary["settings"]
+        own = [runs[number] for number in settings.get("runs", ()) if number in runs and summary["kind"] != "review"]
+        summary["cohorts"] = ", ".join(dict.fromkeys([*(run["cohort"] for run in own), *settings.get("cohorts", ())]))
+        for part in ("label", "retracted"):
+            summary[part] = next(filter(None, (record[part] for record in (summary, *own))), None)
+    found = [summary for summary in found if retracted or not summary["retracted"]]
     return [summary for summary in found if run is None or run in summary["settings"].get("runs", ())]
 
 
-def listed(transaction: Transaction, run: int | None = None) -> pd.DataFrame:
-    rows = [
-        summary | {"runs": ", ".join(map(str, settings.get("runs", ()))), "basis": settings.get("basis")}
-        for summary in summaries(transaction, run)
-        for settings in [summary["settings"]]
-    ]
+def listed(transaction: Transaction, run: int | None, search: str = "", retracted: bool = False) -> pd.DataFrame:
+    rows = []
+    for summary in summaries(transaction, run, retracted=retracted):
+        settings = summary["settings"]
+        summary |= {"runs": ", ".join(map(str, settings.get("runs", ()))), "basis": settings.get("basis")}
+        text = " ".join(summary[part] or "" for part in ("label", "cohorts", "basis", "question", "answer")).casefold()
+        rows += [summary] * all(word in text for word in search.casefold().split())
     return pd.DataFrame(rows, columns=LISTED)
 
 

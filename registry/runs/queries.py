@@ -1,5 +1,6 @@
 """Runs and their estimates, across the whole history. A run that cannot answer is named, never just left out."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,20 +12,36 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from cellbasis.analysis.studies.sheet import column_name
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.donors import donor_column
+from cellbasis.core.donors import donor_by_name, donor_column, time_column
 from cellbasis.core.errors import InputError, NotFoundError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Record
-from cellbasis.registry.data import datasets, run_sheets
+from cellbasis.registry.data import datasets, expression_values, revisions, run_sheets
+from cellbasis.registry.data.cohorts import IS_COHORT
+from cellbasis.registry.data.copies import stored_copies
+from cellbasis.registry.data.run_sheets import RunSheet
 from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import bases, run_records, run_samples
 from cellbasis.registry.versions import versions
 
-LISTED = ("cohort", "basis", "version", "method", "protocol", "n_samples", "created_at", "created_by", "stored_cohort")
+LISTED = (
+    "cohort",
+    "basis",
+    "version",
+    "method",
+    "protocol",
+    "n_samples",
+    "created_at",
+    "created_by",
+    "stored_cohort",
+    "label",
+    "retracted",
+)
 
 Unanswered = dict[int, str]
 """Why each run cannot answer, as words that follow "because"."""
@@ -38,8 +55,8 @@ ESTIMATES = """
 WANTED = pa.schema({"run_id": pa.int32(), "cell_type": pa.string(), "positions": pa.list_(pa.int64())})
 
 
-DONOR = "donor"
-"""Stands for whichever column of a sheet names the donor."""
+DONOR, TIME = "donor", "time"
+"""Each stands for whichever column of a sheet names that."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,7 @@ class RunFilter:
     method: str | None = None
     dataset: str | None = None
     search: str | None = None
+    retracted: bool = False
     since: datetime | None = None
     until: datetime | None = None
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -60,9 +78,10 @@ class RunFilter:
         """All but `where`, which needs the sheets."""
         run = run_records.c
         names = [run.cohort, run.stored_cohort, sa.func.json_extract_string(run.details, "$.input")]
-        conditions = []
+        conditions: list[sa.ColumnElement[bool]] = [] if self.retracted else [run.retracted.is_(None)]
         if self.cohort is not None:
-            conditions.append(sa.or_(*(is_named(name, self.cohort) for name in names)))
+            files = [sa.func.split_part(name, "/", -1) for name in names]
+            conditions.append(sa.or_(*(is_named(name, self.cohort) for name in (*names, *files))))
         if self.sample is not None:
             conditions.append(_has_sample(is_named(run_samples.c.sample, self.sample)))
         if self.basis is not None:
@@ -71,8 +90,9 @@ class RunFilter:
             conditions.append(is_named(run.method, self.method))
         if self.dataset is not None:
             conditions.append(_rests_on(transaction, self.dataset))
+        ref = sa.func.concat(run.basis, "@", run.version)
         for word in (self.search or "").split():
-            mentions = [_contains(name, word) for name in (*names, run.basis, run.method, run.created_by)]
+            mentions = [_contains(name, word) for name in (*names, ref, run.method, run.created_by, run.label)]
             conditions.append(sa.or_(*mentions, _has_sample(_contains(run_samples.c.sample, word))))
         if self.since:
             conditions.append(run.created_at >= self.since)
@@ -115,13 +135,21 @@ def find(transaction: Transaction, wanted: RunFilter) -> pd.DataFrame:
 def estimates(
     transaction: Transaction, wanted: RunFilter, cell_type: str | None, columns: Sequence[str]
 ) -> pd.DataFrame:
-    """A row per run, sample and cell type, with these `columns` of the sheets."""
-    runs = set(transaction.scalars(sa.select(run_records.c.id).where(*wanted.conditions(transaction))))
+    """A row per run, sample and cell type, with these `columns` of the sheets. Identical runs count once."""
+    query = sa.select(*run_records.c["id", "matrix_id", "basis_id", "result_hash"]).order_by(run_records.c.id)
+    outcomes = {
+        row.pop("id"): tuple(row.values()) for row in transaction.rows(query.where(*wanted.conditions(transaction)))
+    }
+    runs = set(outcomes)
     unanswered: Unanswered = {}
     samples, notes = None, []
     if wanted.where or columns:
         samples, unanswered = _matching_samples(transaction, sorted(runs), wanted, columns)
         runs, notes = set(samples["run_id"]), samples.attrs.pop("notes")
+    firsts = {outcomes[run]: run for run in sorted(runs, reverse=True)}
+    if repeats := sorted(runs - set(firsts.values())):
+        notes.append(Note("repeats", "Counted once, as the same as an earlier one: run {runs:20}.", runs=repeats))
+    runs -= set(repeats)
     tree, rows = lab.tree(transaction), []
     for layout in layouts(transaction):
         chosen = runs.intersection(layout.runs)
@@ -186,7 +214,10 @@ def _matching_samples(
     allowed = {name: {comparable(value, name) for value in values} for name, values in wanted.where.items()}
     notes: list[str] = []
     rows, unanswered, seen = [], {}, set()
-    for run, sheet in run_sheets.today_of(transaction, runs).items():
+    sheets = run_sheets.today_of(transaction, runs)
+    if DONOR in allowed:
+        sheets |= _borrowed_sheets(transaction, sheets, allowed[DONOR], preferred)
+    for run, sheet in sheets.items():
         columns = {name: find_column(sheet.samples, name, preferred) for name in (*allowed, *shown)}
         seen.update(sheet.samples.columns)
         if missing := [name for name in allowed if columns[name] is None]:
@@ -212,6 +243,38 @@ def _matching_samples(
     return samples, unanswered
 
 
+def _borrowed_sheets(
+    transaction: Transaction, sheets: Mapping[int, RunSheet], donors: set[str | float], preferred: str | None
+) -> dict[int, RunSheet]:
+    """For runs whose sheets name no donors: the rows of these donors' samples, which are known by their values."""
+    unnamed = [run for run, sheet in sheets.items() if not find_column(sheet.samples, DONOR, preferred)]
+    if not unnamed:
+        return {}
+    tables = {row["id"]: row["matrix_id"] for row in transaction.rows(sa.select(*run_records.c["id", "matrix_id"]))}
+    sources = {
+        tables[run]: sheet.samples
+        for run, sheet in run_sheets.today_of(transaction, tables).items()
+        if sheet.samples.shape[1]
+    }
+    sources |= {revision.stored["matrix_id"]: revision.sheet for revision in revisions.select(transaction, IS_COHORT)}
+    rows: dict[int, dict[str, pd.Series]] = defaultdict(dict)
+    for table, sheet in sources.items():
+        if column := find_column(sheet, DONOR, preferred):
+            theirs = sheet.rename(columns={column: DONOR})[
+                [comparable(cell, DONOR) in donors for cell in sheet[column]]
+            ]
+            rows[table] |= dict(theirs.iterrows())
+            if len(theirs) and (others := {tables[run] for run in unnamed} - {table}):
+                values = expression_values.load(transaction, table).values[theirs.index]
+                for other, pairs in stored_copies(transaction, values, others).items():
+                    rows[other] |= {copy: theirs.loc[sample] for sample, copy, _ in pairs}
+    return {
+        run: RunSheet(sheets[run].samples.combine_first(pd.DataFrame(rows[tables[run]]).T))
+        for run in unnamed
+        if rows[tables[run]]
+    }
+
+
 def _explained(table: pd.DataFrame, unanswered: Unanswered, notes: Sequence[str] = ()) -> pd.DataFrame:
     by_reason: dict[str, list[int]] = {}
     for run, reason in sorted(unanswered.items()):
@@ -230,10 +293,8 @@ def is_named(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]
 def find_column(sheet: pd.DataFrame, name: str, preferred_donor: str | None) -> str | None:
     """The sheet's own spelling of a column's name."""
     if name.casefold() == DONOR:
-        return donor_column(sheet.columns, preferred_donor)
-    if name in sheet.columns:
-        return name
-    return next((column for column in sheet.columns if column.casefold() == name.casefold()), None)
+        return donor_column(sheet.columns, preferred_donor) or donor_by_name(sheet.columns)
+    return column_name(sheet, name) or (time_column(sheet.columns) if name == TIME else None)
 
 
 def comparable(cell: object, column: str) -> str | float:

@@ -1,6 +1,6 @@
 """Deconvolution runs on record: the input, the matrix, the settings and the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.messages import Message, Verb
-from cellbasis.core.notes import Note, notes_from_document, notes_to_document
+from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.registry import software
 from cellbasis.registry.data import cohorts, expression_values, run_sheets
@@ -73,13 +73,17 @@ def record(
         details["notes"] = notes_to_document(marks.cleaned(transaction, result.notes, expression.samples))
         if stored_cohort not in (None, cohort) and not named:
             details["input"], cohort = cohort, stored_cohort
+        matrix_id = expression_values.save(transaction, stored_input)
+        namesakes = sa.select(run_records.c.id).filter_by(cohort=cohort).where(run_records.c.matrix_id != matrix_id)
+        if not (named or stored_cohort) and transaction.first(namesakes):
+            details["input"], cohort = cohort, f"{cohort} ({len(rows):,} samples from {result.fit.index[0]})"
         pinned = versions.pinned(transaction, result.basis_ref, stored_basis) if version else None
         transaction.insert(
             run_records,
             id=number,
             cohort=cohort,
             stored_cohort=stored_cohort,
-            matrix_id=expression_values.save(transaction, stored_input),
+            matrix_id=matrix_id,
             platform=expression.platform,
             sheet=table_to_document(expression.samples),
             basis=name,
@@ -111,6 +115,12 @@ def row(transaction: Transaction, number: int) -> dict[str, Any]:
         raise NotFoundError(f"There is no run {number}. See ", Verb("runs list"), ".")
     basis_hash = sa.select(schema.bases.c.content_hash.label("basis_hash")).filter_by(id=stored["basis_id"])
     return stored | transaction.rows(basis_hash)[0]
+
+
+def retraction(record: Mapping[str, Any], noun: str = "run") -> list[Note]:
+    """A warning, if this row is retracted."""
+    note = Note("retracted", "This {noun} is retracted: {why}.", Weight.GRAVE, noun=noun, why=record["retracted"])
+    return [note] if record["retracted"] else []
 
 
 def summary(transaction: Transaction, number: int) -> dict[str, Any]:

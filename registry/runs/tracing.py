@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,8 @@ import sqlalchemy as sa
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, NotFoundError, listing
 from cellbasis.core.notes import Note, Weight
+from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.ingest.sheets.samples import SUMMARY_ROWS
 from cellbasis.registry.runs import queries, runs
 from cellbasis.registry.runs.queries import RunFilter
 from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
@@ -22,7 +25,7 @@ from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import erased_runs, run_records, run_samples
 
 NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*%?")
-SUMMARY_ROWS = ("total", "sum", "mean", "average", "median", "sd")
+PRINTED_UNIT = re.compile(r"[ ,]*[(\[]?%[)\]]?$")
 TRUSTED_DIGITS = Context(prec=6)
 FLOAT_NOISE = 2e-7
 """What single precision, the coarsest that a table passes through, keeps of a number."""
@@ -58,8 +61,14 @@ def _trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
     samples = set(transaction.scalars(sa.select(run_samples.c.sample).distinct()))
     erased = {row["id"]: row["n_erased"] for row in transaction.rows(sa.select(*run_records.c["id", "n_erased"]))}
     found, notes = [], []
-    for text in _by_sample(table, types, samples):
-        whole = _numbers(text, types)
+
+    @cache
+    def key(name: str) -> str:
+        """A header as the runs have it, or else as the readers would take it."""
+        return _key(name) if _key(name) in types else _key(match_label(PRINTED_UNIT.sub("", name), tree) or name)
+
+    for text in _by_sample(table, key, types, samples):
+        whole = _numbers(text.rename(columns=key), types)
         for run in _candidates(transaction, whole, by_run, max(filter(None, erased.values()), default=0)):
             estimates = runs.load_result(transaction, run).proportions
             unknown = whole.values.dropna(how="all").index.difference(estimates.index)
@@ -75,9 +84,16 @@ def _trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
             "No recorded run gives these numbers. They may have been edited, or made with another store."
         )
     matches = pd.DataFrame(found, columns=["run_id", "values_matched", "largest_difference"]).drop_duplicates("run_id")
-    listed = queries.find(transaction, RunFilter()).merge(matches)
+    listed = queries.find(transaction, RunFilter(retracted=True)).merge(matches)
     listed = listed.sort_values("largest_difference", kind="stable", ignore_index=True)
-    listed.attrs["notes"] = list(dict.fromkeys(notes))
+    best = runs.row(transaction, int(listed["run_id"][0]))
+    ref = f"{best['basis']}@{best['version']}" if best["version"] else best["basis"]
+    text = "This table is from run {run} ({name}), made with {basis}." + " Run {others:20} gives the same." * (
+        len(listed) > 1
+    )
+    name = ", ".join(filter(None, [best["cohort"], best["label"]]))
+    answer = Note("answer", text, Weight.ANSWER, run=best["id"], name=name, basis=ref, others=listed["run_id"][1:])
+    listed.attrs["notes"] = list(dict.fromkeys([answer, *runs.retraction(best), *notes]))
     return listed
 
 
@@ -94,17 +110,20 @@ def _key(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
-def _by_sample(table: pd.DataFrame, types: set[str], samples: set[str]) -> list[pd.DataFrame]:
+def _by_sample(
+    table: pd.DataFrame, key: Callable[[str], str], types: set[str], samples: set[str]
+) -> list[pd.DataFrame]:
     """The table as samples × cell types. A long one may hold several runs, or several columns of numbers."""
     table = table.map(lambda cell: re.sub(r"^'(?=[-=+@])", "", cell))
     headers = {_key(name): name for name in table.columns}
     sample = _column_of(table, lambda cell: cell in samples, headers.get("sample"))
-    cell_type = _column_of(table.drop(columns=sample or []), lambda cell: _key(cell) in types, headers.get("celltype"))
-    if sample and not types.isdisjoint(headers):
+    if sample is not None and not types.isdisjoint(map(key, table.columns)):
         return [table.set_index(sample)]
-    if cell_type and not samples.isdisjoint(table.columns):
+    words = [name for name in table.columns if name != sample and table[name][:20].map(_number).isna().all()]
+    cell_type = _column_of(table[words], lambda cell: key(cell) in types, headers.get("celltype"))
+    if cell_type is not None and not samples.isdisjoint(table.columns):
         return [table.set_index(cell_type).T]
-    if sample and cell_type:
+    if sample is not None and cell_type is not None:
         others = [name for name in table.columns if name not in (sample, cell_type, headers.get("runid"))]
         numeric = [name for name in others if table[name].map(_number).notna().any()]
         parts = [part for _, part in table.groupby(headers["runid"])] if "runid" in headers else [table]
@@ -113,9 +132,9 @@ def _by_sample(table: pd.DataFrame, types: set[str], samples: set[str]) -> list[
             for part in parts
             for name in ([headers["proportion"]] if "proportion" in headers else numeric)
         ]
-    if sample:
+    if sample is not None:
         raise NotFoundError("The table holds no number under a cell type of any recorded run.")
-    if "sample" in headers or cell_type:
+    if "sample" in headers or cell_type is not None:
         raise NotFoundError("No recorded run has these samples. The table may have been made with another store.")
     raise InputError("The table has no column of sample names that a run has. Add one, called `sample`.")
 
@@ -129,7 +148,6 @@ def _column_of(table: pd.DataFrame, is_known: Callable[[str], bool], likely: str
 
 
 def _numbers(text: pd.DataFrame, types: set[str]) -> RoundedNumbers:
-    text = text.rename(columns=_key)
     is_sample = ~text.index.duplicated() & ~text.index.map(_key).isin(SUMMARY_ROWS) & (text.index != "")
     text = text.loc[is_sample, text.columns.isin(types) & ~text.columns.duplicated()]
     digits = text.map(_number)

@@ -38,6 +38,11 @@ def made() -> list[sa.Column[Any]]:
     return [required("created_at", sa.DateTime), required("created_by", sa.String)]
 
 
+def remarks() -> list[sa.Column[Any]]:
+    """A user's label, and the reason if it is retracted."""
+    return [sa.Column("label", sa.String), sa.Column("retracted", sa.String)]
+
+
 def seal() -> sa.Column[Any]:
     return sa.Column("seal", sa.String)
 
@@ -211,6 +216,7 @@ run_records = sa.Table(
     sa.Column("stored_cohort", sa.String),  # the cohort that has the same values
     sa.Column("n_erased", sa.Integer),
     sa.Column("intervals_hash", sa.String),
+    *remarks(),
     seal(),
 )
 
@@ -257,6 +263,7 @@ evaluation_records = sa.Table(
     required("findings", Json),
     required("software", sa.String),
     *made(),
+    *remarks(),
     seal(),
 )
 

@@ -20,9 +20,10 @@ visits$attended <- !(seq_len(42) %in% c(2, 3, 9, 13, 20, 26, 27, 31, 41))
 save(visits, "visits")
 
 # With missed visits, by lme4 with Kenward and Roger's tests. The terms are: intercept, arm, d7, d28, age, arm:d7 and arm:d28.
-contrasts <- list(`d0 to d7` = c(0, 0, 0, 0, 0, 1, 0), `d0 to d28` = c(0, 0, 0, 0, 0, 0, 1), average = c(0, 3, 0, 0, 0, 1, 1) / 3)
-save(do.call(rbind, lapply(types, function(type) {
-  seen <- transform(visits[visits$attended, ], y = visits[visits$attended, type])
+contrasts <- list(`d0 to d7` = c(0, 0, 0, 0, 0, 1, 0), `d0 to d28` = c(0, 0, 0, 0, 0, 0, 1), average = c(0, 3, 0, 0, 0, 1, 1) / 3,
+                  `time d0 to d7` = c(0, 0, 2, 0, 0, 1, 0) / 2, `time d0 to d28` = c(0, 0, 0, 2, 0, 0, 1) / 2)
+by_lme4 <- function(scale) do.call(rbind, lapply(types, function(type) {
+  seen <- transform(visits[visits$attended, ], y = scale(visits[visits$attended, type]))
   fit <- suppressMessages(lmer(y ~ arm * day + age + (1 | donor), seen, control = lmerControl(optimizer = "bobyqa")))
   do.call(rbind, lapply(names(contrasts), function(name) {
     test <- contest1D(fit, contrasts[[name]], ddf = "Kenward-Roger")
@@ -30,7 +31,9 @@ save(do.call(rbind, lapply(types, function(type) {
                df = test$df, p = test$`Pr(>|t|)`,
                sd = sqrt(sum(as.data.frame(VarCorr(fit))$vcov)))
   }))
-})), "lme4")
+}))
+save(by_lme4(identity), "lme4")
+save(by_lme4(function(share) log(share + 0.001) - log(1.001 - share)), "lme4_logit")
 
 # With every visit, by nlme, whose degrees of freedom are exact for a balanced design.
 save(do.call(rbind, lapply(types, function(type) {
@@ -54,7 +57,7 @@ fits <- lapply(types, function(type) {
 })
 save(do.call(rbind, Map(function(type, fit) data.frame(
   cell_type = type, effect_size = fit$b[1], low = fit$ci.lb, high = fit$ci.ub, p = fit$pval, tau2 = fit$tau2,
-  i2 = fit$I2 / 100, p_heterogeneity = fit$QEp), types, fits)), "metafor")
+  i2 = max(0, 1 - (fit$k - 1) / fit$QE), p_heterogeneity = fit$QEp), types, fits)), "metafor")
 save(do.call(rbind, Map(function(type, fit) data.frame(
   cell_type = type, cohort = letters[1:5], g = c(fit$yi), variance = fit$vi, weight = weights(fit) / 100,
   effect_without = leave1out(fit)$estimate, p_without = leave1out(fit)$pval), types, fits)), "metafor_cohorts")

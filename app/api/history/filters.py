@@ -1,49 +1,30 @@
 """What runs can be chosen by."""
 
-from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
+from cellbasis.analysis.studies.sheet import values_by_column
+from cellbasis.api.design import WhereKeywords
 from cellbasis.core.errors import InputError
-from cellbasis.core.keywords import Meaning, only
+from cellbasis.core.keywords import Meaning, as_texts, only
 from cellbasis.registry.runs.queries import RunFilter
 
 When = str | date | None
-Conditions = Mapping[str, object] | Sequence[str]
 
 
-class RunFilterKeywords(TypedDict, total=False):
+class RunFilterKeywords(WhereKeywords, total=False):
     cohort: Annotated[str | None, Meaning("A stored cohort's name, a run's, or an input file's.", "Cohort")]
     sample: Annotated[str | None, Meaning("A sample's name.", "Sample")]
     donor: Annotated[str | None, Meaning("A donor, as the sample sheets name them.", "Donor")]
-    where: Annotated[
-        Conditions,
-        Meaning("Samples with this value in a sheet's column, such as day=7.", "Where", ()),
-    ]
     basis: Annotated[str | None, Meaning("A matrix's name, or one version of it.", "Matrix")]
     dataset: Annotated[str | None, Meaning("Runs whose matrix drew on this sorted dataset.", "Dataset")]
     method: Annotated[str | None, Meaning("A method.", "Method")]
-    search: Annotated[str | None, Meaning("Part of the name of a cohort, sample, matrix, method or user.", "Search")]
+    search: Annotated[
+        str | None, Meaning("Part of a label, or of the name of a cohort, sample, matrix, method or user.", "Search")
+    ]
+    retracted: Annotated[bool, Meaning("Retracted runs too.", "Retracted runs too", False)]
     since: Annotated[When, Meaning("From this day or time, in UTC, such as 2026-03-31.", "From")]
     until: Annotated[When, Meaning("Up to and including this day.", "Until")]
-
-
-def values_by_column(where: Conditions, donor: str | None) -> dict[str, list[str]]:
-    """The values that each column may have. A column that is named twice may have either."""
-    pairs: list[tuple[str, object]] = [] if donor is None else [("donor", donor)]
-    if isinstance(where, Mapping):
-        for column, values in where.items():
-            pairs += [(column, value) for value in (values if isinstance(values, list | tuple | set) else [values])]
-    else:
-        for text in [where] if isinstance(where, str) else where:
-            column, equals, value = text.partition("=")
-            if not (equals and column.strip()):
-                raise InputError(f"Write {text!r} as COLUMN=VALUE, such as day=7.")
-            pairs.append((column, value))
-    columns: dict[str, list[str]] = {}
-    for column, wanted in pairs:
-        columns.setdefault(column.strip().casefold(), []).append(str(wanted))
-    return columns
 
 
 def moment(when: When, days_on: int = 0) -> datetime | None:
@@ -63,5 +44,7 @@ def moment(when: When, days_on: int = 0) -> datetime | None:
 def run_filter(filters: RunFilterKeywords) -> RunFilter:
     given: dict[str, Any] = only(RunFilter, filters)
     given |= {"since": moment(filters.get("since")), "until": moment(filters.get("until"), days_on=1)}
-    given["where"] = values_by_column(filters.get("where", ()), filters.get("donor"))
+    given["where"] = values_by_column(
+        [*as_texts({"donor": filters.get("donor") or ()}), *as_texts(filters.get("where"))]
+    )
     return RunFilter(**given)

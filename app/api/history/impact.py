@@ -7,9 +7,9 @@ from typing import Any, Unpack
 import pandas as pd
 
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api.handle import Section
+from cellbasis.api.design import DesignKeywords
+from cellbasis.api.history.labels import Labels
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, tree_of
-from cellbasis.api.options.design import DesignKeywords
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
@@ -20,7 +20,7 @@ from cellbasis.registry.runs import analyses, runs
 WITHOUT_GROUP = ("samples", "level", "labels")
 
 
-class ImpactVerbs(Section):
+class ImpactVerbs(Labels):
     @verb(
         "runs impact",
         arguments="run",
@@ -81,7 +81,7 @@ class ImpactVerbs(Section):
             reviewed = review.Reviewer(self.store, named, {(run, named.basis.content_hash): now}).review(run)
             if len(reviewed.tables["analyses"]):
                 found = replace(found, tables=found.tables | reviewed.tables, notes=(*reviewed.notes, *found.notes))
-        design = group and asdict(study_inputs.design_of(group, covariates, options))
+        design = group and asdict(study_inputs.design_of(options, group=group, covariates=covariates))
         settings = {"runs": [run], "basis": named.ref, "level": options.get("level"), "design": design}
         return recorder.analysis(found, settings)
 
@@ -128,13 +128,15 @@ class ImpactVerbs(Section):
         return self._contrast(run, result, basis, group, covariates, options)
 
     @verb("runs analyses", arguments="run", get="/analyses", label="Findings", form="analyses")
-    def analyses(self, run: int | None = None) -> pd.DataFrame:
+    def analyses(self, run: int | None = None, *, search: str = "", retracted: bool = False) -> pd.DataFrame:
         """List the recorded analyses and their answers.
 
         They are comparisons, meta-analyses, tests of genes and impacts.
 
         Args:
             run: Only those that used this run.
+            search: Words of its label, cohorts, matrix, question or answer.
+            retracted: Those that are retracted, or whose runs are, too.
 
         Returns:
             A row for each, with its `analysis_id`, `question` and `answer`.
@@ -145,7 +147,7 @@ class ImpactVerbs(Section):
         with self.database.read() as transaction:
             if run is not None:
                 runs.summary(transaction, run)
-            return analyses.listed(transaction, run)
+            return analyses.listed(transaction, run, search, retracted)
 
     @verb("runs analysis", get="/analyses/{analysis}", logs={"analyse": "Analysed"})
     def analysis(self, analysis: int) -> Analysis:
@@ -155,15 +157,13 @@ class ImpactVerbs(Section):
             analysis: Its id.
 
         Returns:
-            Its tables, notes and methods paragraph. Of a test of genes, the significant rows and the first 1,000.
+            Its tables, notes and methods paragraph.
 
         Example:
             >>> store.runs.analysis(1).methods
         """
         with self.database.read() as transaction:
-            found = analyses.load(transaction, analysis)
-        cut = ["The record keeps the significant rows and the other leading ones."] * (found.kind == "differential")
-        return replace(found, notes=(*found.notes, *cut))
+            return analyses.load(transaction, analysis)
 
     def _contrast(
         self,
@@ -182,7 +182,7 @@ class ImpactVerbs(Section):
             prepared(estimates_of(*side, then.sheet, then.notes), self.store, options)
             for side in ((then.result, then.basis), (result, basis))
         )
-        design = design_of(group, covariates, options) if group else None
+        design = design_of(options, group=group, covariates=covariates) if group else None
         found = compare_estimates(before, after, tree_of(self.store), design)
         question = f"{then.result.basis_ref} to {result.basis_ref}: {found.question}"
         return replace(found, notes=(*found.notes, *run_notes(then.result, result)), question=question)
@@ -190,7 +190,7 @@ class ImpactVerbs(Section):
 
 def _require_group(has_run: bool, group: str | None, options: Mapping[str, Any]) -> None:
     given = [name for name, value in options.items() if name in WITHOUT_GROUP and value is not None]
-    design = [name for name, value in options.items() if name not in WITHOUT_GROUP and value]
+    design = [name for name, value in options.items() if name not in WITHOUT_GROUP and value and value != "logit"]
     if not has_run and (group or given or design):
         raise InputError("Recorded analyses keep their own designs. Name a run to test another.")
     if design and not group:

@@ -37,10 +37,11 @@ class Reviewer:
     reruns: dict[tuple[int, str], Deconvolution] = field(default_factory=dict)
 
     def review(self, run: int | None = None) -> Analysis:
-        """The analyses of one run, or of all. Of those that asked the same of the same data, the latest."""
+        """The analyses of one run or of all, the labelled first. Of unlabelled ones that asked the same, the latest."""
         with self.store.database.read() as transaction:
             found = analyses.summaries(transaction, run, analyses.TESTS)
-        latest = {(summary["kind"], str(summary["settings"])): summary for summary in found}
+        found.sort(key=lambda summary: not summary["label"])
+        latest = {(summary["kind"], str(summary["settings"]), summary["label"]): summary for summary in found}
         redone = []
         for done, summary in enumerate(latest.values()):
             self.store.progress("Analyses", done, len(latest))
@@ -51,12 +52,10 @@ class Reviewer:
 
     def _redo(self, summary: dict[str, Any]) -> Redone:
         settings = summary["settings"]
-        # A design on record with no such key is from when every type was tested as a share of all cells.
-        settings = settings | {"design": {"all_cells": True} | settings["design"]}
         with self.store.database.read() as transaction:
             then = analyses.load(transaction, summary["analysis_id"])
         column = settings["design"]["group"] if then.kind != "meta" else ""
-        redone = Redone(then, tuple(settings["runs"]), settings["basis"], column=column)
+        redone = Redone(then, tuple(settings["runs"]), settings["basis"], column=column, label=summary["label"])
         try:
             name, versioned, _ = settings["basis"].partition("@")
             if not (self.basis or versioned):
@@ -91,9 +90,7 @@ class Reviewer:
             prepared(estimates_of(result, basis, run.sheet), self.store, options)
             for result, basis in ((run.result, run.basis), (self._rerun(run, named), named.basis))
         )
-        found = impact.compare_estimates(
-            before, after, tree_of(self.store), design_of(design["group"], design["covariates"], design)
-        )
+        found = impact.compare_estimates(before, after, tree_of(self.store), design_of(design))
         return against_record(then.table, found.tables["conclusions"], design["group"])
 
     def _meta(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
@@ -105,7 +102,7 @@ class Reviewer:
         basis = Stored(named.ref) if named.version else named.basis
         now = meta(
             inputs,
-            **settings["design"],
+            **settings["design"] | {"contrast": " against ".join(then.table.loc[0, ["group", "reference"]])},
             store=self.store,
             basis=basis,
             samples=sheets,
@@ -114,8 +111,6 @@ class Reviewer:
         )
         before = then.table.replace({"cell_type": settings["cell_types"]})
         after = now.table.replace({"cell_type": named.basis.cell_types})
-        keys = ["group", "reference"]
-        after = after.assign(**before[keys].iloc[0])
         return impact.conclusions(before.drop(columns="difference"), after)
 
     def _differential(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
@@ -131,12 +126,12 @@ class Reviewer:
         now = differential_expression(
             expression,
             prepared(estimates, self.store, {"samples": _given_sheet(then.tables["sheet"])}),
-            design_of(design["group"], design["covariates"], design),
+            design_of(design),
             tree_of(self.store),
             settings["level"],
             settings["by_cell_type"],
         )
-        # The record holds only the leading genes, and the others were not significant.
+        # An older record holds only the leading genes, and the others were not significant.
         keys = [key for key in impact.KEYS if key in now.table]
         before = now.table[keys].merge(then.table.astype(now.table[keys].dtypes), "outer")
         return impact.conclusions(before, now.table, design["group"])

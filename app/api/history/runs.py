@@ -30,9 +30,12 @@ from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
+from cellbasis.output.table_formats import workbook
 from cellbasis.registry.runs import analyses, queries, runs, tracing
 from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpack
 from cellbasis.registry.runs.queries import SearchChoices
+from cellbasis.report.summaries import run_findings
+from cellbasis.report.wording import spoken
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +52,8 @@ class RunDescription(Record):
         protocol: The steps before and after the fit.
         n_samples: How many samples it holds.
         n_erased: How many have been erased from it, if any.
+        label: The lab's label for it, if any.
+        retracted: Why it is retracted, if it is.
         absolute: Whether proportions are fractions of all cells, rather than shares that sum to 1.
         settings: The options that it ran with.
         basis_hash: SHA-256 of the matrix.
@@ -74,6 +79,8 @@ class RunDescription(Record):
     protocol: str
     n_samples: int
     n_erased: int | None
+    label: str | None
+    retracted: str | None
     absolute: bool
     settings: dict[str, str | int | bool | None]
     basis_hash: str
@@ -93,6 +100,8 @@ class RunDescription(Record):
 class Runs(ImpactVerbs):
     """Past results."""
 
+    noun = "run"
+
     @verb("runs show")
     def show(self, run: RunId) -> RunDescription:
         """Show a run: its matrix, settings, hashes and estimates.
@@ -109,7 +118,7 @@ class Runs(ImpactVerbs):
             analysed = analyses.methods_of(transaction, run)
         methods = " ".join([estimation_paragraph(result, basis, record["software"]), *analysed])
         named = NamedBasis(record["basis"], record["version"], basis)
-        warnings = (*basis_warnings(named, self.store), *sheet.attrs["notes"])
+        warnings = (*runs.retraction(record), *basis_warnings(named, self.store), *sheet.attrs["notes"])
         # What a vocabulary or a file made of the options can run to thousands of entries.
         record["settings"] = {
             name: value for name, value in record["settings"].items() if not isinstance(value, dict | list)
@@ -152,10 +161,10 @@ class Runs(ImpactVerbs):
 
     @verb("runs export", python_only="path")
     def export(self, run: RunId, path: str | PathLike[str] | None = None) -> pd.DataFrame:
-        """Give a run's table, or write a bundle that replays anywhere.
+        """Give a run's table; or write a manuscript's supplement, or a bundle that replays anywhere.
 
         Args:
-            path: A table's file; or a `.zip`, which gets the whole bundle.
+            path: A table's file; an `.xlsx`, for the supplement; or a `.zip`, for the bundle.
 
         Returns:
             The table that `deconvolve` gave.
@@ -164,11 +173,50 @@ class Runs(ImpactVerbs):
             >>> store.runs.export(1, "run.zip")
         """
         table = self.result(run).table()
-        if path is not None and Path(path).suffix.lower() == ".zip":
-            save_bytes(self.bundle(run), Path(path))
+        with self.database.read() as transaction:
+            table.attrs["notes"] = [*runs.retraction(runs.row(transaction, run)), *table.attrs.get("notes", ())]
+        whole = {".zip": self.bundle, ".xlsx": self.supplement}.get(Path(path or "").suffix.lower())
+        if path is not None and whole:
+            save_bytes(whole(run), Path(path))
         elif path is not None:
             save_table(table, Path(path))
         return table
+
+    @spelt_out
+    def supplement(self, run: RunId) -> bytes:
+        """Put a run and its recorded comparisons into one workbook, for a manuscript.
+
+        Returns:
+            An Excel file with the sheets estimates, intervals, samples, tests, flags, methods and credits.
+
+        Example:
+            >>> Path("supplement.xlsx").write_bytes(store.runs.supplement(1))
+        """
+        shown, result = self.show(run), self.result(run)
+        with self.database.read() as transaction:
+            basis = runs.load_basis(transaction, run)
+            asked = analyses.summaries(transaction, run, ("comparison", "meta"))
+            tests = [
+                pd.DataFrame([{part: row[part] for part in ("analysis_id", "label", "question")}]).merge(table, "cross")
+                for row in asked
+                for name, table in analyses.load(transaction, row["analysis_id"]).tables.items()
+                if name in ("differences", "by_time", "pooled")
+            ]
+        words = {"Methods": shown.methods, "Run": f"{run}: {shown.cohort}", **shown.header}
+        words |= {f"Analysis {row['analysis_id']}": row["answer"] for row in asked}
+        words |= {"Warnings": " ".join(map(spoken, shown.warnings)) or "None."}
+        credits = {"Software": shown.software, "Matrix": result.basis_ref, "Matrix SHA-256": shown.basis_hash}
+        credits |= {"Cite": basis.citation or "Not stated.", "Licence": basis.licence or "Not stated."}
+        sheets = {
+            "estimates": shown.estimates,
+            "intervals": _or_else(result.intervals, f"The method {shown.method} gives no intervals."),
+            "samples": self.samples(run).rename_axis("sample"),
+            "tests": _or_else(pd.concat(tests) if tests else None, "No comparison of this run is on record."),
+            "flags": _or_else(run_findings(result).tables["flags"], "No sample was flagged."),
+            "methods": pd.DataFrame(words.items(), columns=["item", "text"]),
+            "credits": pd.DataFrame(credits.items(), columns=["item", "text"]),
+        }
+        return workbook(sheets)
 
     @spelt_out
     def bundle(self, run: RunId) -> bytes:
@@ -254,7 +302,7 @@ class Runs(ImpactVerbs):
 
         Args:
             cell_type: One type, with all of its subsets counted in. Default: each run's own columns.
-            columns: Columns of the sample sheets to add. `donor` is whichever column names the donor.
+            columns: Columns of the sample sheets to add. `donor` and `time` are whichever columns name those.
 
         Returns:
             A row per run, sample and cell type, with types under their names in the tree. `attrs["unanswered"]`
@@ -307,6 +355,10 @@ class Runs(ImpactVerbs):
             expression, basis = runs.load_input(transaction, run), runs.load_basis(transaction, run)
         del record["settings"]
         return Bundle(record, expression, basis, result.settings, result.table())
+
+
+def _or_else(table: pd.DataFrame | None, why_empty: str) -> pd.DataFrame:
+    return pd.DataFrame({"note": [why_empty]}) if table is None or table.empty else table
 
 
 def replay(bundle: str | PathLike[str], *, progress: Progress = silent) -> Replay:

@@ -9,10 +9,10 @@ import pandas as pd
 from cellbasis.analysis.studies.compare import compare_proportions
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
-from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
+from cellbasis.analysis.studies.result import Analysis
+from cellbasis.api.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_cohort, as_list, is_stored_cohort, tree_of
-from cellbasis.api.options.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
 from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.study_inputs import (
     EstimateSource,
@@ -30,9 +30,6 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
 from cellbasis.core.reliability import PRIOR
 from cellbasis.ingest.options import ReadKeywords, Source
-
-RECORDED_GENES = 1000
-"""A record keeps every significant row of a test of genes, and at least this many."""
 
 
 @spelt_out
@@ -108,7 +105,7 @@ def comparison(
     Example:
         >>> cellbasis.figures(cellbasis.comparison(1, "disease", store=store))["groups"].savefig("groups.pdf")
     """
-    design = design_of(group, covariates, options)
+    design = design_of(options, group=group, covariates=covariates)
     recorder = Recorder(store if record else None)
     loaded, run = load_estimates(estimates, store)
     used = prepared(loaded, store, options)
@@ -127,7 +124,7 @@ def comparison(
     arguments="data",
     doing="Testing the genes of {}",
     post="/runs/{run}/differential",
-    page="analyses/{analysis_id}?done={job}",
+    page="analyses/{analysis_id}",
     form="history",
 )
 def differential(
@@ -161,7 +158,7 @@ def differential(
     """
     from cellbasis.analysis.studies.differential import differential_expression
 
-    design, level = design_of(group, covariates, options), options.get("level")
+    design, level = design_of(options, group=group, covariates=covariates), options.get("level")
     recorder = Recorder(store if record else None)
     if isinstance(data, int):
         sheet = load_run(data, store).sheet
@@ -182,10 +179,7 @@ def differential(
         settings["cohorts"] = [str(data)]
     else:
         settings["genes_of_run"] = expression.values.shape == run_input(run.number, store).values.shape
-    genes = found.table[(found.table["q"] < SIGNIFICANCE) | (found.table.index < RECORDED_GENES)]
-    return recorder.analysis(
-        found, settings, {"genes": genes, "sheet": added_cells(used, loaded.sheet, design.columns)}
-    )
+    return recorder.analysis(found, settings, {"sheet": added_cells(used, loaded.sheet, design.columns)})
 
 
 @verb("correct", arguments="data")

@@ -4,21 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
+from typing import Unpack
 
 import pandas as pd
 
+from cellbasis.analysis.studies.design import Testing
 from cellbasis.analysis.studies.impact import rerun
 from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
 from cellbasis.analysis.studies.overlap import repeated_samples
 from cellbasis.analysis.studies.result import Analysis
+from cellbasis.analysis.studies.wording import and_list, answer_note
+from cellbasis.api.design import TestingKeywords
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
+from cellbasis.api.inputs import BasisSource, Names, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.api.studies.study_inputs import (
     RecordedRun,
     added_cells,
     cautions_of,
+    design_of,
     estimates_of,
     load_run,
     prepared,
@@ -29,14 +34,13 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.keywords import as_texts, only
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source
 from cellbasis.registry import software
-
-Names = str | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +68,10 @@ def meta(
     basis: "BasisSource | None" = None,
     samples: "Source | Sequence[Source | None] | None" = None,
     level: Level | None = None,
-    log_ratio: bool = False,
-    all_cells: bool = False,
+    contrast: str | None = None,
     keep_flagged: bool = False,
     record: bool = True,
+    **options: Unpack[TestingKeywords],
 ) -> Analysis:
     """Pool a difference between groups over several cohorts. All get one matrix, and no sample counts twice.
 
@@ -85,8 +89,7 @@ def meta(
         basis: The matrix for all. Default: the runs' own if they share one, else today's version of the newest's.
         samples: A sheet to add to all the runs' own, or one for each.
         level: Sum cell types up to this level of the tree.
-        log_ratio: Pool each type's ratio to the typical type.
-        all_cells: Pool subsets as shares of all cells, and not of their parent.
+        contrast: A name for cohorts' unlike contrasts, such as "disease against health". Without it they are refused.
         keep_flagged: Use flagged samples too.
         record: Whether to record the analysis.
 
@@ -102,9 +105,10 @@ def meta(
     if len(sheets) not in (1, len(members)):
         raise InputError("Give one sheet for all the cohorts, or one for each, with ", Option("samples"), ".")
     given = {"group": group, "reference": () if reference is None else reference, "case": case, "subject": subject}
-    given |= {"covariates": covariates, "categorical": categorical}
+    given |= {"covariates": covariates, "categorical": categorical, "where": as_texts(options.get("where"))}
     names = {option: _scoped(texts, members) for option, texts in given.items()}
-    design = MetaDesign(**names, log_ratio=log_ratio, keep_flagged=keep_flagged, all_cells=all_cells)
+    testing = only(Testing, vars(design_of(options, group="", keep_flagged=keep_flagged)))
+    design = MetaDesign(**testing | names, contrast=contrast)
 
     named = _common_basis(members, store) if basis is None else as_basis(basis, store)
     results, redone = _results(members, named, store)
@@ -115,9 +119,12 @@ def meta(
     inputs = {member.name: member.expression for member in members}
     found = meta_analysis(cohorts, design, repeated_samples(inputs))
     text = "Every cohort's proportions are from {basis}" + "; estimated for this analysis: {redone:12}" * bool(redone)
+    answer, *notes = found.notes
+    if changed := [member.name for member in members if member.run and member.name in redone]:
+        answer = answer_note(f"Estimated again, with {named.ref} and one method: {and_list(changed, None)}. {answer}")
     found = replace(
         found,
-        notes=(*found.notes, Note("one_basis", f"{text}.", basis=named.ref, redone=redone)),
+        notes=(answer, *notes, Note("one_basis", f"{text}.", basis=named.ref, redone=redone)),
         estimation=estimation_paragraph(results[0], named.basis, software(), sum(len(r.fit) for r in results)),
     )
     if not record:
@@ -134,6 +141,7 @@ def meta(
     columns = [
         text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)
     ]
+    columns += [text.split("=")[-2] for text in design.where]
     added = [added_cells(cohorts[m.name], m.sheet, columns).assign(cohort=m.name) for m in members]
     return recorder.analysis(found, settings, {"sheet": pd.concat(added, ignore_index=True)})
 
@@ -163,7 +171,7 @@ def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
 def _scoped(texts: Names, members: Sequence[_Member]) -> tuple[str, ...]:
     """`2=day` is for run 2, which the analysis knows by its name."""
     names = {str(member.given): member.name for member in members}
-    parts = [str(text).partition("=") for text in (texts if isinstance(texts, list | tuple) else [texts])]
+    parts = [text.partition("=") for text in as_texts(texts)]
     return tuple(names.get(scope, scope) + sign + value if sign else scope for scope, sign, value in parts)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -9,16 +10,16 @@ import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates, flags_of
+from cellbasis.api.design import EstimateKeywords
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import as_basis, as_list, label_map_of
-from cellbasis.api.options.design import EstimateKeywords
+from cellbasis.api.inputs import as_basis, label_map_of
 from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.donors import donor_column
+from cellbasis.core.donors import donor_by_name, donor_column
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.keywords import only
+from cellbasis.core.keywords import as_texts, only
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import of_kind
 from cellbasis.core.options import BUILT_INS
@@ -26,7 +27,7 @@ from cellbasis.core.reliability import CAUTION, cautions_in
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.ingest.options import Source
-from cellbasis.ingest.sheets.labels import match_columns
+from cellbasis.ingest.sheets.labels import match_columns, match_label
 from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.relabel import joined_sheet
 
@@ -62,8 +63,8 @@ def load_run(run: int, store: StoreHandle | None) -> RecordedRun:
 
     with store.database.read() as transaction:
         result, basis = runs.load_result(transaction, run), runs.load_basis(transaction, run)
-        software, today = runs.summary(transaction, run)["software"], run_sheets.today(transaction, run)
-    return RecordedRun(run, result, basis, software, today.samples, today.notes)
+        record, today = runs.row(transaction, run), run_sheets.today(transaction, run)
+    return RecordedRun(run, result, basis, record["software"], today.samples, (*runs.retraction(record), *today.notes))
 
 
 def run_input(run: int, store: StoreHandle) -> Expression:
@@ -121,9 +122,13 @@ def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[s
     if (samples := chosen.get("samples")) is not None:
         sheet = joined_sheet(sheet, samples)
     matched = match_columns(estimates.proportions.columns, tree, label_map_of(chosen.get("labels"), tree))
-    donors = donor_column(sheet.columns, preferred)
     estimates = replace(
-        estimates, sheet=sheet, cell_types=matched | estimates.cell_types, donor_column=donors, tree=tree
+        estimates,
+        sheet=sheet,
+        cell_types=matched | estimates.cell_types,
+        donor_column=donor_column(sheet.columns, preferred) or donor_by_name(sheet.columns),
+        tree=tree,
+        match_label=partial(match_label, tree=tree),
     )
     return estimates.at_level(level, tree) if level else estimates
 
@@ -138,15 +143,11 @@ def _vocabulary(store: StoreHandle | None) -> tuple[CellTypeTree, str | None]:
         return lab.tree(transaction), lab.preferred_donor_column(transaction)
 
 
-def design_of(group: str, covariates: str | Sequence[str], options: Mapping[str, Any]) -> Design:
+def design_of(options: Mapping[str, Any], **more: Any) -> Design:
     """From a verb's keywords, or from a design on record."""
-    reference = options.get("reference")
-    given = only(Design, options) | {
-        "group": group,
-        "covariates": tuple(as_list(covariates)),
-        "categorical": tuple(as_list(options.get("categorical", ()))),
-        "reference": None if reference is None else str(reference),
-    }
+    given = {name: value for name, value in only(Design, {**options, **more}).items() if value is not None}
+    lists = {name: as_texts(value) for name, value in given.items() if getattr(Design, name, None) == ()}
+    given |= lists | {name: str(given[name]) for name in ("reference", "case") if name in given}
     return Design(**given)
 
 

@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from cellbasis.analysis.studies.sheet import in_order
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.report.plots.rows import distinct_labels, label, legend_beside, percent_tick
-from cellbasis.report.plots.style import INK, cell_type_colours, narrow, new_figure, tidy
-from cellbasis.report.summaries import tree_order
+from cellbasis.report.plots.style import INK, cell_type_colours, levels, narrow, new_figure, tidy
+from cellbasis.report.summaries import UNSTATED, tree_order
 
-MOST_NAMED = 60
+MOST_NAMED = 80
 MOST_BARS = 150
 """Past this many, the bars merge into bands."""
 MOST_DRAWN = 500
@@ -39,11 +38,13 @@ class _Bars:
     places: np.ndarray
 
 
-def composition(shares: pd.DataFrame, flagged: pd.Series, groups: pd.Series | None = None) -> Figure:
+def composition(
+    shares: pd.DataFrame, flagged: pd.Series, groups: pd.Series | None = None, is_ordered: bool = False
+) -> Figure:
     """`flagged` and `groups` go with the rows of `shares`. A negative estimate counts as zero here."""
-    shares = shares[_related_together(shares.columns)]
+    shares = shares if is_ordered else shares[_related_together(shares.columns)]
     commonest = shares.mean().fillna(0).idxmax()
-    is_named = len(shares) <= MOST_NAMED
+    is_named = len(shares) <= MOST_NAMED // (1 + narrow.get())
     bars = _arranged(shares, flagged, groups, None if is_named else commonest)
     is_lying = narrow.get() or (is_named and max(map(len, bars.names)) > LONGEST_UPRIGHT_NAME)
     figure = _sized(bars, is_named, is_lying)
@@ -61,7 +62,12 @@ def composition(shares: pd.DataFrame, flagged: pd.Series, groups: pd.Series | No
     along.set_ticks([])
     if is_named:
         slant: dict[str, Any] = {} if is_lying else {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
-        along.set_ticks(bars.places, distinct_labels(bars.names, 18 if narrow.get() else 44), fontsize=8, **slant)
+        along.set_ticks(
+            bars.places,
+            distinct_labels(bars.names, 18 if narrow.get() else 44),
+            fontsize=8 if len(shares) < 60 else 6.5,
+            **slant,
+        )
     else:
         some = f"{len(bars.names):,} evenly spread among " if len(bars.names) < len(shares) else ""
         along.set_label_text(f"{some}{len(shares):,} samples, in order of {label(commonest)}", fontsize=9)
@@ -84,9 +90,8 @@ def _related_together(names: pd.Index) -> list[str]:
 def _arranged(shares: pd.DataFrame, flagged: pd.Series, groups: pd.Series | None, by: str | None) -> _Bars:
     if groups is None or groups.nunique() > MOST_GROUPS:
         groups = pd.Series("", shares.index)
-    groups = groups.fillna("not stated").astype(str)
-    group_names = pd.Index(in_order(groups))
-    codes = group_names.get_indexer(groups)
+    group_names = pd.Index([*levels(groups), *[UNSTATED] * bool(groups.isna().any())]).unique()
+    codes = group_names.get_indexer(groups.astype("str").fillna(UNSTATED))
     within = np.zeros(len(shares)) if by is None else shares[by].to_numpy()
     rows = np.lexsort((within, codes))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_DRAWN)).round().astype(int)]

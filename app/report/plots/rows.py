@@ -57,7 +57,7 @@ def legend_beside(figure: Figure, keys: Sequence[Artist], names: Sequence[str], 
     columns = 2 if narrow.get() else 1 + len(names) // 24
     look: dict[str, Any] = {
         "frameon": False,
-        "fontsize": 9,
+        "fontsize": 8 if narrow.get() else 9,
         "handlelength": 1,
         "handletextpad": 0.5,
         "columnspacing": 1,

@@ -8,7 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.composition import FLAGGED, MOST_DRAWN, MOST_NAMED, composition
 from cellbasis.report.plots.rows import MOST_VECTOR_POINTS, ROW_INCHES, label, name_rows, percent_tick, strip
-from cellbasis.report.plots.style import INK, PALETTE, cell_type_colours, new_figure, tidy
+from cellbasis.report.plots.studies.effects import panel_grid
+from cellbasis.report.plots.studies.groups import LOOKS, name_ticks
+from cellbasis.report.plots.style import INK, PALETTE, cell_type_colours, levels, narrow, new_figure, tidy
 from cellbasis.report.summaries import stand_out
 
 MOST_NAMED_RUNS = 30
@@ -20,9 +22,11 @@ def run_figures(findings: Findings) -> dict[str, Figure]:
     groups = findings.tables["groups"]["group"] if "groups" in findings.tables else None
     described = findings.tables["cell_types"]
     untrusted = set(described.loc[described["caution"] != "", "cell_type"]) if "caution" in described else set()
+    is_ordered = bool(described.attrs.get("is_ordered"))
+    largest_first = shares.median().sort_values(ascending=False, kind="stable").index
     return {
-        "composition": composition(shares, flagged, groups),
-        "types": _types(shares, flagged, untrusted),
+        "composition": composition(shares, flagged, groups, is_ordered),
+        "types": _types(shares if is_ordered else shares[largest_first], flagged, untrusted),
         "fit": _fit(table),
     }
 
@@ -34,12 +38,42 @@ def estimates_figures(findings: Findings) -> dict[str, Figure]:
         return {}
     basis = table["basis"] + ("@" + table["version"].astype("Int64").astype(str)).fillna("")
     table = table.assign(run="Run " + table["run_id"].astype(str) + ", " + basis)
+    over_time = _over_time(table) if {"donor", "time"} <= set(table) else {}
     if table["cell_type"].nunique() == 1:
-        return {"runs": _one_type(table)}
+        return over_time | {"runs": _one_type(table)}
     shares = table.set_index(["run", "sample", "cell_type"])["proportion"].unstack(sort=False)
     runs = shares.index.get_level_values("run").to_series()
     names = [f"{sample} ({run.partition(',')[0].lower()})" for run, sample in shares.index]
-    return {"runs": composition(shares.set_axis(names), pd.Series(False, names), runs)}
+    return over_time | {"runs": composition(shares.set_axis(names), pd.Series(False, names), runs)}
+
+
+def _over_time(table: pd.DataFrame) -> dict[str, Figure]:
+    """A line for each of a few donors. Two matrices' levels differ, so each matrix's estimates get their own."""
+    points = table.dropna(subset=["donor", "time"]).drop_duplicates(
+        ["basis", "version", "sample", "cell_type"], keep="last"
+    )
+    several = points.drop_duplicates(["basis", "version"]).shape[0] > 1
+    names = points["donor"] + ", " + points["run"].str.partition(", ")[2] if several else points["donor"]
+    if not len(points) or points["time"].nunique() < 2 or names.nunique() > len(LOOKS) * 2:
+        return {}
+    times = pd.Index(levels(points["time"]))
+    points = points.assign(x=times.get_indexer(points["time"]), name=names).sort_values("x", kind="stable")
+    types = table["cell_type"].unique()
+    figure, panels = panel_grid(len(types), 4.0 if len(types) == 1 else 2.0, 3.0 if len(types) == 1 else 1.7)
+    lines = {}
+    for axes, cell_type in zip(panels, types, strict=True):
+        for place, name in enumerate(names.unique()):
+            own = points[(points["cell_type"] == cell_type) & (points["name"] == name)]
+            _, marker, dashes = LOOKS[place % len(LOOKS)]
+            [lines[label(name)]] = axes.plot(own["x"], own["proportion"], marker=marker, ls=dashes, c=PALETTE[place])
+        name_ticks(axes, list(times))
+        axes.yaxis.set_major_formatter(percent_tick)
+        axes.set_title(label(cell_type, 26), fontsize=8.5, color=INK)
+    figure.supylabel("Estimated share", fontsize=10, color=INK)
+    figure.legend(
+        lines.values(), lines, loc="outside lower center", ncols=3 - narrow.get(), frameon=False, title="Donor"
+    )
+    return {"donors": figure}
 
 
 def _one_type(table: pd.DataFrame) -> Figure:
@@ -66,7 +100,6 @@ def _one_type(table: pd.DataFrame) -> Figure:
 
 
 def _types(shares: pd.DataFrame, flagged: pd.Series, untrusted: set[str]) -> Figure:
-    shares = shares[shares.median().sort_values(ascending=False, kind="stable").index]
     figure = new_figure(6.0, 1.1 + ROW_INCHES * len(shares.columns))
     axes, rows = figure.subplots(), np.arange(len(shares.columns))
     drawn = shares.sample(min(len(shares), MOST_DRAWN), random_state=0)
@@ -80,7 +113,7 @@ def _types(shares: pd.DataFrame, flagged: pd.Series, untrusted: set[str]) -> Fig
     name_rows(axes, [f"{name}*" if name in untrusted else name for name in shares.columns])
     axes.xaxis.set_major_formatter(percent_tick)
     points = "Each sample" if len(drawn) == len(shares) else f"{len(drawn):,} samples at random"
-    marks = "\n× a flagged sample" * bool(len(marked)) + "\n* did not follow cytometry" * bool(untrusted)
+    marks = "\n× a flagged sample" * bool(len(marked)) + "\n* a less certain estimate" * bool(untrusted)
     axes.set_xlabel(f"{points}, and the median{marks}", fontsize=10)
     return figure
 

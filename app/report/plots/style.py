@@ -1,14 +1,17 @@
 """The look that every figure shares. Figures never touch pyplot, so that threads can draw them side by side."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
+from cellbasis.analysis.studies.sheet import in_order
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.ingest.sheets.labels import match_label
 
@@ -85,15 +88,34 @@ CELL_TYPE_COLOURS = {
 SHADES = (0.22, -0.2, 0.42, -0.38, 0.6, -0.55)
 """How far a subset's colour lies from its parent's, towards white or black, by its place among its siblings."""
 
-NARROW_INCHES = 4.2
+NARROW_INCHES, PAGE_INCHES = 4.2, 11.0
+page_width: ContextVar[float] = ContextVar("page_width", default=PAGE_INCHES)
 narrow: ContextVar[bool] = ContextVar("narrow", default=False)
-"""Set while figures are drawn for a phone."""
+"""Set while figures are drawn for a phone, or for one column of a journal."""
+
+
+@contextmanager
+def on_page(inches: float) -> Iterator[None]:
+    """Figures that are drawn meanwhile are no wider than this."""
+    was_wide, was_narrow = page_width.set(inches), narrow.set(inches < 1.2 * NARROW_INCHES)
+    try:
+        yield
+    finally:
+        page_width.reset(was_wide)
+        narrow.reset(was_narrow)
 
 
 def new_figure(width: float, height: float) -> Figure:
     """A figure of that size in inches."""
-    width = min(width, NARROW_INCHES) if narrow.get() else width
+    width = width if page_width.get() == PAGE_INCHES else min(width, page_width.get())
     return Figure(figsize=(width, height), layout="constrained", facecolor="white")
+
+
+def levels(column: pd.Series) -> list[str]:
+    """Groups or visits in their order, which a user's names for them keep."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(column.cat.remove_unused_categories().cat.categories)
+    return in_order(column.dropna())
 
 
 def tidy(axes: Axes) -> Axes:

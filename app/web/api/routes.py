@@ -23,6 +23,9 @@ Adapter = Callable[..., Mapping[str, Any]]
 name. It is called with them and with `call`, which holds the others, and gives the keywords to add."""
 
 Narrow = Annotated[bool, Query(description="Draw it for a phone.")]
+LOOK = parameters(Report.figures)
+Look = Annotated[dict[str, Any], Depends(query_of(LOOK.values()))]
+PHONE_MM = 107
 
 
 class Route:
@@ -102,8 +105,9 @@ class Route:
         if "{}" not in self.declared.doing:
             return "the store"
         first = given.get("name") or given.get(next(iter(self.declared.parameters))) or "every finding"
+        noun = "analysis" if self.declared.topic.noun == "analysis" else "run"
         return listing(
-            f"run {part}" if isinstance(part, int) else part.name if isinstance(part, Path) else part
+            f"{noun} {part}" if isinstance(part, int) else part.name if isinstance(part, Path) else part
             for part in (first if isinstance(first, list) else [first])
         )
 
@@ -138,10 +142,17 @@ def publish_files(router: APIRouter, address: str, find: Callable[..., Report]) 
         return download(table_bytes(tables[table], f".{format}"), f"{report.title} {table}", format)
 
     def figure(
-        lab: Lab, report: Annotated[Report, found], figure: Name, format: FigureFormat, narrow: Narrow = False
+        lab: Lab,
+        report: Annotated[Report, found],
+        figure: Name,
+        format: FigureFormat,
+        look: Look,
+        narrow: Narrow = False,
     ) -> Response:
         """One figure."""
-        image = lab.drawings.image(report.findings, figure, format, narrow)
+        image = lab.drawings.image(
+            report.findings, figure, format, *({"width": PHONE_MM} | look if narrow else look).items()
+        )
         return download(image, f"{report.title} {figure}", format)
 
     def page(lab: Lab, report: Annotated[Report, found]) -> Response:

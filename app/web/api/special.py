@@ -95,6 +95,12 @@ def estimates_file(lab: Lab, run: Number, format: TableFormat) -> Response:
     return download(table_bytes(result.table(), f".{format}"), stem, format)
 
 
+@router.get("/runs/{run}/supplement.xlsx", tags=["Runs"], **A_FILE)
+def supplement(lab: Lab, run: Number) -> Response:
+    """The run's estimates, intervals, sheet, tests, flags, methods and credits, a sheet each."""
+    return download(lab.store.runs.supplement(run), f"run {run} supplement", "xlsx")
+
+
 @router.get("/runs/{run}/bundle.zip", tags=["Runs"], **A_FILE)
 def bundle(lab: Lab, run: Number) -> Response:
     """The run with its matrix, input and settings, which replays with no store."""

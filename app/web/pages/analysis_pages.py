@@ -14,7 +14,7 @@ from cellbasis.registry.runs.analyses import KINDS as ANALYSIS_KINDS
 from cellbasis.web.api.bodies import Number, RunId, Text, as_query, query_of
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page, rows
-from cellbasis.web.pages.run_pages import MOST_GROUPS, likeliest_groups
+from cellbasis.web.pages.run_pages import MOST_GROUPS, donor_of, likeliest_groups
 from cellbasis.web.service import Lab, Service
 
 router = APIRouter()
@@ -54,7 +54,7 @@ def pick_lists(lab: Lab, show: Page) -> Response:
 @router.get("/estimates")
 def estimates(lab: Lab, show: Page, filters: Filters, cell_type: Text = "") -> Response:
     report, problem = None, None
-    asked = filters | ({"cell_type": cell_type.strip()} if cell_type.strip() else {})
+    asked: dict[str, Any] = filters | ({"cell_type": cell_type.strip()} if cell_type.strip() else {})
     try:
         report = lab.read(lab.store.reports.estimates, **asked) if asked else None
     except (InputError, NotFoundError) as error:
@@ -63,15 +63,15 @@ def estimates(lab: Lab, show: Page, filters: Filters, cell_type: Text = "") -> R
 
 
 @router.get("/analyses")
-def analyses(lab: Lab, show: Page) -> Response:
-    found = lab.read(lab.store.runs.analyses, None).iloc[::-1]
+def analyses(lab: Lab, show: Page, search: Text = "", retracted: bool = False) -> Response:
+    found = lab.read(lab.store.runs.analyses, None, search=search, retracted=retracted).iloc[::-1]
     return show("analyses/analyses.html", analyses=found, versions=choices.versions(lab))
 
 
 @router.get("/analyses/{analysis}")
 def analysis(lab: Lab, show: Page, analysis: Number) -> Response:
     report = Report.of_result(lab.read(lab.store.runs.analysis, analysis))
-    every = lab.read(lab.store.runs.analyses, None)
+    every = lab.read(lab.store.runs.analyses, None, retracted=True)
     [record] = rows(every[every["analysis_id"] == analysis])
     return show("analyses/analysis.html", report=report, record=record)
 
@@ -103,7 +103,7 @@ def _groups_of(lab: Service, run: int) -> dict[str, Any]:
     columns = {
         name: sorted(sheet[name].dropna().unique()) for name in sheet if 1 < sheet[name].nunique() <= MOST_GROUPS
     }
-    return {"columns": columns, "likeliest": likeliest_groups(sheet)}
+    return {"columns": columns, "likeliest": likeliest_groups(sheet, donor_of(sheet))}
 
 
 @router.get("/evaluations")

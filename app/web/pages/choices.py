@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from cellbasis.analysis.studies.wording import counted
 from cellbasis.core.options import BUILT_IN, BUILT_INS
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.report.values import counted
 from cellbasis.web.pages.rendering import rows
 from cellbasis.web.service import Service
 

@@ -12,8 +12,10 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from cellbasis.analysis.studies.wording import and_list
-from cellbasis.api.parameters import Parameter
+from cellbasis.api.parameters import Parameter, parameters
+from cellbasis.api.reports import Report
 from cellbasis.api.verbs import find
+from cellbasis.core.notes import by_weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.report import html
@@ -29,7 +31,7 @@ DESIGN = {name: part for name, part in find("store.reports.run").parameters.item
 def environment() -> Environment:
     made = html.new_environment(ChoiceLoader([PackageLoader("cellbasis.web"), PackageLoader("cellbasis.report")]))
     made.filters |= {"segment": segment, "worded": as_html, "rows": rows, "zip": zip, "and_list": and_list}
-    made.filters |= {"choices": worded_choices}
+    made.filters |= {"choices": worded_choices, "by_weight": by_weight}
     made.tests["offers_a_button"] = offers_a_button
     made.globals |= {
         "job_title": job_title,
@@ -38,6 +40,7 @@ def environment() -> Environment:
         "run_fields": {name: part for name, part in RUN.items() if name not in ("data", "basis")},
         "read_fields": {name: RUN[name] for name in ReadKeywords.__annotations__},
         "design_fields": DESIGN,
+        "look_fields": parameters(Report.figures),
         "fields_of": lambda path: find(path).parameters,
     }
     return made

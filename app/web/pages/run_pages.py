@@ -5,10 +5,11 @@ from typing import Annotated, Any
 import pandas as pd
 from fastapi import APIRouter, Depends, Request, Response
 
+from cellbasis.analysis.studies.sheet import in_order
 from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
 from cellbasis.api.studies.study_inputs import load_run
-from cellbasis.core.donors import donor_column
+from cellbasis.core.donors import donor_column, likely_donor
 from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.web.api.bodies import Number, as_query, query_of
@@ -33,9 +34,10 @@ def run(request: Request, lab: Lab, show: Page, run: Number, design: Design) -> 
     """With no `group` in the address, the likeliest column of the sheet. An empty one shows no groups."""
     report, sheet = lab.read(lab.store.reports.run, run), lab.read(lab.store.runs.samples, run)
     has_estimates = bool(report.findings.tables["cell_types"]["median"].notna().any())
+    donor = donor_of(sheet, lab.read(lab.store.donor_column))
     if "group" not in request.query_params and has_estimates:
         design = {
-            "group": likeliest_groups(sheet, lab.read(lab.store.donor_column)),
+            "group": likeliest_groups(sheet, donor),
             **(design or _first_design(lab, report)),
         }
     design = design if design.get("group") else {}
@@ -45,6 +47,7 @@ def run(request: Request, lab: Lab, show: Page, run: Number, design: Design) -> 
         has_estimates=has_estimates,
         chosen=lab.read(_chosen_options, lab.store, run),
         sheet=sheet,
+        values={name: in_order(sheet[name].dropna()) for name in sheet if sheet[name].nunique() <= MOST_GROUPS},
         design=design,
         ask=as_query(design),
         versions=choices.versions(lab),
@@ -65,9 +68,12 @@ def _first_design(lab: Service, run: Report) -> dict[str, Any]:
     return {"level": "broad"} if are_known and not run.record["settings"]["level"] else {}
 
 
-def likeliest_groups(sheet: pd.DataFrame, preferred_donor: str | None = None) -> str | None:
+def donor_of(sheet: pd.DataFrame, preferred: str | None = None) -> str | None:
+    return donor_column(sheet.columns, preferred) or likely_donor(sheet)
+
+
+def likeliest_groups(sheet: pd.DataFrame, donor: str | None) -> str | None:
     """The first column that divides the samples into groups of several, and is not the donor."""
-    donor = donor_column(sheet.columns, preferred_donor)
     for column in sheet.columns.drop([donor, "set_aside"], errors="ignore"):
         sizes = sheet[column].value_counts()
         if len(sizes) > 1 and sizes.median() > 1 and len(sizes) <= MOST_GROUPS:

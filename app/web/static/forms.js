@@ -141,14 +141,36 @@ async function addType(box) {
 // The other lists of its row then offer only the chosen column's values.
 function narrowChoices(column) {
   for (const list of column.closest("tr").querySelectorAll("select:not([data-narrows])")) {
-    list.value = "";
+    if (list.selectedOptions[0].parentElement.label !== column.selectedOptions[0].text) list.value = "";
     for (const group of list.querySelectorAll("optgroup")) {
       group.hidden = group.disabled = group.label !== column.selectedOptions[0].text;
     }
   }
 }
 
+// The figure and its links to files get the form's choices, unless the server refuses them.
+async function redraw(form) {
+  const address = new URL(form.dataset.figure, document.baseURI), figure = form.closest("figure");
+  try {
+    for (const [name, value] of Object.entries(await readFields(form.elements))) {
+      for (const item of [value].flat()) address.searchParams.append(name, item);
+    }
+    const response = await fetch(address, { headers: { "X-Wording": "page" } });
+    if (!response.ok) throw new Error((await response.json()).error);
+    panelOf(form).replaceChildren();
+    figure.querySelector("source")?.remove();
+    figure.querySelector("img").src = address;
+    for (const link of figure.querySelectorAll("figcaption a")) link.search = address.search;
+  } catch (error) {
+    showError(panelOf(form), error);
+  }
+}
+
 document.addEventListener("submit", (event) => {
+  if (event.target.dataset.figure) {
+    event.preventDefault();
+    redraw(event.target);
+  }
   if (!event.target.dataset.action) return;
   event.preventDefault();
   submit(event.target, event.submitter);
@@ -164,6 +186,8 @@ document.addEventListener("change", ({ target }) => {
   const { form, name } = target;
   if (!form) return;
   if ("narrows" in target.dataset) narrowChoices(target);
+  // The groups to choose from are those of the column that was shown.
+  if (name === "group" && !form.dataset.action) for (const side of ["case", "reference"]) form.elements[side]?.closest(".field").remove();
   if (!form.dataset.action) return;
   // What was said of one file is not true of the next.
   if (target.type === "file" || name === "cohort") panelOf(form).replaceChildren();
@@ -193,10 +217,14 @@ document.addEventListener("click", ({ target }) => {
   else underWay.get(target.form)?.abort();
 });
 
-// A page that is come back to starts afresh, so that no setting of the last job stays hidden in a fold.
-addEventListener("pageshow", ({ persisted }) => {
-  if (persisted) location.reload();
-});
+// Back keeps a form's choices, so a fold that holds one is opened: no setting of the last job may stay hidden.
+addEventListener("pageshow", () => setTimeout(() => {
+  for (const field of document.querySelectorAll("form details :is(input, select)")) {
+    const usual = field.matches("select") ? (field.querySelector("[selected]") ?? field.options[0])?.value : field.defaultValue;
+    if (field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== usual) unfold(field);
+  }
+  document.querySelectorAll("form [type=file]").forEach(nameFiles);
+}));
 
 // Jobs that were started before this page was loaded.
 for (const watched of document.querySelectorAll("[data-follow]")) {

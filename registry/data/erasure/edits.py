@@ -164,10 +164,14 @@ class Edits:
             "cohort": run["cohort"] if run["cohort"] == run["stored_cohort"] else match(run["cohort"], subject, "name"),
             "sheet": table_to_document(self._sheet_without(place, subject, run["sheet"], erased)),
             "details": details | texts | {"notes": notes},
+            **self._remarks(run, subject),
         }
         if _differs(changes, run | {"sheet": table_to_document(run["sheet"])}):
             effect = "loses their input and estimates" if erased else NAME_ONLY
             yield Edit("run", subject.name, len(erased), effect, partial(self._rewrite_run, run, erased, changes))
+
+    def _remarks(self, row: dict[str, Any], subject: Subject) -> dict[str, str | None]:
+        return {part: row[part] and self.mentions.prose(row[part], subject, part) for part in ("label", "retracted")}
 
     def _delete_run(self, run: dict[str, Any]) -> None:
         self.transaction.insert(schema.erased_runs, **{part: run[part] for part in ("id", "created_at", "created_by")})
@@ -249,6 +253,7 @@ class Edits:
             changes = {
                 "findings": old | words | {"tables": tables, "notes": notes_to_document(notes)},
                 "settings": mentions.value(row["settings"], subject, "settings"),
+                **self._remarks(row, subject),
             }
             if _differs(changes, row):
                 effect = "loses their rows, and keeps its summaries" if lost_rows else NAME_ONLY

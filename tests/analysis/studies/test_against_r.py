@@ -27,11 +27,22 @@ def estimates(table):
     return Estimates(table[TYPES], table.drop(columns=TYPES).astype(str))
 
 
-def test_group_by_time_with_missed_visits_matches_lme4():
+def beside_lme4(name, **options):
     visits = from_r("visits", "sample").query("attended")
-    table = compare_proportions(estimates(visits), Design("arm", ("age",), "donor", "day")).table
-    expected = from_r("lme4", ["cell_type", "contrast"])
-    table = table.set_index(["cell_type", table["time"].fillna("average")]).loc[expected.index]
+    table = compare_proportions(estimates(visits), Design("arm", ("age",), "donor", "day", **options)).table
+    expected = from_r(name, ["cell_type", "contrast"])
+    contrasts = np.where(table["term"] == "time", "time ", "") + table["time"].fillna("average")
+    return table.set_index(["cell_type", contrasts]).loc[expected.index], expected
+
+
+def test_the_default_scale_matches_lme4_on_log_odds():
+    table, expected = beside_lme4("lme4_logit")
+    assert_allclose(table[["df", "p"]], expected[["df", "p"]], rtol=1e-4)
+    assert ((table["low"] * table["high"] > 0) == (table["p"] < 0.05)).all()
+
+
+def test_group_by_time_with_missed_visits_matches_lme4():
+    table, expected = beside_lme4("lme4", scale="linear")
     assert_allclose(table["difference"], expected["difference"], rtol=1e-5)
     assert_allclose(
         (table["high"] - table["difference"]) / stats.t.ppf(0.975, table["df"]), expected["error"], rtol=1e-5
@@ -43,9 +54,9 @@ def test_group_by_time_with_missed_visits_matches_lme4():
 @pytest.mark.parametrize(
     ("design", "term"),
     [
-        (Design("arm", ("day", "age"), "donor"), "armvaccine"),
-        (Design("day", ("arm", "age"), "donor"), "dayd7"),
-        (Design("age", ("arm", "day"), "donor"), "age"),
+        (Design("arm", ("day", "age"), "donor", scale="linear"), "armvaccine"),
+        (Design("day", ("arm", "age"), "donor", scale="linear"), "dayd7"),
+        (Design("age", ("arm", "day"), "donor", scale="linear"), "age"),
     ],
 )
 def test_balanced_designs_match_nlme(design, term):
@@ -66,7 +77,7 @@ def test_pooling_matches_metafor():
 def test_a_whole_meta_analysis_matches_metafor():
     """metafor takes Hedges' correction from the gamma function, where we use his approximation."""
     cohorts = {name: estimates(table) for name, table in from_r("cohorts").groupby("cohort")}
-    tables = meta_analysis(cohorts, MetaDesign(("group",)), {}).tables
+    tables = meta_analysis(cohorts, MetaDesign(("group",), scale="linear"), {}).tables
     expected = from_r("metafor", "cell_type")
     assert_allclose(tables["pooled"].set_index("cell_type")[expected.columns], expected, atol=5e-4)
     expected = from_r("metafor_cohorts", ["cell_type", "cohort"])

@@ -47,14 +47,26 @@ def with_sheet(estimates, **columns):
     return replace(estimates, sheet=estimates.sheet.assign(**columns).astype(str))
 
 
-def test_two_groups_give_students_t_and_hedges_g(study):
-    found = compare_proportions(study, Design("group"))
-    test = stats.ttest_ind(study.proportions[::2], study.proportions[1::2])
+def logit(shares):
+    return np.log((shares + 0.001) / (1.001 - shares))
+
+
+@pytest.mark.parametrize("scale", ["logit", "linear"])
+def test_two_groups_give_students_t_and_hedges_g(study, scale):
+    found = compare_proportions(study, Design("group", scale=scale))
+    values = logit(study.proportions) if scale == "logit" else study.proportions
+    test = stats.ttest_ind(values[::2], values[1::2])
     assert set(found.table["reference"]) == {"control"}
     assert_allclose(found.table["p"], test.pvalue)
     assert_allclose(found.table["q"], stats.false_discovery_control(test.pvalue))
     assert_allclose(found.table["effect_size"], test.statistic * np.sqrt(1 / 10) * (1 - 3 / 151))
-    assert "B is higher in case than in control" in found.answer and "T is lower in case" in found.answer
+    assert_allclose(found.table["difference"], found.table.eval("mean_group - mean_reference"), atol=0.012)
+    assert (found.table.eval("low * high > 0") == (found.table["p"] < 0.05)).all()
+    assert found.answer.startswith("Compared: case (n = 20) against control (n = 20), unpaired. At q < 0.05, ")
+    size, low, high = (100 * found.table.loc[0, ["difference", "low", "high"]]).map("{:.1f}".format)
+    assert (
+        f"B [+{size} points, 95% CI {low} to {high}, q = {found.table['q'][0]:.2g}] is higher in case" in found.answer
+    )
 
 
 def test_covariates_are_read_from_text_whatever_their_names(study):
@@ -62,7 +74,7 @@ def test_covariates_are_read_from_text_whatever_their_names(study):
     typed.loc["s0", "group"], typed.loc["s1", "age"] = " Case", "NA"
     odd = "age) + print('x'"
     found = compare_proportions(
-        replace(study, sheet=typed.rename(columns={"age": odd})), Design("Group", (odd, "site"))
+        replace(study, sheet=typed.rename(columns={"age": odd})), Design("Group", (odd, "site"), scale="linear")
     )
     sheet = study.sheet.drop("s1")
     design = np.column_stack([sheet["group"] == "case", sheet["age"].astype(int), pd.get_dummies(sheet["site"])])
@@ -79,7 +91,7 @@ def test_several_groups_and_a_constant_type(study):
 
 
 def test_a_column_of_numbers_is_a_continuous_outcome(study):
-    row = compare_proportions(study, Design("age")).table.iloc[0]
+    row = compare_proportions(study, Design("age", scale="linear")).table.iloc[0]
     line = stats.linregress(study.sheet["age"].astype(int), study.proportions["B"])
     assert_allclose(row[["difference", "r", "p"]].astype(float), [line.slope, line.rvalue, line.pvalue])
     doses = with_sheet(study, dose=[0, 1, "1.0", 5] * 10)
@@ -92,13 +104,13 @@ def test_a_column_of_numbers_is_a_continuous_outcome(study):
 )
 def test_donors_count_once_however_they_are_named(visits, design):
     table = compare_proportions(visits, design).table
-    means = visits.proportions.groupby(np.repeat(range(12), 2)).mean()
+    means = logit(visits.proportions).groupby(np.repeat(range(12), 2)).mean()
     assert_allclose(table["p"], stats.ttest_ind(means[6:], means[:6]).pvalue, rtol=1e-6)
     assert table[["n_group", "n_reference", "df"]].iloc[0].tolist() == [6, 6, 10]
 
 
 def test_visits_give_the_paired_test_unless_samples_are_called_independent(visits):
-    days = visits.proportions[1::2], visits.proportions[::2]
+    days = logit(visits.proportions[1::2]), logit(visits.proportions[::2])
     assert_allclose(compare_proportions(visits, Design("day")).table["p"], stats.ttest_rel(*days).pvalue, rtol=1e-6)
     assert_allclose(
         compare_proportions(visits, Design("day", subject="sample")).table["p"], stats.ttest_ind(*days).pvalue
@@ -112,7 +124,8 @@ def test_group_by_time_finds_the_planted_change(visits):
     assert hit[["difference", "mean_group", "mean_reference"]].iloc[0].tolist() == pytest.approx(
         [0.03, 0.03, 0], abs=0.01
     )
-    assert "B is rising more (or falling less) in yes than in no (0 to 7)" in found.answer
+    assert "is rising more (or falling less) in responder yes than in responder no (day 0 to 7)" in found.answer
+    assert found.table.query("q < 0.05 and term == 'time'")["cell_type"].tolist() == ["B"]
     changes = found.tables["by_time"].query("term == 'time in one group' and q < 0.05")
     assert changes[["cell_type", "group"]].to_numpy().tolist() == [["B", "yes"]]
 
@@ -120,7 +133,7 @@ def test_group_by_time_finds_the_planted_change(visits):
 def test_a_visit_that_one_group_never_made_is_named_and_not_tested(visits):
     days = visits.sheet["day"].mask(visits.sheet.index.isin(["s1", "s3"]), "28")
     found = compare_proportions(with_sheet(visits, day=days), Design("responder", time="day"))
-    assert set(found.table["time"].dropna()) == {"0 to 7"}
+    assert set(found.table.query("term == 'group × time'")["time"]) == {"0 to 7"}
     assert any("yes (0 to 28)" in note for note in found.notes)
 
 
@@ -164,7 +177,7 @@ def test_a_refusal_names_the_flags_behind_it(study):
 def test_doubtful_types_are_marked_and_come_last(study):
     found = compare_proportions(replace(study, cautions={"T": "why"}), Design("group"))
     assert found.table["caution"].tolist() == ["", "why", ""]
-    assert found.answer.endswith("T* is lower in case than in control.")
+    assert found.answer.index("B [") < found.answer.index("T* [")
     types = {"B": "classical monocyte", "T": "CD16 monocyte", "NK": "CD56dim NK cell"}
     doubtful = replace(study, cell_types=types, cautions={"T": "why", "NK": "why"})
     summed = compare_proportions(doubtful.at_level("broad", CellTypeTree.builtin()), Design("group")).table
@@ -226,3 +239,51 @@ def test_a_mixed_model_ignores_the_order_of_samples_and_the_scale(visits, seed):
     again = fit_contrasts(design[order], 5 + values[order] / 1000, contrasts, subjects[order])
     assert_allclose(again.p, fit.p, atol=1e-4)
     assert (fit.df <= len(subjects) - 3 + 1e-9).all()
+
+
+def test_one_contrast_of_a_time_course_is_the_test_of_the_cut_sheet(visits):
+    later = replace(visits, proportions=visits.proportions.add_prefix("x", axis=0)[::-1], sheet=visits.sheet)
+    sheet = pd.concat([visits.sheet, visits.sheet.add_prefix("x", axis=0).replace({"day": {"0": "1", "7": "28"}})])
+    course = replace(visits, proportions=pd.concat([visits.proportions, later.proportions]), sheet=sheet)
+    found = compare_proportions(course, Design("day", case="Day 7", where=("responder=yes",), cell_types=("B", "T")))
+    test = stats.ttest_rel(logit(visits.proportions[13::2]), logit(visits.proportions[12::2]))
+    assert found.table["cell_type"].tolist() == ["B", "T"]
+    assert_allclose(found.table["q"], stats.false_discovery_control(test.pvalue[:2]), rtol=1e-4)
+    assert found.answer.startswith("Compared: day 7 (n = 6) against day 0 (n = 6), paired, 12 samples of 6 subjects")
+    assert "in which responder is yes" in found.methods and "across the 2 cell types" in found.methods
+
+
+def test_a_ratio_is_one_row_and_may_be_of_classes(study):
+    study = replace(study, cell_types={"B": "B cell", "T": "T cell", "NK": "NK cell"})
+    found = compare_proportions(study, Design("group", ratios=("B/lymphocyte",)))
+    ratio = np.log2(study.proportions["B"] / study.proportions.sum(axis=1))
+    [row] = found.table.to_dict("records")
+    assert row["p"] == pytest.approx(stats.ttest_ind(ratio[::2], ratio[1::2]).pvalue)
+    assert f"[{2 ** (ratio[::2].mean() - ratio[1::2].mean()):.2f}-fold" in found.answer
+
+
+def test_the_answer_hides_no_finding():
+    shares = pd.DataFrame(np.random.default_rng(0).lognormal(-3, 0.1, (20, 15))).add_prefix("type ")
+    shares[:10] *= 1.5
+    answer = compare_proportions(Estimates(shares, pd.DataFrame({"arm": [*"b" * 10, *"a" * 10]})), Design("arm")).answer
+    assert all(f"{name} [+" in answer for name in shares) and "more" not in answer
+
+
+def test_donors_called_unknown_are_not_one_person(visits):
+    unknown = with_sheet(visits, Donor=visits.sheet["Donor"].mask(np.arange(24) < 4, "unknown"))
+    assert compare_proportions(unknown, Design("responder")).table["n_reference"][0] == 4 + 4
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        (Design("group", case="nobody"), "no group 'nobody'"),
+        (Design("group", case="case", reference="CASE"), "another group as its reference"),
+        (Design("group", where=("site=z",)), "no group 'z' in 'site'"),
+        (Design("group", cell_types=("mast cell",)), "mast cell"),
+        (Design("group", ratios=("B",)), "/"),
+    ],
+)
+def test_a_question_about_what_is_not_there_is_refused(study, design, message):
+    with pytest.raises(InputError, match=message):
+        compare_proportions(study, design)

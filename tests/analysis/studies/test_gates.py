@@ -51,10 +51,10 @@ def test_a_subsets_test_is_students_until_its_parent_changes():
     for folds, is_wider in (({"naive": 1.3}, False), ({"B": 0.2, "naive": 1.3}, True)):
         estimates = simulated(**folds)
         share = estimates.proportions.eval("`naive B cell` / (`naive B cell` + `memory B cell`)")
-        plain, ours = stats.ttest_ind(share[:20], share[20:]), rows(estimates).loc["naive B cell"]
+        plain, ours = stats.ttest_ind(share[:20], share[20:]), rows(estimates, scale="linear").loc["naive B cell"]
         assert ours["difference"] == pytest.approx(share[:20].mean() - share[20:].mean())
         widening = (ours["high"] - ours["low"]) / np.ptp(plain.confidence_interval())
-        assert widening > 3 if is_wider else 1 <= widening < 1.2
+        assert widening > 3 if is_wider else 0.999 < widening < 1.2
 
 
 def test_the_halves_of_a_parent_count_as_one_test():

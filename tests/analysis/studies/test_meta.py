@@ -48,7 +48,10 @@ def test_each_cohorts_labels_are_mapped_or_asked_for(groups, reference, case, ex
 def test_a_planted_change_is_pooled_over_paired_cohorts():
     cohorts = {"a": cohort(1, "day", ["0", "1", "7"]), "b": cohort(2, "visit", ["d0", "d7"])}
     found = meta_analysis(cohorts | {"tiny": cohort(3, "visit", ["D0", "D7"], 2)}, MetaDesign(("day", "visit")), {})
-    assert found.answer == "Over 3 cohorts, at q < 0.05, B is higher in day 7 than in day 0."
+    assert found.answer.startswith("Pooled: day 7 against day 0 over 3 cohorts (n = 18 and 18; paired in 3 of them).")
+    each = found.tables["cohorts"].dropna(subset="p")
+    assert (each.eval("low * high > 0") == (each["p"] < 0.05)).all()
+    assert found.table.query("p_heterogeneity < 0.05 and i2 == 0").empty
     pooled = found.table.set_index("cell_type")
     assert pooled.loc["B", "low"] < 0.04 / np.hypot(0.03, 0.01) < pooled.loc["B", "high"]
     assert pooled["n_cohorts"].tolist() == [3, 3, 0]
@@ -84,3 +87,19 @@ def test_plasmablasts_lead_a_week_after_vaccination():
     found = meta_analysis(cohorts, MetaDesign(("day", "bloodDrawDay")), {})
     assert found.table.nsmallest(1, "p").query("p < 0.05 and effect_size > 0")["cell_type"].tolist() == ["plasmablast"]
     assert "plasmablast" in found.answer
+
+
+@pytest.mark.parametrize(
+    ("column", "labels", "asked"),
+    [
+        ("responder", ["no", "yes"], {"reference": ("0", "no"), "case": ("7", "yes")}),
+        ("day", ["0", "7"], {"reference": ("0", "b=7"), "case": ("7", "b=0")}),
+        ("day", ["0", "28"], {"case": ("7", "28")}),
+    ],
+)
+def test_unlike_contrasts_are_pooled_only_under_a_name(column, labels, asked):
+    cohorts = {"a": cohort(1, "day", ["0", "7"]), "b": cohort(2, column, labels)}
+    with pytest.raises(InputError, match="not the same contrast: a has day 7 against 0; b has"):
+        meta_analysis(cohorts, MetaDesign(("day", column), **asked), {})
+    named = meta_analysis(cohorts, MetaDesign(("day", column), contrast="late vs early", **asked), {})
+    assert named.question == "late against early over 2 cohorts"

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import cellbasis
 import simulated
@@ -50,13 +51,16 @@ def store(template):
 
 def test_a_comparison_is_recorded_once_and_joins_the_methods(store, cli):
     table = cellbasis.compare(1, "arm", store=store)
-    assert table.attrs["notes"][0].startswith("At q < 0.05, ") and table["n_group"][0] == 10
+    assert (
+        table.attrs["notes"][0].startswith("Compared: treated (n = 10) against control (n = 10), paired")
+        and table["n_group"][0] == 10
+    )
     printed = cli("compare", 1, "--group", "arm", "--json", "--methods", "methods.txt")
     assert json.loads(printed.out)["analysis_id"] == table.attrs["analysis_id"] == 1
     pd.testing.assert_frame_equal(store.runs.analysis(1).table, table, check_dtype=False)
     assert store.runs.analyses(1)["question"].tolist() == ["arm, repeated by patient"] and store.runs.analyses(2).empty
     methods = Path("methods.txt").read_text().strip()
-    assert "basis matrix m (version 1" in methods and "random intercept for each patient" in methods
+    assert "basis matrix m (version 1" in methods and "random intercept for each subject" in methods
     assert store.runs.show(1)["methods"] == methods
     assert "no table 'by_time'" in cli("compare", 1, "--group", "sex", "--table", "by_time", code=2).err
     assert len(cli("runs", "analyses").out.splitlines()) == 2
@@ -155,7 +159,7 @@ def test_correct_takes_its_groups_from_the_run(store, cli):
     assert pd.read_csv("out.tsv", sep="\t", index_col="gene").shape == (300, 20)
 
 
-def test_figures_show_the_samples_in_their_types_colours(store):
+def test_figures_show_the_samples_and_tell_the_groups_apart(store):
     estimates, sheet = store.runs.export(1)[["B cell", "NK cell"]], trial(0)[1].assign(age=range(20))
     sheet["arm"] = sheet["arm"].replace("treated", r"$\bad$")
 
@@ -163,11 +167,12 @@ def test_figures_show_the_samples_in_their_types_colours(store):
         return cellbasis.figures(cellbasis.comparison(estimates, group, samples=sheet, **design))
 
     paired = drawn("arm")["groups"]
-    lines, points = paired.axes[0].collections
+    lines, *points = paired.axes[0].collections
     assert len(lines.get_segments()) == 10
-    assert sorted(points.get_offsets()[:, 1]) == pytest.approx(sorted(estimates["B cell"]))
-    colour = "#{:02x}{:02x}{:02x}".format(*(255 * points.get_facecolor()[0, :3]).round().astype(int))
-    assert cell_type_colours(["B cell", "B_cells", "CD19+"]) == dict.fromkeys(["B cell", "B_cells", "CD19+"], colour)
+    assert sorted(y for dots in points for _, y in dots.get_offsets()) == pytest.approx(sorted(estimates["B cell"]))
+    control, treated = (dots.get_facecolor()[0, :3].mean() for dots in points)
+    assert control - treated > 0.5, "groups must differ in grey too"
+    assert len(set(cell_type_colours(["B cell", "B_cells", "CD19+"]).values())) == 1
     pdf = figure_bytes(paired, "pdf")
     assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
     assert ElementTree.fromstring(figure_bytes(drawn("sex", time="arm")["groups"], "svg")).tag.endswith("svg")
@@ -193,3 +198,82 @@ def test_the_built_in_matrix_has_distinct_colours_and_cites_its_studies(empty_st
     empty_store.deconvolve(basis.values.iloc[:, :2], method="nnls", permutations=0, **READ)
     methods = empty_store.runs.show(1)["methods"]
     assert "Monaco et al. 2019" in methods and "NOTICE" not in methods
+
+
+def test_a_column_of_people_is_the_donor_and_never_the_question(store):
+    sheet = trial(0)[1].rename(columns={"patient": "PID"})
+    found = cellbasis.comparison(store.runs.export(1), "arm", samples=sheet)
+    assert "paired, 20 samples of 10 subjects" in found.answer
+    found = cellbasis.comparison(store.runs.export(1), "arm", samples=sheet.rename(columns={"PID": "code"}))
+    assert "unpaired" in found.answer and any("If code names people" in note for note in found.notes)
+
+
+def test_a_figure_takes_its_types_order_and_words(store, cli):
+    look = {
+        "show": ["NK cell", "B cell"],
+        "title": "Trial",
+        "y_label": "Share",
+        "rename": ["treated=Drug"],
+        "width": 85,
+    }
+    figure = cellbasis.figures(cellbasis.comparison(1, "arm", store=store), **look)["groups"]
+    assert [axes.get_title().split("\n")[0] for axes in figure.axes] == ["NK cell", "B cell"]
+    assert figure.get_figwidth() * 25.4 == pytest.approx(85)
+    words = {text.get_text() for text in figure.findobj(Text)}
+    assert {"Trial", "Share"} <= words and any("Drug" in word for word in words)
+    assert not any("treated" in word for word in words)
+    cli("meta", 1, 2, "--group", "arm", "--plot", "forest.svg", "--show", "B cell")
+    assert "NK cell" not in Path("forest.svg").read_text()
+    assert "mast" in cli("compare", 1, "--group", "arm", "--plot", "x.png", "--show", "mast cell", code=2).err
+
+
+def test_a_reopened_finding_has_every_gene(store):
+    found = cellbasis.differential("first", 1, "arm", store=store)
+    assert len(store.runs.analysis(found.analysis_id).table) == len(found.table) == 300
+
+
+def test_labels_find_a_finding_and_put_it_first(store, cli):
+    for run in (1, 2):
+        cellbasis.compare(run, "arm", store=store)
+    cli("analysis", "label", 2, "Figure 2, submitted")
+    store.runs.label(1, "pilot --old")
+    assert store.runs.list(search="PILOT")["label"].tolist() == ["pilot --old"]
+    assert store.runs.analyses(search="figure 2")[["analysis_id", "cohorts"]].to_numpy().tolist() == [[2, "second"]]
+    assert store.runs.list(search="m@1")["run_id"].tolist() == [1, 2] and store.runs.list(search="m@2").empty
+    store.runs.label(1, "")
+    assert store.runs.impact(basis="m@2", record=False).tables["analyses"]["analysis_id"].tolist() == [2, 1]
+    assert "no run 9" in cli("runs", "label", 9, "x", code=2).err
+
+
+def test_a_retracted_run_stays_on_record_and_leaves_queries(store, cli):
+    cellbasis.compare(1, "arm", store=store)
+    cli("runs", "retract", 1, "--reason", "samples swapped")
+    assert store.runs.list()["run_id"].tolist() == [2] and set(store.runs.estimates()["run_id"]) == {2}
+    assert store.sql("SELECT DISTINCT run_id FROM estimates")["run_id"].tolist() == [2] and store.runs.analyses().empty
+    assert store.runs.list(retracted=True)["retracted"][0] == "samples swapped"
+    assert "samples swapped" in cli("runs", "export", 1).err
+    cli("verify")
+    cli("runs", "reinstate", 1)
+    assert store.runs.list()["run_id"].tolist() == [1, 2] and len(store.runs.analyses()) == 1
+
+
+def test_a_retry_counts_once(store):
+    store.deconvolve("first", "m", method="nnls", permutations=0)
+    assert set(store.runs.estimates(cohort="first")["run_id"]) == {1}
+
+
+def test_the_supplement_has_everything_and_leads_back_to_its_run(store, cli):
+    tested = cellbasis.compare(2, "arm", store=store)
+    cli("runs", "export", 2, "-o", "supplement.xlsx")
+    sheets = pd.read_excel("supplement.xlsx", None, engine="openpyxl")
+    assert list(sheets) == ["estimates", "intervals", "samples", "tests", "flags", "methods", "credits"]
+    np.testing.assert_allclose(sheets["tests"]["q"], tested["q"])
+    assert sheets["methods"]["text"][0] == store.runs.show(2).methods
+    assert cli("runs", "which", "supplement.xlsx").err.startswith("Run 2 ")
+
+
+def test_a_table_is_traced_as_it_was_printed(store):
+    printed = (100 * store.runs.export(2)[["monocyte", "B cell", "CD4 T cell"]]).round(1)
+    printed.columns = ["Monocytes (%)", "B lymphocytes (%)", "CD4+ T cells (%)"]
+    printed.rename_axis("").to_csv("from R.csv")
+    assert store.runs.which("from R.csv")["run_id"].tolist() == [2]

@@ -66,7 +66,7 @@ def test_unmeasured_types_are_no_flag_and_stay_untested_in_a_saved_table(empty_s
         not table["fit_flags"].str.contains("unmeasured").any() and table["fit_unmeasured"].str.contains("MAIT").any()
     )
     pd.testing.assert_frame_equal(empty_store.runs.export(1, "saved.xlsx"), table)
-    tests = cellbasis.compare("saved.xlsx", "disease", samples=folder / "samples.tsv").set_index("cell_type")
+    tests = cellbasis.compare("saved.xlsx", "Group_test", samples=folder / "samples.tsv").set_index("cell_type")
     assert pd.isna(tests.at["MAIT cell", "p"]) and tests.at["B cell", "p"] < 0.05
     assert empty_store.runs.replay(1).reproduced and not empty_store.verify()
 

@@ -3,6 +3,7 @@
 import getpass
 import io
 import os
+import re
 import shutil
 import threading
 from functools import partial
@@ -360,3 +361,43 @@ def test_a_versions_page_removes_that_version_alone_and_a_change_is_taken_back(p
         press(page, button)
         page.wait_for_url("**done=*")
         assert lab.cohort.show("bulk").measured == measured
+
+
+@needs_shared
+def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, lab):
+    folder = DATA / "cohorts/pbmc_gse59654"
+    with context.new_page() as page:
+        page.goto(client.link)
+        home = page.url
+        page.set_input_files("[name=data]", [folder / "expression.tsv.gz", folder / "samples.tsv"])
+        expect(page.locator(".inspection")).to_contain_text("Columns of the sheet")
+        press(page, "Deconvolve")
+        page.wait_for_url("**/runs/2")
+        page.select_option("#groups [name=group]", "bloodDrawDay")
+        unfold(page, "Only some cell types")
+        page.check("#groups [name=cell_types][value=plasmablast]")
+        press(page, "Compare")
+        expect(page.locator("#groups .answer")).to_contain_text("d7 (n = 11) against d0 (n = 11), paired")
+        sentence = page.locator("#groups .answer").inner_text()
+        press(page, "Keep this finding")
+        page.wait_for_url("**/analyses/1*")
+        assert lab.runs.analysis(1).answer == sentence and lab.runs.analysis(1).table["q"].count() == 1
+
+        unfold(page, "Adjust this figure")
+        page.locator("[name=title]").first.fill("A week after vaccination")
+        page.locator("[name=width]").first.fill("85")
+        page.get_by_role("button", name="Draw it").first.click()
+        saved = page.locator("figure").first.get_by_role("link", name="SVG")
+        expect(saved).to_have_attribute("href", re.compile("width=85"))
+        drawing = context.request.get(home + saved.get_attribute("href")).text()
+        assert "A week after vaccination" in drawing and 'width="240.9' in drawing
+
+        page.goto(home + "runs/2")
+        sheets = pd.read_excel(download(page, "Supplement"), None, index_col=0, engine="openpyxl")
+        assert sheets["tests"]["cell_type"].tolist() == ["plasmablast"]
+        printed = (100 * sheets["estimates"][["classical monocyte", "NK cell"]]).round(1).rename_axis("")
+        page.goto(home + "history")
+        printed.columns = ["Classical monocytes", "NK cells"]
+        page.set_input_files("[name=table]", as_file(printed, "table 1.tsv"))
+        press(page, "Find the run")
+        expect(page.locator("main")).to_contain_text("This table is from run 2")

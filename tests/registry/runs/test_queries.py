@@ -61,7 +61,9 @@ def test_samples_are_chosen_by_their_sheet(history):
         return history.runs.estimates(cell_type="B cell", **filters)["sample"].tolist()
 
     assert samples(where={"day": 7}) == samples(where=["DAY = 7"]) == ["vm1", "vm3"]
-    assert samples(where=["day=0", "day=7"], donor="01") == ["vm0", "vm1"]
+    # Run 3 has no sheet, but holds the same samples.
+    theirs = history.runs.estimates(cell_type="B cell", where=["day=0", "day=7"], donor="01")
+    assert theirs[["run_id", "sample"]].to_numpy().tolist() == [[2, "vm0"], [2, "vm1"], [3, "vm0"], [3, "vm1"]]
     assert samples(where={"day": 3}) == []
     found = history.runs.estimates(cell_type="B cell", where={"day": 0}, columns=["donor", "day"])
     assert found[["donor", "day"]].to_numpy().tolist() == [["01", "0"], ["1", "0"]]

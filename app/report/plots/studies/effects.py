@@ -12,24 +12,26 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from cellbasis.analysis.studies.gates import ALL_CELLS
-from cellbasis.analysis.studies.model import INTERACTION
+from cellbasis.analysis.studies.gates import ALL_CELLS, RATIO
+from cellbasis.analysis.studies.model import INTERACTION, TIME
 from cellbasis.analysis.studies.result import SIGNIFICANCE
+from cellbasis.analysis.studies.sheet import plain_column
 from cellbasis.core.records import Findings
 from cellbasis.report.plots.rows import ROW_INCHES, label, name_rows
-from cellbasis.report.plots.style import INK, MUTED, NARROW_INCHES, PALETTE, cell_type_colours, narrow, new_figure, tidy
+from cellbasis.report.plots.style import INK, MUTED, PALETTE, cell_type_colours, narrow, new_figure, page_width, tidy
 
 MOST_CONTRASTS = 12
-PAGE_INCHES = 10.5
 TITLE_LETTERS = 22
-CAUTION = "* estimates of this type need care"
+CAUTION = "* a less certain estimate"
 NAMED_GENES = 6
 
 
 def contrast_name(row: pd.Series) -> str:
+    if row.get("term") == TIME:
+        return f"{row['group']}\nchange, {label(row['time'], 30)}"
     continuous = pd.isna(row["reference"])
     name = (
-        f"per unit of {label(row['group'], 24)}"
+        f"per unit of {label(plain_column(row['group']), 24)}"
         if continuous
         else f"{label(row['group'], 20)} against {label(row['reference'], 20)}"
     )
@@ -39,12 +41,16 @@ def contrast_name(row: pd.Series) -> str:
 def effects_figure(table: pd.DataFrame) -> Figure:
     """A comparison's tested differences, with a panel for each contrast."""
     ratios = "p_plain" in table
-    scaled = table.assign(**{name: table[name] * (1 if ratios else 100) for name in ("difference", "low", "high")})
-    return _by_type(scaled, "difference", "Log2 ratio" if ratios else "Difference in percentage points")
+    is_share = table.get("share_of", pd.Series(ALL_CELLS, table.index)) != RATIO
+    unit = "Log2 fold change" if ratios or not is_share.any() else "Difference in points"
+    if unit == "Difference in points":  # which a ratio's is not
+        table = table.assign(**{name: table[name] * 100 for name in ("difference", "low", "high")})[is_share]
+    return _by_type(table, "difference", unit)
 
 
 def meta_figures(findings: Findings) -> dict[str, Figure]:
-    pooled = findings.table.dropna(subset="effect_size").sort_values("p")
+    pooled = findings.table.dropna(subset="effect_size")
+    pooled = pooled if pooled.attrs.get("is_ordered") else pooled.sort_values("p")
     if pooled.empty:
         return {}
     summary = _by_type(pooled, "effect_size", "Pooled Hedges' g")
@@ -75,7 +81,7 @@ def _by_type(table: pd.DataFrame, effect: str, meaning: str) -> Figure:
         axes.tick_params(labelleft=_is_first_in_row(axes))
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.set_title(title, fontsize=9, color=INK)
-    caution = f"; {CAUTION}" * int((table["caution"] != "").any() and not narrow.get())
+    caution = f"\n{CAUTION}" * int((table["caution"] != "").any())
     caution += "\n† as a share of its parent" * any(
         name.rstrip("*") != own for name, own in zip(labels, names, strict=True)
     )
@@ -85,13 +91,15 @@ def _by_type(table: pd.DataFrame, effect: str, meaning: str) -> Figure:
 
 def _row_name(row: Mapping[str, Any]) -> str:
     """A subset is marked, since its difference is in points of its parent."""
-    return str(row["cell_type"]) + " †" * bool(row.get("share_of", ALL_CELLS) != ALL_CELLS)
+    return str(row["cell_type"]) + " †" * (row.get("share_of", ALL_CELLS) not in (ALL_CELLS, RATIO))
 
 
 def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
     """Squares grow with a cohort's weight, and the diamond spans the pooled interval."""
     cohorts, colours = pd.Index(effects["cohort"].unique()), cell_type_colours(pooled["cell_type"])
-    figure, panels = panel_grid(len(pooled), 2.1, 0.75 + 0.19 * (len(cohorts) + 1), 1.5)
+    is_alone = len(pooled) == 1
+    pitch = 0.36 if is_alone else 0.19
+    figure, panels = panel_grid(len(pooled), 4.2 if is_alone else 2.1, 0.75 + pitch * (len(cohorts) + 1), 1.5)
     for axes, total in zip(panels, pooled.itertuples(), strict=True):
         rows = effects[effects["cell_type"] == total.cell_type].dropna(subset="effect_size")
         places, margins, last = (
@@ -117,9 +125,22 @@ def _by_cohort(pooled: pd.DataFrame, effects: pd.DataFrame) -> Figure:
         name_rows(axes, [*(label(name, 24).replace("\\$", "$") for name in cohorts), "Pooled"])
         axes.tick_params(labelleft=_is_first_in_row(axes), labelsize=8)
         axes.xaxis.set_major_locator(MaxNLocator(4))
+        if is_alone:
+            sizes = [f"n = {row.n_group} and {row.n_reference}\n" for row in rows.itertuples()]
+            spans = [
+                *zip(rows["effect_size"], margins, strict=True),
+                (total.effect_size, total.high - total.effect_size),
+            ]
+            texts = [
+                f"{n}{g:z.2f} [{g - by:z.2f}, {g + by:z.2f}]" for n, (g, by) in zip([*sizes, ""], spans, strict=True)
+            ]
+            side = axes.secondary_yaxis("right")
+            side.set_ticks([*places, last], texts, fontsize=7, color=INK)
+            side.tick_params(length=0)
+            side.spines[:].set_visible(False)
         type_title(axes, total._asdict(), f"{q_text(total.q)}, I² = {total.i2:.0%}", total.q < SIGNIFICANCE)
     caution = f"\n{CAUTION}" * int((pooled["caution"] != "").any())
-    figure.supxlabel(f"Hedges' g, {contrast_name(pooled.iloc[0])}, with 95% interval{caution}", fontsize=9, color=INK)
+    figure.supxlabel(f"Hedges' g [95% CI], {contrast_name(pooled.iloc[0])}{caution}", fontsize=9, color=INK)
     return figure
 
 
@@ -130,7 +151,7 @@ def _is_first_in_row(axes: Axes) -> bool:
 
 def panel_grid(count: int, width: float, height: float, margin: float = 0.4) -> tuple[Figure, list[Axes]]:
     """`width` and `height` are a panel's, and `margin` is the room for what all the panels of a row share."""
-    most = max(1, int(((NARROW_INCHES if narrow.get() else PAGE_INCHES) - margin) / width))
+    most = max(1, int((page_width.get() - margin) / width + 0.5 * narrow.get()))
     rows = ceil(count / most)
     columns = ceil(count / rows)
     figure = new_figure(max(width * columns + margin, 3.6), height * rows + 0.6)
@@ -141,9 +162,9 @@ def panel_grid(count: int, width: float, height: float, margin: float = 0.4) -> 
 
 
 def type_title(axes: Axes, row: Mapping[str, Any], detail: str, significant: bool) -> None:
-    name = fill(label(row["cell_type"]), TITLE_LETTERS) + "*" * bool(row["caution"])
+    name = fill(label(row["cell_type"]).replace("/", " / "), TITLE_LETTERS) + "*" * bool(row["caution"])
     parent = row.get("share_of", ALL_CELLS)
-    text = "\n".join([name, *[f"of {label(parent, TITLE_LETTERS)}"] * (parent != ALL_CELLS), detail])
+    text = "\n".join([name, *[f"of {label(parent, TITLE_LETTERS)}"] * (parent not in (ALL_CELLS, RATIO)), detail])
     axes.set_title(text, fontsize=8.5, color=INK, fontweight="bold" if significant else "normal")
 
 
