@@ -1,5 +1,7 @@
 """Where the samples lie: principal components, t-SNE and hierarchical clustering."""
 
+from cellbasis.core.progress import Progress, silent
+from scipy.linalg import eigh
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -14,15 +16,12 @@ COMPONENTS = 50
 """t-SNE starts from this many, as is usual."""
 
 SHOWN_COMPONENTS = 3
-EXACT_SAMPLES = 1000
-"""Beyond this many samples, components come from a randomised SVD."""
+STEPS = 1000
 
 
-def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0) -> Findings:
+def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, progress: Progress = silent) -> Findings:
     """Every sample's coordinates on centred log2(TPM + 1), and its place in the complete-linkage dendrogram."""
-    from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
-    from sklearn.metrics import euclidean_distances
 
     pool = pool.complete()
     if (count := len(pool.samples)) < LEAST_SAMPLES:
@@ -34,11 +33,16 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0) ->
     if not np.ptp(logs, axis=0).any():
         raise InputError("All the samples are identical, so there is nothing to map.")
 
-    solver = "full" if count <= EXACT_SAMPLES else "randomized"
-    pca = PCA(min(COMPONENTS, count - 1, logs.shape[1]), svd_solver=solver, random_state=seed)
-    scores = pca.fit_transform(logs)
-    embedded = TSNE(perplexity=perplexity, random_state=seed).fit_transform(scores)
-    merges = linkage(euclidean_distances(logs)[np.triu_indices(count, 1)], "complete")
+    progress("Principal components", 0, 1)
+    # The samples' products give the components and the distances at once.
+    logs = logs - logs.mean(axis=0, dtype=float)
+    products, kept = logs @ logs.T, min(COMPONENTS, count - 1, logs.shape[1])
+    variances, axes = (part[..., ::-1] for part in eigh(products, subset_by_index=(count - kept, count - 1)))
+    scores = axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(kept)]) * np.sqrt(variances.clip(0))
+    squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+    merges = linkage(np.sqrt(squares[np.triu_indices(count, 1)].clip(0)), "complete")
+    progress("t-SNE", 0, 1)
+    embedded = TSNE(perplexity=perplexity, random_state=seed, max_iter=STEPS).fit_transform(scores)
 
     samples = pool.samples[["dataset", "sample"]].assign(
         cell_type=pool.samples["group"].fillna(pool.samples["cell_type"])
@@ -49,7 +53,7 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0) ->
     samples["dendrogram_order"] = leaves_list(merges).argsort() + 1
     tables = {
         "samples": samples,
-        "components": pd.DataFrame({"component": names, "variance_share": pca.explained_variance_ratio_}),
+        "components": pd.DataFrame({"component": names, "variance_share": variances.clip(0) / products.trace()}),
         "merges": pd.DataFrame(merges, columns=["left", "right", "height", "samples"]).astype(
             {"left": int, "right": int, "samples": int}
         ),

@@ -168,9 +168,8 @@ def map(
     Example:
         >>> cellbasis.atlas.map(store, "linsley")
     """
-    return sample_map(
-        _pool(store, datasets, level, cell_types), perplexity=perplexity, seed=whole_number("seed", seed, 0, MAX_SEED)
-    )
+    seed = whole_number("seed", seed, 0, MAX_SEED)
+    return sample_map(_pool(store, datasets, level, cell_types), perplexity=perplexity, seed=seed, progress=store.progress)
 
 
 @verb("atlas tree")

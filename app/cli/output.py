@@ -22,7 +22,8 @@ def show_table(table: pd.DataFrame, as_json: bool = False, output: Path | None =
     """Aligned and rounded for a terminal; otherwise tab-separated, with every digit."""
     bars.clear()
     if output:
-        save_table(table, output)
+        with bars.during("Writing"):
+            save_table(table, output)
     elif as_json:
         sys.stdout.write(to_json(table, in_shell))
     elif sys.stdout.isatty():

@@ -65,7 +65,8 @@ def run(call: Call[Result], wanted_table: str | None = None, **changes: Any) -> 
     store = the_store() if find(call.path).needs_store else optional_store()
     if store:
         store.before_recording = require_table
-    result = call(store, bars, **changes)
+    with bars.during("Working"):
+        result = call(store, bars, **changes)
     if isinstance(result, Findings):
         require_table(result)
     return result
@@ -152,7 +153,9 @@ def report(
 ) -> None:
     require_suffix(output, ".html", ".htm", *FIGURES)
     if output:
-        run(call).save(output, **look)
+        made = run(call)
+        with bars.during("Drawing"):
+            made.save(output, **look)
         say(f"Wrote {output}.")
     elif look or sys.stdout.isatty():
         raise InputError("Name the file to write with -o, such as report.html.")
@@ -198,7 +201,8 @@ def draw(found: Findings, plot: Path | None, look: FigureKeywords | None = None)
     if plot:
         from cellbasis.report.figures import figure_files
 
-        save_files(figure_files(found, plot, look))
+        with bars.during("Drawing"):
+            save_files(figure_files(found, plot, look))
 
 
 def write_to_complete(table: pd.DataFrame, name: str, kind: str, folder: Path = Path()) -> Path:

@@ -1,5 +1,8 @@
 """The running command's surroundings: its store, and standard error, where notes and progress bars go."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 import re
 import shlex
 import sys
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 
     from cellbasis.api.store import Store
 
+PATIENCE_SECONDS = 0.7
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -81,11 +85,34 @@ class Bars:
 
     def __init__(self) -> None:
         self._shown: tuple[Progress, TaskID] | None = None
+        self._turn = threading.RLock()
 
     def __call__(self, task: str, done: int, total: int) -> None:
         if done >= total or not sys.stderr.isatty():
             self.clear()
-            return
+        else:
+            with self._turn:
+                self._show(task, done, total)
+
+    @contextmanager
+    def during(self, task: str) -> Iterator[None]:
+        """Work that has no bar of its own gets one once it has taken a while."""
+        is_over = threading.Event()
+
+        def watch() -> None:
+            while not is_over.wait(PATIENCE_SECONDS):
+                with self._turn:
+                    if self._shown is None and not is_over.is_set():
+                        self(task, 0, 1)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            self.clear()
+
+    def _show(self, task: str, done: int, total: int) -> None:
         if self._shown is None:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -103,9 +130,10 @@ class Bars:
         display.update(bar, description=task, completed=done, total=total if total > 1 else None)
 
     def clear(self) -> None:
-        if self._shown:
-            self._shown[0].stop()
-            self._shown = None
+        with self._turn:
+            if self._shown:
+                self._shown[0].stop()
+                self._shown = None
 
 
 bars = Bars()

@@ -23,7 +23,7 @@ COMPRESSIONS = (".gz", ".bz2", ".xz")
 STORE_SIDE_FILES = (".wal", ".lock", ".queue", ".revoked", ".tmp")
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "": bytes,
-    ".gz": lambda content: gzip.compress(content, 6, mtime=0),
+    ".gz": lambda content: gzip.compress(content, 1, mtime=0),
     ".bz2": bz2.compress,
     ".xz": lambda content: lzma.compress(content, preset=2),
 }

@@ -1,5 +1,6 @@
 """Tables and records as JSON, and a table as the bytes of each file format. `cellbasis.ingest` reads them all back."""
 
+from functools import partial
 import csv
 import io
 import json
@@ -23,6 +24,7 @@ from cellbasis.core.records import Findings
 from cellbasis.ingest.text.numbers import guarded
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
+LARGE_CELLS = 200_000
 HARMLESS = re.compile(r"[-+][0-9]*\.?[0-9]*")
 
 
@@ -52,12 +54,25 @@ def _csv(table: pd.DataFrame) -> bytes:
 
 
 def _delimited(table: pd.DataFrame, delimiter: str) -> bytes:
-    text = table.to_csv(sep=delimiter, index=False, lineterminator="\n")
+    written = partial(table.to_csv, sep=delimiter, index=False, lineterminator="\n")
+    text = _unquoted(table, delimiter) or written().encode()
     # A bare CR would end its line, and a tab, or a semicolon in the header, would pass for the delimiter.
-    is_ambiguous = delimiter == "," and ("\t" in text or any(";" in str(name) for name in table.columns))
-    if is_ambiguous or "\r" in text:
-        text = table.to_csv(sep=delimiter, index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    return bytes(text.encode())
+    is_ambiguous = delimiter == "," and (b"\t" in text or any(";" in str(name) for name in table.columns))
+    return bytes(written(quoting=csv.QUOTE_NONNUMERIC).encode() if is_ambiguous or b"\r" in text else text)
+
+
+def _unquoted(table: pd.DataFrame, delimiter: str) -> bytes | None:
+    """Arrow writes a large table of numbers several times as fast as pandas, but quotes either all text or none."""
+    if table.size < LARGE_CELLS or {kind.kind for kind in table.dtypes} - {"f", "i", "O"}:
+        return None
+    import pyarrow as pa
+    import pyarrow.csv
+
+    text, style = io.BytesIO(), {"delimiter": delimiter, "quoting_style": "none", "quoting_header": "none"}
+    with suppress(ValueError, TypeError):
+        pyarrow.csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), text, pa.csv.WriteOptions(**style))
+        return text.getvalue()
+    return None
 
 
 def workbook(sheets: Mapping[str, pd.DataFrame]) -> bytes:
