@@ -234,7 +234,9 @@ def http_door():
 
     quietly("init")
     server = subprocess.Popen([COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    address, token = next(filter(None, (re.search(rb"(http://\S+)/\?token=(\S+)", line) for line in server.stdout))).groups()
+    address, token = next(
+        filter(None, (re.search(rb"(http://\S+)/\?token=(\S+)", line) for line in server.stdout))
+    ).groups()
     headers = {"Authorization": f"Bearer {token.decode()}"}
     client = httpx.Client(base_url=f"{address.decode()}/api", headers=headers, timeout=600, trust_env=False)
 

@@ -18,7 +18,14 @@ Result = TypeVar("Result")
 Conditions = Mapping[str, object] | Sequence[str]
 """`{"day": [0, 7]}`, or `["day=0", "day=7"]`."""
 
-SUPPLIED_TEXTS = {"store": "The lab's store.", "progress": "Hears of long work."}
+USUAL_TEXTS = {
+    "store": "The lab's store.",
+    "progress": "Hears of long work.",
+    "record": "Whether to record it.",
+    "reason": "Why, for the log.",
+    "covariates": "Columns to adjust for.",
+}
+"""What a parameter of this name means, unless its verb says otherwise."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def _with_shared_texts(docstring: str, named: list[inspect.Parameter]) -> str:
     shared = {
         part.name: get_args(part.annotation)[-1].text
         if get_origin(part.annotation) is Annotated
-        else SUPPLIED_TEXTS.get(part.name)
+        else USUAL_TEXTS.get(part.name)
         for part in named
     }
     lines = "".join(f"\n    {name}: {text}" for name, text in shared.items() if text and f"  {name}:" not in docstring)

@@ -76,7 +76,7 @@ def notes_to_document(notes: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def notes_from_document(documents: Iterable[dict[str, Any] | str]) -> tuple[Note, ...]:
-    return tuple(as_note(_restored(document)) for document in documents)
+    return tuple(as_note(restored(document)) for document in documents)
 
 
 def _filled(template: str, fields: dict[str, Any]) -> Iterator[str | Cure]:
@@ -111,15 +111,16 @@ def _stored(value: Any) -> Any:
     return value
 
 
-def _restored(value: Any) -> Any:
+def restored(value: Any) -> Any:
+    """A note, a message or a cure from its document."""
     match value:
         case {"kind": kind, "template": template, "weight": weight, "fields": fields}:
-            fields = {name: _restored(part) for name, part in fields.items()}
+            fields = {name: restored(part) for name, part in fields.items()}
             return Note(kind, template, Weight[weight.upper()], **fields)
         case {"parts": parts}:
-            return Message(*map(_restored, parts))
+            return Message(*map(restored, parts))
         case {"words": words, "arguments": arguments, "options": options}:
-            return Verb(words, tuple(arguments), tuple(map(_restored, options)))
+            return Verb(words, tuple(arguments), tuple(map(restored, options)))
         case {"name": name, "value": given}:
             return Option(name, given)
     return value

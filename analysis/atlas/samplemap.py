@@ -1,14 +1,14 @@
 """Where the samples lie: principal components, t-SNE and hierarchical clustering."""
 
-from cellbasis.core.progress import Progress, silent
-from scipy.linalg import eigh
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.linalg import eigh
 
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
+from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
 LEAST_SAMPLES = 4

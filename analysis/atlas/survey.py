@@ -8,9 +8,9 @@ from typing import get_args
 from cellbasis.analysis.atlas import enrichment
 from cellbasis.analysis.atlas.compare import compare_pools
 from cellbasis.analysis.atlas.composition import mrna_composition
+from cellbasis.analysis.atlas.differential import find_markers
 from cellbasis.analysis.atlas.enrichment import GeneSets
 from cellbasis.analysis.atlas.housekeeping import find_housekeeping
-from cellbasis.analysis.atlas.markers import find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
 from cellbasis.analysis.atlas.options import AtlasSets
 from cellbasis.analysis.atlas.pool import Pool, pool_samples

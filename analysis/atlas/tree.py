@@ -1,4 +1,4 @@
-"""The transcriptomic tree of cell types, with bootstrap support."""
+"""The tree of cell types, by neighbour joining (Saitou and Nei 1987; Studier and Keppler 1988), with bootstraps."""
 
 from collections import Counter
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.atlas.joining import Neighbours, leaves_beyond, neighbour_joining, splits
 from cellbasis.analysis.atlas.network import unit_ranks
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError, listing
@@ -16,6 +15,8 @@ from cellbasis.core.records import Findings
 
 PROGENITOR = "hematopoietic progenitor"
 MOST_BOOTSTRAPS = 10_000
+Neighbours = dict[int, dict[int, float]]
+"""An unrooted tree: each node's neighbours, with the length of the branch to them. The leaves come first."""
 
 
 def cell_type_tree(
@@ -117,3 +118,37 @@ def _midpoint(tree: Neighbours, leaves: int) -> tuple[int, int, float]:
     while len(path) > 2 and left > tree[path[0]][path[1]]:
         left -= tree[path.pop(0)][path[0]]
     return path[0], path[1], left
+
+
+def neighbour_joining(distances: np.ndarray) -> Neighbours:
+    """Join the pair with the lowest (n − 2) d_ij − r_i − r_j, where r_i = Σ_k d_ik, until two nodes are left.
+
+    The new node u lies d_ij / 2 + (r_i − r_j) / (2 (n − 2)) from i, and (d_ik + d_jk − d_ij) / 2 from any other k.
+    """
+    d, nodes = distances.astype(float), list(range(len(distances)))
+    tree: Neighbours = {node: {} for node in nodes}
+    while (n := len(nodes)) > 2:
+        r = d.sum(axis=1)
+        criterion = (n - 2) * d - np.add.outer(r, r)
+        np.fill_diagonal(criterion, np.inf)
+        i, j = divmod(int(criterion.argmin()), n)
+        to_i, new = d[i, j] / 2 + (r[i] - r[j]) / (2 * (n - 2)), len(tree)
+        tree[new] = {nodes[i]: to_i, nodes[j]: d[i, j] - to_i}
+        tree[nodes[i]][new], tree[nodes[j]][new] = to_i, d[i, j] - to_i
+        d[i] = d[:, i] = (d[i] + d[j] - d[i, j]) / 2
+        d[i, i], nodes[i] = 0, new
+        d = np.delete(np.delete(d, j, 0), j, 1)
+        del nodes[j]
+    tree[nodes[0]][nodes[1]] = tree[nodes[1]][nodes[0]] = d[0, 1]
+    return tree
+
+
+def leaves_beyond(tree: Neighbours, node: int, behind: int) -> frozenset[int]:
+    """The leaves that are reached from `behind` through `node`."""
+    onward = [leaves_beyond(tree, other, node) for other in tree[node] if other != behind]
+    return frozenset().union(*onward) if onward else frozenset([node])
+
+
+def splits(tree: Neighbours) -> set[frozenset[int]]:
+    """The leaves on each side of every branch."""
+    return {leaves_beyond(tree, node, behind) for behind in tree for node in tree[behind]}

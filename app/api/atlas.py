@@ -5,8 +5,8 @@ from typing import Annotated, Unpack
 from cellbasis.analysis.atlas import changes, enrichment
 from cellbasis.analysis.atlas.compare import compare_pools
 from cellbasis.analysis.atlas.composition import mrna_composition
+from cellbasis.analysis.atlas.differential import find_markers
 from cellbasis.analysis.atlas.housekeeping import find_housekeeping
-from cellbasis.analysis.atlas.markers import find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
 from cellbasis.analysis.atlas.options import (
     AtlasSets,
@@ -169,7 +169,9 @@ def map(
         >>> cellbasis.atlas.map(store, "linsley")
     """
     seed = whole_number("seed", seed, 0, MAX_SEED)
-    return sample_map(_pool(store, datasets, level, cell_types), perplexity=perplexity, seed=seed, progress=store.progress)
+    return sample_map(
+        _pool(store, datasets, level, cell_types), perplexity=perplexity, seed=seed, progress=store.progress
+    )
 
 
 @verb("atlas tree")
@@ -363,7 +365,7 @@ def report(
     Example:
         >>> cellbasis.atlas.report(store, "linsley")
     """
-    from cellbasis.report.atlas_captions import CAPTIONS, FIGURE_DATA
+    from cellbasis.report.headings import CAPTIONS, FIGURE_DATA
     from cellbasis.report.html import findings_report
 
     named = listing(as_list(datasets), 4) or "all sorted datasets"

@@ -128,7 +128,6 @@ class Reports(Section):
 
         Args:
             group: A column of the sheet. It divides the figures, and its groups are tested as by `compare`.
-            covariates: Columns to adjust for.
 
         Returns:
             The tables `estimates`, `cell_types`, `flags`, `marker_coverage` and any `intervals`.
@@ -207,7 +206,6 @@ class Reports(Section):
 
         Args:
             group: A column of the sample sheet, whose groups are compared under both.
-            covariates: Columns to adjust for.
             same_samples: Pair samples by name even though their expression does not show them to be the same.
 
         Returns:

@@ -1,11 +1,11 @@
 """The running command's surroundings: its store, and standard error, where notes and progress bars go."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 import re
 import shlex
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,6 +1,5 @@
 """Tables and records as JSON, and a table as the bytes of each file format. `cellbasis.ingest` reads them all back."""
 
-from functools import partial
 import csv
 import io
 import json
@@ -13,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np

@@ -93,7 +93,7 @@ def _reword(figure: Figure, look: FigureKeywords) -> None:
         room_for_key = figure.get_supxlabel()[len(figure.get_supxlabel().rstrip()) :]
         (figure.supxlabel if is_shared else main.set_xlabel)(plain(below) + room_for_key, **size)
     if (beside := look.get("y_label")) is not None:
-        (figure.supylabel if is_shared else main.set_ylabel)(plain(beside), **size | {"wrap": False})
+        (figure.supylabel if is_shared else main.set_ylabel)(plain(beside), fontsize=10, color=INK)
 
 
 def figure_bytes(figure: Figure, format: str, dpi: int = SCREEN_DPI) -> bytes:

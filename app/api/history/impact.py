@@ -45,7 +45,6 @@ class ImpactVerbs(Labels):
             basis: The matrix to try. Default: what the name of the one that was used means today.
             group: A column of the sheet to test under both matrices, as `compare` does. Default: the run's recorded
                 analyses.
-            covariates: Columns to adjust for.
             record: Whether to record the answer. No run is recorded.
 
         Returns:
@@ -102,7 +101,6 @@ class ImpactVerbs(Labels):
             run: The run that counts as before. Its sheet is used for both.
             other: The run that counts as after.
             group: A column of the sheet to test in both runs.
-            covariates: Columns to adjust for.
             same_samples: Pair samples by name even though their expression does not show them to be the same.
 
         Returns:

@@ -47,9 +47,7 @@ def compare(
     Args:
         estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
         group: The sheet's column of groups, or of a number such as age.
-        covariates: Columns to adjust for.
         store: Holds the run, and records the analysis of it.
-        record: Whether to record it.
 
     Returns:
         A row for each cell type and contrast, with `share_of`, `difference`, `p` and `q`. Its `attrs` hold the
@@ -95,9 +93,7 @@ def comparison(
     Args:
         estimates: A run's id, which brings its own sample sheet, or a table from `deconvolve`.
         group: The sheet's column of groups, or of a number such as age.
-        covariates: Columns to adjust for.
         store: Holds the run, and records the analysis of it.
-        record: Whether to record it.
 
     Returns:
         The tables `differences`, `samples`, `proportions` and `left_out`, and with a time `by_time`.
@@ -144,10 +140,8 @@ def differential(
         data: A file, a table of genes × samples, a stored cohort's name, or a run's id for that run's input.
         estimates: The proportions of those samples: a run's id, or a table from `deconvolve`.
         group: The sheet's column of groups, or of a number such as age.
-        covariates: Columns to adjust for.
         by_cell_type: Estimate each broad type's expression in each group, and test within types.
         store: Holds the run, and records the analysis of it.
-        record: Whether to record it.
 
     Returns:
         The table `genes`, with `gene`, `log2_fold_change`, its `low` and `high`, `p` and `q`. By cell type it also has

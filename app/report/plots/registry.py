@@ -1,19 +1,103 @@
-"""Figures for what the store holds: a matrix, and two versions' differences."""
+"""Figures for what the store holds: a matrix, two versions' differences, one gene, and where the sorts are thin."""
 
 from collections.abc import Callable
+from itertools import cycle
 
 import numpy as np
+from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.reference import coverage_figures, gene_figures
-from cellbasis.report.plots.rows import ROW_INCHES, distinct_labels, label, name_rows, strip
+from cellbasis.report.plots.rows import ROW_INCHES, distinct_labels, label, legend_beside, name_rows, strip
 from cellbasis.report.plots.run import estimates_figures, run_figures
 from cellbasis.report.plots.style import INK, MUTED, PALETTE, SEQUENTIAL, narrow, new_figure
+from cellbasis.report.summaries import ENOUGH_SAMPLES
 
+UNITS = {"tpm": "RNA-seq (TPM)", "intensity": "Arrays (intensity)"}
+MOST_DATASETS = 15
+MOST_COLUMNS, MOST_COLUMNS_ON_PHONE = 44, 8
+DEPTHS = {
+    "none": (0, "#f4f6f8"),
+    f"under {ENOUGH_SAMPLES}": (1, "#f6c866"),
+    f"{ENOUGH_SAMPLES} to 9": (ENOUGH_SAMPLES, "#b3d7f0"),
+    "10 or more": (10, PALETTE[0]),
+}
 MOST_NAMED_GENES = 80
 MOST_POINTS = 20_000
+
+
+def gene_figures(findings: Findings) -> dict[str, Figure]:
+    """A panel for each unit, since TPM and intensities cannot share an axis. Shape backs up colour."""
+    samples = findings.tables["samples"]
+    if samples.empty:
+        return {}
+    rows = {name: row for row, name in enumerate(samples["cell_type"].unique())}
+    units = [unit for unit in UNITS if unit in set(samples["unit"])]
+    datasets = samples["dataset"].value_counts().index
+    looks = dict(zip(datasets[:MOST_DATASETS], zip(PALETTE, cycle("os^Dv")), strict=False))
+    height = 1.0 + ROW_INCHES * len(rows)
+    if narrow.get():
+        figure = new_figure(11.0, len(units) * height + 0.12 * len(looks) + 0.2)
+        panels = figure.subplots(len(units), 1, squeeze=False).ravel()
+    else:
+        figure = new_figure(11.0, max(height, 0.8 + 0.22 * len(looks)))
+        panels = figure.subplots(1, len(units), sharey=True, squeeze=False).ravel()
+    for axes, unit in zip(panels, units, strict=True):
+        in_unit = samples[samples["unit"] == unit].assign(value=lambda table: table["value"].clip(lower=0))
+        for dataset, points in in_unit.groupby("dataset"):
+            strip(axes, points["value"], points["cell_type"].map(rows), *looks.get(dataset, (MUTED, "o")))
+        medians = in_unit.groupby("cell_type")["value"].median()
+        middles = medians.index.map(rows).to_numpy()
+        axes.vlines(medians, middles - 0.38, middles + 0.38, color=INK, linewidth=1.6)
+        axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+        axes.set_xlim(-0.15 if in_unit["value"].min() < 10 else 8, 1.5 * max(10, in_unit["value"].max()))
+        axes.xaxis.set_major_formatter(EngFormatter(sep="") if narrow.get() else "{x:,.0f}")
+        axes.set_xlabel(f"{UNITS[unit]}, with the median", fontsize=10)
+        name_rows(axes, rows)
+    keys = {label(name, 28): look for name, look in looks.items()}
+    keys |= {f"{len(datasets) - len(looks)} more": (MUTED, "o")} if len(datasets) > len(looks) else {}
+    handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in keys.values()]
+    legend_beside(figure, handles, list(keys))
+    return {"expression": figure}
+
+
+def coverage_figures(findings: Findings) -> dict[str, Figure]:
+    """Cell types down, and each platform's disease states across."""
+    if (grid := findings.tables["grid"]).empty:
+        return {}
+    counts = grid.pivot(index="cell_type", columns=["platform", "disease"], values="n_samples")
+    counts = counts.reindex(findings.table["cell_type"]).fillna(0).astype(int)
+    pairs = len(counts.columns)
+    most = MOST_COLUMNS_ON_PHONE if narrow.get() else MOST_COLUMNS
+    counts = counts[counts.sum().nlargest(most).index].sort_index(axis=1)
+    figure = new_figure(min(12.0, 5.0 + 0.5 * len(counts.columns)), 3.2 + 0.22 * len(counts))
+    axes = figure.subplots()
+    floors, shades = zip(*DEPTHS.values(), strict=True)
+    norm = BoundaryNorm([*floors, max(11, counts.max(axis=None) + 1)], len(shades))
+    axes.pcolormesh(counts, cmap=ListedColormap(shades), norm=norm, edgecolors="white", linewidth=1)
+    for row, column in np.argwhere(counts.to_numpy()):
+        count = counts.iat[row, column]
+        ink = "white" if count >= floors[-1] else INK
+        axes.text(column + 0.5, row + 0.55, count, ha="center", va="center", fontsize=7.5, color=ink, in_layout=False)
+    axes.set_yticks(np.arange(len(counts)) + 0.5, map(label, counts.index))
+    diseases = [label(disease, 26) for _, disease in counts.columns]
+    axes.set_xticks(np.arange(len(diseases)) + 0.5, diseases, rotation=45, ha="right", rotation_mode="anchor")
+    platforms, starts, widths = np.unique(counts.columns.get_level_values(0), return_index=True, return_counts=True)
+    top = axes.secondary_xaxis("top")
+    names = [label(platform, 22 if narrow.get() else 40) for platform in platforms]
+    top.set_xticks(starts + widths / 2, names, rotation=80 if narrow.get() else 35, ha="left", rotation_mode="anchor")
+    axes.vlines(starts[1:], 0, len(counts), color=MUTED, linewidth=0.9)
+    axes.invert_yaxis()
+    for part in (axes, top):
+        part.spines[:].set_visible(False)
+        part.tick_params(length=0, labelsize=8.5, labelcolor=INK)
+    if pairs > most:
+        axes.set_xlabel(f"The {most} largest of {pairs} pairs\nof platform and disease", fontsize=9)
+    legend_beside(figure, [Patch(color=shade) for _, shade in DEPTHS.values()], list(DEPTHS), "Samples")
+    return {"grid": figure}
 
 
 def basis_figures(findings: Findings) -> dict[str, Figure]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from cellbasis.api.reports import Report
 from cellbasis.core.documents import Document, table_from_document, table_to_document
-from cellbasis.core.messages import Cure, Message, Option, Verb
+from cellbasis.core.messages import Message
+from cellbasis.core.notes import restored
 from cellbasis.core.records import Findings
 from cellbasis.output.table_formats import plain
 from cellbasis.web.errors import explain, without_folders
@@ -66,13 +67,4 @@ def _to_document(message: Message) -> str | list[Any]:
 
 
 def _from_document(document: str | list[Any]) -> Message:
-    return Message(document) if isinstance(document, str) else Message(*map(_part, document))
-
-
-def _part(document: str | Document) -> str | Cure:
-    if isinstance(document, str):
-        return document
-    if "words" not in document:
-        return Option(**document)
-    options = tuple(Option(**option) for option in document["options"])
-    return Verb(document["words"], tuple(document["arguments"]), options)
+    return Message(document) if isinstance(document, str) else Message(*map(restored, document))

@@ -45,7 +45,7 @@ def _context() -> Any:
     if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > LONGEST_SOCKET_FOLDER:
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["cellbasis.web.application", "cellbasis.deconv.runner"])
+    context.set_forkserver_preload(["cellbasis.web.server", "cellbasis.deconv.runner"])
     return context
 
 

@@ -13,11 +13,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from atlas_support import TREE, from_r, reference
 from cellbasis.analysis.atlas import network
-from cellbasis.analysis.atlas.joining import neighbour_joining
 from cellbasis.analysis.atlas.modules import network_modules
 from cellbasis.analysis.atlas.pool import pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
-from cellbasis.analysis.atlas.tree import cell_type_tree, newick, spearman_distances
+from cellbasis.analysis.atlas.tree import cell_type_tree, neighbour_joining, newick, spearman_distances
 from cellbasis.analysis.atlas.treecut import cut_tree
 from cellbasis.core.expression import Expression
 

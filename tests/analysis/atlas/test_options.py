@@ -3,8 +3,8 @@ import inspect
 import pytest
 
 from cellbasis.analysis.atlas import options
+from cellbasis.analysis.atlas.differential import find_markers
 from cellbasis.analysis.atlas.housekeeping import find_housekeeping
-from cellbasis.analysis.atlas.markers import find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
 from cellbasis.core.keywords import declared
 

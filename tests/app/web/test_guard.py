@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import simulated
 from cellbasis.web import uploads
-from cellbasis.web.application import PAGES
+from cellbasis.web.server import PAGES
 from serving import tsv
 
 HTML = {"Accept": "text/html"}

@@ -171,4 +171,4 @@ def test_estimates_from_a_spreadsheet_lose_its_total_row_and_keep_their_fit_colu
     table = pd.DataFrame({"sample": ["a", "b", "Total"], "B cell": [0.1, 0.2, 0.3], "Fit R": 0.9, "FIT_FLAGS": "x"})
     read = read_proportions(table)
     assert read.proportions.to_dict() == {"B cell": {"a": 0.1, "b": 0.2}}
-    assert read.flags.tolist() == ["x", "x"]
+    assert read.fit["fit_flags"].tolist() == ["x", "x"]
