@@ -114,15 +114,15 @@ report estimates --cell-type monocyte -o out.html
 report dataset sorted -o out.html
 report gene CD19 -o out.html
 report coverage -o out.html
-atlas markers sorted -o out.tsv
-atlas modules sorted -o out.tsv
-atlas coexpression sorted -o out.tsv
-atlas housekeeping sorted -o out.tsv
-atlas composition sorted -o out.tsv
-atlas map sorted -o out.tsv
-atlas tree sorted -o out.tsv
-atlas compare sorted few -o out.tsv
-atlas enrich sorted --genes genes.txt -o out.tsv
+atlas markers --dataset sorted -o out.tsv
+atlas modules --dataset sorted -o out.tsv
+atlas coexpression --dataset sorted -o out.tsv
+atlas housekeeping --dataset sorted -o out.tsv
+atlas composition --dataset sorted -o out.tsv
+atlas map --dataset sorted -o out.tsv
+atlas tree --dataset sorted -o out.tsv
+atlas compare --dataset sorted --dataset few -o out.tsv
+atlas enrich --dataset sorted --genes genes.txt -o out.tsv
 types add "trial cell" --parent monocyte
 types list
 token add reader

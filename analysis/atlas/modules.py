@@ -15,7 +15,7 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
 MOST_GENES = 15_000
-"""Clustering holds 12 bytes for each ordered pair of genes: 2.7 GB at this limit."""
+"""Clustering holds 8 bytes for each ordered pair of genes: 1.8 GB at this limit."""
 
 LEAST_SAMPLES = 12
 LEAST_SUM = 50
@@ -80,10 +80,11 @@ def network_modules(
     """
     ranks = unit_ranks(logs.to_numpy())
     links = adjacency(ranks, power)
-    connectivity, distances = links.sum(axis=1), overlap_distances(links, progress)
+    connectivity, distances = links.sum(axis=1, dtype=float), overlap_distances(links, progress)
+    precision = links.dtype
     del links  # only one square matrix is ever held
     merges = linkage(distances, "average")
-    distances = squareform(distances)
+    distances = squareform(distances.astype(precision, copy=False))
     labels = cut_tree(merges, distances, min_size, deep_split)
     del distances
     within = np.full(len(logs), np.nan)

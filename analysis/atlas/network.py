@@ -6,6 +6,10 @@ import pandas as pd
 from cellbasis.core.progress import Progress, silent
 
 ROWS_AT_ONCE = 512
+MOST_IN_DOUBLE = 4000
+"""A larger network is held in single precision, which halves its time and memory."""
+WEAKEST_LINK = 1e-18
+"""Products of weaker ones would be subnormal numbers, on which processors are slow."""
 
 
 def unit_ranks(values: np.ndarray) -> np.ndarray:
@@ -17,10 +21,11 @@ def unit_ranks(values: np.ndarray) -> np.ndarray:
 
 def adjacency(ranks: np.ndarray, power: int) -> np.ndarray:
     """a_ij = |ρ_ij| ^ power between rows of `unit_ranks`, and 0 on the diagonal."""
-    links = np.empty((len(ranks), len(ranks)))
+    ranks = ranks.astype(np.float32) if len(ranks) > MOST_IN_DOUBLE else ranks
+    links: np.ndarray = ranks @ ranks.T
     for start in range(0, len(ranks), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        links[rows] = np.abs(ranks[rows] @ ranks.T) ** power
+        rows = links[start : start + ROWS_AT_ONCE]
+        rows[:] = np.abs(rows).clip(WEAKEST_LINK ** (1 / power)) ** power
     np.fill_diagonal(links, 0)
     return links
 
@@ -30,7 +35,7 @@ def overlap_distances(links: np.ndarray, progress: Progress = silent) -> np.ndar
 
     Only the upper triangle is multiplied out, a band at a time, which halves both the work and the memory.
     """
-    count, degree = len(links), links.sum(axis=1)
+    count, degree = len(links), links.sum(axis=1, dtype=float)
     distances, filled = np.empty(count * (count - 1) // 2), 0
     for start in range(0, count, ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)

@@ -16,7 +16,6 @@ COMPONENTS = 50
 """t-SNE starts from this many, as is usual."""
 
 SHOWN_COMPONENTS = 3
-STEPS = 1000
 
 
 def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, progress: Progress = silent) -> Findings:
@@ -42,7 +41,7 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, pr
     squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
     merges = linkage(np.sqrt(squares[np.triu_indices(count, 1)].clip(0)), "complete")
     progress("t-SNE", 0, 1)
-    embedded = TSNE(perplexity=perplexity, random_state=seed, max_iter=STEPS).fit_transform(scores)
+    embedded = TSNE(perplexity=perplexity, random_state=seed).fit_transform(scores)
 
     samples = pool.samples[["dataset", "sample"]].assign(
         cell_type=pool.samples["group"].fillna(pool.samples["cell_type"])

@@ -47,12 +47,12 @@ def correct_expression(
         design = np.hstack([design, genes.bends(cells, differences, design.shape[1])])
 
     logs = genes.log2_values(genes.linear_values(expression, samples), expression.unit)
-    values = logs.to_numpy(copy=True)
-    for present, rows in genes.by_gaps(values):
+    values = np.full(logs.shape, np.nan)
+    for present, rows in genes.by_gaps(logs.to_numpy()):
         place = np.ix_(np.array(rows), present)
-        enough = present.sum() >= design.shape[1] + genes.SPARE_SAMPLES
-        values[place] = _corrected(values[place], design[present], kept.shape[1]) if enough else np.nan
-    table = pd.DataFrame(values, index=logs.index.rename("gene"), columns=samples.rename(None))
+        if present.sum() >= design.shape[1] + genes.SPARE_SAMPLES:
+            values[place] = _corrected(logs.to_numpy()[place], design[present], kept.shape[1])
+    table = pd.DataFrame(values, index=logs.index.rename("gene"), columns=samples.rename(None), copy=False)
     text = "The effect of {types:,} cell {types:type|types} was taken out of {genes:,} {genes:gene|genes}."
     answer = Note("answer", text, Weight.ANSWER, types=cells.shape[1], genes=len(table))
     scale = Note("log2_scale", "Values are on a log2 scale.")

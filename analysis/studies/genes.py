@@ -30,7 +30,7 @@ SAMPLES_PER_TYPE = 3
 MODERATION = "Variances were moderated across genes as in limma (Smyth 2004)."
 COARSER: tuple[Level, ...] = ("broad", "lineage")
 POWERS = (2, 3)
-FITTED_GENES = 2000
+FITTED_GENES = GENES_AT_ONCE = 2000
 RIDGE = 1e-3
 """On the log of mRNA per cell, which keeps it at 1 for a type that the genes say nothing of."""
 NOISE_FLOOR = 0.3
@@ -65,12 +65,13 @@ def linear_values(expression: Expression, samples: pd.Index) -> pd.DataFrame:
     """A row for each gene; RNA-seq as TPM."""
     expression = expression.select(samples).by_gene()
     linear = expression.values if expression.unit is None else expression.tpm()
-    return linear.astype(float).clip(lower=0)
+    return pd.DataFrame(linear.to_numpy(float).clip(0), linear.index, linear.columns, copy=False)
 
 
 def log2_values(linear: pd.DataFrame, unit: str | None) -> pd.DataFrame:
     """log2(x + 1), except for intensities that are all above zero."""
-    return np.log2(linear + (0.0 if unit == "intensity" and linear.min(axis=None) > 0 else 1.0))
+    values = linear.to_numpy() + (0.0 if unit == "intensity" and linear.min(axis=None) > 0 else 1.0)
+    return pd.DataFrame(np.log2(values, out=values), linear.index, linear.columns, copy=False)
 
 
 def affordable_level(estimates: Estimates, samples: int, tree: CellTypeTree) -> tuple[Estimates, list[Note]]:
@@ -108,11 +109,13 @@ def require_spare_samples(samples: int, terms: int, cell_types: int) -> None:
 
 
 def by_gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
-    """Each set of samples that some genes were measured in, and those genes' rows."""
+    """Each set of samples that some genes were measured in, and those genes' rows, a block at a time."""
     patterns: dict[bytes, list[int]] = {}
     for row, present in enumerate(np.isfinite(values)):
         patterns.setdefault(present.tobytes(), []).append(row)
-    return ((np.frombuffer(pattern, dtype=bool), rows) for pattern, rows in patterns.items())
+    for pattern, rows in patterns.items():
+        for start in range(0, len(rows), GENES_AT_ONCE):
+            yield np.frombuffer(pattern, dtype=bool), rows[start : start + GENES_AT_ONCE]
 
 
 def moderated_gene_tests(

@@ -1,5 +1,6 @@
 """Whether two inputs hold the same samples. Names alone do not tell: every lab has an S1."""
 
+from hashlib import sha256
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
@@ -23,8 +24,10 @@ def repeated_samples(inputs: Mapping[str, Expression]) -> dict[tuple[str, str], 
     originals: dict[tuple[str, str], tuple[str, str]] = {}
     first: dict[bytes, tuple[str, str]] = {}
     for name, expression in inputs.items():
-        for sample, values in expression.values.items():
-            original = first.setdefault(pd.util.hash_pandas_object(values).sum().tobytes(), (name, sample))
+        order, values = expression.values.index.argsort(kind="stable"), expression.values.to_numpy()
+        genes = "\n".join(expression.values.index[order]).encode()
+        for place, sample in enumerate(expression.values.columns):
+            original = first.setdefault(sha256(genes + values[order, place].tobytes()).digest(), (name, sample))
             if original != (name, sample):
                 originals[name, sample] = original
     for (earlier, one), (later, other) in combinations(inputs.items(), 2):
