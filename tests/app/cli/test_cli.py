@@ -1,3 +1,5 @@
+import threading
+from cellbasis.cli import terminal
 import contextlib
 import io
 import json
@@ -176,3 +178,14 @@ def test_sorted_cells_to_a_recorded_estimate_on_real_data(cli, empty_store):
     assert "whole blood" not in estimates
     measured = pd.read_csv(cohort / "measured.tsv", sep="\t", index_col=0)
     assert estimates["neutrophil"].corr(measured["Neutrophils"]) > 0.7
+
+
+def test_work_that_reports_nothing_gets_a_bar_which_then_goes(monkeypatch):
+    shown, bars = threading.Event(), terminal.Bars()
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setattr(terminal, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("rich.progress.Progress.start", lambda _: shown.set())
+    monkeypatch.setattr("rich.progress.Progress.stop", lambda _: shown.clear())
+    with bars.during("Working"):
+        assert shown.wait(60)
+    assert not shown.is_set()

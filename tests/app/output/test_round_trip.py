@@ -98,3 +98,13 @@ def test_r_reads_our_rds():
     check = """x <- readRDS("table.rds"); stopifnot(identical(x$sample, c("001", NA)), x[1, "B cell"] == 0.25,
         is.na(x[2, "B cell"]), identical(x$ok, c(TRUE, FALSE)), identical(dim(x), 2:3))"""
     assert subprocess.run(["Rscript", "-e", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".csv.gz"])
+@pytest.mark.parametrize("odd", ["plain", "a,b", 'a "b"', "=A1"])
+def test_a_large_table_is_written_as_exactly_as_a_small_one(suffix, odd):
+    table = numbers([odd, *map("g{}".format, range(2100))], [*map("s{}".format, range(100))], 1e-3).rename_axis("gene")
+    table.iloc[1, :2] = np.nan, 1.0
+    path, options = saved(table, suffix), {"sep": "," if "csv" in suffix else "\t", "float_precision": "round_trip"}
+    expected = table.rename(index={"=A1": "'=A1"})
+    pd.testing.assert_frame_equal(pd.read_csv(path, index_col=0, **options), expected, check_exact=True)
