@@ -7,13 +7,19 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start the command many times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test coverage lint reference clean always
+.PHONY: demo test quick coverage lint reference clean always
 
 demo: .venv/installed
 	$(BIN)/cellbasis demo
 
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# The pure layers and the readers, without the real data.
+quick: .venv/installed-dev
+	CELLBASIS_TEST_QUICK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal \
+	    tests/core tests/deconv tests/analysis/stats tests/analysis/studies tests/ingest/sheets tests/ingest/text \
+	    tests/app/output tests/test_architecture.py
 
 coverage: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \

@@ -11,5 +11,6 @@ DATA = SHARED / "data"
 
 # In CI a missing folder must fail these tests, not skip them.
 needs_shared = pytest.mark.skipif(
-    not SHARED.is_dir() and not os.environ.get("CI"), reason="needs the data in ../shared"
+    "CELLBASIS_TEST_QUICK" in os.environ or not (SHARED.is_dir() or os.environ.get("CI")),
+    reason="needs the data in ../shared",
 )

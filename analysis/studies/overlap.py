@@ -1,12 +1,11 @@
 """Whether two inputs hold the same samples. Names alone do not tell: every lab has an S1."""
 
-from hashlib import sha256
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc
 
 from cellbasis.analysis.qc.repeats import find_repeats

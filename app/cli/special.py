@@ -23,6 +23,7 @@ from cellbasis.cli.terminal import bars, optional_store, say, say_notes, store_p
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
+from cellbasis.core.notes import of_kind
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
@@ -163,10 +164,11 @@ def _export_run(
         if result.intervals is None:
             raise InputError(f"That run has no intervals: the method {result.settings.method} gives none.")
         show_table(result.intervals, as_json, output)
-    elif output:
-        run(call, path=output)
     else:
-        show_table(run(call), as_json)
+        table = run(call, path=output)
+        say_notes(*of_kind(table.attrs["notes"], "retracted"))
+        if output is None:
+            show_table(table, as_json)
 
 
 @presents("runs replay")

@@ -8,10 +8,10 @@ from cellbasis.deconv.solvers import kernels
 
 
 def test_only_later_fixes_of_that_method_are_named():
-    assert any("length" in sentence for sentence in fixes_since("cellbasis 0.1.0", "weighted"))
-    assert not any("length" in sentence for sentence in fixes_since("0.1.0", "svr"))
+    assert any("length bias" in sentence for sentence in fixes_since("cellbasis 0.1.0", "weighted"))
+    assert not any("length bias" in sentence for sentence in fixes_since("0.1.0", "svr"))
     assert any("Usual shares" in sentence for sentence in fixes_since("0.2.0", "weighted"))
-    assert not any("length" in sentence for sentence in fixes_since("0.2.0", "weighted"))
+    assert not any("length bias" in sentence for sentence in fixes_since("0.2.0", "weighted"))
     assert fixes_since("0.3.0", "weighted") == fixes_since("0.10.0", "weighted") == []
 
 

@@ -269,7 +269,7 @@ def test_the_supplement_has_everything_and_leads_back_to_its_run(store, cli):
     assert list(sheets) == ["estimates", "intervals", "samples", "tests", "flags", "methods", "credits"]
     np.testing.assert_allclose(sheets["tests"]["q"], tested["q"])
     assert sheets["methods"]["text"][0] == store.runs.show(2).methods
-    assert cli("runs", "which", "supplement.xlsx").err.startswith("Run 2 ")
+    assert cli("runs", "which", "supplement.xlsx").err.startswith("This table is from run 2 ")
 
 
 def test_a_table_is_traced_as_it_was_printed(store):

@@ -1,5 +1,3 @@
-import threading
-from cellbasis.cli import terminal
 import contextlib
 import io
 import json
@@ -7,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ import pytest
 
 import cellbasis
 import simulated
+from cellbasis.cli import terminal
 from support import DATA, needs_shared
 
 READ = ["--unit", "tpm", "--log", "none"]

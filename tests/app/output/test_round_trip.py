@@ -54,7 +54,7 @@ def test_results(suffix, samples, types, flags):
     estimates.iloc[1:2] = np.nan
     read = read_proportions(saved(estimates.assign(fit_r=0.5, fit_flags=flags), suffix))
     assert_same(read.proportions, estimates, suffix)
-    assert set(read.flags) == {flags}
+    assert set(read.fit["fit_flags"]) == {flags}
 
 
 @in_every_format
@@ -105,6 +105,6 @@ def test_r_reads_our_rds():
 def test_a_large_table_is_written_as_exactly_as_a_small_one(suffix, odd):
     table = numbers([odd, *map("g{}".format, range(2100))], [*map("s{}".format, range(100))], 1e-3).rename_axis("gene")
     table.iloc[1, :2] = np.nan, 1.0
-    path, options = saved(table, suffix), {"sep": "," if "csv" in suffix else "\t", "float_precision": "round_trip"}
+    path, options = saved(table, suffix), {"sep": "," if "csv" in suffix else "\t"}
     expected = table.rename(index={"=A1": "'=A1"})
     pd.testing.assert_frame_equal(pd.read_csv(path, index_col=0, **options), expected, check_exact=True)

@@ -91,16 +91,16 @@ def test_sepsis_against_control_from_upload_to_download(page, cli):
     expected = pd.read_csv("expected.csv")
     assert download(page, "Estimates as CSV").read() == Path("expected.csv").read_bytes()
     intervals = pd.read_csv(download(page, "Estimates with intervals"))
-    low, high, share = intervals.loc[0, ["low", "high", "proportion"]]
-    assert share == expected.iat[0, 1]
-    shown = page.locator(".pinned tbody tr").first.locator("td").nth(1).inner_text()
-    assert shown.split() == [f"{share:.1%}", f"{100 * low:.1f}–{100 * high:.1f}"]
+    low, high, share = intervals.query("cell_type == 'neutrophil'").iloc[0][["low", "high", "proportion"]]
+    assert share == expected.at[0, "neutrophil"]
+    shown = " ".join(" ".join(page.locator(".pinned tbody tr").first.locator("td").all_text_contents()).split())
+    assert re.search(f"{share:.1%} ?{100 * low:.1f}–{100 * high:.1f}", shown) and "not measured" in shown
 
     # On paper every column lies within the margins.
     page.set_viewport_size(A4_WITHIN_MARGINS)
     page.emulate_media(media="print")
     printed = [text.removesuffix("*") for text in page.locator("#rows th:visible").all_inner_texts()]
-    assert set(expected.columns[1:-4]) < set(printed)
+    assert set(expected.filter(regex="^(?!fit_|sample)")) < set(printed)
     assert page.evaluate("document.documentElement.scrollWidth") <= A4_WITHIN_MARGINS["width"]
 
 
@@ -124,7 +124,8 @@ def test_an_edited_file_never_runs_as_it_was_and_back_forgets_the_settings(page,
     file.write_bytes(tsv(values))
     page.select_option("[name=basis]", "lab@1")
     page.fill("[name=name]", "first try")
-    unfold(page, "More options")
+    unfold(page, "not read as I meant")
+    unfold(page, "Use a published method")
     for name, value in {"method": "lm", "unit": "tpm", "log": "none"}.items():
         page.select_option(f"[name={name}]", value)
     page.set_input_files("[name=data]", file)
@@ -192,6 +193,10 @@ def test_pooling_two_cohorts_and_then_forgetting_a_donor(page, lab):
     for run, case, reference in ((2, "7", "0"), (3, "week 1", "before")):
         page.get_by_label(f"Group of interest in run {run}").select_option(label=case)
         page.get_by_label(f"Reference group in run {run}").select_option(label=reference)
+    press(page, "Pool them")
+    expect(page.locator(".notice.bad")).to_contain_text("not the same contrast")
+    unfold(page, "Study design")
+    page.fill("[name=contrast]", "day 7 against day 0")
     press(page, "Pool them")
     expect(page.locator("h1")).to_contain_text("Meta-analysis:")
     assert page.locator(".answer").inner_text() == lab.runs.analysis(1).answer
@@ -367,12 +372,15 @@ def test_a_versions_page_removes_that_version_alone_and_a_change_is_taken_back(p
 def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, lab):
     folder = DATA / "cohorts/pbmc_gse59654"
     with context.new_page() as page:
+        # Only the figure that is saved is drawn.
+        page.route(
+            "**/figures/*", lambda route: route.continue_() if "width=85" in route.request.url else route.abort()
+        )
         page.goto(client.link)
         home = page.url
         page.set_input_files("[name=data]", [folder / "expression.tsv.gz", folder / "samples.tsv"])
         expect(page.locator(".inspection")).to_contain_text("Columns of the sheet")
         press(page, "Deconvolve")
-        page.wait_for_url("**/runs/2")
         page.select_option("#groups [name=group]", "bloodDrawDay")
         unfold(page, "Only some cell types")
         page.check("#groups [name=cell_types][value=plasmablast]")
@@ -380,7 +388,7 @@ def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, 
         expect(page.locator("#groups .answer")).to_contain_text("d7 (n = 11) against d0 (n = 11), paired")
         sentence = page.locator("#groups .answer").inner_text()
         press(page, "Keep this finding")
-        page.wait_for_url("**/analyses/1*")
+        page.wait_for_url("**/analyses/1*", wait_until="commit")
         assert lab.runs.analysis(1).answer == sentence and lab.runs.analysis(1).table["q"].count() == 1
 
         unfold(page, "Adjust this figure")
@@ -392,7 +400,7 @@ def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, 
         drawing = context.request.get(home + saved.get_attribute("href")).text()
         assert "A week after vaccination" in drawing and 'width="240.9' in drawing
 
-        page.goto(home + "runs/2")
+        page.goto(home + "runs/2", wait_until="domcontentloaded")
         sheets = pd.read_excel(download(page, "Supplement"), None, index_col=0, engine="openpyxl")
         assert sheets["tests"]["cell_type"].tolist() == ["plasmablast"]
         printed = (100 * sheets["estimates"][["classical monocyte", "NK cell"]]).round(1).rename_axis("")

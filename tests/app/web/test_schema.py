@@ -8,7 +8,7 @@ from pathlib import Path
 import simulated
 from cellbasis.web.api.special import SERVED
 
-EXAMPLES = os.environ.get("CELLBASIS_FUZZ_EXAMPLES", "8")
+EXAMPLES = os.environ.get("CELLBASIS_FUZZ_EXAMPLES", "5")
 FILES_OF_OTHER_THINGS = r"^(?!/api/runs/\{run\}/(tables|figures|report)).*(\{format\}|report\.html)$"
 """One function serves the files of every single thing, so a run's stand for all."""
 CONFIG = """

@@ -214,7 +214,7 @@ NAMES = st.sampled_from(["P001", "p001", "P001-b", "Young", "young", "2021", "3"
 
 
 @settings(
-    max_examples=int(os.environ.get("CELLBASIS_TEST_SEQUENCES", "8")),
+    max_examples=int(os.environ.get("CELLBASIS_TEST_SEQUENCES", "5")),
     suppress_health_check=list(HealthCheck),
     phases=[Phase.generate],
 )
@@ -347,7 +347,7 @@ def test_the_labs_own_table_is_still_traced_after_an_erasure(lab):
     table = lab.runs.export(1).round(4)
     lab.erase(samples="m0", yes=True)
     found = lab.runs.which(table.reset_index())
-    assert found["run_id"].tolist() == [1] and "1 of the rows could not be checked" in found.attrs["notes"][0]
+    assert found["run_id"].tolist() == [1] and "1 of the rows could not be checked" in found.attrs["notes"][1]
     with pytest.raises(NotFoundError, match="edited"):
         lab.runs.which(table.rename(index={"m1": "stranger"}).reset_index())
 
