@@ -409,3 +409,22 @@ def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, 
         page.set_input_files("[name=table]", as_file(printed, "table 1.tsv"))
         press(page, "Find the run")
         expect(page.locator("main")).to_contain_text("This table is from run 2")
+
+
+def test_a_manifest_and_its_folder_add_many_and_worth_weighs_them(page):
+    Path("sorts/a").mkdir(parents=True)
+    values, sheet = simulated.sorted_cells(81)
+    Path("sorts/a/values.tsv").write_bytes(tsv(values))
+    Path("sorts/a/sheet.tsv").write_bytes(tsv(sheet.replace("NK cell", "gate 7")))
+    rows = pd.DataFrame({"name": ["listed"], "file": "a/values.tsv", "samples": "a/sheet.tsv", "unit": "tpm"})
+    page.goto(f"{page.home}add-dataset")
+    page.locator("[name=manifest]").set_input_files(as_file(rows, "manifest.tsv"))
+    page.locator("[name=files]").set_input_files("sorts")
+    press(page, "Add them all")
+    page.get_by_label("Cell type of gate 7").select_option("NK cell")
+    press(page, "Add them all")
+    expect(page.locator("main")).to_contain_text("Added 1 of the 1 rows")
+    page.goto(f"{page.home}matrices/lab@1")
+    expect(page.locator("#compare")).to_contain_text("lab@1 has a mean r of")
+    press(page, "Which data helped?")
+    expect(page.locator(".answer").first).to_contain_text("cannot be made without")
