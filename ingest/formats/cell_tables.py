@@ -100,7 +100,7 @@ def _summed_from_disk(raw: RawTable, genes: GeneTable | None, is_turned: bool, o
         def keep(row: int, block: Values) -> None:
             for rows, columns, values in cells.entries_of(block, cells_in_rows=True):
                 starts.append(spool.tell())
-                np.save(spool, np.array([row + rows, columns, np.nan_to_num(values)]))
+                np.save(spool, np.array([row + rows, columns, values]))
 
         def entries() -> cells.Entries:
             for start in starts:

@@ -44,7 +44,7 @@ class Layer:
     log_base: float | None = None
 
     def first_values(self) -> Values:
-        return next((values for _, _, values in self.entries() if len(values)), np.zeros(1))
+        return next((np.nan_to_num(values) for _, _, values in self.entries() if len(values)), np.zeros(1))
 
     def holds_counts(self) -> bool:
         first = self.first_values()
@@ -204,7 +204,7 @@ def _with_labels(name: str, cells: pd.DataFrame, options: ReadOptions) -> tuple[
 
 def _barcodes(names: Any) -> Any:
     """R turns Cell Ranger's `-1` into `.1`, and some tools drop it."""
-    return names.str.replace("-", ".").str.removesuffix(".1")
+    return names.str.upper().str.replace("-", ".").str.removesuffix(".1")
 
 
 def _with_donor_and_type(

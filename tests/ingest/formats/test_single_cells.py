@@ -76,6 +76,12 @@ def test_the_named_columns_give_donor_and_type_unless_they_only_number_clusters(
     assert set(numbered["cell_type"]) == {"myeloid", "stroma"}
 
 
+def test_a_missing_value_leaves_its_sum_missing():
+    values = COUNTS.copy()
+    values[0, 0] = np.nan
+    np.testing.assert_array_equal(first_sum(cells(values)), values[:30:2].sum(axis=0))
+
+
 def test_a_sheet_may_describe_the_sums():
     sheet = pd.DataFrame({"sample": ["b", "a"], "arm": ["ill", "well"]})
     summed = read_expression(cells(COUNTS), ReadOptions(sum_by=("who",), samples=sheet))
