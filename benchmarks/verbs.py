@@ -42,9 +42,9 @@ dataset show sorted
 dataset qc sorted
 dataset gene CD19
 dataset edit few --description simulated
-dataset set-aside few --sample few0 --reason trial
-dataset restore few --sample few0
-dataset relabel few --cell-type few0=monocyte
+dataset set-aside few few0 --reason trial
+dataset restore few few0
+dataset relabel few --set few0=monocyte
 dataset revert few
 dataset revisions few
 dataset clear few --column donor
@@ -55,8 +55,8 @@ cohort list
 cohort show first
 cohort annotate first --samples first-sheet.tsv
 cohort edit first --description simulated
-cohort set-aside first --sample first1 --reason trial
-cohort restore first --sample first1
+cohort set-aside first first1 --reason trial
+cohort restore first first1
 cohort clear first --column sex
 cohort revert first
 cohort revisions first
@@ -64,30 +64,31 @@ cohort retire first
 cohort reinstate first
 cohort export first -o out.tsv.gz
 basis build lab --dataset sorted
-basis extend blood --dataset few --name child
+basis extend blood --dataset few
 basis status
 basis list
 basis show lab
-basis diff blood child
-basis compare child --against blood
-basis worth child
-basis export child -o matrix.tsv
+basis diff blood@1 blood@2
+basis compare blood@2
+basis worth blood@2
+basis export blood@2 -o matrix.tsv
 basis import matrix.tsv --name copy
 basis promote lab@1 --force --reason trial
 basis rebuild lab
-basis calibrate blood --cohort first --name calibrated
-basis merges first
+basis calibrate blood --cohort first
+basis merges --cohort first
 basis rename copy spare
 basis retire spare
 basis reinstate spare
 basis remove spare
 basis auto-rebuild off
-evaluate accuracy first -o out.tsv
-evaluate concordance first -o out.tsv
-evaluate platform-bias first second.tsv -o out.tsv
-evaluate disease-bias first --tissue-column tissue --disease-column arm --healthy control -o out.tsv
+evaluate accuracy --cohort first -o out.tsv
+evaluate concordance --cohort first -o out.tsv
+evaluate platform-bias --cohort first --cohort second.tsv -o out.tsv
+evaluate disease-bias --cohort first --tissue-column tissue --disease-column arm --healthy control -o out.tsv
 evaluate list
-evaluate show 1
+evaluate show 5
+report evaluation 5 -o out.html
 runs list
 runs show 1
 runs estimates --cell-type monocyte
@@ -97,7 +98,7 @@ runs export 1 -o out.zip
 runs replay 1
 runs repeat 1 --level broad
 runs compare 1 3
-runs impact 1 --basis child
+runs impact 1 --basis blood@2
 runs analyses
 runs analysis 1
 runs label 1 trial
@@ -108,7 +109,7 @@ analysis retract 1 --reason trial
 analysis reinstate 1
 report run 1 -o out.html
 report basis lab -o out.html
-report diff blood child -o out.html
+report diff blood@1 blood@2 -o out.html
 report compare 1 3 -o out.html
 report estimates --cell-type monocyte -o out.html
 report dataset sorted -o out.html
@@ -138,6 +139,8 @@ erase --sample first7 --yes
 dataset rename few spare
 dataset remove spare
 cohort rename first spare
+cohort add few.tsv --name few
+cohort remove few
 import backup.duckdb --prefix old-
 """.strip().splitlines()
 
@@ -293,7 +296,7 @@ def main() -> None:
     for samples in arguments.samples:
         with tempfile.TemporaryDirectory() as inputs:
             data, rows = arguments.data.absolute(), {}
-            # Each in a fresh process, since a child counts its parent's memory as its own.
+            # Each in a fresh process, since a blood@2 counts its parent's memory as its own.
             with chdir(inputs), get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
                 pool.apply(write_inputs, (data, samples))
                 for door in arguments.door:

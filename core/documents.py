@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 Document = dict[str, Any]
@@ -21,6 +22,8 @@ def table_to_document(table: pd.DataFrame) -> Document:
 
 def table_from_document(document: Document) -> pd.DataFrame:
     index = pd.Index(document["index"], name=document["index_name"])
+    if all(document["floats"]) and len(index):
+        return pd.DataFrame(np.array(document["data"], float), index, document["columns"])
     table = pd.DataFrame(document["data"], index=index, columns=document["columns"])
     floats = [column for column, is_float in zip(document["columns"], document["floats"], strict=True) if is_float]
     return table.astype(dict.fromkeys(floats, float))

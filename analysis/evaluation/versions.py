@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,11 @@ class Benchmark:
     name: str
     cohort: Cohort
     unfair: Mapping[str, str]
+
+    def thinned(self, most: int) -> "Benchmark":
+        samples = self.cohort.expression.values.columns.sort_values()
+        expression = self.cohort.expression.select(samples[:: -(-len(samples) // most) or 1])
+        return replace(self, cohort=replace(self.cohort, expression=expression))
 
     def flatters(self, *versions: NamedBasis) -> dict[str, str]:
         """Why, by version. Samples that shaped the ancestor of two versions flatter both alike, and so neither."""

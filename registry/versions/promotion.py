@@ -91,12 +91,15 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     return found
 
 
-def assess(database: Database, named: NamedBasis, progress: Progress) -> tuple[pd.DataFrame, Note]:
-    """One version on the cohorts that are a fair test of it: each type's `mean_r`, and its accuracy in a sentence."""
+def assess(database: Database, named: NamedBasis, progress: Progress, most: int = 0) -> tuple[pd.DataFrame, Note]:
+    """One version on the cohorts that are a fair test of it: each type's `mean_r`, and its accuracy in a sentence.
+
+    With `most`, only so many samples of each cohort count, evenly spread.
+    """
     with database.read() as transaction:
         tree = lab.tree(transaction)
     fair = (benchmark for benchmark in benchmarks(database, [named], progress) if not benchmark.flatters(named))
-    tables = by_cohort(named.basis, fair, tree)
+    tables = by_cohort(named.basis, (benchmark.thinned(most) for benchmark in fair) if most else fair, tree)
     return mean_r(tables.values()), accuracy_note(named.ref, tables, tree)
 
 

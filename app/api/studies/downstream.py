@@ -219,7 +219,7 @@ def _estimates_of(
     """With the expression's own sheet filled in. A run of other samples that only share their names is refused."""
     from cellbasis.analysis.studies.overlap import namesakes_agree
 
-    estimates, run = load_estimates(source, store)
+    estimates, run = load_estimates(source, store, assessed=False)
     shared = estimates.proportions.index.intersection(expression.values.columns)
     if run and store and len(shared) and not namesakes_agree(run_input(run.number, store), expression):
         raise InputError(

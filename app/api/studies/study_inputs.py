@@ -31,6 +31,8 @@ from cellbasis.ingest.sheets.labels import match_columns, match_label
 from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.relabel import joined_sheet
 
+ENOUGH_FOR_CAUTIONS = 100
+"""Samples of a measured cohort. More would slow every test, and hardly move an r."""
 EstimateSource: TypeAlias = int | Source | Deconvolution
 """A recorded run's id, a table as `deconvolve` gives it, or the result of `estimate`."""
 
@@ -74,10 +76,13 @@ def run_input(run: int, store: StoreHandle) -> Expression:
         return runs.load_input(transaction, run)
 
 
-def load_estimates(source: EstimateSource, store: StoreHandle | None) -> tuple[Estimates, RecordedRun | None]:
+def load_estimates(
+    source: EstimateSource, store: StoreHandle | None, assessed: bool = True
+) -> tuple[Estimates, RecordedRun | None]:
     if isinstance(source, Integral | int):
         run = load_run(int(source), store)
-        return estimates_of(run.result, run.basis, run.sheet, run.notes, cautions_of(run.basis, store)), run
+        cautions = cautions_of(run.basis, store if assessed else None)
+        return estimates_of(run.result, run.basis, run.sheet, run.notes, cautions), run
     source = source.table() if isinstance(source, Deconvolution) else source
     table = read_proportions(source)
     notes = of_kind(getattr(source, "attrs", {}).get("notes", ()), CAUTION, "usual_shares")
@@ -96,7 +101,9 @@ def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str
         return cautions_in(resolution_of(basis))
     from cellbasis.registry.versions import promotion
 
-    by_type, _ = promotion.assess(store.database, NamedBasis("matrix", None, basis), store.progress)
+    by_type, _ = promotion.assess(
+        store.database, NamedBasis("matrix", None, basis), store.progress, ENOUGH_FOR_CAUTIONS
+    )
     return cautions_in(resolution_of(basis, by_type))
 
 
