@@ -31,7 +31,7 @@ import pandas as pd
 import cellbasis
 from cellbasis import Store
 from cellbasis.core.errors import CellbasisError, StoreError
-from cellbasis.core.seals import seal_of
+from cellbasis.core.hashing import seal_of
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database

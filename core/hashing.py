@@ -1,7 +1,9 @@
-"""Hashes of parsed content, so that the same data in another file format has the same identity."""
+"""Hashes of parsed content, so that the same data in any format has one identity; and the seals of stored rows."""
 
 import hashlib
 import json
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,3 +30,13 @@ def hash_matrix(matrix: pd.DataFrame) -> str:
             rows.append(hashlib.sha256(f"{name}\0".encode() + row.tobytes()).digest())
     labels = json.dumps(matrix.columns[columns].tolist()).encode()
     return hashlib.sha256(labels + b"".join(sorted(rows))).hexdigest()
+
+
+def seal_of(row: Mapping[str, Any]) -> str:
+    """The same for a row on its way in and read back. Empty columns do not count, so a migration can add one."""
+    filled = {name: value for name, value in row.items() if value is not None and name != "seal"}
+    return hash_document(json.loads(json.dumps(filled, default=_plain)))
+
+
+def _plain(value: Any) -> Any:
+    return value.isoformat() if hasattr(value, "isoformat") else value.item()

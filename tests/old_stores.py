@@ -66,6 +66,7 @@ def _use_later_features(store):
     store.deconvolve(values.iloc[:, :2], "lab", method="nnls", **read)
     store.basis.import_(simulated.profiles(), "given", unit="tpm")
     store.basis.retire("given")
+    store.runs.label(1, "Figure 1")
     store.erase(donors="V0000", yes=True)
 
 

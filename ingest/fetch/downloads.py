@@ -1,13 +1,18 @@
 """Polite, checked downloads into the cache."""
 
+import hashlib
 import io
+import json
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import platformdirs
 import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
@@ -15,7 +20,6 @@ from urllib3.util import Retry
 from cellbasis.core.errors import DownloadError, InputError
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import replacing
-from cellbasis.ingest.fetch.cache import is_intact, write_record
 from cellbasis.ingest.text.files import decompressed
 
 INTERVAL = 0.35
@@ -30,6 +34,33 @@ ATTEMPTS_AT_BODY = 3
 
 Part = Callable[[IO[bytes]], Iterator[bytes]]
 """Takes what is wanted from the start of a download, decompressed. The rest is never transferred."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CELLBASIS_CACHE") or platformdirs.user_cache_dir("cellbasis")).expanduser()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def record_of(path: Path) -> Path:
+    return path.with_name(path.name + ".json")
+
+
+def write_record(path: Path, address: str) -> None:
+    record = {"address": address, "date": datetime.now(UTC).isoformat(timespec="seconds"), "sha256": sha256(path)}
+    with replacing(record_of(path)) as draft:
+        draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+def is_intact(path: Path) -> bool:
+    """Whether the file is there, and still has the hash on its record."""
+    try:
+        return bool(json.loads(record_of(path).read_bytes())["sha256"] == sha256(path))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 class _Pace:

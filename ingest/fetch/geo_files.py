@@ -10,8 +10,7 @@ from pathlib import Path
 from cellbasis.core.errors import DownloadError, InputError, listing
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.progress import Progress
-from cellbasis.ingest.fetch.cache import cache_folder
-from cellbasis.ingest.fetch.downloads import MAX_BYTES, download
+from cellbasis.ingest.fetch.downloads import MAX_BYTES, cache_folder, download
 from cellbasis.ingest.formats.geo import platform_lines, read_geo, read_platform, recognises
 from cellbasis.ingest.text.files import open_file
 

@@ -12,7 +12,7 @@ from cellbasis.core.errors import DownloadError, InputError, NotFoundError, list
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Unit
-from cellbasis.ingest.fetch.cache import cache_folder, is_intact, sha256
+from cellbasis.ingest.fetch.downloads import cache_folder, is_intact, sha256
 from cellbasis.ingest.reading.basis import read_basis
 from cellbasis.ingest.sheets.labels import match_columns
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from alembic import op
 
-from cellbasis.core.seals import seal_of
+from cellbasis.core.hashing import seal_of
 
 revision = "0003"
 down_revision = "0002"

@@ -13,8 +13,7 @@ import pyarrow as pa
 from alembic import op
 
 from cellbasis.core.biology import recognise_species
-from cellbasis.core.hashing import hash_document
-from cellbasis.core.seals import seal_of
+from cellbasis.core.hashing import hash_document, seal_of
 
 revision = "0005"
 down_revision = "0004"

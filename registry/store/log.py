@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.seals import seal_of
+from cellbasis.core.hashing import seal_of
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import events, log_head
 

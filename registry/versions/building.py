@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.biology import species_named
+from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.correction import Correction, uncorrected
+from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.expression import Cohort
 from cellbasis.core.hashing import hash_document
+from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.progress import Progress, silent
@@ -18,11 +20,11 @@ from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, lineage, recipes, staleness, steps, summarising, versions
+from cellbasis.registry.versions import bases, lineage, staleness, steps, summarising, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.staleness import Staleness
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.registry.versions.versions import BasisVersion, Inputs
+from cellbasis.registry.versions.versions import BasisVersion, Inputs, retired
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,12 @@ def build(database: Database, name: str, step: Step, template: str | None, force
         versions.require_in_use(transaction, name)
         now, earlier = Inventory.read(transaction), versions.history(transaction, name)
         origin = versions.load(transaction, template) if template else None
-    recipes.require_in_use(step, now)
-    recipe = Recipe(origin.ref if origin else None, (recipes.with_species(steps.with_defaults(step), now, origin),))
+    require_in_use(step, now)
+    recipe = Recipe(origin.ref if origin else None, (with_species(steps.with_defaults(step), now, origin),))
     inputs = now.inputs(recipe)
     if not force:
         is_free = not earlier and name not in (*BUILT_INS, *PUBLISHED)
-        recipes.require_related(name, recipe, inputs, None if is_free else earlier)
+        require_related(name, recipe, inputs, None if is_free else earlier)
     return _make(
         database, _Plan(name, recipe, inputs, now, origin, replaces=earlier[-1] if earlier else None), progress
     )
@@ -83,11 +85,11 @@ def derive(database: Database, ref: str, step: Step, progress: Progress) -> Buil
         now, parent = Inventory.read(transaction), versions.load(transaction, ref)
         versions.require_in_use(transaction, parent.name)
         record = versions.find(transaction, parent.ref)
-    recipes.require_in_use(step, now)
+    require_in_use(step, now)
     earlier, inputs = (record.recipe, record.inputs) if record and record.recipe.steps else (Recipe(parent.ref), [])
-    step = recipes.with_species(steps.with_defaults(step), now, parent)
+    step = with_species(steps.with_defaults(step), now, parent)
     if step.action == "extend":
-        step = recipes.for_unused_datasets(step, parent.ref, earlier, inputs, now)
+        step = for_unused_datasets(step, parent.ref, earlier, inputs, now)
     recipe, first = Recipe(earlier.origin, (*earlier.steps, step)), len(earlier.steps)
     inputs = inputs + [used for used in now.inputs(recipe) if used["step"] == first]
     return _make(database, _Plan(parent.name, recipe, inputs, now, parent, first), progress)
@@ -205,7 +207,7 @@ def _has_lost_its_inputs(plan: _Plan, number: int) -> bool:
     step = plan.recipe.steps[number]
     read = {(used["kind"], used["name"]) for used in plan.inputs if used["step"] == number}
     if step.action == "extend":
-        return not read and not recipes.changes_markers(step)
+        return not read and not changes_markers(step)
     needs_cohorts = step.parameters.get("factor") == "fitted" or step.parameters.get("microarray")
     return bool(needs_cohorts) and any(("cohort", name) not in read for name in (step.cohort, step.matched) if name)
 
@@ -252,3 +254,82 @@ def _latest_if_same(transaction: Transaction, plan: _Plan) -> BasisVersion | Non
         if latest.recipe == plan.recipe and not plan.now.changes(latest.inputs, plan.inputs):
             return latest
     return None
+
+
+def changes_markers(step: Step) -> bool:
+    return bool(step.parameters.get("add_markers") or step.parameters.get("ban_markers"))
+
+
+def require_in_use(step: Step, now: Inventory) -> None:
+    """Refuse a step that names a retired dataset or cohort."""
+    for name in step.datasets:
+        if name in now.datasets and now.datasets[name].retired:
+            raise retired("dataset", name)
+    for name in filter(None, (step.cohort, step.matched)):
+        if name in now.cohorts and now.cohorts[name].retired:
+            raise retired("cohort", name)
+
+
+def with_species(step: Step, now: Inventory, start: NamedBasis | None) -> Step:
+    """The step with the species of all that it names, or else of all it would select, and that species' symbols."""
+    named = {name: now.datasets[name].species for name in step.datasets if name in now.datasets}
+    named |= {
+        name: now.cohorts[name].species for name in filter(None, (step.cohort, step.matched)) if name in now.cohorts
+    }
+    named |= {start.ref: recognise_species(start.basis.values.index)} if start else {}
+    species = one_species(named | {"the one asked for": step.species})
+    if not (species or named):
+        held = {now.datasets[name].species for name in _datasets(now.inputs(Recipe(steps=(step,))))} - {None}
+        if len(held) > 1:
+            raise ConflictError("The datasets are of several species. Choose one with ", Option("species"), ".")
+        species = next(iter(held), None)
+    genes, parameters = species_named(species).genes, dict(step.parameters)
+    for name in ("add_markers", "ban_markers"):
+        if given := parameters.get(name):
+            parameters[name] = sorted({new or old for old, new in zip(given, genes.resolve(given), strict=True)})
+    return replace(step, species=species, parameters=parameters)
+
+
+def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[BasisVersion] | None) -> None:
+    """A name stands for one matrix, so a new recipe must share its start and a dataset with an earlier version.
+
+    `earlier` is None for a name that is free, and empty for a supplied matrix that the store has not taken in.
+    """
+    if earlier is None or (recipe.origin or "").partition("@")[0] == name:
+        return
+    builder = recipe.steps[0].action
+    alike = [version for version in earlier if version.recipe.steps and version.recipe.steps[0].action == builder]
+    if any(version.recipe.steps[0].datasets == recipe.steps[0].datasets for version in alike):
+        return
+    if any(_datasets(version.inputs) & _datasets(inputs) for version in alike):
+        return
+    difference = "was built from other datasets" if alike else f"was not made by the {builder} builder"
+    raise ConflictError(
+        f"{name} {difference}, so this would be another matrix under its name. Choose a new name, or add data to it "
+        "with ",
+        Verb("basis extend", (name,)),
+        ". To make this its next version anyway, give ",
+        Option("force"),
+        ".",
+    )
+
+
+def for_unused_datasets(step: Step, ref: str, earlier: Recipe, inputs: Inputs, now: Inventory) -> Step:
+    """Refuse datasets that the parent holds. If an earlier step takes every later dataset, name today's instead."""
+    pooled = {number for number, done in enumerate(earlier.steps) if done.action != "calibrate"}
+    used = _datasets([read for read in inputs if read["step"] in pooled])
+    if again := sorted(used.intersection(step.datasets)):
+        raise ConflictError(
+            f"{ref} already holds {listing(again)}. Name other datasets, or none to add a cell type from these."
+        )
+    if step.datasets:
+        return step
+    unused = sorted(_datasets(now.inputs(Recipe(steps=(step,)))) - used)
+    if used and not (unused or step.cell_types or changes_markers(step)):
+        cures = Verb("dataset add"), ", or name a type to add from them with ", Option("cell_types")
+        raise ConflictError(f"{ref} already holds every dataset. Add another with ", *cures, ".")
+    return step if all(earlier.steps[number].datasets for number in pooled) else replace(step, datasets=unused)
+
+
+def _datasets(inputs: Inputs) -> set[str]:
+    return {used["name"] for used in inputs if used["kind"] == "dataset"}

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError
-from cellbasis.registry.builders.immunostates.moments import Moments, hedges_g
-from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters
+from cellbasis.registry.builders.immunostates.pooling import Moments, NormalisedPool, PoolParameters, hedges_g
 
 GLOBINS = ("HBA1", "HBA2", "HBB", "Hba-a1", "Hba-a2", "Hbb-bs", "Hbb-bt")
 """Never markers: red cells put them in any blood sample, at levels that would swamp every other gene."""

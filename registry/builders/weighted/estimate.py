@@ -13,7 +13,7 @@ from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note, Weight
 from cellbasis.deconv.parallel import one_blas_thread
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted import priors, variation
+from cellbasis.registry.builders.weighted import priors
 from cellbasis.registry.builders.weighted.consensus import Consensus, column_scales, fit_consensus, with_gaps_filled
 from cellbasis.registry.builders.weighted.markers import choose_markers, discounts
 from cellbasis.registry.builders.weighted.panel import Panel
@@ -83,7 +83,7 @@ class Estimate:
 
     @cached_property
     def _between_studies(self) -> np.ndarray:
-        return variation.between_studies(self.panel, self.consensus).T
+        return between_studies(self.panel, self.consensus).T
 
     @cached_property
     def _uncertainty(self) -> np.ndarray:
@@ -117,7 +117,7 @@ class Estimate:
     def type_cv(self, genes: pd.Index) -> pd.DataFrame:
         """The SD of each value, as a multiple of that value plus 1."""
         rows = self.values.index.get_indexer(genes)
-        donors = variation.between_donors(self.panel, self.consensus, rows).T
+        donors = between_donors(self.panel, self.consensus, rows).T
         variance = self._between_studies[rows] + donors + self._uncertainty[rows]
         values = self.values.to_numpy()[rows]
         of_gaps = (
@@ -127,7 +127,7 @@ class Estimate:
 
     def by_gene(self, genes: pd.Index, markers: pd.DataFrame) -> pd.DataFrame:
         rows = self.values.index.get_indexer(genes)
-        sequencing, array = variation.between_platforms(self.panel, self.consensus, rows)
+        sequencing, array = between_platforms(self.panel, self.consensus, rows)
         return pd.DataFrame(
             {
                 "sequencing_sd": np.sqrt(sequencing, dtype=float),
@@ -158,7 +158,7 @@ class Estimate:
     def axes(self, genes: pd.Index) -> np.ndarray:
         """Axes × genes: the patterns in which platforms shift many genes together, one for each study."""
         rows = self.values.index.get_indexer(genes)
-        of_studies = variation.platform_axes(self.panel, self.consensus, rows)
+        of_studies = platform_axes(self.panel, self.consensus, rows)
         if self.panel.for_tissue:
             return of_studies
         levels = np.log(self.values.to_numpy()[rows] @ self.usual_rna + MODEL.offset)
@@ -166,7 +166,7 @@ class Estimate:
 
 
 def axes_layer(axes: np.ndarray, genes: pd.Index, count: int) -> pd.DataFrame:
-    leading = variation.leading_axes(axes, count)
+    leading = leading_axes(axes, count)
     return pd.DataFrame(leading.T, genes, [f"axis {place + 1}" for place in range(len(leading))])
 
 
@@ -251,3 +251,78 @@ def _unlinked(estimate: Estimate) -> list[str]:
         linked = linked @ linked
     unlinked: list[str] = columns[~linked[linked.sum(axis=1).argmax()]].tolist()
     return unlinked
+
+
+def between_studies(panel: Panel, consensus: Consensus) -> np.ndarray:
+    """Columns × genes: the variance of a value's natural log between studies, once the platform is accounted for."""
+    evidence = _evidence(panel, consensus)
+    squares = [evidence @ (panel.weights[:, part] * consensus.errors[:, part] ** 2) for part in panel.blocks]
+    # A study of one type has errors only where a gene is on or off, so it cannot vouch for the rest.
+    studies = MODEL.error_freedom * ((evidence * ~panel.alone) @ panel.weights)
+    variance: np.ndarray = (np.hstack(squares) + MODEL.type_studies * MODEL.type_variance) / (
+        studies + MODEL.type_studies
+    )
+    return variance
+
+
+def between_donors(panel: Panel, consensus: Consensus, genes: np.ndarray) -> np.ndarray:
+    """Columns × the genes at these positions: the variance of a value's natural log between replicates."""
+    own = np.vstack(
+        [study.donor_variance(kept[genes]) for study, kept in zip(panel.studies, panel.positions, strict=True)]
+    )
+    # Replicates share their platform, so a study of one type shows this as well as any.
+    evidence = _evidence(panel, consensus) / np.where(panel.alone, MODEL.lone_weight, 1)
+    replicated = panel.weights[:, genes] * ~np.isnan(own)
+    total = evidence @ (replicated * np.nan_to_num(own)) + MODEL.type_studies * MODEL.donor_variance
+    variance: np.ndarray = total / (evidence @ replicated + MODEL.type_studies)
+    return variance
+
+
+def between_platforms(panel: Panel, consensus: Consensus, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By gene, the variance of the log factor that a new platform puts on it: for sequencing, and for arrays."""
+    # Genes that sorted cells fail to explain in real blood come from red cells, platelets or the sorting itself.
+    in_blood, weights = np.ix_(panel.mixtures, genes), consensus.weights[panel.mixtures]
+    squares = weights @ (panel.weights[in_blood] * consensus.errors[in_blood] ** 2)
+    unexplained = MODEL.mixture_weight * squares / np.maximum(weights @ panel.weights[in_blood], 1)
+    effects, weights = consensus.effects[:, genes], _study_weights(panel, consensus)
+    on_arrays = np.array([study.on_arrays for study in panel.studies])
+    sequencing = _moderated(effects, weights * ~on_arrays) + unexplained
+    # The consensus is a mean over platforms, so it is off by as much again if there was only one.
+    studies = np.maximum.reduceat(panel.weights[:, genes] * consensus.weights[:, None], panel.starts).sum(axis=0)
+    sequencing *= 1 + 1 / np.maximum(studies, MODEL.least_studies)
+    return sequencing, sequencing + _moderated(effects, weights * on_arrays)
+
+
+def platform_axes(panel: Panel, consensus: Consensus, genes: np.ndarray) -> np.ndarray:
+    """Studies × genes: what each study's platform does, scaled so that together they make up the covariance."""
+    weights = _study_weights(panel, consensus)
+    shares = weights / max(weights.sum(), 1)
+    axes: np.ndarray = MODEL.axis_length * np.sqrt(shares)[:, None] * np.nan_to_num(consensus.effects[:, genes])
+    return axes
+
+
+def leading_axes(axes: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` principal components of axes × genes."""
+    variances, directions = np.linalg.eigh(axes.astype(float) @ axes.T)
+    leading: np.ndarray = directions[:, variances > 1e-6][:, ::-1][:, :count].T @ axes
+    leading *= np.where(leading.sum(axis=1, keepdims=True) < 0, -1, 1)
+    return leading
+
+
+def _evidence(panel: Panel, consensus: Consensus) -> np.ndarray:
+    """Columns × profiles: what each sorted profile says of each column."""
+    evidence: np.ndarray = consensus.shares.T * (consensus.weights * ~panel.mixtures)
+    return evidence
+
+
+def _study_weights(panel: Panel, consensus: Consensus) -> np.ndarray:
+    """In what platforms do. A parent's effects set it apart from the new data, and a lone type's are partly its own."""
+    own = consensus.weights / np.where(panel.on_arrays, MODEL.array_weight, 1) * ~(panel.of_parent | panel.alone)
+    weights: np.ndarray = np.maximum.reduceat(own, panel.starts)
+    return weights
+
+
+def _moderated(effects: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = weights @ np.nan_to_num(effects) ** 2 + MODEL.platform_studies * MODEL.platform_variance
+    variance: np.ndarray = total / (weights @ ~np.isnan(effects) + MODEL.platform_studies)
+    return variance

@@ -12,11 +12,10 @@ import simulated
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import StoreError
-from cellbasis.core.hashing import hash_document
+from cellbasis.core.hashing import hash_document, seal_of
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note, Weight, of_kind
 from cellbasis.core.records import Findings
-from cellbasis.core.seals import seal_of
 from cellbasis.registry.data import changing, revisions
 from cellbasis.registry.runs import analyses, bundle, runs
 from cellbasis.registry.store import schema
