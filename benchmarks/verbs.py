@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from functools import wraps
 from multiprocessing import get_context
 from pathlib import Path
@@ -25,18 +26,19 @@ COMMAND = str(Path(sys.executable).with_name("cellbasis"))
 GENES, YARDSTICK = 19_000, "deconvolve first"
 NEEDED = ("init", "cohort add", "dataset add", "deconvolve", "basis build", "basis extend", "compare")
 """Later steps rest on these, so `--only` keeps them."""
+FOR_LATER = ("init", "basis export", "runs export 1 -o cells")
 STEPS = """
 init
 inspect first.tsv
-cohort add first.tsv --name first --samples first-sheet.tsv --measured measured.tsv
-deconvolve first -o cells.tsv
+cohort add first.tsv --name first --samples first-sheet.tsv --measured measured.tsv --unit tpm
+deconvolve first -o out.tsv
 deconvolve second.tsv --samples second-sheet.tsv -o out.tsv
 compare 1 --group arm -o out.tsv
 meta 1 2 --group arm -o out.tsv
 differential first --estimates 1 --group arm -o out.tsv
 correct first --estimates 1 --keep arm -o out.tsv
-dataset add sorted.tsv --name sorted --samples sorted-sheet.tsv
-dataset add few.tsv --name few --samples few-sheet.tsv
+dataset add sorted.tsv --name sorted --samples sorted-sheet.tsv --unit tpm
+dataset add few.tsv --name few --samples few-sheet.tsv --unit tpm
 dataset list
 dataset show sorted
 dataset qc sorted
@@ -84,14 +86,15 @@ basis remove spare
 basis auto-rebuild off
 evaluate accuracy --cohort first -o out.tsv
 evaluate concordance --cohort first -o out.tsv
-evaluate platform-bias --cohort first --cohort second.tsv -o out.tsv
+evaluate platform-bias --cohort first -o out.tsv
 evaluate disease-bias --cohort first --tissue-column tissue --disease-column arm --healthy control -o out.tsv
 evaluate list
-evaluate show 5
-report evaluation 5 -o out.html
+evaluate show 1
+report evaluation 1 -o out.html
 runs list
 runs show 1
 runs estimates --cell-type monocyte
+runs export 1 -o cells.tsv
 runs which cells.tsv
 runs export 1 -o out.xlsx
 runs export 1 -o out.zip
@@ -137,11 +140,13 @@ upgrade
 backup backup.duckdb
 erase --sample first7 --yes
 dataset rename few spare
-dataset remove spare
+dataset add few.tsv --name few --samples few-sheet.tsv --unit tpm --force
+dataset remove few
 cohort rename first spare
 cohort add few.tsv --name few
 cohort remove few
-import backup.duckdb --prefix old-
+--store other.duckdb init
+--store other.duckdb import backup.duckdb
 """.strip().splitlines()
 
 
@@ -166,14 +171,19 @@ def write_inputs(data: Path, samples: int) -> None:
     ):
         real = real.loc[real.mean(axis=1).nlargest(GENES).index].iloc[:, generator.integers(real.shape[1], size=count)]
         values = real.set_axis([f"{name}{number}" for number in range(count)], axis=1).rename_axis("gene")
-        values = (values + 0.01) * generator.lognormal(0, 0.3, values.shape)
+        values = values * generator.lognormal(0, 0.3, values.shape)
         save_table((1e6 * values / values.sum()).round(3), Path(f"{name}.tsv"))
         sheet = pd.DataFrame({"donor": "d" + values.columns}, values.columns.rename("sample"))
         if name in ("sorted", "few"):
             sheet["cell_type"] = labels[real.columns].to_numpy()
         else:
             sheet = sheet.assign(arm=np.resize(["control", "case"], count), sex=generator.choice([*"FM"], count))
-        save_table(sheet.assign(tissue="blood"), Path(f"{name}-sheet.tsv"))
+        sheet = (
+            sheet.assign(tissue=np.resize(["blood", "blood", "liver"], count), platform=np.resize([*"abc"], count))
+            if name == "first"
+            else sheet
+        )
+        save_table(sheet, Path(f"{name}-sheet.tsv"))
     cells = deconvolve("first.tsv", level="broad")[["neutrophil", "monocyte", "B cell", "NK cell", "CD4 T cell"]]
     save_table(0.9 * cells * generator.lognormal(0, 0.03, cells.shape), Path("measured.tsv"))
     Path("genes.txt").write_text("CD19\nMS4A1\nCD79A\nCD79B\nBANK1\nFCRL1\n")
@@ -201,7 +211,14 @@ def call_of(step: str):
     calls, presenter_of = [], commands.presenter_of
 
     def listener(declared):
-        return wraps(presenter_of(declared))(lambda call, **_: calls.append(call))
+        @wraps(presenter_of(declared))
+        def listen(call, **own):
+            own = {name: value[0] if isinstance(value, list) else value for name, value in own.items()}
+            calls.append(
+                replace(call, given=call.given | {name: own[name] for name in own.keys() & declared.parameters})
+            )
+
+        return listen
 
     with patch.object(commands, "presenter_of", listener), suppress(SystemExit):
         main.main(shlex.split(step))
@@ -219,7 +236,7 @@ def python_door():
     from cellbasis import Store
 
     def run(step: str) -> dict[str, float]:
-        if step == "init" or step.startswith("basis export"):
+        if step.startswith(FOR_LATER):
             return quietly(step)
         call, start = call_of(step), time.perf_counter()
         call(Store("cellbasis.duckdb"))
@@ -249,7 +266,7 @@ def http_door():
         call = call_of(step)
         declared = find(call.path.replace("cellbasis.api.deconvolution.deconvolve", "store.deconvolve"))
         if not declared.routes:
-            return quietly(step) if step.startswith(("backup", "basis export", "token")) else {}
+            return quietly(step) if step.startswith((*FOR_LATER, "backup")) else {}
         route, given, start = Route(declared, *declared.routes[0]), dict(call.given), time.perf_counter()
         address = route.address.format(**{field: given.pop(names[0]) for field, names in route.in_address.items()})
         for name, value in given.items():
@@ -277,7 +294,8 @@ def measure(door: str, inputs: Path, only: list[str]) -> dict[str, dict[str, flo
             Path(path.name).symlink_to(path)
         with globals()[f"{door}_door"]() as run:
             for step in STEPS:
-                if not only or step.startswith(NEEDED) or any(word in step for word in only):
+                is_wanted = not only or step.startswith(NEEDED) or any(word in step for word in only)
+                if is_wanted and (door == "command" or not step.startswith("--store")):
                     try:
                         rows[step] = run(step)
                     except Exception as error:

@@ -33,6 +33,7 @@ def in_python(cure: Cure) -> str:
     if isinstance(cure, Option):
         return f"`{_keyword(cure)}`"
     words = [word.replace("-", "_") + "_" * (word == "import") for word in cure.words.split()]
+    words[0] = "evaluations" if cure.words in ("evaluate list", "evaluate show") else words[0]
     owner = "cellbasis" if words[0] in FUNCTIONS else "Store" if words == ["init"] else "store"
     arguments = [*map(repr, cure.arguments), *map(_keyword, cure.options)]
     return f"`{owner}.{'.'.join(words)}({', '.join(arguments)})`"

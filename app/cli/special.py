@@ -140,7 +140,7 @@ def _deconvolve(
             ranges[name] = result.intervals
         elif intervals:
             say(f"The method {settings.method} gives no intervals, so {intervals} was not written.")
-    show_table(stacked(tables) if len(data) > 1 else table, as_json, output)
+    show_table(stacked(tables) if len(data) > 1 else tables[name], as_json, output)
     if intervals and ranges:
         show_table(stacked(ranges) if len(data) > 1 else ranges[name], output=intervals)
     if strict and is_flagged:

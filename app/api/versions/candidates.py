@@ -101,7 +101,7 @@ def load_matrix(source: BasisSource, store: StoreHandle | None, labels: LabelSou
 
 def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: LabelSource | None) -> dict[str, Basis]:
     loaded = [load_matrix(source, store, labels) for source in _inputs(sources)]
-    names = unique_names(sources, [named.ref for named in loaded])
+    names = unique_names(sources, [named.ref for named in loaded]) if loaded else []
     return {name: named.basis for name, named in zip(names, loaded, strict=True)}
 
 

@@ -41,6 +41,8 @@ def run(request: Request, lab: Lab, show: Page, run: Number, design: Design) -> 
             **(design or _first_design(lab, report)),
         }
     design = design if design.get("group") else {}
+    if design.get("cell_types") or design.get("ratios"):  # a type that is named has its own level
+        design = {name: value for name, value in design.items() if name != "level"}
     return show(
         "runs/run.html",
         report=lab.read(lab.store.reports.run, run, **design) if design else report,

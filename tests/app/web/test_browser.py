@@ -119,7 +119,7 @@ def test_a_tumour_is_warned_of_before_and_after_the_run_and_the_cure_is_a_click(
     expect(page.locator(".answer").first).to_contain_text("other cell")
 
 
-def test_an_edited_file_never_runs_as_it_was_and_back_forgets_the_settings(page, lab):
+def test_an_edited_file_never_runs_as_it_was_and_back_keeps_the_settings_in_sight(page, lab):
     values, file = simulated.mixtures(3, count=3)[0], Path("blood.tsv")
     file.write_bytes(tsv(values))
     page.select_option("[name=basis]", "lab@1")
@@ -139,8 +139,9 @@ def test_an_edited_file_never_runs_as_it_was_and_back_forgets_the_settings(page,
     expect(page.locator("h1")).to_have_text("first try")
     assert lab.runs.list()["n_samples"].tolist() == [12, 2]
     page.go_back()
-    for name in ("name", "method", "unit", "data"):
-        expect(page.locator(f"[name={name}]")).to_have_value("")
+    for name, value in {"name": "first try", "method": "lm", "unit": "tpm"}.items():
+        expect(page.locator(f"[name={name}]")).to_have_value(value)
+        expect(page.locator(f"[name={name}]")).to_be_visible()
 
 
 def test_from_a_new_dataset_to_a_promoted_version(page, lab):
@@ -195,7 +196,6 @@ def test_pooling_two_cohorts_and_then_forgetting_a_donor(page, lab):
         page.get_by_label(f"Reference group in run {run}").select_option(label=reference)
     press(page, "Pool them")
     expect(page.locator(".notice.bad")).to_contain_text("not the same contrast")
-    unfold(page, "Study design")
     page.fill("[name=contrast]", "day 7 against day 0")
     press(page, "Pool them")
     expect(page.locator("h1")).to_contain_text("Meta-analysis:")
