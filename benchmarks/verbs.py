@@ -298,6 +298,7 @@ def measure(door: str, inputs: Path, only: list[str]) -> dict[str, dict[str, flo
                 if is_wanted and (door == "command" or not step.startswith("--store")):
                     try:
                         rows[step] = run(step)
+                        print(step, rows[step], file=sys.stderr)
                     except Exception as error:
                         print(f"{door}: {step} failed: {error}", file=sys.stderr)
     return rows

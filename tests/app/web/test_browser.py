@@ -40,7 +40,7 @@ def page(context, client, monkeypatch):
     """A signed-in page, on which any script error, dialog or breach of the content policy fails the test."""
     faults = []
     # Drawing is what costs most, and test_pages.py fetches the figures.
-    monkeypatch.setattr("cellbasis.report.figures.figures", lambda findings: {})
+    monkeypatch.setattr("cellbasis.report.figures.figures", lambda findings, look=None: {})
     with context.new_page() as page:
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
@@ -397,7 +397,7 @@ def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, 
         page.get_by_role("button", name="Draw it").first.click()
         saved = page.locator("figure").first.get_by_role("link", name="SVG")
         expect(saved).to_have_attribute("href", re.compile("width=85"))
-        drawing = context.request.get(home + saved.get_attribute("href")).text()
+        drawing = context.request.get(saved.evaluate("link => link.href")).text()
         assert "A week after vaccination" in drawing and 'width="240.9' in drawing
 
         page.goto(home + "runs/2", wait_until="domcontentloaded")
