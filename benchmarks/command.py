@@ -22,7 +22,7 @@ import pyarrow.csv
 
 GENES = 28_000
 REPEATS = {100: 3, 1000: 2}
-LEAST_SPEEDUP, MOST_FIRST_SECONDS = 2.5, 5.0
+LEAST_SPEEDUP, MOST_FIRST_SECONDS = 3.0, 5.0
 COMMAND = str(Path(sys.executable).with_name("cellbasis"))
 
 
