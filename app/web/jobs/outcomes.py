@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from cellbasis.api.reports import Report
 from cellbasis.core.documents import Document, table_from_document, table_to_document
 from cellbasis.core.messages import Message
-from cellbasis.core.notes import restored
+from cellbasis.core.notes import Weight, as_note, restored
 from cellbasis.core.records import Findings
 from cellbasis.output.table_formats import plain
 from cellbasis.web.errors import explain, without_folders
@@ -24,7 +25,8 @@ def of_result(made: object, private: Sequence[Path] = ()) -> Document:
     notes = [_to_document(without_folders(note, private)) for note in findings.notes]
     tables = {name: table_to_document(table) for name, table in findings.tables.items()}
     record = {name: _kept(value, private) for name, value in report.record.items()}
-    parts = {"title": report.title, "record": record, "kind": findings.kind, "notes": notes}
+    parts: Document = {"title": report.title, "record": record, "kind": findings.kind, "notes": notes}
+    parts["weights"] = [int(as_note(note).weight) for note in findings.notes]
     return dict(plain(parts | {"tables": tables, "error": None}))
 
 
@@ -42,7 +44,8 @@ def of_ending(reason: str) -> Document:
 def read(outcome: Document, title: str) -> tuple[Report, Message | None]:
     """The report, and any error."""
     tables = {name: table_from_document(table) for name, table in outcome["tables"].items()}
-    findings = Findings(outcome["kind"], tables, tuple(map(_from_document, outcome["notes"])))
+    weights = chain(map(Weight, outcome.get("weights", ())), repeat(Weight.INFO))
+    findings = Findings(outcome["kind"], tables, tuple(map(as_note, map(_from_document, outcome["notes"]), weights)))
     error = _from_document(outcome["error"]) if outcome["error"] else None
     record = {name: _restored(value) for name, value in outcome["record"].items()}
     return Report(outcome["title"] or title, record, findings), error

@@ -208,7 +208,8 @@ def test_pooling_two_cohorts_and_then_forgetting_a_donor(page, lab):
     assert lab.runs.list()["n_samples"].tolist() == [12, 12, 12]
     page.get_by_label("I understand").check()
     press(page, "Erase for good")
-    expect(page.get_by_role("status")).to_contain_text("ackups")
+    expect(page.get_by_role("status")).to_have_text("Erased.")
+    expect(page.get_by_text("ackups").first).to_be_visible()
     assert lab.runs.list()["n_samples"].tolist() == [12, 10, 12]
     assert b"person10" not in lab.path.read_bytes()
 
@@ -406,7 +407,7 @@ def test_a_vaccine_study_from_files_to_the_manuscript_and_back(context, client, 
         printed = (100 * sheets["estimates"][["classical monocyte", "NK cell"]]).round(1).rename_axis("")
         page.goto(home + "history")
         printed.columns = ["Classical monocytes", "NK cells"]
-        page.set_input_files("[name=table]", as_file(printed, "table 1.tsv"))
+        page.set_input_files("[name=table]", as_file(printed, "t.csv") | {"buffer": printed.to_csv().encode()})
         press(page, "Find the run")
         expect(page.locator("main")).to_contain_text("This table is from run 2")
 
