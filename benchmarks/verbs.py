@@ -24,7 +24,7 @@ from unittest.mock import patch
 
 COMMAND = str(Path(sys.executable).with_name("cellbasis"))
 GENES, YARDSTICK = 19_000, "deconvolve first"
-NEEDED = ("init", "cohort add", "dataset add", "deconvolve", "basis build", "basis extend", "compare")
+NEEDED = ("init", "cohort add", "dataset add", "dataset remove", "deconvolve", "basis build", "basis extend", "compare")
 """Later steps rest on these, so `--only` keeps them."""
 FOR_LATER = ("init", "basis export", "runs export 1 -o cells")
 STEPS = """
@@ -38,6 +38,8 @@ meta 1 2 --group arm -o out.tsv
 differential first --estimates 1 --group arm -o out.tsv
 correct first --estimates 1 --keep arm -o out.tsv
 dataset add sorted.tsv --name sorted --samples sorted-sheet.tsv --unit tpm
+dataset add few.tsv --name trial --samples few-sheet.tsv --unit tpm
+dataset remove trial
 dataset add few.tsv --name few --samples few-sheet.tsv --unit tpm
 dataset list
 dataset show sorted
@@ -140,8 +142,6 @@ upgrade
 backup backup.duckdb
 erase --sample first7 --yes
 dataset rename few spare
-dataset add few.tsv --name few --samples few-sheet.tsv --unit tpm --force
-dataset remove few
 cohort rename first spare
 cohort add few.tsv --name few
 cohort remove few
@@ -268,7 +268,15 @@ def http_door():
         if not declared.routes:
             return quietly(step) if step.startswith((*FOR_LATER, "backup")) else {}
         route, given, start = Route(declared, *declared.routes[0]), dict(call.given), time.perf_counter()
-        address = route.address.format(**{field: given.pop(names[0]) for field, names in route.in_address.items()})
+        if declared.words == "deconvolve" and not Path(given["data"]).is_file():
+            given["cohort"] = given.pop("data")
+        if declared.words == "differential":  # its route tests the genes of a run's own input
+            given["data"] = given.pop("estimates")
+        fields = {field: given.pop(names[0]) for field, names in route.in_address.items()}
+        address = route.address.format(
+            **{name: part[0] if isinstance(part, list) else part for name, part in fields.items()}
+        )
+        given = {"id" if name == "identifier" else name: value for name, value in given.items()}
         for name, value in given.items():
             if isinstance(value, str | Path) and Path(value).is_file():
                 sent = client.post("/uploads", params={"name": str(value)}, content=Path(value).read_bytes())
