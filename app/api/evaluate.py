@@ -6,11 +6,11 @@ from typing import Self, Unpack
 
 from cellbasis.analysis.evaluation.grid import Grid, facts
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import tree_of
+from cellbasis.api.inputs import to_list, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions import candidates
-from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridKeywords, Relative, to_list
+from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridKeywords, Relative
 from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
 from cellbasis.core.messages import Option

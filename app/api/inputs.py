@@ -51,14 +51,19 @@ def as_list(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(dict.fromkeys(given))
 
 
+def to_list(given: object) -> list[Any]:
+    """None, one input or a list of them, as a list."""
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
+
+
 def unique_names(sources: Any, names: Sequence[str]) -> list[str]:
     """A mapping's keys, or else the usual names. Files that share one go by their paths, and tables are numbered."""
     if isinstance(sources, Mapping):
         return [str(name) for name in sources]
     unique = []
-    for number, (source, name) in enumerate(
-        zip(sources if isinstance(sources, list | tuple) else [sources], names, strict=True), start=1
-    ):
+    for number, (source, name) in enumerate(zip(to_list(sources), names, strict=True), start=1):
         longer = str(source) if isinstance(source, str | os.PathLike) else f"{name} {number}"
         unique.append(name if names.count(name) == 1 else longer)
     return unique

@@ -6,12 +6,21 @@ from typing import Annotated, Any, Unpack
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, CalibrationParameters, Factor
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, CohortInput, basis_names, is_stored_cohort, label_map_of, name_of, tree_of
+from cellbasis.api.inputs import (
+    BasisSource,
+    CohortInput,
+    basis_names,
+    is_stored_cohort,
+    label_map_of,
+    name_of,
+    to_list,
+    tree_of,
+)
 from cellbasis.api.recording import Recorder
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.basis import Bases
-from cellbasis.api.versions.candidates import CohortSource, Relative, SortedKeywords, to_list
+from cellbasis.api.versions.candidates import CohortSource, Relative, SortedKeywords
 from cellbasis.api.versions.making import CalibratedVersion, Parameters, Protocol
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError

@@ -16,6 +16,7 @@ from cellbasis.api.inputs import (
     is_stored_cohort,
     label_map_of,
     name_of,
+    to_list,
     tree_of,
     unique_names,
     with_platform,
@@ -83,13 +84,6 @@ class GridKeywords(SortedKeywords, total=False):
     threads: Threads
 
 
-def to_list(given: object) -> list[Any]:
-    """None, one input or a list of them, as a list."""
-    if isinstance(given, list | tuple):
-        return list(given)
-    return [] if given is None else [given]
-
-
 def load_matrix(source: BasisSource, store: StoreHandle | None, labels: LabelSource | None) -> NamedBasis:
     """The label map also places columns that the tree did not know, and for a file it overrules the tree."""
     named, tree = as_basis(source, store), tree_of(store)
@@ -101,7 +95,7 @@ def load_matrix(source: BasisSource, store: StoreHandle | None, labels: LabelSou
 
 def load_matrices(sources: BasisSources, store: StoreHandle | None, labels: LabelSource | None) -> dict[str, Basis]:
     loaded = [load_matrix(source, store, labels) for source in _inputs(sources)]
-    names = unique_names(sources, [named.ref for named in loaded]) if loaded else []
+    names = unique_names(sources, [named.ref for named in loaded])
     return {name: named.basis for name, named in zip(names, loaded, strict=True)}
 
 
