@@ -58,6 +58,10 @@ class Message(str):
         message.parts = flat
         return message
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """It never changes, and pandas copies a table's notes at every step."""
+        return self
+
     @property
     def cures(self) -> tuple[Cure, ...]:
         return tuple(part for part in self.parts if not isinstance(part, str))

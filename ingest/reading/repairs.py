@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cellbasis.core.notes import Note, Weight
 from cellbasis.ingest.reading.evidence import LEAST_TYPICAL_GENES, Reference
+from cellbasis.ingest.reading.scale import LOG_CEILING
 from cellbasis.ingest.text.matrix import BLOCK_CELLS, Values, keep_rows, row_blocks
 
 LEAST_FILLED = 0.01
@@ -18,6 +19,8 @@ SAME_TYPICAL_ZEROS, SAME_ZEROS = 0.1, 0.03
 GENES_EXAMINED, NEIGHBOURS = 6000, 30
 FAINT = 0.1
 """The lowest share of a sample's detected genes. With enough reads, hardly a typical gene is among them."""
+RUNNING_OUT = 0.02
+"""Of a typical gene's level. Where faint genes are lower than this, no filter that matters has cut them off."""
 
 
 def without_copies(values: Values, ids: list[str]) -> tuple[Values, list[str], list[Note]]:
@@ -68,9 +71,17 @@ def blank_filled_zeros(values: Values, samples: list[str], symbols: list[str | N
         is_enough &= min(len(every), len(high)) > 100
         return bool(is_enough and (high <= np.quantile(every, FAINT)).mean() < FAINT / 10)
 
+    def is_cut_off(column: int) -> bool:
+        """Samples that were simulated from one library share their zeros too, but have its faint genes."""
+        every, usual = values[spread, column], np.nanmedian(values[typical, column])
+        faint = np.nanquantile(every[every != zero], FAINT)
+        is_logged = np.fmax.reduce(every) < LOG_CEILING
+        return bool(2**faint - 2**zero > RUNNING_OUT * 2**usual if is_logged else faint > RUNNING_OUT * usual)
+
     batches = _batches(values, typical, zero, SAME_TYPICAL_ZEROS, is_abrupt)
     taken = {column for batch in batches for column in batch}
-    batches += [batch for batch in _batches(values, spread, zero, SAME_ZEROS) if taken.isdisjoint(batch)]
+    alike = _batches(values, spread, zero, SAME_ZEROS)
+    batches += [batch for batch in alike if taken.isdisjoint(batch) and is_cut_off(batch[0])]
     notes = []
     for batch in batches:
         count = 0

@@ -52,6 +52,15 @@ def test_the_zeros_of_shallow_samples_are_measurements(reads, samples):
         assert read_expression(table).values.notna().all(axis=None)
 
 
+@pytest.mark.parametrize("cohort", ["hoek_gse64655", "newman_gse127813"])
+@pytest.mark.parametrize("log", ["none", "2"])
+def test_samples_that_were_simulated_from_one_library_keep_its_zeros(cohort, log):
+    table = shared_table(f"cohorts/{cohort}").iloc[:, [0, 0, 0, 1, 1]].set_axis(list("abcde"), axis=1)
+    table = table * np.random.default_rng(0).lognormal(0, 0.2, table.shape)
+    expression = read_expression(np.log2(table + 1) if log == "2" else table, ReadOptions(log=log))
+    assert expression.values.notna().all(axis=None)
+
+
 def test_a_merged_table():
     expression = read_expression(DATA / "cases/zero-filled-genes/merged.tsv.gz")
     assert expression.values.loc["A1BG"].isna().tolist() == [False] * 3 + [True] * 3
