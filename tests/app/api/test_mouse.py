@@ -52,7 +52,19 @@ def test_a_mouse_table_needs_no_option(bulk, names):
 
 def test_a_real_b_cell_lymphoma_is_mostly_b_cells():
     """Part of a tumour passes for `other cell`."""
-    assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 2 / 3
+    assert cellbasis.deconvolve(DATA / "more/formats/lymphomaRNAseq.rda")["B cell"].min() > 0.7
+
+
+def test_real_blood_and_spleen_come_closer_to_cytometry_than_through_orthologs():
+    folder, types = DATA / "mouse/petitprez", ["B cell", "NK cell", "monocyte", "neutrophil"]
+    measured = pd.read_csv(folder / "measured.tsv", sep="\t", index_col=0)
+    measured = measured[["B cell", "NK cell", "Monocyte", "Neutrophil"]].set_axis(types, axis=1)
+    own, borrowed = (
+        cellbasis.deconvolve(folder / "expression.tsv.gz", level="broad", species=species)[types]
+        for species in ("mouse", "human")
+    )
+    assert own.corrwith(measured).mean() > max(0.85, borrowed.corrwith(measured).mean())
+    assert ((own - measured) ** 2).mean(axis=None) < ((borrowed - measured) ** 2).mean(axis=None)
 
 
 def test_wrong_labels_are_found_by_the_markers_of_mice():
