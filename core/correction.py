@@ -16,6 +16,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
+from cellbasis.core.notes import Note, Weight
 from cellbasis.core.results import Deconvolution
 
 MEMBERS, CLASSES, GENES, LIMITS = LAYERS = tuple(
@@ -117,10 +118,11 @@ def corrected(result: Deconvolution, expression: Expression, basis: Basis) -> De
         return result
     is_varied = settings.adapt or settings.gene_factors or settings.left_out
     if (settings.method, settings.protocol) != (basis.method, basis.protocol) or is_varied:
-        note = (
-            f"What this matrix learnt from cytometry holds for the {basis.method} method and the {basis.protocol} "
-            "protocol, with no adapting and no type left out. Only its factors for each cell type were used."
+        template = (
+            "What this matrix learnt from cytometry holds for the {method} method and the {protocol} protocol, with no "
+            "adapting and no type left out. Only its factors for each cell type were used."
         )
+        note = Note("not_corrected", template, Weight.WARNING, method=str(basis.method), protocol=basis.protocol)
         return replace(result, notes=(*result.notes, note))
     outputs = pd.Series({column: settings.groups.get(column, column) for column in [*basis.values.columns, UNGATED]})
     logs = log_markers(expression, correction.genes.index)
@@ -146,14 +148,15 @@ def _moved(intervals: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame) -
     return bounds.add(shifts, axis=0).clip(0, 1).reset_index()
 
 
-def _notes(correction: Correction, logs: pd.DataFrame) -> list[str]:
+def _notes(correction: Correction, logs: pd.DataFrame) -> list[Note]:
     notes = []
     if correction.has_ungated:
-        notes.append(f"`{UNGATED}` is the share that the calibration's cytometry put in none of the other types.")
-    unlike = int((correction.trust(logs) < 1).sum()) if len(correction.genes) else 0
-    if unlike:
-        notes.append(
-            f"{unlike:,} of {len(logs):,} samples are unlike the cohort that this matrix was calibrated on, so what it "
+        template = "`{column}` is the share that the calibration's cytometry put in none of the other types."
+        notes.append(Note("ungated", template, column=UNGATED))
+    if len(correction.genes) and (unlike := (correction.trust(logs) < 1).sum()):
+        template = (
+            "{count:,} of {samples:,} samples are unlike the cohort that this matrix was calibrated on, so what it "
             "learnt about genes was used in part or not at all. Its levels may not suit them either."
         )
+        notes.append(Note("unlike_calibration", template, Weight.WARNING, count=unlike, samples=len(logs)))
     return notes

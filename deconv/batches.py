@@ -10,7 +10,7 @@ from cellbasis.core.progress import silent
 from cellbasis.deconv import fit_statistics as fit
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.preparation import standardised
-from cellbasis.deconv.protocols import Protocol
+from cellbasis.deconv.settings import Protocol
 from cellbasis.deconv.solvers.interface import Floats, Mask, Method, Model, Problem, Regression, Solution
 from cellbasis.deconv.solvers.linalg import centred_logs, shares
 

@@ -15,6 +15,9 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.biology import GenePanel, species_of
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Expression
+from cellbasis.core.flags import summaries
+from cellbasis.core.notes import Note
+from cellbasis.deconv.flags import joined
 from cellbasis.deconv.preparation import per_transcript
 from cellbasis.deconv.solvers.interface import Floats, Mask
 from cellbasis.deconv.solvers.weighted import layers
@@ -138,3 +141,11 @@ def _median(values: Floats, genes: pd.Index, panel: GenePanel) -> Floats:
 def _lowest_tenth(values: Floats) -> Floats:
     ranks = np.isfinite(values).sum(axis=1, keepdims=True) // 10
     return np.take_along_axis(np.sort(values), ranks, axis=1)[:, 0]
+
+
+def foreseen_warnings(expression: Expression, basis: Basis) -> tuple[Note, ...]:
+    """The warnings that the samples' genes alone call for. A fit may add others."""
+    samples = np.arange(expression.values.shape[1])
+    raised = Origin.of(expression, basis.values.index, samples).flags(basis, None, np.zeros(len(samples), bool))
+    withheld = int(raised["not_blood"].sum()) if withholds(basis) else 0
+    return summaries(joined(raised, len(samples)), withheld)

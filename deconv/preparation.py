@@ -16,7 +16,7 @@ from cellbasis.core.progress import Progress
 from cellbasis.core.quantiles import map_to_target, mean_quantiles
 from cellbasis.core.results import Settings
 from cellbasis.deconv.parallel import chunks
-from cellbasis.deconv.protocols import PROTOCOLS, Protocol
+from cellbasis.deconv.settings import PROTOCOLS, Protocol, completed
 from cellbasis.deconv.solvers import load_method
 from cellbasis.deconv.solvers.interface import Floats, Mask, Model, Regression
 
@@ -58,6 +58,15 @@ def choose_conversion(expression: Expression, basis: Basis, genes: pd.Index, set
     conversion = _left_to_the_model(expression, genes) if fits_length else None
     absolute = protocol.absolute and isinstance(method, Regression)
     return conversion or _to_the_basis_unit(expression, basis, absolute=absolute, target=target)
+
+
+def needs_unit(expression: Expression, basis: Basis) -> bool:
+    """Whether the basis's own method would refuse this table if its unit were not known."""
+    try:
+        choose_conversion(replace(expression, unit=None), basis, basis.values.index, completed(Settings(), basis))
+    except InputError:
+        return True
+    return False
 
 
 def _left_to_the_model(expression: Expression, genes: pd.Index) -> Conversion | None:

@@ -18,8 +18,7 @@ from cellbasis.deconv import flags, origin, preparation
 from cellbasis.deconv.batches import estimate
 from cellbasis.deconv.coverage import Markers
 from cellbasis.deconv.parallel import available_cores, one_blas_thread
-from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.deconv.settings import MAX_THREADS, completed, whole_number
+from cellbasis.deconv.settings import MAX_THREADS, PROTOCOLS, completed, whole_number
 from cellbasis.deconv.solvers import load_method
 from cellbasis.deconv.solvers.interface import Floats, Mask, Model, Problem, Regression
 from cellbasis.deconv.solvers.linalg import row_products, shares

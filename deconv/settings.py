@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Literal
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
@@ -12,9 +13,36 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Option
 from cellbasis.core.results import Settings
-from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.deconv.solvers import load_method
 from cellbasis.deconv.solvers.interface import Model
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What happens before and after a solver.
+
+    Attributes:
+        method: The default solver.
+        probes: How the probes of a gene are combined.
+        normalise_cohort: Whether the whole cohort is first quantile normalised over all its genes.
+        standardise: Whether the basis, as one block, and each sample are centred and scaled.
+        absolute: Whether coefficients are reported as they are, with arrays first mapped to target quantiles.
+    """
+
+    method: str
+    probes: Literal["mean", "max"] = "mean"
+    normalise_cohort: bool = False
+    standardise: bool = False
+    intercept: bool = False
+    absolute: bool = False
+
+
+PROTOCOLS = {
+    "standard": Protocol("svr", standardise=True, intercept=True),
+    "vallania": Protocol("svr", normalise_cohort=True, standardise=True),
+    "abis": Protocol("rlm", probes="max", absolute=True),
+}
+
 
 DEFAULT_PERMUTATIONS = 100
 MAX_PERMUTATIONS = 100_000

@@ -17,6 +17,7 @@ from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import as_species, read_expression
@@ -167,8 +168,8 @@ def read_named_matrix(
     original = None if is_described else _original_of(basis.values, tree, store)
     if original is None or unit not in (None, original.basis.unit):
         return NamedBasis(name, None, basis, tuple(bulk_warning(name, basis)))
-    note = f"{name} has the values of {original.ref}, so it was given that matrix's weights, method and credits."
-    return NamedBasis(name, None, original.basis, (note,))
+    template = "{file} has the values of {ref}, so it was given that matrix's weights, method and credits."
+    return NamedBasis(name, None, original.basis, (Note("known_matrix", template, file=name, ref=original.ref),))
 
 
 def _original_of(values: pd.DataFrame, tree: CellTypeTree, store: StoreHandle | None) -> NamedBasis | None:

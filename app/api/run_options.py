@@ -10,7 +10,7 @@ from cellbasis.core.notes import of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.reliability import PRIOR
 from cellbasis.core.results import Deconvolution
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.report.wording import choice

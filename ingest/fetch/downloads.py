@@ -15,6 +15,7 @@ from typing import IO, Any
 import platformdirs
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import HTTPError, ProtocolError
 from urllib3.util import Retry
 
 from cellbasis.core.errors import DownloadError, InputError
@@ -114,7 +115,7 @@ def download(
     with replacing(path, make_folders=True) as draft:
         try:
             _transfer(address, partial(_save, draft=draft, limit=limit, progress=progress, part=part))
-        except requests.RequestException as error:
+        except (requests.RequestException, HTTPError) as error:
             raise DownloadError(f"{address} could not be downloaded: {_cause(error)}.") from error
         try:
             check(draft)
@@ -148,7 +149,7 @@ def _transfer(address: str, save: Callable[[requests.Response], None]) -> None:
                 try:
                     save(response)
                     return
-                except requests.RequestException:
+                except HTTPError:
                     # urllib3's retries end once the headers have come.
                     if attempt == ATTEMPTS_AT_BODY:
                         raise
@@ -160,9 +161,9 @@ def _save(response: requests.Response, draft: Path, limit: int, progress: Progre
     too_large = DownloadError(f"{response.url} is past the limit of {limit:,} bytes for this download.")
     if total > limit:
         raise too_large
-    chunks = response.iter_content(CHUNK_BYTES)
-    if part:
-        chunks = part(decompressed(io.BufferedReader(_ChunkStream(chunks))))
+    response.raw.decode_content, response.raw.auto_close = True, False
+    body = io.BufferedReader(response.raw)
+    chunks = part(decompressed(body)) if part else iter(partial(body.read, CHUNK_BYTES), b"")
     size = 0
     with draft.open("wb") as stream:
         for chunk in chunks:
@@ -174,23 +175,7 @@ def _save(response: requests.Response, draft: Path, limit: int, progress: Progre
                 progress(f"Downloading {draft.name}", min(size, total), total)
 
 
-class _ChunkStream(io.RawIOBase):
-    """A response's body as a file, which still raises the errors of `requests`."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-
-def _cause(error: requests.RequestException) -> str:
+def _cause(error: Exception) -> str:
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"the server answered {error.response.status_code} ({error.response.reason})"
     if isinstance(error, requests.exceptions.SSLError):
@@ -199,6 +184,6 @@ def _cause(error: requests.RequestException) -> str:
         return "the server did not answer in time"
     if isinstance(error, requests.ConnectionError):
         return "the server cannot be reached"
-    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+    if isinstance(error, ProtocolError):
         return "the connection broke off, leaving the file truncated"
     return "this is not a web address" if isinstance(error, ValueError) else "the server's answer is not valid"

@@ -12,7 +12,7 @@ from cellbasis.core.errors import DownloadError, InputError, NotFoundError, list
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Message, Option, Verb
 from cellbasis.core.options import Unit
-from cellbasis.ingest.fetch.downloads import cache_folder, is_intact, sha256
+from cellbasis.ingest.fetch.downloads import cache_folder, download, is_intact, sha256
 from cellbasis.ingest.reading.basis import read_basis
 from cellbasis.ingest.sheets.labels import match_columns
 
@@ -32,8 +32,6 @@ class Pinned:
         return cache_folder() / "published" / self.sha256[:16] / self.location.rpartition("/")[2]
 
     def fetch(self) -> None:
-        from cellbasis.ingest.fetch.downloads import download
-
         base = os.environ.get("CELLBASIS_PUBLISHED_URL") or DEFAULT_ADDRESS
         download(f"{base.rstrip('/')}/{self.location}", self.path, self._check, limit=MAX_BYTES)
 

@@ -15,7 +15,8 @@ from cellbasis.core.messages import Message
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record
 from cellbasis.deconv.coverage import Markers
-from cellbasis.deconv.preview import foreseen_warnings, needs_unit
+from cellbasis.deconv.origin import foreseen_warnings
+from cellbasis.deconv.preparation import needs_unit
 from cellbasis.deconv.settings import current_gene_names
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine

@@ -17,7 +17,7 @@ from cellbasis.core.correction import Correction
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.options import Unit
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest import limits
 from cellbasis.ingest.archive import open_archive, readable_copy

@@ -29,8 +29,7 @@ from cellbasis.core.keywords import Meaning, only
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.recipe import Step
 from cellbasis.core.reference import Reference
-from cellbasis.deconv.protocols import PROTOCOLS
-from cellbasis.deconv.settings import current_gene_names
+from cellbasis.deconv.settings import PROTOCOLS, current_gene_names
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_tables import load_gene_table

@@ -25,7 +25,7 @@ from cellbasis.core.notes import of_kind
 from cellbasis.core.options import SpeciesName, Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
 from cellbasis.registry.data import cohorts

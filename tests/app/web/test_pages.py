@@ -14,7 +14,7 @@ import simulated
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.core.keywords import declared
 from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.deconv.protocols import PROTOCOLS
+from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.registry.builders import BUILDERS
 from cellbasis.report.wording import CHOICES, spoken
