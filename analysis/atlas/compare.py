@@ -5,13 +5,14 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.enrichment import gene_sets, overlaps
-from cellbasis.analysis.atlas.network import unit_ranks
-from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool
+from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool, unit_ranks
 from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 
 PAIR = ["dataset", "cell_type", "other_dataset", "other_cell_type"]
+OVERLAP = [*PAIR, "markers", "other_markers", "overlap", "jaccard", "p", "q"]
 
 
 def compare_pools(first: Pool, second: Pool, *, genes: int = 1000) -> Findings:
@@ -31,23 +32,19 @@ def compare_pools(first: Pool, second: Pool, *, genes: int = 1000) -> Findings:
     table = pd.MultiIndex.from_product([[one], ours.columns, [other], theirs.columns], names=PAIR).to_frame(index=False)
     table = table.assign(spearman=rho.ravel(), best_match=(rho == rho.max(axis=1, keepdims=True)).ravel())
     tables = {"correlations": table}
-    notes = [*first.notes, *second.notes, f"Correlated {len(varied):,} of {len(ours):,} shared genes."]
+    used = Note("correlated", "Correlated {used:,} of {genes:,} shared genes.", used=len(varied), genes=len(ours))
+    notes = [*first.notes, *second.notes, used]
     try:
-        tables["marker_overlap"] = _marker_overlap(first, second).assign(dataset=one, other_dataset=other)[
-            [*PAIR, "markers", "other_markers", "overlap", "jaccard", "p", "q"]
-        ]
+        tables["marker_overlap"] = _marker_overlap(first, second).assign(dataset=one, other_dataset=other)[OVERLAP]
     except InputError as error:
-        notes.append(Message("Markers were not compared. ", error.message))
+        notes.append(Note("not_compared", "Markers were not compared. {why}", why=error.message))
     return Findings("atlas-compare", tables, tuple(notes))
 
 
 def _marker_overlap(first: Pool, second: Pool) -> pd.DataFrame:
     tests = [against_the_rest(pool, nested=True)[0] for pool in (first, second)]
-    found = [gene_sets(passing(table, 2.0, 0.05), "cell_type") for table in tests]
-    lists, sets = (
-        {name: markers.get(name, []) for name in pool.groups}
-        for markers, pool in zip(found, (first, second), strict=True)
-    )
+    lists, sets = (gene_sets(passing(table, 2.0, 0.05), "cell_type") for table in tests)
+    lists, sets = {name: [] for name in first.groups} | lists, {name: [] for name in second.groups} | sets
     table = overlaps(lists, sets, set(tests[0]["gene"]) & set(tests[1]["gene"]))
     table["jaccard"] = table["overlap"] / np.maximum(table["list_genes"] + table["set_genes"] - table["overlap"], 1)
     names = {"list": "cell_type", "set": "other_cell_type", "list_genes": "markers", "set_genes": "other_markers"}

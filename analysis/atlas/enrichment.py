@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.stats.limma import false_discovery_rates
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 
 GeneSets = Mapping[str, Collection[str]]
@@ -39,12 +40,7 @@ def overlaps(lists: GeneSets, sets: GeneSets, background: Collection[str]) -> pd
 
 
 def enrichment(
-    lists: GeneSets,
-    sets: GeneSets,
-    background: Set[str],
-    *,
-    min_set_size: int = 5,
-    max_q: float = 0.05,
+    lists: GeneSets, sets: GeneSets, background: Set[str], *, min_set_size: int = 5, max_q: float = 0.05
 ) -> Findings:
     """The sets that each list is enriched for. The background is every gene that could have been in both."""
     if not 0 < max_q <= 1:
@@ -57,23 +53,19 @@ def enrichment(
             ".",
         )
     if not lists:
-        return Findings(
-            "atlas-enrich",
-            {"enrichment": overlaps({"": ()}, tested, background).iloc[:0]},
-            ("There is no gene to test.",),
-        )
+        nothing = overlaps({"": ()}, tested, background).iloc[:0]
+        return Findings("atlas-enrich", {"enrichment": nothing}, (Note("no_lists", "There is no gene to test."),))
     usable = {name: genes for name, genes in lists.items() if not background.isdisjoint(genes)}
     if not usable:
         raise InputError("No gene of the lists is in the background. Check that they name human genes.")
     table = overlaps(usable, tested, background)
-    notes = [
-        f"Tested {len(usable):,} lists against {len(tested):,} sets, on a background of {len(background):,} genes."
-    ]
+    text = "Tested {lists:,} lists against {sets:,} sets, on a background of {genes:,} genes."
+    notes = [Note("tested_sets", text, lists=len(usable), sets=len(tested), genes=len(background))]
     if unused := [name for name in lists if name not in usable]:
-        notes.append(f"Not tested, having no gene in the background: {listing(unused)}.")
+        notes.append(Note("untested_lists", "Not tested, having no gene in the background: {lists}.", lists=unused))
     found = table[(table["q"] <= max_q) & (table["overlap"] > 0)].reset_index(drop=True)
     if found.empty:
-        notes.append(f"Nothing is enriched at q ≤ {max_q:g}.")
+        notes.append(Note("not_enriched", "Nothing is enriched at q ≤ {q:g}.", q=max_q))
     return Findings("atlas-enrich", {"enrichment": found}, tuple(notes))
 
 
@@ -88,3 +80,9 @@ def module_sets(modules: Findings) -> dict[str, list[str]]:
     kind = "marker" if modules.kind == "atlas-modules" else "co-expression"
     summary = modules.tables["modules"].itertuples()
     return {f"{kind} module {row.module} ({row.highest_in})": genes[str(row.module)] for row in summary}
+
+
+def changed_sets(changed: pd.DataFrame) -> dict[str, list[str]]:
+    """Rows of `changed_genes`, as the raised and the lowered genes of each comparison."""
+    direction = (changed["log2_fold_change"] > 0).map({True: "up in ", False: "down in "}).astype(str)
+    return gene_sets(changed.assign(list=direction + changed["comparison"]), "list")

@@ -13,6 +13,7 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option, Verb
+from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 from cellbasis.core.reference import Reference
 
@@ -78,7 +79,8 @@ class Pool:
                 Option("datasets"),
                 ".",
             )
-        note = f"Used the {whole.sum():,} of {len(whole):,} expressed genes that every sample measured."
+        text = "Used the {used:,} of {genes:,} expressed genes that every sample measured."
+        note = Note("complete_genes", text, used=whole.sum(), genes=len(whole))
         return replace(self, tpm=self.tpm[whole], genes=self.genes[whole], notes=(*self.notes, note))
 
     def tmm_scaled(self) -> Self:
@@ -126,7 +128,11 @@ def pool_samples(reference: Reference, cell_types: Sequence[str] = ()) -> Pool:
         raise InputError(
             f"The unit of {listing(unknown)} is not known. Add it again with ", Option("unit"), ", or leave it out."
         )
-    datasets, notes = _one_technology(datasets, groups)
+    on_arrays = _breadth(datasets, groups, arrays=True) > _breadth(datasets, groups, arrays=False)
+    notes = []
+    if left := [name for name, data in datasets.items() if (data.unit == "intensity") != on_arrays]:
+        notes.append(Note("other_scale", "Left out {names}: arrays and sequencing are not on one scale.", names=left))
+        datasets = {name: data for name, data in datasets.items() if name not in left}
     taken = {name: data.samples["cell_type"].isin(wanted).to_numpy() for name, data in datasets.items()}
     samples = pd.concat(
         datasets[name].samples.loc[rows, ["cell_type"]].reset_index().assign(dataset=name)
@@ -146,25 +152,17 @@ def pool_samples(reference: Reference, cell_types: Sequence[str] = ()) -> Pool:
     for name, data in datasets.items():
         tpm[:, (samples["dataset"] == name).to_numpy()] = _per_million(data).loc[:, taken[name]].reindex(genes)
     if (empty := ~(tpm > 0).any(axis=0)).any():
-        notes.append(f"Left out {listing(samples['sample'][empty])}, which express no gene.")
+        notes.append(Note("empty", "Left out {samples}, which express no gene.", samples=samples["sample"][empty]))
     if len(datasets) > 1:
-        notes.append(f"Pooled {len(datasets)} datasets, allowing each an offset per gene where shared types show one.")
-    on_arrays = next(iter(datasets.values())).unit == "intensity"
+        text = "Pooled {count} datasets, allowing each an offset per gene where shared types show one."
+        notes.append(Note("pooled", text, count=len(datasets)))
     return Pool(tpm, genes, samples, tree, on_arrays, tuple(notes)).select(pd.Series(~empty))
 
 
-def _one_technology(
-    datasets: dict[str, Expression], groups: Mapping[str, str]
-) -> tuple[dict[str, Expression], list[str]]:
-    """Of sequencing and arrays, the one that covers more types."""
-    arrays = {name: data for name, data in datasets.items() if data.unit == "intensity"}
-    sequenced = {name: data for name, data in datasets.items() if name not in arrays}
-
-    def breadth(chosen: dict[str, Expression]) -> int:
-        return len({groups.get(name) for data in chosen.values() for name in data.samples["cell_type"]} - {None})
-
-    kept, left = (arrays, sequenced) if breadth(arrays) > breadth(sequenced) else (sequenced, arrays)
-    return kept, [f"Left out {listing(left)}: arrays and sequencing are not on one scale."] if left else []
+def _breadth(datasets: dict[str, Expression], groups: Mapping[str, str], arrays: bool) -> int:
+    """How many types the arrays, or the sequenced datasets, cover. Only the broader of the two is used."""
+    chosen = (data for data in datasets.values() if (data.unit == "intensity") == arrays)
+    return len({groups.get(name) for data in chosen for name in data.samples["cell_type"]} - {None})
 
 
 def _expressed_genes(datasets: dict[str, Expression], taken: dict[str, np.ndarray], sizes: pd.Series) -> pd.Index:
@@ -208,12 +206,8 @@ def dataset_offsets(logs: np.ndarray, samples: pd.DataFrame, tree: CellTypeTree)
     broad = pd.factorize(cell_types.map(lambda name: tree.at_level(name, "broad")))[0][cells.group]
     varied = (pd.Series(broad).groupby(part).transform("nunique") > 1).to_numpy()
     if len(set(part[varied])) > 1:
-        parts = pd.factorize(part[varied])[0]
-        levelled = (cells.mean - offsets)[:, varied]
-        classes = pd.factorize(broad[varied])[0]
-        offsets[:, varied] += _effects(
-            DesignCells(cells.count[:, varied], levelled, cells.squares[:, varied], classes, parts)
-        )
+        classes, parts = pd.factorize(broad[varied])[0], pd.factorize(part[varied])[0]
+        offsets[:, varied] += _effects(replace(cells, mean=cells.mean - offsets).columns(varied, classes, parts))
 
     offsets -= ((offsets * cells.count).sum(axis=1) / cells.count.sum(axis=1).clip(1))[:, None]
     return pd.DataFrame(offsets[:, np.unique(cells.block, return_index=True)[1]], columns=datasets)
@@ -225,10 +219,15 @@ def _effects(cells: DesignCells) -> np.ndarray:
     part = cells.components()[cells.block]
     for members in (part == number for number in np.unique(part)):
         group, block = (pd.factorize(codes[members])[0] for codes in (cells.group, cells.block))
-        connected = DesignCells(
-            cells.count[:, members], cells.mean[:, members], cells.squares[:, members], group, block
-        )
+        connected = cells.columns(members, group, block)
         if (genes := connected.estimable()).any():
             found = fit_linear(connected.rows(genes)).blocks[:, block]
             effects[np.ix_(genes, members)] = found - np.average(found, weights=connected.count[genes], axis=1)[:, None]
     return effects
+
+
+def unit_ranks(values: np.ndarray) -> np.ndarray:
+    """Each row's ranks, centred and of length 1, so that the product of two rows is their Spearman correlation."""
+    ranks = pd.DataFrame(values).rank(axis=1).to_numpy() - (values.shape[1] + 1) / 2
+    lengths = np.linalg.norm(ranks, axis=1, keepdims=True)
+    return np.asarray(ranks / np.where(lengths > 0, lengths, 1.0))

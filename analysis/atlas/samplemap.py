@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.linalg import eigh
+from threadpoolctl import threadpool_limits
 
 from cellbasis.analysis.atlas.pool import Pool
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
@@ -16,6 +18,7 @@ COMPONENTS = 50
 """t-SNE starts from this many, as is usual."""
 
 SHOWN_COMPONENTS = 3
+MERGES = {"left": int, "right": int, "height": float, "samples": int}
 
 
 def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, progress: Progress = silent) -> Findings:
@@ -41,11 +44,11 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, pr
     squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
     merges = linkage(np.sqrt(squares[np.triu_indices(count, 1)].clip(0)), "complete")
     progress("t-SNE", 0, 1)
-    embedded = TSNE(perplexity=perplexity, random_state=seed).fit_transform(scores)
+    with threadpool_limits(1, "openmp"):  # its steps are short, and threads spend more in waiting than they save
+        embedded = TSNE(perplexity=perplexity, random_state=seed).fit_transform(scores)
 
-    samples = pool.samples[["dataset", "sample"]].assign(
-        cell_type=pool.samples["group"].fillna(pool.samples["cell_type"])
-    )
+    samples = pool.samples[["dataset", "sample"]]
+    samples["cell_type"] = pool.samples["group"].fillna(pool.samples["cell_type"])
     names = [f"pc{number}" for number in range(1, scores.shape[1] + 1)]
     samples[names[:SHOWN_COMPONENTS]] = scores[:, :SHOWN_COMPONENTS]
     samples[["tsne1", "tsne2"]] = embedded.astype(float)
@@ -53,8 +56,7 @@ def sample_map(pool: Pool, *, perplexity: float | None = None, seed: int = 0, pr
     tables = {
         "samples": samples,
         "components": pd.DataFrame({"component": names, "variance_share": variances.clip(0) / products.trace()}),
-        "merges": pd.DataFrame(merges, columns=["left", "right", "height", "samples"]).astype(
-            {"left": int, "right": int, "samples": int}
-        ),
+        "merges": pd.DataFrame(merges, columns=list(MERGES)).astype(MERGES),
     }
-    return Findings("atlas-map", tables, (*pool.notes, f"t-SNE used a perplexity of {perplexity:.3g}."))
+    note = Note("perplexity", "t-SNE used a perplexity of {perplexity:.3g}.", perplexity=perplexity)
+    return Findings("atlas-map", tables, (*pool.notes, note))

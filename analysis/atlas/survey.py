@@ -3,26 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import get_args
+from typing import Literal, get_args
 
 from cellbasis.analysis.atlas import enrichment
+from cellbasis.analysis.atlas.abundant import find_housekeeping, mrna_composition
 from cellbasis.analysis.atlas.compare import compare_pools
-from cellbasis.analysis.atlas.composition import mrna_composition
 from cellbasis.analysis.atlas.differential import find_markers
 from cellbasis.analysis.atlas.enrichment import GeneSets
-from cellbasis.analysis.atlas.housekeeping import find_housekeeping
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
-from cellbasis.analysis.atlas.options import AtlasSets
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.tree import cell_type_tree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
 
+AtlasSets = Literal["modules", "coexpression", "markers"]
 MOST_COMPARISONS = 4
 
 
@@ -48,7 +48,7 @@ def survey_reference(
     comparisons = [_attempt("compare", partial(_compared, reference, level, pair)) for pair in pairs]
 
     first, *rest = [*found.values(), *comparisons]
-    return [first, *(_without_notes(findings, first.notes) for findings in rest)]
+    return [first, *(replace(each, notes=tuple(n for n in each.notes if n not in first.notes)) for each in rest)]
 
 
 def atlas_sets(pool: Pool, sets: AtlasSets, progress: Progress) -> dict[str, list[str]]:
@@ -72,10 +72,7 @@ def members(sets: GeneSets) -> set[str]:
 def _enriched(pool: Pool, modules: list[Findings], known: GeneSets | None) -> Findings:
     if known is None:
         raise InputError("Give gene sets with ", Option("gmt"), ".")
-    lists: dict[str, list[str]] = {}
-    for findings in modules:
-        if findings.tables:
-            lists |= enrichment.module_sets(findings)
+    lists = {name: genes for each in modules if each.tables for name, genes in enrichment.module_sets(each).items()}
     if not lists:
         raise InputError("There are no modules to test.")
     return enrichment.enrichment(lists, known, members(known) & set(pool.genes))
@@ -85,16 +82,11 @@ def _compared(reference: Reference, level: Level | None, names: list[str]) -> Fi
     if len(names) < 2:
         raise InputError("There is only one dataset.")
     alone = [replace(reference, datasets={name: reference.datasets[name]}) for name in names]
-    first, second = (pool_samples(dataset, []).at_level(level) for dataset in alone)
-    return compare_pools(first, second)
-
-
-def _without_notes(findings: Findings, said: Sequence[str]) -> Findings:
-    return replace(findings, notes=tuple(note for note in findings.notes if note not in said))
+    return compare_pools(*(pool_samples(dataset).at_level(level) for dataset in alone))
 
 
 def _attempt(name: str, analysis: Callable[[], Findings]) -> Findings:
     try:
         return analysis()
     except InputError as error:
-        return Findings(f"atlas-{name}", {}, (Message("Not run. ", error.message),))
+        return Findings(f"atlas-{name}", {}, (Note("not_run", "Not run. {why}", why=error.message),))

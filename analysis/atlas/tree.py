@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.atlas.network import unit_ranks
-from cellbasis.analysis.atlas.pool import Pool
+from cellbasis.analysis.atlas.pool import Pool, unit_ranks
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 
@@ -43,7 +43,8 @@ def cell_type_tree(
     generator, seen = np.random.default_rng(seed), Counter[frozenset[int]]()
     for done in range(bootstraps):
         drawn = generator.integers(len(pool.genes), size=len(pool.genes))
-        seen.update(splits(neighbour_joining(spearman_distances(profiles[:, drawn]))))
+        resampled = neighbour_joining(spearman_distances(profiles[:, drawn]))
+        seen.update({leaves_beyond(resampled, node, behind) for behind in resampled for node in resampled[behind]})
         progress("Bootstrap", done + 1, bootstraps)
 
     rows: list[dict[str, Any]] = []
@@ -58,11 +59,16 @@ def cell_type_tree(
         for child in sorted(tree[node].keys() - {behind}, key=lambda child: min(leaves_beyond(tree, child, node))):
             descend(child, node, number, tree[node][child])
 
-    near, far, along = _midpoint(tree, len(names)) if root is None else _beside(tree, names.index(root))
+    if root is None:
+        near, far, along = _midpoint(tree, len(names))
+    else:
+        [(far, length)] = tree[near := names.index(root)].items()
+        along = length / 2
     descend(near, far, 0, along)
     descend(far, near, 0, tree[near][far] - along)
     table = pd.DataFrame(distances, index=pd.Index(names, name="cell_type"), columns=names).reset_index()
-    note = f"Rooted {'at its midpoint' if root is None else f'on {root}'}; {bootstraps} bootstrap trees."
+    text = ("Rooted on {root}" if root else "Rooted at its midpoint") + "; {trees} bootstrap trees."
+    note = Note("rooted", text, root=root, trees=bootstraps)
     return Findings("atlas-tree", {"branches": pd.DataFrame(rows), "distances": table}, (*pool.notes, note))
 
 
@@ -98,11 +104,6 @@ def newick(branches: pd.DataFrame) -> str:
         return f"({','.join(parts)})"
 
     return below(0) + ";\n"
-
-
-def _beside(tree: Neighbours, leaf: int) -> tuple[int, int, float]:
-    [(other, length)] = tree[leaf].items()
-    return leaf, other, length / 2
 
 
 def _midpoint(tree: Neighbours, leaves: int) -> tuple[int, int, float]:
@@ -147,8 +148,3 @@ def leaves_beyond(tree: Neighbours, node: int, behind: int) -> frozenset[int]:
     """The leaves that are reached from `behind` through `node`."""
     onward = [leaves_beyond(tree, other, node) for other in tree[node] if other != behind]
     return frozenset().union(*onward) if onward else frozenset([node])
-
-
-def splits(tree: Neighbours) -> set[frozenset[int]]:
-    """The leaves on each side of every branch."""
-    return {leaves_beyond(tree, node, behind) for behind in tree for node in tree[behind]}

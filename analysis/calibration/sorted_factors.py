@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.atlas.housekeeping import housekeeping_genes
+from cellbasis.analysis.atlas.abundant import housekeeping_genes
 from cellbasis.analysis.calibration.scaling import relatives
 from cellbasis.analysis.evaluation.matching import column_types
 from cellbasis.analysis.stats.limma import tmm_factors

@@ -9,13 +9,14 @@ each such cell's count, mean and sum of squares, and its cost does not grow with
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import digamma, polygamma, stdtr
+from scipy.special import digamma, polygamma, stdtr, stdtrit
 
 from cellbasis.core.errors import InputError, listing
 
@@ -52,6 +53,10 @@ class DesignCells:
 
     def rows(self, genes: np.ndarray | slice) -> Self:
         return replace(self, count=self.count[genes], mean=self.mean[genes], squares=self.squares[genes])
+
+    def columns(self, cells: np.ndarray, group: np.ndarray, block: np.ndarray) -> "DesignCells":
+        """Some of the cells, in a design of their own."""
+        return DesignCells(self.count[:, cells], self.mean[:, cells], self.squares[:, cells], group, block)
 
     def components(self) -> np.ndarray:
         """For each block, a number that it shares with the blocks that common groups link it to."""
@@ -90,9 +95,6 @@ class Fit:
     covariance: np.ndarray
     variance: np.ndarray
     df: np.ndarray
-
-    def fitted(self, cells: DesignCells) -> np.ndarray:
-        return np.asarray(self.groups[:, cells.group] + self.blocks[:, cells.block])
 
     def contrasts(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """cᵀβ and its unscaled standard error √(cᵀ(XᵀWX)⁻¹c), for each column c of groups × contrasts."""
@@ -146,22 +148,38 @@ def _reciprocal(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Moderated:
-    """Genes × contrasts. `q` is Benjamini and Hochberg's, within each contrast."""
+class TTests:
+    """Contrasts × responses, such as genes, and NaN where one could not be tested."""
 
-    log2_fold_change: np.ndarray
-    t: np.ndarray
-    p: np.ndarray
-    q: np.ndarray
+    estimate: np.ndarray
+    error: np.ndarray
+    df: np.ndarray
+
+    @property
+    def t(self) -> np.ndarray:
+        return np.asarray(self.estimate / self.error)
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        return np.asarray(2 * stdtr(self.df, -np.abs(self.t)))
+
+    @cached_property
+    def q(self) -> np.ndarray:
+        """Benjamini and Hochberg's, within each contrast."""
+        return false_discovery_rates(self.p.T).T
+
+    @cached_property
+    def margin(self) -> np.ndarray:
+        """Half the width of the 95% interval."""
+        return np.asarray(stdtrit(self.df, 0.975) * self.error)
 
 
-def moderated_tests(fit: Fit, contrasts: np.ndarray) -> Moderated:
+def moderated_tests(cells: DesignCells, weights: np.ndarray | None, contrasts: np.ndarray) -> TTests:
     """t = β / (u s̃) on d₀ + d degrees of freedom."""
+    fit = fit_linear(cells, weights)
     variance, df = moderated_variances(fit.variance, fit.df)
-    change, error = fit.contrasts(contrasts)
-    t = change / error / np.sqrt(variance)[:, None]
-    p = 2 * stdtr(df[:, None], -np.abs(t))
-    return Moderated(change, t, p, false_discovery_rates(p))
+    change, unscaled = fit.contrasts(contrasts)
+    return TTests(change.T, unscaled.T * np.sqrt(variance), df)
 
 
 def moderated_variances(variance: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -237,6 +255,8 @@ def tmm_factors(values: pd.DataFrame, library_size: float | None = None) -> pd.S
 
 def _log2_factor(sample: np.ndarray, size: float, base: np.ndarray, base_size: float) -> float:
     both = (sample > 0) & (base > 0)
+    if not both.any():
+        return 0.0
     sample, base = sample[both], base[both]
     ratio = np.log2((sample / size) / (base / base_size))
     abundance = (np.log2(sample / size) + np.log2(base / base_size)) / 2
@@ -246,9 +266,12 @@ def _log2_factor(sample: np.ndarray, size: float, base: np.ndarray, base_size: f
 
 
 def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
-    ranks = pd.Series(values).rank().to_numpy()
-    cut = int(len(values) * trim)
-    return np.asarray((ranks >= cut + 1) & (ranks <= len(values) - cut))
+    """Values that tie across a cut go or stay together, by their mean rank. Only the two at the cuts need ranking."""
+    ordered, cut = np.sort(values), int(len(values) * trim)
+    low, high = ends = ordered[[cut, -1 - cut]]
+    low_rank, high_rank = (ordered.searchsorted(ends) + 1 + ordered.searchsorted(ends, "right")) / 2
+    above = values >= low if low_rank >= cut + 1 else values > low
+    return np.asarray(above & (values <= high if high_rank <= len(values) - cut else values < high))
 
 
 def log_per_million(tpm: np.ndarray) -> np.ndarray:
@@ -275,5 +298,5 @@ def voom_weights(cells: DesignCells, offsets: np.ndarray | float = 0.0) -> np.nd
             "Give independent samples of each cell type, not copies or means."
         )
     curve = lowess(np.sqrt(spread), level, frac=SPAN, it=3, delta=0.01 * np.ptp(level))
-    trend = np.interp(fit.fitted(cells) + offsets, curve[:, 0], curve[:, 1])
+    trend = np.interp(fit.groups[:, cells.group] + fit.blocks[:, cells.block] + offsets, curve[:, 0], curve[:, 1])
     return np.asarray(1 / trend.clip(np.sqrt(LEAST_SD)) ** 4)

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import stdtr, stdtrit
+
+from cellbasis.analysis.stats.limma import TTests
 
 NEGLIGIBLE = 1e-9
 RATIOS = np.concatenate([[0.0], np.logspace(-3, 9, 49)])
@@ -18,28 +19,15 @@ HALVINGS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class ContrastFit:
-    """Contrasts × responses.
-
+class ContrastFit(TTests):
+    """
     Attributes:
         error, df: After Kenward and Roger (1997). With no subjects, those of ordinary least squares.
         sd, sd_df: For each response, the SD of a sample (between and within subjects together) and its df.
     """
 
-    estimate: np.ndarray
-    error: np.ndarray
-    df: np.ndarray
     sd: np.ndarray
     sd_df: np.ndarray
-
-    @property
-    def p(self) -> np.ndarray:
-        return np.asarray(2 * stdtr(self.df, -np.abs(self.estimate) / self.error))
-
-    @property
-    def margin(self) -> np.ndarray:
-        """Half the width of the 95% interval."""
-        return np.asarray(stdtrit(self.df, 0.975) * self.error)
 
     @property
     def hedges_g(self) -> np.ndarray:

@@ -74,15 +74,14 @@ def _tests(responses: pd.DataFrame, gates: Gates, study: StudySamples, leakage: 
     systematic = leakage.reindex(index=[each.key for each in model.contrasts], columns=responses.columns)
     fit = replace(fit, error=np.hypot(fit.error, systematic.to_numpy()))
     varies = np.ptp(values, axis=0) > 1e-12
-    margin, p, effect_size, variance = fit.margin, fit.p, fit.hedges_g, fit.hedges_variance
     subjects, parts = pd.factorize(study.subject)[0], []
     for place, contrast in enumerate(model.contrasts):
         members, means = contrast.sides != 0, contrast.sides @ shares.to_numpy(dtype=float)
-        effects = fit.estimate[place] + np.outer([0, -1, 1], margin[place])
+        effects = fit.estimate[place] + np.outer([0, -1, 1], fit.margin[place])
         midway = (scatter + values[members.any(axis=0)].mean(axis=0))[members.any(axis=0), None]
         up, down = (gates.as_shares(midway + half * effects, responses.columns, study.design) for half in (0.5, -0.5))
         difference, low, high = (up - down).mean(axis=0) * contrast.per_unit
-        t = fit.estimate[place] / fit.error[place]
+        t = fit.t[place]
         described = {
             "cell_type": responses.columns,
             **{part: getattr(contrast, part) for part in ("term", "time", "group", "reference")},
@@ -95,12 +94,12 @@ def _tests(responses: pd.DataFrame, gates: Gates, study: StudySamples, leakage: 
         tested = {
             "low": low,
             "high": high,
-            "effect_size": effect_size[place],
-            "p": p[place],
+            "effect_size": fit.hedges_g[place],
+            "p": fit.p[place],
             "q": np.nan,
             "df": np.where(np.isfinite(t), fit.df[place].round(9), np.nan),
             "r": t / np.sqrt(t**2 + fit.df[place]),
-            "variance": variance[place],
+            "variance": fit.hedges_variance[place],
         }
         parts.append(pd.DataFrame(described | {name: np.where(varies, part, np.nan) for name, part in tested.items()}))
     table = pd.concat(parts).astype({"time": "str", "reference": "str", "n_reference": "Int64"})

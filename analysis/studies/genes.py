@@ -6,14 +6,13 @@ the bend is only noise. Between groups that lie on different parts of it, it pas
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import softmax, stdtr, stdtrit
+from scipy.special import softmax
 
-from cellbasis.analysis.stats.limma import false_discovery_rates, moderated_variances
+from cellbasis.analysis.stats.limma import TTests, moderated_variances
 from cellbasis.analysis.stats.mixed import fit_contrasts, is_estimable
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import SIGNIFICANCE
@@ -35,30 +34,6 @@ RIDGE = 1e-3
 """On the log of mRNA per cell, which keeps it at 1 for a type that the genes say nothing of."""
 NOISE_FLOOR = 0.3
 """As a share of a gene's mean: the level below which its noise stops falling."""
-
-
-@dataclass(frozen=True, eq=False)
-class GeneTests:
-    """Contrasts × genes, and NaN where a gene could not be tested."""
-
-    estimate: np.ndarray
-    error: np.ndarray
-    df: np.ndarray
-    p: np.ndarray
-    q: np.ndarray
-
-    @classmethod
-    def of_errors(cls, estimate: np.ndarray, error: np.ndarray, df: np.ndarray) -> "GeneTests":
-        p = 2 * stdtr(df, -np.abs(estimate) / error)
-        return cls(estimate, error, df, p, false_discovery_rates(p.T).T)
-
-    @property
-    def margin(self) -> np.ndarray:
-        """Half the width of the 95% interval."""
-        return np.asarray(stdtrit(self.df, 0.975) * self.error)
-
-    def of(self, contrasts: slice) -> "GeneTests":
-        return GeneTests(*(part[contrasts] for part in vars(self).values()))
 
 
 def linear_values(expression: Expression, samples: pd.Index) -> pd.DataFrame:
@@ -120,7 +95,7 @@ def by_gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
 
 def moderated_gene_tests(
     design: np.ndarray, values: np.ndarray, contrasts: np.ndarray, subjects: np.ndarray | None
-) -> GeneTests:
+) -> TTests:
     """limma's moderated t for genes × samples, each gene on the samples that have it.
 
     With subjects, each gene has its own mixed model, and what is moderated is the variance of each contrast.
@@ -138,7 +113,7 @@ def moderated_gene_tests(
     for place, tested in enumerate(np.isfinite(variance)):
         if tested.any():
             variance[place, tested], df[place, tested] = moderated_variances(variance[place, tested], df[place, tested])
-    return GeneTests.of_errors(estimate, np.sqrt(variance * unscaled), df)
+    return TTests(estimate, np.sqrt(variance * unscaled), df)
 
 
 def by_p(parts: list[pd.DataFrame]) -> pd.DataFrame:

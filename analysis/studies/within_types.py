@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from cellbasis.analysis.stats.limma import TTests
 from cellbasis.analysis.stats.mixed import is_estimable
 from cellbasis.analysis.studies import genes, wording
 from cellbasis.analysis.studies.design import StudySamples
@@ -76,10 +77,9 @@ def within_types(linear: pd.DataFrame, cells: pd.DataFrame, study: StudySamples)
         raise InputError("No cell type's proportion varies enough to estimate its expression. Use a larger cohort.")
     weights = np.hstack(list(contrasts.values()))
     every = genes.moderated_gene_tests(matrix, relative.T, weights, subjects)
-    if unequal:
-        error = every.error * genes.widening(matrix, relative, weights)
-        every = genes.GeneTests.of_errors(every.estimate, error, every.df)
-    tests_of = {key: every.of(slice(2 * place, 2 * place + 2)) for place, key in enumerate(contrasts)}
+    error = every.error * genes.widening(matrix, relative, weights) if unequal else every.error
+    pairs = (np.split(part, len(contrasts)) for part in (every.estimate, error, every.df))
+    tests_of = dict(zip(contrasts, map(TTests, *pairs), strict=True))
 
     parts, summary = [], []
     for name, group in product(cells, groups[1:]):
@@ -129,7 +129,7 @@ def _sample_noise(design: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(freedom > 1e-6, noise, 1.0)
 
 
-def _levels(tests: genes.GeneTests, means: np.ndarray) -> dict[str, np.ndarray]:
+def _levels(tests: TTests, means: np.ndarray) -> dict[str, np.ndarray]:
     """A type's expression cannot be negative, and a ratio to what may be nothing needs a floor to stay finite."""
     difference, reference = tests.estimate * means
 
@@ -149,7 +149,7 @@ def _levels(tests: genes.GeneTests, means: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _detectable_fold(tests: genes.GeneTests, share: float) -> float:
+def _detectable_fold(tests: TTests, share: float) -> float:
     """The rise that is found four times in five, among all the genes, in a typical gene that only this type has."""
     known = np.isfinite(tests.p[0])
     if not known.any():

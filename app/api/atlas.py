@@ -1,31 +1,25 @@
 """`cellbasis.atlas`: Monaco's transcriptome analyses on stored sorted datasets."""
 
-from typing import Annotated, Unpack
+from collections.abc import Callable
+from typing import Annotated, Any, TypedDict, Unpack
 
-from cellbasis.analysis.atlas import changes, enrichment
+from cellbasis.analysis.atlas import enrichment
+from cellbasis.analysis.atlas.abundant import find_housekeeping, mrna_composition
 from cellbasis.analysis.atlas.compare import compare_pools
-from cellbasis.analysis.atlas.composition import mrna_composition
-from cellbasis.analysis.atlas.differential import find_markers
-from cellbasis.analysis.atlas.housekeeping import find_housekeeping
+from cellbasis.analysis.atlas.differential import MAX_Q, Scale, changed_genes, find_markers
 from cellbasis.analysis.atlas.modules import coexpression_modules, marker_modules
-from cellbasis.analysis.atlas.options import (
-    AtlasSets,
-    HousekeepingKeywords,
-    MarkerKeywords,
-    ModuleKeywords,
-    NetworkKeywords,
-)
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
-from cellbasis.analysis.atlas.survey import atlas_sets, members, survey_reference
+from cellbasis.analysis.atlas.survey import AtlasSets, atlas_sets, members, survey_reference
 from cellbasis.analysis.atlas.tree import cell_type_tree, newick
-from cellbasis.api.inputs import CohortInput, Names, as_cohort, as_list
+from cellbasis.api.inputs import CohortInput, Names, as_cohort, as_list, tree_of
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.notes import Note
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import whole_number
@@ -49,20 +43,67 @@ __all__ = [
 
 Datasets = Annotated[Names, Meaning("Stored datasets. Default: all.")]
 Grouping = Annotated[Level | None, Meaning("Group cell types at this level of the tree. Default: as labelled.")]
-CellTypes = Annotated[Names, Meaning("Only these types, with their subsets merged.")]
-Seed = Annotated[int, Meaning("The same seed gives the same result.")]
+CellTypes = Annotated[Names, Meaning("Only these types, with their subsets merged.", default=())]
+Seed = Annotated[int, Meaning("The same seed gives the same result.", default=0)]
 MAX_SEED = 2**32 - 1
+FOLD_CHANGE = "A marker's log2 fold change is above this."
+HIGHEST_Q = "The highest false discovery rate."
+
+
+class PoolKeywords(TypedDict, total=False):
+    level: Grouping
+    cell_types: CellTypes
+
+
+class MarkerKeywords(PoolKeywords, total=False):
+    scale: Annotated[Scale, Meaning("Test TPM, or TPM scaled by TMM.", "Scale", "tpm")]
+    min_log2_fold_change: Annotated[float, Meaning(FOLD_CHANGE, "Fold change", 2.0)]
+    max_q: Annotated[float, Meaning(HIGHEST_Q, "False discovery rate", 0.05)]
+
+
+class CutKeywords(PoolKeywords, total=False):
+    min_size: Annotated[int, Meaning("The fewest genes in a module.", "Smallest module", 20)]
+    deep_split: Annotated[int, Meaning("From 0 to 4; higher gives more and smaller modules.", "Splitting", 1)]
+
+
+class ModuleKeywords(CutKeywords, total=False):
+    min_log2_fold_change: Annotated[float, Meaning(FOLD_CHANGE, "Fold change", 4.0)]
+    max_q: Annotated[float, Meaning(HIGHEST_Q, "False discovery rate", 0.005)]
+
+
+class NetworkKeywords(CutKeywords, total=False):
+    power: Annotated[int, Meaning("Correlations are raised to this power.", "Power", 6)]
+
+
+class HousekeepingKeywords(TypedDict, total=False):
+    cell_types: CellTypes
+    min_mean: Annotated[float, Meaning("The mean of log2(TPM_TMM + 1) is above this.", "Lowest mean", 5.0)]
+    max_sd: Annotated[float, Meaning("Its standard deviation is below this.", "Highest spread", 1.0)]
+
+
+class CompositionKeywords(PoolKeywords, total=False):
+    share: Annotated[float, Meaning("The fraction of mRNA to account for.", default=0.8)]
+
+
+class MapKeywords(PoolKeywords, total=False):
+    perplexity: Annotated[float | None, Meaning("For t-SNE. Default: 30, or less for few samples.")]
+    seed: Seed
+
+
+class TreeKeywords(PoolKeywords, total=False):
+    root: Annotated[str | None, Meaning("A cell type. Default: a progenitor, else the midpoint.")]
+    bootstraps: Annotated[int, Meaning("How many trees of resampled genes give the support.", default=100)]
+    seed: Seed
+
+
+class SurveyKeywords(PoolKeywords, total=False):
+    gmt: Annotated[
+        GeneSetSource | None, Meaning("Gene sets to test the modules against: a GMT file, or genes by name.")
+    ]
 
 
 @verb("atlas markers")
-def markers(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    **options: Unpack[MarkerKeywords],
-) -> Findings:
+def markers(store: Store, datasets: Datasets = (), **options: Unpack[MarkerKeywords]) -> Findings:
     """Find each cell type's markers by limma-voom.
 
     Returns:
@@ -71,18 +112,11 @@ def markers(
     Example:
         >>> cellbasis.atlas.markers(store, "linsley", max_q=0.01)
     """
-    return find_markers(_pool(store, datasets, level, cell_types), **options)
+    return _analysed(find_markers, store, datasets, **options)
 
 
 @verb("atlas modules")
-def modules(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    **options: Unpack[ModuleKeywords],
-) -> Findings:
+def modules(store: Store, datasets: Datasets = (), **options: Unpack[ModuleKeywords]) -> Findings:
     """Cluster the strongest markers into modules.
 
     Returns:
@@ -91,18 +125,11 @@ def modules(
     Example:
         >>> cellbasis.atlas.modules(store, "linsley")
     """
-    return marker_modules(_pool(store, datasets, level, cell_types), **options)
+    return _analysed(marker_modules, store, datasets, **options)
 
 
 @verb("atlas coexpression")
-def coexpression(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    **options: Unpack[NetworkKeywords],
-) -> Findings:
+def coexpression(store: Store, datasets: Datasets = (), **options: Unpack[NetworkKeywords]) -> Findings:
     """Find modules of co-expressed genes.
 
     Returns:
@@ -111,13 +138,11 @@ def coexpression(
     Example:
         >>> cellbasis.atlas.coexpression(store, "linsley")
     """
-    return coexpression_modules(_pool(store, datasets, level, cell_types), progress=store.progress, **options)
+    return _analysed(coexpression_modules, store, datasets, progress=store.progress, **options)
 
 
 @verb("atlas housekeeping")
-def housekeeping(
-    store: Store, datasets: Datasets = (), *, cell_types: CellTypes = (), **options: Unpack[HousekeepingKeywords]
-) -> Findings:
+def housekeeping(store: Store, datasets: Datasets = (), **options: Unpack[HousekeepingKeywords]) -> Findings:
     """List the genes that are high and steady in every cell type.
 
     Returns:
@@ -126,17 +151,12 @@ def housekeeping(
     Example:
         >>> cellbasis.atlas.housekeeping(store, "linsley")
     """
-    return find_housekeeping(_pool(store, datasets, None, cell_types), **options)
+    return _analysed(find_housekeeping, store, datasets, **options)
 
 
 @verb("atlas composition")
-def composition(
-    store: Store, datasets: Datasets = (), *, level: Grouping = None, cell_types: CellTypes = (), share: float = 0.8
-) -> Findings:
+def composition(store: Store, datasets: Datasets = (), **options: Unpack[CompositionKeywords]) -> Findings:
     """Count the genes that make most of each cell type's mRNA.
-
-    Args:
-        share: The fraction of mRNA to account for.
 
     Returns:
         Findings whose table has each type's number of `genes`.
@@ -144,23 +164,12 @@ def composition(
     Example:
         >>> cellbasis.atlas.composition(store, "linsley")
     """
-    return mrna_composition(_pool(store, datasets, level, cell_types), share=share)
+    return _analysed(mrna_composition, store, datasets, **options)
 
 
 @verb("atlas map")
-def map(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    perplexity: float | None = None,
-    seed: Seed = 0,
-) -> Findings:
+def map(store: Store, datasets: Datasets = (), **options: Unpack[MapKeywords]) -> Findings:
     """Place the samples by PCA, t-SNE and hierarchical clustering.
-
-    Args:
-        perplexity: For t-SNE. Default: 30, or less for few samples.
 
     Returns:
         Findings whose table has each sample's components, t-SNE position and place in the dendrogram.
@@ -168,28 +177,12 @@ def map(
     Example:
         >>> cellbasis.atlas.map(store, "linsley")
     """
-    seed = whole_number("seed", seed, 0, MAX_SEED)
-    return sample_map(
-        _pool(store, datasets, level, cell_types), perplexity=perplexity, seed=seed, progress=store.progress
-    )
+    return _analysed(sample_map, store, datasets, progress=store.progress, **options)
 
 
 @verb("atlas tree")
-def tree(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    root: str | None = None,
-    bootstraps: int = 100,
-    seed: Seed = 0,
-) -> Findings:
+def tree(store: Store, datasets: Datasets = (), **options: Unpack[TreeKeywords]) -> Findings:
     """Join the cell types into a neighbour-joining tree.
-
-    Args:
-        root: A cell type. Default: a progenitor, else the midpoint.
-        bootstraps: How many trees of resampled genes give the support.
 
     Returns:
         Findings with a row per branch. `cellbasis.atlas.newick(findings.table)` exports them.
@@ -197,11 +190,8 @@ def tree(
     Example:
         >>> cellbasis.atlas.tree(store, "linsley")
     """
-    pool = _pool(store, datasets, level, cell_types)
-    root = known_types([root], pool.tree)[0] if root else None
-    return cell_type_tree(
-        pool, root=root, bootstraps=bootstraps, seed=whole_number("seed", seed, 0, MAX_SEED), progress=store.progress
-    )
+    options["root"] = known_types([root], tree_of(store))[0] if (root := options.get("root")) else None
+    return _analysed(cell_type_tree, store, datasets, progress=store.progress, **options)
 
 
 @verb("atlas compare")
@@ -270,17 +260,12 @@ def enrich(
     Example:
         >>> cellbasis.atlas.enrich(None, genes="markers.tsv", gmt="reactome.gmt")
     """
+    either = Message(Option("genes"), " or ", Option("cohort"))
     if genes is not None and cohort is not None:
-        raise InputError("Give ", Option("genes"), " or ", Option("cohort"), ", not both.")
+        raise InputError("Give ", either, ", not both.")
     if gmt is None and genes is None and cohort is None:
         raise InputError(
-            "Say what to test: ",
-            Option("gmt"),
-            " for the modules' functions, or ",
-            Option("genes"),
-            " or ",
-            Option("cohort"),
-            " to test against them.",
+            "Say what to test: ", Option("gmt"), " for the modules' functions, or ", either, " to test against them."
         )
     if (cohort is None) != (group is None):
         raise InputError(
@@ -293,15 +278,14 @@ def enrich(
     lists = None if genes is None else read_gene_lists(genes)
     candidates = None if background is None else read_gene_lists(background)
     bounds = [members(found) for found in (known, candidates) if found]
-    tables, notes = {}, []
+    tables, notes = {}, list[str]()
     if cohort is not None and group is not None:
-        tests = changes.changed_genes(
-            as_cohort(cohort, store, samples=samples, **read).expression, group, baseline, paired_by
-        )
-        tables["changed_genes"] = changed = tests[tests["q"] < changes.MAX_Q].reset_index(drop=True)
-        lists = changes.changed_sets(changed)
+        tests = changed_genes(as_cohort(cohort, store, samples=samples, **read).expression, group, baseline, paired_by)
+        tables["changed_genes"] = changed = tests[tests["q"] < MAX_Q].reset_index(drop=True)
+        lists = enrichment.changed_sets(changed)
         bounds.append(set(tests["gene"]))
-        notes.append(f"{changed['gene'].nunique():,} of {len(bounds[-1]):,} genes changed at q < {changes.MAX_Q}.")
+        text = "{changed:,} of {genes:,} genes changed at q < {q}."
+        notes.append(Note("changed_genes", text, changed=changed["gene"].nunique(), genes=len(bounds[-1]), q=MAX_Q))
     if lists is None or known is None or datasets:
         if store is None:
             raise InputError(
@@ -320,18 +304,8 @@ def enrich(
 
 
 @spelt_out
-def survey(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    gmt: GeneSetSource | None = None,
-) -> list[Findings]:
+def survey(store: Store, datasets: Datasets = (), **options: Unpack[SurveyKeywords]) -> list[Findings]:
     """Run every analysis under its defaults.
-
-    Args:
-        gmt: Gene sets to test the modules against: a GMT file, or genes by name.
 
     Returns:
         The findings of each. One that the data cannot support has no tables, and the reason as its note.
@@ -339,25 +313,15 @@ def survey(
     Example:
         >>> cellbasis.atlas.survey(store, "linsley")
     """
-    known = None if gmt is None else read_gmt(gmt)
+    known = None if (gmt := options.get("gmt")) is None else read_gmt(gmt)
     reference = store.dataset.reference(datasets)
-    wanted = known_types(as_list(cell_types), reference.tree)
-    return survey_reference(reference, level, wanted, known, store.progress)
+    wanted = known_types(as_list(options.get("cell_types", ())), reference.tree)
+    return survey_reference(reference, options.get("level"), wanted, known, store.progress)
 
 
 @verb("atlas report")
-def report(
-    store: Store,
-    datasets: Datasets = (),
-    *,
-    level: Grouping = None,
-    cell_types: CellTypes = (),
-    gmt: GeneSetSource | None = None,
-) -> str:
+def report(store: Store, datasets: Datasets = (), **options: Unpack[SurveyKeywords]) -> str:
     """Join every analysis in one page.
-
-    Args:
-        gmt: Gene sets to test the modules against: a GMT file, or genes by name.
 
     Returns:
         HTML that needs no other file.
@@ -365,12 +329,16 @@ def report(
     Example:
         >>> cellbasis.atlas.report(store, "linsley")
     """
-    from cellbasis.report.headings import CAPTIONS, FIGURE_DATA
     from cellbasis.report.html import findings_report
 
     named = listing(as_list(datasets), 4) or "all sorted datasets"
-    found = survey(store, datasets, level=level, cell_types=cell_types, gmt=gmt)
-    return findings_report(f"Atlas of {named}", found, captions=CAPTIONS, hidden=FIGURE_DATA)
+    return findings_report(f"Atlas of {named}", survey(store, datasets, **options))
+
+
+def _analysed(analysis: Callable[..., Findings], store: Store, datasets: Names, **options: Any) -> Findings:
+    if "seed" in options:
+        options["seed"] = whole_number("seed", options["seed"], 0, MAX_SEED)
+    return analysis(_pool(store, datasets, options.pop("level", None), options.pop("cell_types", ())), **options)
 
 
 def _pool(store: Store, datasets: Names, level: Level | None, cell_types: Names) -> Pool:

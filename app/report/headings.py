@@ -155,9 +155,6 @@ CAPTIONS = {
     ),
 }
 
-FIGURE_DATA = ("all_genes", "curves", "merges", "profiles", "top_markers")
-"""Tables that only feed the figures."""
-
 
 def heading(name: str) -> str:
     """One of our own snake_case names as a heading. Any other name, such as a cell type's, stays as it is."""

@@ -1,7 +1,7 @@
 """Reports: one HTML file each, with its style and figures inside and no script."""
 
 from base64 import b64encode
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
@@ -19,30 +19,12 @@ FILTERS = (
 )
 
 
-def findings_report(
-    title: str,
-    findings: Sequence[Findings],
-    facts: Mapping[str, Any] | None = None,
-    *,
-    captions: Mapping[str, tuple[str, str]] | None = None,
-    hidden: Collection[str] = (),
-) -> str:
-    """Any warnings and the answer; then the figures, tables and notes of each; then `facts` about how they were made.
-
-    `captions` gives a heading and a sentence by kind. Tables named in `hidden` only feed the figures.
-    """
-    return (
-        new_environment(PackageLoader("cellbasis.report"))
-        .get_template("report.html")
-        .render(
-            title=title,
-            sections=[(part, _images(part)) for part in findings],
-            header=(facts or {}).get("header", {}),
-            facts={name: value for name, value in (facts or {}).items() if name != "header"},
-            captions=captions or {},
-            hidden=hidden,
-        )
-    )
+def findings_report(title: str, findings: Sequence[Findings], facts: Mapping[str, Any] | None = None) -> str:
+    """Any warnings and the answer; then the figures, tables and notes of each; then `facts` about their making."""
+    facts, sections = dict(facts or {}), [(part, _images(part)) for part in findings]
+    template = new_environment(PackageLoader("cellbasis.report")).get_template("report.html")
+    header = facts.pop("header", {})
+    return template.render(title=title, sections=sections, header=header, facts=facts, captions=headings.CAPTIONS)
 
 
 def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
@@ -57,12 +39,7 @@ def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
 
 def new_environment(loader: BaseLoader) -> Environment:
     """What the templates of reports and pages can use. Whatever they print is escaped."""
-    made = Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=StrictUndefined,
-        lstrip_blocks=True,
-    )
+    made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
     made.filters |= {function.__name__: function for function in FILTERS} | {"worded": wording.spoken}
     made.tests["warning"] = lambda note: as_note(note).weight > Weight.ANSWER
     made.globals["software"] = software()

@@ -37,7 +37,12 @@ DIFFERENCES = {
 SAID_ONCE = ("group", "reference", "n_group", "n_reference", "n_cohorts", "method", "protocol", "fitted_on", "relative")
 """Columns that go below the table if every row has the same value."""
 FOR_PROGRAMS = re.compile(r"caution|df|seal|variance|\w+_hash")
-FOR_DOWNLOAD = {"run": ("groups", "intervals", "flags"), "comparison": ("proportions", "samples")}
+FOR_DOWNLOAD = {
+    "run": ("groups", "intervals", "flags"),
+    "comparison": ("proportions", "samples"),
+    "atlas": ("all_genes", "curves", "merges", "profiles", "top_markers"),
+}
+"""Tables that only feed the figures, or that other tables already show."""
 COLUMNS_ON_PAPER = 9
 
 Writer = Callable[[Any], str]
@@ -127,7 +132,8 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
 
 def shown_tables(findings: Findings) -> list[str]:
     """The tables that are for people, with what became of the findings first."""
-    names = [name for name in findings.tables if name not in ("sheet", *FOR_DOWNLOAD.get(findings.kind, ()))]
+    hidden = ("sheet", *FOR_DOWNLOAD.get(findings.kind.partition("-")[0], ()))
+    names = [name for name in findings.tables if name not in hidden]
     return sorted(names, key=lambda name: name not in ("conclusions", "findings"))
 
 

@@ -11,12 +11,10 @@ from numpy.testing import assert_allclose
 
 from atlas_support import FOUR, GENES, TREE, planted, reference, simulated
 from cellbasis.analysis.atlas import modules
-from cellbasis.analysis.atlas.changes import changed_genes, changed_sets
+from cellbasis.analysis.atlas.abundant import find_housekeeping, mrna_composition
 from cellbasis.analysis.atlas.compare import compare_pools
-from cellbasis.analysis.atlas.composition import mrna_composition
-from cellbasis.analysis.atlas.differential import against_the_rest, find_markers, passing
-from cellbasis.analysis.atlas.enrichment import enrichment, gene_sets
-from cellbasis.analysis.atlas.housekeeping import find_housekeeping
+from cellbasis.analysis.atlas.differential import against_the_rest, changed_genes, find_markers, passing
+from cellbasis.analysis.atlas.enrichment import changed_sets, enrichment, gene_sets
 from cellbasis.analysis.atlas.pool import pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.tree import cell_type_tree

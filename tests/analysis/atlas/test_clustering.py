@@ -12,9 +12,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score
 
 from atlas_support import TREE, from_r, reference
-from cellbasis.analysis.atlas import network
+from cellbasis.analysis.atlas import modules
 from cellbasis.analysis.atlas.modules import network_modules
-from cellbasis.analysis.atlas.pool import pool_samples
+from cellbasis.analysis.atlas.pool import pool_samples, unit_ranks
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.tree import cell_type_tree, neighbour_joining, newick, spearman_distances
 from cellbasis.analysis.atlas.treecut import cut_tree
@@ -40,9 +40,9 @@ def pool_of(logs):
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_topological_overlap_and_connectivity_match_wgcna(name, monkeypatch):
-    monkeypatch.setattr(network, "ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(modules, "ROWS_AT_ONCE", 100)
     values, expected = from_r(f"clustering/{name}_input"), from_r(f"clustering/{name}")
-    distances = squareform(network.overlap_distances(network.adjacency(network.unit_ranks(values.to_numpy()), 6)))
+    distances = squareform(modules.overlap_distances(modules.adjacency(unit_ranks(values.to_numpy()), 6)))
     assert_allclose(distances[0], expected["overlap_with_first"], atol=1e-11)
     assert_allclose(distances.sum(axis=1), expected["overlap_sum"], rtol=1e-11)
     genes, _ = network_modules(values)

@@ -37,6 +37,17 @@ def test_tmm_matches_edger():
     assert_allclose(tmm_factors(tpm * ((row % 7 == 0) | ((row + column) % 23 == 0))), expected["sparse"], rtol=1e-12)
 
 
+@given(st.integers(0, 10_000))
+def test_tmm_trims_tied_genes_by_their_mean_rank(seed):
+    base, sample = np.random.default_rng(seed).integers(1, 4, (2, 20)).astype(float)
+    ranks = pd.DataFrame({"m": sample / base, "a": sample * base}).rank()
+    kept = ranks["m"].between(7, 14) & ranks["a"].between(2, 19)
+    weights = 1 / (1 / sample + 1 / base - 2 / 64)
+    expected = np.average(np.log2(sample / base)[kept], weights=weights[kept]) if kept.any() else 0
+    factors = tmm_factors(pd.DataFrame({"base": base, "sample": sample}), 64)
+    assert np.log2(factors["sample"] / factors["base"]) == pytest.approx(expected)
+
+
 def test_tmm_refuses_an_empty_sample():
     with pytest.raises(InputError, match="s02 express no gene"):
         tmm_factors(from_r("limma/tpm", index_col="gene").assign(s02=0.0))
