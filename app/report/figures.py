@@ -19,10 +19,11 @@ from cellbasis.core.messages import Option
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
 from cellbasis.ingest.sheets.labels import match_label
-from cellbasis.report.plots.style import INK, PAGE_INCHES, levels, on_page, plain
+from cellbasis.report.plots.style import INK, PAGE_INCHES, levels, page_width, plain
 from cellbasis.report.wording import FigureKeywords
 
-PLOT_MODULES = ("studies", "registry", "evaluation", "atlas")
+PLOT_MODULES = ("run", "groups", "effects", "impact", "registry", "evaluation", "atlas")
+"""Findings of the kind `disease-bias` are drawn by the function `disease_bias_figures`, in whichever has one."""
 MM, LEAST_MM, MOST_MM = 25.4, 70, 500
 NAMED_COLUMNS = ["group", "reference", "time", "cell_type", "share_of", "cohort"]
 SCREEN_DPI, PRINT_DPI = 150, 300
@@ -37,11 +38,12 @@ def figures(findings: Findings, look: FigureKeywords | None = None) -> dict[str,
     inches = (look.get("width") or PAGE_INCHES * MM) / MM
     if not LEAST_MM <= inches * MM <= MOST_MM:
         raise InputError("A figure's ", Option("width"), f" is from {LEAST_MM} to {MOST_MM} mm.")
-    every = (import_module(f"cellbasis.report.plots.{name}").FIGURES.get(findings.kind) for name in PLOT_MODULES)
-    if (draw := next(filter(None, every), None)) is None:
+    modules = (import_module(f"cellbasis.report.plots.{name}") for name in PLOT_MODULES)
+    every = (getattr(module, f"{findings.kind.replace('-', '_')}_figures", None) for module in modules)
+    if not findings.tables or (draw := next(filter(None, every), None)) is None:
         return {}
-    with on_page(inches):
-        drawn: dict[str, Figure] = draw(_renamed(_chosen(findings, as_texts(look.get("show"))), look))
+    page_width.set(inches)
+    drawn: dict[str, Figure] = draw(_renamed(_chosen(findings, as_texts(look.get("show"))), look))
     for figure in drawn.values():
         _reword(figure, look)
     return drawn

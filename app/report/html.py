@@ -31,10 +31,8 @@ def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
     """Each figure, and whether it bears a title. Not inline SVG, where one drawing's ids clash with the next's."""
     from cellbasis.report.figures import figure_bytes, figures
 
-    images = {}
-    for name, figure in (figures(findings) if findings.tables else {}).items():
-        images[name] = b64encode(figure_bytes(figure, "svg")).decode(), bool(figure.get_suptitle())
-    return images
+    drawn = figures(findings).items()
+    return {name: (b64encode(figure_bytes(each, "svg")).decode(), bool(each.get_suptitle())) for name, each in drawn}
 
 
 def new_environment(loader: BaseLoader) -> Environment:

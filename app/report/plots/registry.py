@@ -1,18 +1,16 @@
 """Figures for what the store holds: a matrix, two versions' differences, one gene, and where the sorts are thin."""
 
-from collections.abc import Callable
 from itertools import cycle
 
 import numpy as np
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.rows import ROW_INCHES, distinct_labels, label, legend_beside, name_rows, strip
-from cellbasis.report.plots.run import estimates_figures, run_figures
+from cellbasis.report.plots import parts
+from cellbasis.report.plots.parts import label
 from cellbasis.report.plots.style import INK, MUTED, PALETTE, SEQUENTIAL, narrow, new_figure
 from cellbasis.report.summaries import ENOUGH_SAMPLES
 
@@ -26,7 +24,6 @@ DEPTHS = {
     "10 or more": (10, PALETTE[0]),
 }
 MOST_NAMED_GENES = 80
-MOST_POINTS = 20_000
 
 
 def gene_figures(findings: Findings) -> dict[str, Figure]:
@@ -38,8 +35,8 @@ def gene_figures(findings: Findings) -> dict[str, Figure]:
     units = [unit for unit in UNITS if unit in set(samples["unit"])]
     datasets = samples["dataset"].value_counts().index
     looks = dict(zip(datasets[:MOST_DATASETS], zip(PALETTE, cycle("os^Dv")), strict=False))
-    height = 1.0 + ROW_INCHES * len(rows)
-    if narrow.get():
+    height = 1.0 + parts.ROW_INCHES * len(rows)
+    if narrow():
         figure = new_figure(11.0, len(units) * height + 0.12 * len(looks) + 0.2)
         panels = figure.subplots(len(units), 1, squeeze=False).ravel()
     else:
@@ -48,19 +45,17 @@ def gene_figures(findings: Findings) -> dict[str, Figure]:
     for axes, unit in zip(panels, units, strict=True):
         in_unit = samples[samples["unit"] == unit].assign(value=lambda table: table["value"].clip(lower=0))
         for dataset, points in in_unit.groupby("dataset"):
-            strip(axes, points["value"], points["cell_type"].map(rows), *looks.get(dataset, (MUTED, "o")))
+            parts.strip(axes, points["value"], points["cell_type"].map(rows), *looks.get(dataset, (MUTED, "o")))
         medians = in_unit.groupby("cell_type")["value"].median()
-        middles = medians.index.map(rows).to_numpy()
-        axes.vlines(medians, middles - 0.38, middles + 0.38, color=INK, linewidth=1.6)
+        parts.mark_medians(axes, medians, medians.index.map(rows))
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
         axes.set_xlim(-0.15 if in_unit["value"].min() < 10 else 8, 1.5 * max(10, in_unit["value"].max()))
-        axes.xaxis.set_major_formatter(EngFormatter(sep="") if narrow.get() else "{x:,.0f}")
+        axes.xaxis.set_major_formatter(EngFormatter(sep="") if narrow() else "{x:,.0f}")
         axes.set_xlabel(f"{UNITS[unit]}, with the median", fontsize=10)
-        name_rows(axes, rows)
-    keys = {label(name, 28): look for name, look in looks.items()}
-    keys |= {f"{len(datasets) - len(looks)} more": (MUTED, "o")} if len(datasets) > len(looks) else {}
-    handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in keys.values()]
-    legend_beside(figure, handles, list(keys))
+        parts.name_rows(axes, rows)
+    keys = {label(name, 28): parts.key(*look) for name, look in looks.items()}
+    keys |= {f"{len(datasets) - len(looks)} more": parts.key(MUTED)} if len(datasets) > len(looks) else {}
+    parts.legend_beside(figure, keys)
     return {"expression": figure}
 
 
@@ -71,10 +66,9 @@ def coverage_figures(findings: Findings) -> dict[str, Figure]:
     counts = grid.pivot(index="cell_type", columns=["platform", "disease"], values="n_samples")
     counts = counts.reindex(findings.table["cell_type"]).fillna(0).astype(int)
     pairs = len(counts.columns)
-    most = MOST_COLUMNS_ON_PHONE if narrow.get() else MOST_COLUMNS
+    most = MOST_COLUMNS_ON_PHONE if narrow() else MOST_COLUMNS
     counts = counts[counts.sum().nlargest(most).index].sort_index(axis=1)
-    figure = new_figure(min(12.0, 5.0 + 0.5 * len(counts.columns)), 3.2 + 0.22 * len(counts))
-    axes = figure.subplots()
+    figure, axes = parts.new_axes(min(12.0, 5.0 + 0.5 * len(counts.columns)), 3.2 + 0.22 * len(counts))
     floors, shades = zip(*DEPTHS.values(), strict=True)
     norm = BoundaryNorm([*floors, max(11, counts.max(axis=None) + 1)], len(shades))
     axes.pcolormesh(counts, cmap=ListedColormap(shades), norm=norm, edgecolors="white", linewidth=1)
@@ -84,19 +78,16 @@ def coverage_figures(findings: Findings) -> dict[str, Figure]:
         axes.text(column + 0.5, row + 0.55, count, ha="center", va="center", fontsize=7.5, color=ink, in_layout=False)
     axes.set_yticks(np.arange(len(counts)) + 0.5, map(label, counts.index))
     diseases = [label(disease, 26) for _, disease in counts.columns]
-    axes.set_xticks(np.arange(len(diseases)) + 0.5, diseases, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xticks(np.arange(len(diseases)) + 0.5, diseases, **parts.SLANTED)
     platforms, starts, widths = np.unique(counts.columns.get_level_values(0), return_index=True, return_counts=True)
-    top = axes.secondary_xaxis("top")
-    names = [label(platform, 22 if narrow.get() else 40) for platform in platforms]
-    top.set_xticks(starts + widths / 2, names, rotation=80 if narrow.get() else 35, ha="left", rotation_mode="anchor")
+    names = [label(platform, 22 if narrow() else 40) for platform in platforms]
+    slant = parts.SLANTED | {"rotation": 80 if narrow() else 35, "ha": "left"}
+    parts.name_side(axes, "top", starts + widths / 2, names, fontsize=8.5, **slant)
     axes.vlines(starts[1:], 0, len(counts), color=MUTED, linewidth=0.9)
-    axes.invert_yaxis()
-    for part in (axes, top):
-        part.spines[:].set_visible(False)
-        part.tick_params(length=0, labelsize=8.5, labelcolor=INK)
+    parts.bare(axes, 8.5).invert_yaxis()
     if pairs > most:
         axes.set_xlabel(f"The {most} largest of {pairs} pairs\nof platform and disease", fontsize=9)
-    legend_beside(figure, [Patch(color=shade) for _, shade in DEPTHS.values()], list(DEPTHS), "Samples")
+    parts.legend_beside(figure, {depth: Patch(color=shade) for depth, (_, shade) in DEPTHS.items()}, "Samples")
     return {"grid": figure}
 
 
@@ -105,21 +96,17 @@ def basis_figures(findings: Findings) -> dict[str, Figure]:
     values = findings.tables["values"].set_index("gene").clip(lower=0)
     shares = values.div(values.max(axis=1), axis=0).fillna(0)
     shares = shares.iloc[np.lexsort((shares.sum(axis=1), shares.to_numpy().argmax(axis=1)))]
-    named = len(shares) <= MOST_NAMED_GENES and not narrow.get()
-    figure = new_figure(11.0, 1.1 + 0.5 * (named or narrow.get()) + ROW_INCHES * max(len(shares.columns), 7))
-    axes = figure.subplots()
-    image = axes.imshow(shares.T, aspect="auto", cmap=SEQUENTIAL, vmin=0, vmax=1, interpolation="none")
-    axes.set_yticks(range(len(shares.columns)), distinct_labels(shares.columns, 26 if narrow.get() else 40))
+    named = len(shares) <= MOST_NAMED_GENES and not narrow()
+    figure, axes = parts.new_axes(
+        11.0, 1.1 + 0.5 * (named or narrow()) + parts.ROW_INCHES * max(len(shares.columns), 7)
+    )
     genes = [label(gene, 16) for gene in shares.index] if named else []
-    axes.set_xticks(range(len(genes)), genes, rotation=90)
+    image = parts.heatmap(axes, shares.T, genes, parts.UPRIGHT, cmap=SEQUENTIAL, vmin=0, vmax=1)
     axes.set_xlabel(f"{len(shares):,} genes, grouped by\nthe type in which each is highest", fontsize=10)
-    axes.tick_params(length=0, labelsize=9, labelcolor=INK)
-    axes.spines[:].set_visible(False)
-    place = "top" if narrow.get() else "right"
+    place = "top" if narrow() else "right"
     bar = figure.colorbar(image, format=PercentFormatter(1), location=place, pad=0.015, aspect=28)
     bar.set_label("Of the gene's highest", fontsize=9)
-    bar.ax.tick_params(labelsize=8)
-    bar.ax.spines[:].set_visible(False)
+    parts.bare(bar.ax, 8)
     return {"heatmap": figure}
 
 
@@ -128,13 +115,11 @@ def diff_figures(findings: Findings) -> dict[str, Figure]:
     if values.empty:
         return {}
     medians = values.groupby("cell_type")["log2_change"].median()
-    values = values.sample(min(len(values), MOST_POINTS), random_state=0)
-    figure = new_figure(8.5, 0.9 + ROW_INCHES * len(medians))
-    axes, rows = figure.subplots(), np.arange(len(medians))
+    values = values.sample(min(len(values), parts.MOST_POINTS), random_state=0)
+    figure, axes = parts.row_axes(medians.index, 8.5, 0.9)
     axes.axvline(0, color=MUTED, linewidth=0.8)
-    strip(axes, values["log2_change"], medians.index.get_indexer(values["cell_type"]), PALETTE[0])
-    axes.vlines(medians, rows - 0.38, rows + 0.38, color=INK, linewidth=1.6)
-    name_rows(axes, medians.index)
+    parts.strip(axes, values["log2_change"], medians.index.get_indexer(values["cell_type"]), PALETTE[0])
+    parts.mark_medians(axes, medians)
     axes.set_xlabel("log2 change of each gene,\nand the median", fontsize=10)
     return {"changes": figure}
 
@@ -148,24 +133,12 @@ def worth_figures(findings: Findings) -> dict[str, Figure]:
         gains = table.pivot(index="cell_type", columns="dataset", values=score)[datasets].dropna(how="all")
         if gains.empty:
             continue
-        figure = figures[name] = new_figure(4.5 + 0.35 * len(datasets), 2.2 + ROW_INCHES * len(gains))
-        axes, limit = figure.subplots(), max(0.1, gains.abs().max(axis=None))
+        figures[name], axes = parts.new_axes(4.5 + 0.35 * len(datasets), 2.2 + parts.ROW_INCHES * len(gains))
+        limit = max(0.1, gains.abs().max(axis=None))
         axes.set_facecolor(MUTED)
-        image = axes.imshow(gains.astype(float), aspect="auto", cmap="RdBu", vmin=-limit, vmax=limit)
-        name_rows(axes, gains.index)
-        axes.grid(False)
-        axes.set_xticks(range(len(datasets)), distinct_labels(datasets, 24), rotation=90)
-        bar = figure.colorbar(image, location="top", aspect=30)
+        image = parts.heatmap(
+            axes, gains, parts.distinct_labels(datasets, 24), parts.UPRIGHT, cmap="RdBu", vmin=-limit, vmax=limit
+        )
+        bar = figures[name].colorbar(image, location="top", aspect=30)
         bar.set_label(f"What the dataset adds to\n{words} (grey: not compared)", fontsize=9)
     return figures
-
-
-FIGURES: dict[str, Callable[[Findings], dict[str, Figure]]] = {
-    "basis": basis_figures,
-    "coverage": coverage_figures,
-    "diff": diff_figures,
-    "estimates": estimates_figures,
-    "gene": gene_figures,
-    "run": run_figures,
-    "worth": worth_figures,
-}

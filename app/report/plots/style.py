@@ -1,7 +1,6 @@
 """The look that every figure shares. Figures never touch pyplot, so that threads can draw them side by side."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable
 from contextvars import ContextVar
 from zlib import crc32
 
@@ -90,19 +89,12 @@ SHADES = (0.22, -0.2, 0.42, -0.38, 0.6, -0.55)
 
 NARROW_INCHES, PAGE_INCHES = 4.2, 11.0
 page_width: ContextVar[float] = ContextVar("page_width", default=PAGE_INCHES)
-narrow: ContextVar[bool] = ContextVar("narrow", default=False)
-"""Set while figures are drawn for a phone, or for one column of a journal."""
+"""Of the page that this thread is drawing for. No figure is wider, unless it is the usual one."""
 
 
-@contextmanager
-def on_page(inches: float) -> Iterator[None]:
-    """Figures that are drawn meanwhile are no wider than this."""
-    was_wide, was_narrow = page_width.set(inches), narrow.set(inches < 1.2 * NARROW_INCHES)
-    try:
-        yield
-    finally:
-        page_width.reset(was_wide)
-        narrow.reset(was_narrow)
+def narrow() -> bool:
+    """Whether figures are being drawn for a phone, or for one column of a journal."""
+    return page_width.get() < 1.2 * NARROW_INCHES
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -129,33 +121,21 @@ def colours(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[place % len(PALETTE)] for place, name in enumerate(names)}
 
 
-def cell_type_colours(names: Iterable[str], cell_types: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Each cell type's colour, which is the same in every figure and under every spelling that the tree knows.
-
-    `cell_types` gives the tree's name for columns that were mapped by hand.
-    """
+def cell_type_colours(names: Iterable[str]) -> dict[str, str]:
+    """Each cell type's colour, which is the same in every figure and under every spelling that the tree knows."""
     tree = CellTypeTree.builtin()
-    chosen = {}
-    for name in names:
-        known = match_label((cell_types or {}).get(name, str(name)), tree)
-        chosen[name] = _tree_colour(known, tree) if known else CELL_TYPE_COLOURS.get(name) or _any_colour(str(name))
-    return chosen
+    return {name: _tree_colour(match_label(str(name), tree) or str(name), tree) for name in names}
 
 
 def _tree_colour(name: str, tree: CellTypeTree) -> str:
     if name in CELL_TYPE_COLOURS:
         return CELL_TYPE_COLOURS[name]
-    parent = tree.types[name].parent
-    if parent is None:
-        return _any_colour(name)
+    if name not in tree or (parent := tree.types[name].parent) is None:
+        shade, hue = divmod(crc32(name.casefold().encode()), len(PALETTE))
+        return _shaded(PALETTE[hue], SHADES[shade % len(SHADES)])
     siblings = [node.name for node in tree.types.values() if node.parent == parent]
     unlisted = [sibling for sibling in siblings if sibling not in CELL_TYPE_COLOURS]
     return _shaded(_tree_colour(parent, tree), SHADES[unlisted.index(name) % len(SHADES)])
-
-
-def _any_colour(name: str) -> str:
-    shade, hue = divmod(crc32(name.casefold().encode()), len(PALETTE))
-    return _shaded(PALETTE[hue], SHADES[shade % len(SHADES)])
 
 
 def _shaded(colour: str, shade: float) -> str:

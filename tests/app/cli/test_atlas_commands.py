@@ -131,3 +131,8 @@ def test_the_report_names_what_the_data_cannot_support(store, cli):
     assert page.count("Not run.") == 5
     assert page.count("<img") == page.count('src="data:') == 4
     assert "Too few replicates" in page
+
+
+def test_a_figure_of_nothing_says_so(store):
+    [figure] = figures(atlas.markers(store, min_log2_fold_change=99)).values()
+    assert [text.get_text() for text in figure.texts] == ["No marker was found."]

@@ -15,7 +15,7 @@ from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.report.figures import figure_bytes
 from cellbasis.report.html import findings_report
-from cellbasis.report.plots.rows import distinct_labels
+from cellbasis.report.plots.parts import distinct_labels
 from cellbasis.report.summaries import coverage_findings
 from cellbasis.report.tables import table_text
 from cellbasis.report.values import cell

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from cellbasis.analysis.studies.gates import RATIO
@@ -16,8 +15,8 @@ from cellbasis.analysis.studies.model import GROUP, INTERACTION, TIME
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.analysis.studies.sheet import plain_column
 from cellbasis.core.records import Findings
-from cellbasis.report.plots.rows import label, percent_tick
-from cellbasis.report.plots.studies.effects import CAUTION, effects_figure, panel_grid, q_text, type_title
+from cellbasis.report.plots.effects import CAUTION, effects_figure, q_text, type_title, with_parents
+from cellbasis.report.plots.parts import key, label, outlined, panel_grid, percent_tick
 from cellbasis.report.plots.style import INK, MUTED, levels, narrow
 
 MANY_POINTS = 150
@@ -26,6 +25,13 @@ FEWEST_IN_BOX = 5
 MOST_NAMED_SUBJECTS = 12
 OUTLYING = 8
 """A sample this many times the median would flatten the others, so its panel gets a log scale."""
+BOXES: dict[str, Any] = {
+    "showfliers": False,
+    "showcaps": False,
+    "boxprops": {"edgecolor": INK, "linewidth": 0.8},
+    "medianprops": {"color": INK, "linewidth": 1.5},
+    "whiskerprops": {"color": INK, "linewidth": 0.8},
+}
 Looks = dict[str, tuple[str, str, Any]]
 LOOKS: tuple[tuple[str, str, Any], ...] = (
     ("#FFFFFF", "o", "--"),
@@ -39,7 +45,7 @@ LOOKS: tuple[tuple[str, str, Any], ...] = (
 
 def comparison_figures(findings: Findings) -> dict[str, Figure]:
     """Only the types that were tested are drawn: an estimate that the genes cannot support is no finding."""
-    tests = findings.table.dropna(subset="difference")
+    tests = with_parents(findings.table.dropna(subset="difference"))
     if tests.empty:
         return {}
     effects = {"differences": effects_figure(tests)}
@@ -71,21 +77,17 @@ def _samples_figure(findings: Findings, tests: pd.DataFrame) -> Figure:
         if (points["share"] > 0).all() and points["share"].max() > OUTLYING * points["share"].median():
             axes.set_yscale("log")
             axes.yaxis.set_minor_formatter(NullFormatter())
-        axes.yaxis.set_major_formatter("{x:g}" if rows.iloc[0].get("share_of") == RATIO else percent_tick)
+        axes.yaxis.set_major_formatter("{x:g}" if rows["share_of"].iloc[0] == RATIO else percent_tick)
         axes.tick_params(labelsize=8)
     footer = [label(plain_column(tests["group"].iloc[0]), 60)] * (continuous and not over_time)
     footer += [CAUTION] * int((tests["caution"] != "").any())
     # The key goes in the blank lines.
     figure.supxlabel("\n".join(footer) + "\n" * over_time * (1 + (len(looks) + 1) // 2), fontsize=9, color=INK)
-    is_ratio = tests.get("share_of", pd.Series([""])) == RATIO
-    figure.supylabel(
-        f"Estimated {'ratio' if is_ratio.all() else 'share' + ' or ratio' * int(is_ratio.any())}",
-        fontsize=10,
-        color=INK,
-    )
+    kinds = sorted({"ratio" if parent == RATIO else "share" for parent in tests["share_of"]}, reverse=True)
+    figure.supylabel(f"Estimated {' or '.join(kinds)}", fontsize=10, color=INK)
     if over_time:
-        keys = [Line2D([], [], color=INK, ls=dashes, marker=mark, mfc=fill) for fill, mark, dashes in looks.values()]
-        look: dict[str, Any] = {"frameon": False, "handlelength": 3.5, "fontsize": 9, "ncols": 3 - narrow.get()}
+        keys = [key(INK, mark, dashes, mfc=fill) for fill, mark, dashes in looks.values()]
+        look: dict[str, Any] = {"frameon": False, "handlelength": 3.5, "fontsize": 9, "ncols": 3 - narrow()}
         figure.legend(keys, map(label, looks), loc="outside lower center", **look)
     return figure
 
@@ -99,19 +101,15 @@ def _detail(rows: pd.DataFrame) -> str:
 
 
 def _dots(axes: Axes, x: np.ndarray, y: pd.Series, colour: str, marker: str = "o") -> None:
-    many = len(x) > MANY_POINTS
-    look = {"s": 5, "alpha": 0.6, "linewidths": 0.2} if many else {"s": 14, "alpha": 0.9, "linewidths": 0.5}
-    axes.scatter(x, y, color=colour, marker=marker, edgecolors=INK, zorder=3, rasterized=many, **look)  # type: ignore[arg-type]
+    size, edge, alpha = (5, 0.2, 0.6) if len(x) > MANY_POINTS else (14, 0.5, 0.9)
+    outlined(axes, x, y, size, colour, edge, marker=marker, alpha=alpha, rasterized=len(x) > MANY_POINTS)
 
 
 def _subject_lines(axes: Axes, points: pd.DataFrame, x: np.ndarray) -> None:
     if "subject" in points:
         paths = points.assign(x=x).sort_values("x").groupby("subject")[["x", "share"]]
-        lines = [path.to_numpy() for _, path in paths]
-        many = len(x) > MANY_POINTS
-        axes.add_collection(
-            LineCollection(lines, colors=MUTED, linewidths=0.6, alpha=0.25 if many else 0.8, rasterized=many)
-        )
+        lines = LineCollection([path.to_numpy() for _, path in paths], colors=MUTED, linewidths=0.6)
+        axes.add_collection(lines).set(alpha=0.25 if len(x) > MANY_POINTS else 0.8, rasterized=len(x) > MANY_POINTS)
 
 
 def name_ticks(axes: Axes, names: list[str]) -> None:
@@ -124,19 +122,9 @@ def name_ticks(axes: Axes, names: list[str]) -> None:
 def _boxes(axes: Axes, points: pd.DataFrame, looks: Looks) -> None:
     groups = pd.Index(points["group"].unique())
     places = groups.get_indexer(points["group"])
-    line = {"color": INK, "linewidth": 0.8}
     values = [points.loc[points["group"] == group, "share"] for group in groups]
-    drawn = axes.boxplot(
-        [shares if len(shares) >= FEWEST_IN_BOX else [shares.median()] for shares in values],
-        positions=range(len(groups)),
-        widths=0.6,
-        showfliers=False,
-        showcaps=False,
-        patch_artist=True,
-        boxprops={"edgecolor": INK, "linewidth": 0.8},
-        medianprops=line | {"linewidth": 1.5},
-        whiskerprops=line,
-    )
+    boxed = [shares if len(shares) >= FEWEST_IN_BOX else [shares.median()] for shares in values]
+    drawn = axes.boxplot(boxed, positions=range(len(groups)), widths=0.6, patch_artist=True, **BOXES)
     subjects = pd.factorize(points.get("subject", points.index))[0]
     x = places + np.random.default_rng(0).uniform(-0.16, 0.16, subjects.max() + 1)[subjects]
     _subject_lines(axes, points, x)
