@@ -10,7 +10,6 @@ from .api.data.maintenance import Change as Change
 from .api.data.manifests import ManifestError as ManifestError
 from .api.deconvolution import deconvolve as deconvolve
 from .api.deconvolution import estimate as estimate
-from .api.drawing import figures as figures
 from .api.files import fetch as fetch
 from .api.files import geo as geo
 from .api.files import inspect as inspect
@@ -18,6 +17,7 @@ from .api.history.labels import Labelled as Labelled
 from .api.history.runs import RunDescription as RunDescription
 from .api.history.runs import replay as replay
 from .api.reports import Report as Report
+from .api.reports import figures as figures
 from .api.store import Store as Store
 from .api.studies.downstream import compare as compare
 from .api.studies.downstream import comparison as comparison

@@ -175,15 +175,13 @@ def changed_genes(
         raise InputError(f"No sample has {baseline!r} as its {group}. The values are {listing(sizes.index, 12)}.")
 
     values = expression.select(samples.index).by_gene().tpm().dropna().astype(float)
-    on_arrays = expression.unit == "intensity"
     values = values[(values >= LEAST_TPM).sum(axis=1) >= sizes.min()]
     if len(values) < LEAST_GENES:
         raise InputError(f"Only {len(values)} genes are expressed in the cohort. Give the table of all genes.")
-    logs = (
-        np.log2(values.clip(lower=1).to_numpy())
-        if on_arrays
-        else limma.log_per_million((values / limma.tmm_factors(values, 1e6)).to_numpy())
-    )
+    if on_arrays := expression.unit == "intensity":
+        logs = np.log2(values.clip(lower=1).to_numpy())
+    else:
+        logs = limma.log_per_million((values / limma.tmm_factors(values, limma.LIBRARY_SIZE)).to_numpy())
     block = np.zeros(len(samples), int) if paired_by is None else pd.factorize(samples[paired_by])[0]
     cells = limma.DesignCells.of(logs, sizes.index.get_indexer(samples[group]), block)
     if len(set(cells.components())) > 1 or not limma.fit_linear(cells.rows(slice(1))).df.all():

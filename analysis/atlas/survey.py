@@ -56,10 +56,9 @@ def atlas_sets(pool: Pool, sets: AtlasSets, progress: Progress) -> dict[str, lis
         raise InputError(f"There are no sets {sets!r}. Choose from {listing(get_args(AtlasSets))}.")
     if sets == "markers":
         found = enrichment.gene_sets(find_markers(pool, scale="tpm_tmm").table, "cell_type")
-    elif sets == "modules":
-        found = enrichment.module_sets(marker_modules(pool))
     else:
-        found = enrichment.module_sets(coexpression_modules(pool, progress=progress))
+        modules = marker_modules(pool) if sets == "modules" else coexpression_modules(pool, progress=progress)
+        found = enrichment.module_sets(modules)
     if not found:
         raise InputError(f"These datasets give no {sets} to test. Add samples, or choose other ", Option("sets"), ".")
     return found

@@ -26,12 +26,12 @@ class _Branch:
     clusters: list["_Branch"] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
 class _Criteria:
-    distances: np.ndarray
-    min_size: int
-    max_scatter: float
-    min_gap: float
+    def __init__(self, heights: np.ndarray, distances: np.ndarray, min_size: int, share: float) -> None:
+        low = heights[max(round(len(heights) * 0.05), 1) - 1]
+        reach = 0.99 * (heights[-1] - low)
+        self.distances, self.min_size, self.cut = distances, min_size, low + reach
+        self.max_scatter, self.min_gap = low + share * reach, 0.75 * (1 - share) * reach
 
     def is_distinct(self, branch: _Branch, height: float) -> bool:
         """Whether a plain branch that joins the rest at `height` has the shape of a cluster, whatever its size."""
@@ -52,12 +52,8 @@ def cut_tree(linkage: np.ndarray, distances: np.ndarray, min_size: int = 20, dee
     """
     if deep_split not in range(len(CORE_SCATTER)) or min_size < 2:
         raise InputError(Option("deep_split"), " must be from 0 to 4, and ", Option("min_size"), " at least 2.")
-    heights = linkage[:, 2]
-    low = heights[max(round(len(heights) * 0.05), 1) - 1]
-    reach = 0.99 * (heights[-1] - low)
-    share = CORE_SCATTER[deep_split]
-    criteria = _Criteria(distances, min_size, low + share * reach, 0.75 * (1 - share) * reach)
-    clusters, strays = _find_clusters(linkage, low + reach, criteria)
+    criteria = _Criteria(linkage[:, 2], distances, min_size, CORE_SCATTER[deep_split])
+    clusters, strays = _find_clusters(linkage, criteria)
 
     labels = np.zeros(len(distances), int)
     numbers = {cluster: number for number, cluster in enumerate(clusters, 1)}
@@ -69,7 +65,7 @@ def cut_tree(linkage: np.ndarray, distances: np.ndarray, min_size: int = 20, dee
         to_each = distances[objects].mean(axis=0)
         away = [to_each[members[cluster]].mean() for cluster in below]
         nearest = below[int(np.argmin(away))]
-        if min(away) < max(widths[nearest], low + reach):
+        if min(away) < max(widths[nearest], criteria.cut):
             labels[objects] = numbers[nearest]
 
     by_size = np.argsort(-np.bincount(labels, minlength=len(clusters) + 1)[1:], kind="stable")
@@ -77,14 +73,14 @@ def cut_tree(linkage: np.ndarray, distances: np.ndarray, min_size: int = 20, dee
 
 
 def _find_clusters(
-    linkage: np.ndarray, cut: float, criteria: _Criteria
+    linkage: np.ndarray, criteria: _Criteria
 ) -> tuple[list[_Branch], list[tuple[list[int], list[_Branch]]]]:
     """The clusters, and the strays with the clusters that they may join. A small, tight branch moves as one."""
     count = len(linkage) + 1
     tops = {place: _Branch(1, [place]) for place in range(count)}
     lots: dict[int, int] = {}
     homes: dict[int, list[_Branch]] = {}
-    for step, (left, right, height, _) in enumerate(linkage[linkage[:, 2] <= cut]):
+    for step, (left, right, height, _) in enumerate(linkage[linkage[:, 2] <= criteria.cut]):
         minor, major = sorted((tops.pop(int(left)), tops.pop(int(right))), key=lambda branch: branch.size)
         if criteria.stands_alone(minor, height):
             if criteria.stands_alone(major, height):
@@ -100,7 +96,7 @@ def _find_clusters(
             major.objects += minor.objects
         major.size += minor.size
         tops[count + step] = major
-    standing = [top for top in tops.values() if criteria.stands_alone(top, cut)]
+    standing = [top for top in tops.values() if criteria.stands_alone(top, criteria.cut)]
     together = defaultdict(list)
     for place in homes:
         together[lots.get(place, -1 - place)].append(place)

@@ -81,8 +81,6 @@ def closest(queries: np.ndarray, others: np.ndarray, count: int, least: float) -
             best = scores.argmax(axis=1)
             if not (good := scores[rows, best] > least).any():
                 break
-            found += zip(
-                (-scores[rows, best][good]).tolist(), (rows[good] + start).tolist(), best[good].tolist(), strict=True
-            )
+            found += zip(*(part[good].tolist() for part in (-scores[rows, best], rows + start, best)), strict=True)
             scores[rows, best] = -np.inf
     return [(query, other) for _, query, other in sorted(found)]

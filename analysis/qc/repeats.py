@@ -5,7 +5,7 @@ Builds drop what this finds, so every rule errs towards keeping a sample.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -64,10 +64,8 @@ def find_repeats(datasets: Mapping[str, Expression]) -> pd.DataFrame:
     """
     in_use = {name: _in_use(data) for name, data in datasets.items()}
     datasets = {name: data for name, data in in_use.items() if len(data.samples)}
-    order = {
-        sample: place
-        for place, sample in enumerate((name, sample) for name, data in datasets.items() for sample in data.values)
-    }
+    every = ((name, sample) for name, data in datasets.items() for sample in data.values)
+    order = {sample: place for place, sample in enumerate(every)}
     originals: dict[Sample, tuple[Sample, str]] = {}
 
     def first(sample: Sample) -> Sample:
@@ -82,12 +80,10 @@ def find_repeats(datasets: Mapping[str, Expression]) -> pd.DataFrame:
 
 
 def _in_use(data: Expression) -> Expression:
-    labelled = _types(data).notna()
+    """Bulk samples have no `cell_type`, and count as of one."""
+    data = data if "cell_type" in data.samples else replace(data, samples=data.samples.assign(cell_type=""))
+    labelled = data.samples["cell_type"].notna()
     return (data if labelled.all() else data.select(labelled.index[labelled])).by_gene()
-
-
-def _types(data: Expression) -> pd.Series:
-    return data.samples.get("cell_type", pd.Series("", data.samples.index))
 
 
 def _by_accession(datasets: Mapping[str, Expression]) -> Iterator[Repeat]:
@@ -119,10 +115,8 @@ def _by_values(datasets: Mapping[str, Expression]) -> Iterator[Repeat]:
     if not profiled:
         return
     owners = [(data, position) for data in profiled for position in range(len(data.logs))]
-    overall, individual = (
-        np.vstack([data.overall for data in profiled]),
-        np.vstack([data.individual for data in profiled]),
-    )
+    overall = np.vstack([data.overall for data in profiled])
+    individual = np.vstack([data.individual for data in profiled])
     alone = np.concatenate([data.replicates for data in profiled]) < 2
     earlier = 0
     for data in profiled:
@@ -151,7 +145,7 @@ def _mean_profile(logs: np.ndarray) -> np.ndarray:
 
 def _profiles(name: str, data: Expression, logs: np.ndarray, centre: np.ndarray) -> _Profiles | None:
     """None for a noise-free simulation, whose replicates are equal without being repeats."""
-    types = _types(data).to_numpy()
+    types = data.samples["cell_type"].to_numpy()
     by_type = (np.flatnonzero(types == kind) for kind in dict.fromkeys(types))
     groups = [group for group in by_type if len(group) > 1]
     residuals = np.zeros_like(logs)

@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import digamma, polygamma, stdtr, stdtrit
@@ -195,7 +196,7 @@ def variance_prior(variance: np.ndarray, df: np.ndarray) -> tuple[float, float]:
     excess = logs.var(ddof=1) - polygamma(1, df / 2).mean()
     if excess <= 0:
         return np.inf, float(variance.mean())
-    half = _inverse_trigamma(excess)
+    half = brentq(lambda x: polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)  # 1/x < ψ′(x) < 1/(x − ½)
     return 2 * half, float(np.exp(logs.mean() + digamma(half) - np.log(half)))
 
 
@@ -208,18 +209,6 @@ def false_discovery_rates(p: np.ndarray) -> np.ndarray:
     q = np.empty_like(rates)
     np.put_along_axis(q, order, np.fmin.accumulate(rates[::-1], axis=0)[::-1], axis=0)
     return np.asarray(q)
-
-
-def _inverse_trigamma(value: float) -> float:
-    """Newton's method on 1 / ψ′, which is nearly straight (the paper's appendix)."""
-    root = 0.5 + 1 / value
-    for _ in range(50):
-        trigamma = polygamma(1, root)
-        step = trigamma * (1 - trigamma / value) / polygamma(2, root)
-        root += step
-        if abs(step) < 1e-12 * root:
-            break
-    return float(root)
 
 
 def tmm_factors(values: pd.DataFrame, library_size: float | None = None) -> pd.Series:

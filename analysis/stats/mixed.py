@@ -4,8 +4,8 @@ y = Xβ + Zu + e, with var y = σ²(I + γZZᵀ). The design is the same for eve
 independent residuals r whose variances are σ²(1 + γλ). After that, a response costs a few sums over r.
 """
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.linalg import null_space
@@ -57,7 +57,7 @@ def fit_contrasts(
         contrasts: Terms × contrasts, each estimable.
         subjects: A code for each sample. Without them, this is ordinary least squares.
     """
-    rotated = _Rotated.of(design, responses, contrasts, np.arange(len(design)) if subjects is None else subjects)
+    rotated = _Rotated(design, responses, contrasts, np.arange(len(design)) if subjects is None else subjects)
     loadings, counts, total_df = rotated.loadings[:, None], rotated.counts, rotated.counts.sum()
     repeated = np.ptp(loadings) > 1e-6
     ratio = _reml_ratio(rotated) if repeated else np.zeros(responses.shape[1])
@@ -85,7 +85,6 @@ def fit_contrasts(
     return ContrastFit(estimate, error, satterthwaite(slope / unscaled), sd, satterthwaite(1 / (1 + ratio)))
 
 
-@dataclass(frozen=True, eq=False)
 class _Rotated:
     """
     Attributes:
@@ -95,17 +94,7 @@ class _Rotated:
         links: Its covariance with each of `residuals`, over σ²γ.
     """
 
-    loadings: np.ndarray
-    counts: np.ndarray
-    squares: np.ndarray
-    residuals: np.ndarray
-    estimate: np.ndarray
-    within: np.ndarray
-    between: np.ndarray
-    links: np.ndarray
-
-    @classmethod
-    def of(cls, design: np.ndarray, responses: np.ndarray, contrasts: np.ndarray, subjects: np.ndarray) -> Self:
+    def __init__(self, design: np.ndarray, responses: np.ndarray, contrasts: np.ndarray, subjects: np.ndarray) -> None:
         terms = design.shape[1]
         tolerance = NEGLIGIBLE * np.linalg.norm(design)
         rows, row_loadings, spare = [], [], []
@@ -122,27 +111,22 @@ class _Rotated:
         basis = null_space(small_design.T, rcond=NEGLIGIBLE)
         loadings, rotation = np.linalg.eigh(basis.T * scales @ basis)
         basis = basis @ rotation
-        residuals = basis.T @ small_responses
         least_squares = contrasts.T @ np.linalg.pinv(small_design, rcond=NEGLIGIBLE)
-        return cls(
-            loadings=np.array([*np.where(loadings > NEGLIGIBLE, loadings, 0), *(part[0] for part in spare)]),
-            counts=np.array([*np.ones(len(loadings)), *(part[1] for part in spare)]),
-            squares=np.vstack([residuals**2, *(part[2] for part in spare)]),
-            residuals=residuals,
-            estimate=least_squares @ small_responses,
-            within=(least_squares**2).sum(axis=1, keepdims=True),
-            between=(least_squares**2 @ scales)[:, None],
-            links=least_squares * scales @ basis,
-        )
+        self.residuals = basis.T @ small_responses
+        self.loadings = np.array([*np.where(loadings > NEGLIGIBLE, loadings, 0), *(part[0] for part in spare)])
+        self.counts = np.array([*np.ones(len(loadings)), *(part[1] for part in spare)])
+        self.squares = np.vstack([self.residuals**2, *(part[2] for part in spare)])
+        self.estimate = least_squares @ small_responses
+        self.within = (least_squares**2).sum(axis=1, keepdims=True)
+        self.between = (least_squares**2 @ scales)[:, None]
+        self.links = least_squares * scales @ basis
 
 
 def _strata(table: np.ndarray, subjects: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
     """λ, dimension and rows: of the deviations within subjects, then of the means of subjects with λ samples each."""
     _, codes, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
     means = np.add.reduceat(table[np.argsort(codes, kind="stable")], np.cumsum(sizes) - sizes) / sizes[:, None]
-    strata = [
-        (int(size), int((sizes == size).sum()), means[sizes == size] * np.sqrt(size)) for size in np.unique(sizes)
-    ]
+    strata = [(size, count, means[sizes == size] * np.sqrt(size)) for size, count in sorted(Counter(sizes).items())]
     return strata if len(sizes) == len(table) else [(0, len(table) - len(sizes), table - means[codes]), *strata]
 
 

@@ -23,11 +23,11 @@ def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     """`differences` has a row for each cell type and contrast; with a time, `by_time` takes them apart."""
     study = select_study(estimates, design)
     model = build_model(study)
-    gates = Gates.of(estimates, study)
+    gates = Gates(estimates, study)
     table = contrast_table(gates, study)
     if design.log_ratio:
         plain = replace(study, design=replace(study.design, log_ratio=False))
-        table[["p_plain", "q_plain"]] = contrast_table(Gates.of(estimates, plain), plain)[["p", "q"]]
+        table[["p_plain", "q_plain"]] = contrast_table(Gates(estimates, plain), plain)[["p", "q"]]
     cautions = estimates.cautions | gates.untested
     table["caution"] = [cautions.get(name, "") for name in table["cell_type"]]
 
@@ -41,8 +41,15 @@ def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     answer = wording.answer_note(wording.comparison_answer(table[main], study))
     notes = [answer, *wording.type_notes(table), *model.notes, *study.notes]
     notes += [wording.IN_LOGS] * design.log_ratio
-    methods = _methods(study, table)
-    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=methods)
+    effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
+    methods = [
+        wording.samples_sentence(study),
+        wording.gates_sentence(table, study.design),
+        wording.model_sentence(study, "Each cell type"),
+        f"Effect sizes are {effect} over the SD of a sample, with the correction of Hedges (1981).",
+        wording.fdr_sentence(table),
+    ]
+    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=" ".join(methods))
 
 
 def contrast_table(gates: Gates, study: StudySamples) -> pd.DataFrame:
@@ -104,15 +111,3 @@ def _tests(responses: pd.DataFrame, gates: Gates, study: StudySamples, leakage: 
         parts.append(pd.DataFrame(described | {name: np.where(varies, part, np.nan) for name, part in tested.items()}))
     table = pd.concat(parts).astype({"time": "str", "reference": "str", "n_reference": "Int64"})
     return table.iloc[np.lexsort((table.index, pd.factorize(table["term"])[0]))]
-
-
-def _methods(study: StudySamples, table: pd.DataFrame) -> str:
-    effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
-    sentences = [
-        wording.samples_sentence(study),
-        wording.gates_sentence(table, study.design),
-        wording.model_sentence(study, "Each cell type"),
-        f"Effect sizes are {effect} over the SD of a sample, with the correction of Hedges (1981).",
-        wording.fdr_sentence(table),
-    ]
-    return " ".join(sentences)

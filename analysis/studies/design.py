@@ -90,6 +90,15 @@ class StudySamples:
     def samples(self) -> pd.Index:
         return self.group.index
 
+    @property
+    def sizes(self) -> pd.Series:
+        """The number of subjects in each group."""
+        return self.subject.groupby(self.group, observed=True).nunique()
+
+    @property
+    def is_paired(self) -> bool:
+        return bool(self.group.groupby(self.subject).nunique().max() > 1)
+
     def select(self, kept: np.ndarray) -> "StudySamples":
         """Some of the samples, under the same design."""
         time = None if self.time is None else self.time[kept]
@@ -114,7 +123,7 @@ def select_study(estimates: Estimates, design: Design) -> StudySamples:
     design = _resolved(design, sheet, estimates.donor_column)
     sheet = sheet[_are_asked_about(sheet, design)]
     estimates = replace(estimates, proportions=estimates.proportions.loc[sheet.index])
-    names_only = {*design.categorical, estimates.donor_column}
+    names_only, when = {*design.categorical, estimates.donor_column}, design.time
     covariates = [covariate(sheet, name, name in names_only) for name in design.covariates]
     factors = [sheet_column(sheet, name) for name in (design.group, design.time) if name]
 
@@ -141,18 +150,18 @@ def select_study(estimates: Estimates, design: Design) -> StudySamples:
         text = "The samples were taken as independent. If {column} names people who gave several, give {cure}."
         notes.append(Note("likely_donor", text, Weight.WARNING, column=offered, cure=Option("subject", offered)))
     try:
-        as_groups = design.group in names_only or (design.reference, design.case) != (None, None)
-        group = _factor(factors[0][samples], subject, design.continuous, as_groups, design.reference, design.case)
+        group = _factor(factors[0][samples], subject, design, design.group in names_only)
         _require_replicates(group, subject, "subjects" if design.subject else "samples")
-        time = _factor(factors[1][samples], subject, False, design.time in names_only) if design.time else None
+        time = _factor(factors[1][samples], subject, Design(when), when in names_only) if when else None
     except InputError as error:
         raise with_exclusions(error, left_out) from None
     if design.case is not None:
         design = replace(design, reference=group.cat.categories[0], case=group.cat.categories[-1])
     numeric = [column for column in (group, time) if column is not None and column.dtype == float]
-    read = [(column.name, _kind(column[samples])) for column in (*numeric, *covariates)]
-    notes += [Note("read_as", "{column} was read as {meaning}.", column=name, meaning=kind) for name, kind in read]
     kept = tuple(column[samples] for column in covariates)
+    for column in (*numeric, *kept):
+        meaning = "a number" if column.dtype == float else f"{column.nunique()} categories"
+        notes.append(Note("read_as", "{column} was read as {meaning}.", column=column.name, meaning=meaning))
     return StudySamples(design, group, time, subject, kept, left_out, (*notes, *estimates.notes))
 
 
@@ -222,22 +231,16 @@ def _resolved(design: Design, sheet: pd.DataFrame, donors: str | None) -> Design
     return replace(design, group=group, time=time, subject=subject, covariates=kept, categorical=categorical)
 
 
-def _factor(
-    text: pd.Series,
-    subject: pd.Series,
-    continuous: bool,
-    as_groups: bool,
-    reference: str | None = None,
-    case: str | None = None,
-) -> pd.Series:
+def _factor(text: pd.Series, subject: pd.Series, design: Design, names_only: bool) -> pd.Series:
     """Numbers are groups, as days are, unless they are too many or too thinly spread for that."""
-    name, numbers = text.name, as_numbers(text)
+    name, numbers, reference, case = text.name, as_numbers(text), design.reference, design.case
+    as_groups = names_only or (reference, case) != (None, None)
     if text.nunique() < 2:
         found = listing(text.unique()) or "empty"
         raise InputError(f"Comparing takes two groups, but the usable samples' {name} is {found}.")
     givers = subject.groupby(text).nunique()
     scattered = len(givers) > MOST_NUMBERED_GROUPS or (len(givers) > 2 and givers.min() == 1)
-    if continuous or (scattered and not as_groups and numbers.notna().mean() > 0.5):
+    if design.continuous or (scattered and not as_groups and numbers.notna().mean() > 0.5):
         if numbers.isna().any():
             strays = listing(map(repr, text[numbers.isna()].unique()))
             raise InputError(f"The column {name!r} should hold numbers, but has {strays}. Empty or mend those cells.")
@@ -264,7 +267,3 @@ def _require_replicates(group: pd.Series, subject: pd.Series, units: str) -> Non
             f"Each group of {group.name!r} needs at least two {units}, but {listing(sizes.index[sizes < 2])} have one. "
             "Name a column of groups, or empty those cells."
         )
-
-
-def _kind(column: pd.Series) -> str:
-    return "a number" if column.dtype == float else f"{column.nunique()} categories"

@@ -22,16 +22,10 @@ FLAGGED = {flag: f"flagged as {flag}" for flag in MEANINGS if flag in UNRELIABLE
 """The reason that each flag gives for leaving a sample out, the gravest first."""
 
 
-def flags_of(fit: pd.DataFrame) -> pd.Series | None:
+def flags_of(fit: pd.DataFrame) -> pd.Series:
     """`fit_flags`, with `unmeasured:TYPE` for each type in `fit_unmeasured`."""
-    if UNMEASURED not in fit:
-        return fit.get("fit_flags")
-    unmeasured = (
-        fit[UNMEASURED]
-        .fillna("")
-        .map(lambda types: "".join(f";unmeasured:{name}" for name in types.split(";") if name))
-    )
-    return fit.get("fit_flags", pd.Series("", fit.index)).fillna("") + unmeasured
+    known = fit.reindex(columns=["fit_flags", UNMEASURED]).astype("str").fillna("")
+    return known["fit_flags"] + known[UNMEASURED].str.replace(r"([^;]+);?", r";unmeasured:\1", regex=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +45,7 @@ class Estimates:
 
     proportions: pd.DataFrame
     sheet: pd.DataFrame
-    flags: pd.Series | None = None
+    flags: pd.Series = field(default_factory=lambda: pd.Series(dtype="str"))
     cell_types: dict[str, str] = field(default_factory=dict)
     cautions: dict[str, str] = field(default_factory=dict)
     donor_column: str | None = None
@@ -94,7 +88,7 @@ class Estimates:
             kept = [(kind, colon, name) for kind, colon, name in parts if name in alone or name not in groups]
             return ";".join(kind + colon + alone.get(name, name) for kind, colon, name in kept)
 
-        flags = None if self.flags is None else self.flags.fillna("").map(summed_flags)
+        flags = self.flags.fillna("").map(summed_flags)
         cell_types = {name: name for name in summed if name in tree}
         return replace(self, proportions=summed, flags=flags, cell_types=cell_types, cautions=cautions)
 
@@ -114,9 +108,8 @@ class Estimates:
         if not keep_flagged:
             singling_out = [flag for flag in unreliable if raised.loc[usable, flag].mean() < WIDESPREAD]
             usable &= ~raised[singling_out].any(axis=1)
-        reasons = {}
-        for sample, row in raised.loc[~usable, unreliable].iterrows():
-            reasons[sample] = FLAGGED[row.idxmax()] if row.any() else "no estimate"
+        rows = raised.loc[~usable, unreliable].iterrows()
+        reasons = {sample: FLAGGED[row.idxmax()] if row.any() else "no estimate" for sample, row in rows}
         text = "Kept, although flagged as {flag}: {samples}."
         notes = [
             Note("kept_flagged", text, flag=flag, samples=["all samples"] if kept.all() else kept.index[kept])
@@ -127,7 +120,5 @@ class Estimates:
 
     def raised(self) -> pd.DataFrame:
         """Samples × flags."""
-        if self.flags is None:
-            return pd.DataFrame(index=self.proportions.index)
         raised = self.flags.reindex(self.proportions.index).fillna("").astype(str).str.get_dummies(";")
         return raised.drop(columns="", errors="ignore").astype(bool)

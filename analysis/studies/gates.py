@@ -3,9 +3,6 @@
 A subset's share of all cells mostly follows its parent, so a test of it would report one finding many times over.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -40,7 +37,6 @@ NEAR_ZERO, RARE_PARENT = "the estimates are nearly all zero", "the parent is too
 TOO_RARE = f"under {LEAST_FOR_RATIOS:.0%} of the cells in a group, which is too few for a ratio"
 
 
-@dataclass(frozen=True, eq=False)
 class Gates:
     """
     Attributes:
@@ -51,14 +47,7 @@ class Gates:
         asked: The types to test.
     """
 
-    shares: pd.DataFrame
-    share_of: dict[str, str]
-    untested: dict[str, str]
-    broad: list[str]
-    asked: list[str]
-
-    @classmethod
-    def of(cls, estimates: Estimates, study: StudySamples) -> Self:
+    def __init__(self, estimates: Estimates, study: StudySamples) -> None:
         cells = estimates.proportions.loc[study.samples].dropna(axis=1)
         families = {name: [name] for name in cells} if study.design.all_cells else _families(estimates, cells.columns)
         raised, groups = estimates.raised().loc[study.samples], _groups(study)
@@ -104,8 +93,9 @@ class Gates:
             over = add_total(name, above).clip(lower=LEAST_SHARE)
             why, under = untested[name], add_total(name, below).clip(lower=LEAST_SHARE)
             shares[name], share_of[name], untested[name] = over / under, RATIO, why or untested[name]
-        untested = {name: why for name, why in untested.items() if why}
-        return cls(pd.DataFrame(shares), share_of, untested, list(families), list(dict.fromkeys(asked or shares)))
+        self.shares, self.share_of = pd.DataFrame(shares), share_of
+        self.untested = {name: why for name, why in untested.items() if why}
+        self.broad, self.asked = list(families), list(dict.fromkeys(asked or shares))
 
     def responses(self, design: Testing) -> pd.DataFrame:
         """The shares on the scale that is tested. A ratio is always tested as its log2."""
@@ -172,9 +162,8 @@ class Gates:
 def q_values(tests: pd.DataFrame) -> pd.Series:
     """Benjamini and Hochberg's, over these rows. Two halves of a parent mirror each other, and are one test."""
     is_half = (tests.groupby("share_of")["cell_type"].transform("nunique") == 2) & is_subset(tests)
-    identity = tests.filter(["share_of", "time", "group"]).assign(
-        test=tests["cell_type"].mask(is_half, tests["p"].map("{:.5e}".format))
-    )
+    identity = tests.filter(["share_of", "time", "group"])
+    identity["test"] = tests["cell_type"].mask(is_half, tests["p"].map("{:.5e}".format))
     number = identity.groupby(list(identity), dropna=False).ngroup()
     return pd.Series(false_discovery_rates(tests["p"].groupby(number).first().to_numpy())[number], tests.index)
 

@@ -102,18 +102,21 @@ def moderated_gene_tests(
     """
     estimate, variance, unscaled, df = np.full((4, contrasts.shape[1], len(values)), np.nan)
     for present, rows in by_gaps(values):
-        known = design[present]
+        known, givers = design[present], None if subjects is None else subjects[present]
         if present.sum() < 2 or len(known) <= np.linalg.matrix_rank(known) or not is_estimable(known, contrasts).all():
             continue
-        fit = fit_contrasts(
-            known, values[rows][:, present].T, contrasts, None if subjects is None else subjects[present]
-        )
-        unscaled[:, rows] = ((contrasts.T @ np.linalg.pinv(known, rcond=1e-9)) ** 2).sum(axis=1, keepdims=True)
+        fit = fit_contrasts(known, values[rows][:, present].T, contrasts, givers)
+        unscaled[:, rows] = unscaled_variances(known, contrasts)[:, None]
         estimate[:, rows], variance[:, rows], df[:, rows] = fit.estimate, fit.error**2 / unscaled[:, rows], fit.df
     for place, tested in enumerate(np.isfinite(variance)):
         if tested.any():
             variance[place, tested], df[place, tested] = moderated_variances(variance[place, tested], df[place, tested])
     return TTests(estimate, np.sqrt(variance * unscaled), df)
+
+
+def unscaled_variances(design: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """cᵀ(XᵀX)⁻c for each contrast of the design's first terms."""
+    return np.asarray(((contrasts.T @ np.linalg.pinv(design, rcond=1e-9)[: len(contrasts)]) ** 2).sum(axis=1))
 
 
 def by_p(parts: list[pd.DataFrame]) -> pd.DataFrame:

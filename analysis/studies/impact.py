@@ -31,20 +31,8 @@ NOTHING, MISSING = "no difference", "not in both"
 KEYS = ("gene", "cell_type", "share_of", "term", "time", "group", "reference")
 NUMBERS = ("difference", "effect_size", "log2_fold_change", "q")
 """A finding's direction is the sign of the first of these that its table has."""
-FINDING = [
-    "analysis_id",
-    "runs",
-    "question",
-    "cell_type",
-    "share_of",
-    "time",
-    "conclusion",
-    "finding",
-    "q_before",
-    "q_after",
-    "changed",
-    "label",
-]
+ASKED = ["analysis_id", "runs", "question"]
+FINDING = ["cell_type", "share_of", "time", "conclusion", "finding", "q_before", "q_after", "changed", "label"]
 ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "standing", "changed", "answer", "label"]
 
 
@@ -77,7 +65,7 @@ def _of_after(note: str) -> Note:
 
 def compare_estimates(before: Estimates, after: Estimates, tree: CellTypeTree, design: Design | None) -> Analysis:
     """`shifts` per cell type, `conclusions` if there is a design, and every pair of estimates in `samples`."""
-    tables = comparable(before.proportions, after.proportions, (before.cell_types, after.cell_types), tree)
+    tables = _comparable(before, after, tree)
     moved = shifts(*tables)
     pairs = pd.DataFrame({side: table.stack() for side, table in zip(SIDES, tables, strict=True)})
     pairs = pairs.rename_axis(["sample", "cell_type"]).reset_index()
@@ -108,10 +96,8 @@ def _tested(estimates: Estimates, matched: pd.DataFrame, design: Design, names: 
     found = compare_proportions(replace(estimates, proportions=columns), design)
     renamed = {**names, **{column: names[name] for name, column in _sole_columns(estimates).items()}}
     table = found.table.assign(cell_type=[renamed.get(name, name) for name in found.table["cell_type"]])
-    is_open = not (design.cell_types or design.ratios)
-    if is_open and (
-        sums := [name for name in matched.dropna(axis=1, how="all") if name not in {*columns, *table["cell_type"]}]
-    ):
+    sums = [name for name in matched.dropna(axis=1, how="all") if name not in {*columns, *table["cell_type"]}]
+    if sums and not (design.cell_types or design.ratios):
         wider = replace(estimates, proportions=columns.join(matched[sums]))
         extra = compare_proportions(wider, replace(design, all_cells=True)).table
         table = pd.concat([table, extra[extra["cell_type"].isin(sums)]], ignore_index=True)
@@ -132,38 +118,24 @@ def _shift_sentence(moved: pd.DataFrame) -> str:
     return f"{most['cell_type']} moves most, from {most['before']:.1%} to {most['after']:.1%} on average{agreement}."
 
 
-def comparable(
-    before: pd.DataFrame,
-    after: pd.DataFrame,
-    cell_types: tuple[Mapping[str, str], Mapping[str, str]],
-    tree: CellTypeTree,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _comparable(before: Estimates, after: Estimates, tree: CellTypeTree) -> list[pd.DataFrame]:
     """Both tables of proportions on their shared samples and the same columns.
 
     A column that one side lacks is the sum of its subsets there if they make it up, and missing if they do not.
     """
-    samples = before.index.intersection(after.index, sort=False)
+    samples = before.proportions.index.intersection(after.proportions.index, sort=False)
     if samples.empty:
         raise InputError("These runs have no sample in common, so they cannot be compared.")
-    tables = before.loc[samples], after.loc[samples]
-    types = [column_types(table.columns, present, tree) for table, present in zip(tables, cell_types, strict=True)]
+    old, new = tables = [side.proportions.loc[samples] for side in (before, after)]
+    types = [column_types(side.proportions.columns, side.cell_types, tree) for side in (before, after)]
     named = types[0] | types[1]
-    columns = [*before.columns, *(c for c in after if c not in before and named.get(c) not in types[0].values())]
-
-    def side(table: pd.DataFrame, present: dict[str, str], column: str) -> pd.Series:
-        if column in table:
-            return table[column]
-        name = named.get(column)
-        parts = [part for part in present if name and tree.covers(name, present[part])]
-        if name and makes_up(name, {present[part] for part in parts}, tree):
-            return table[parts].sum(axis=1, skipna=False)
-        return pd.Series(np.nan, samples)
-
-    old, new = (
-        pd.DataFrame({c: side(table, present, c) for c in columns})
-        for table, present in zip(tables, types, strict=True)
-    )
-    return old, new
+    columns = [*old, *(column for column in new if column not in old and named.get(column) not in types[0].values())]
+    for table, present in zip(tables, types, strict=True):
+        for column in named.keys() & {*columns} - {*table}:
+            parts = [part for part in present if tree.covers(named[column], present[part])]
+            if makes_up(named[column], {present[part] for part in parts}, tree):
+                table[column] = table[parts].sum(axis=1, skipna=False)
+    return [table.reindex(columns=columns).rename_axis(columns=None) for table in tables]
 
 
 def shifts(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
@@ -172,16 +144,8 @@ def shifts(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(invalid="ignore", divide="ignore"):
         varies = before.columns[(before.std() > 0) & (after.std() > 0)]
         r = before[varies].corrwith(after[varies])
-    table = pd.DataFrame(
-        {
-            "before": before.mean(),
-            "after": after.mean(),
-            "mean_shift": moved.mean(),
-            "largest_shift": moved.abs().max(),
-            "r": r.reindex(before.columns).astype(float),
-        }
-    )
-    return table.rename_axis("cell_type").reset_index()
+    means = pd.DataFrame({"before": before.mean(), "after": after.mean()}).rename_axis("cell_type")
+    return means.assign(mean_shift=moved.mean(), largest_shift=moved.abs().max(), r=r.astype(float)).reset_index()
 
 
 def conclusions(before: pd.DataFrame, after: pd.DataFrame, column: str = "") -> pd.DataFrame:
@@ -191,22 +155,14 @@ def conclusions(before: pd.DataFrame, after: pd.DataFrame, column: str = "") -> 
     if "gene" not in keys:  # a gene with no numbers was left off the record, and a cell type was not tested
         sides = [table.dropna(subset=numbers[0]) for table in sides]
     both = sides[0].merge(sides[1], "outer", on=keys, suffixes=[f"_{side}" for side in SIDES])
-    sizes = [both[f"{numbers[0]}_{side}"] for side in SIDES]
-    old, new = (
-        np.sign(size).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side, size in zip(SIDES, sizes, strict=True)
-    )
+    old, new = (np.sign(both[f"{numbers[0]}_{side}"]).where(both[f"q_{side}"] < SIGNIFICANCE, 0) for side in SIDES)
     missing = both.pop("tested_before").isna() | both.pop("tested_after").isna()
-    both["conclusion"] = np.select(
-        [missing, (old == 0) & (new == 0), old == new, old == 0, new == 0],
-        [MISSING, NOTHING, HOLDS, NEW, ENDED],
-        REVERSED,
-    )
+    cases = {MISSING: missing, NOTHING: (old == 0) & (new == 0), HOLDS: old == new, NEW: old == 0, ENDED: new == 0}
+    both["conclusion"] = np.select(list(cases.values()), list(cases), REVERSED)
     both["changed"] = (old != new) & ~(missing & (old == 0))
-    found = (old != 0) | (new != 0)
-    both["finding"] = ""
-    for place, row in both[found].iterrows():
-        both.loc[place, "finding"] = _finding(row, column, plural=False).removeprefix("is ")
-    return both.astype({"finding": "str"})
+    found = both[(old != 0) | (new != 0)].iterrows()
+    said = pd.Series({at: _finding(row, column, plural=False).removeprefix("is ") for at, row in found}, dtype="str")
+    return both.assign(finding=said.reindex(both.index, fill_value=""))
 
 
 def _finding(row: pd.Series, column: str, plural: bool) -> str:
@@ -302,9 +258,9 @@ def review(redone: Sequence[Redone]) -> Analysis:
             said = {"question": question, "matrices": matrices, "answer": " ".join([str(row["answer"]), *one.notes])}
             notes.append(Note("redone", "Analysis {n} ({question}; {matrices}): {answer}", n=then.analysis_id, **said))
     analyses = pd.DataFrame(rows, columns=ANALYSIS).astype({"standing": "Int64", "changed": "Int64"})
-    tables = {"findings": _stacked(found["findings"], FINDING), "analyses": analyses}
+    tables = {"findings": _stacked(found["findings"], [*ASKED, *FINDING]), "analyses": analyses}
     if found["genes"]:
-        tables["genes"] = _stacked(found["genes"], [*FINDING[:3], "gene", *FINDING[3:]])
+        tables["genes"] = _stacked(found["genes"], [*ASKED, "gene", *FINDING])
     return Analysis("review", tables, (wording.answer_note(_answer(analyses)), *notes), "every recorded finding")
 
 

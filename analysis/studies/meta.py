@@ -79,9 +79,8 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
         studies[name] = study
         counted |= set(originals[study.samples])
         effects.append(table)
-        notes += [
-            Note("of_cohort", "{cohort}: {note}", as_note(note).weight, cohort=name, note=note) for note in study.notes
-        ]
+        for note in study.notes:
+            notes.append(Note("of_cohort", "{cohort}: {note}", as_note(note).weight, cohort=name, note=note))
     if len(studies) < 2:
         raise InputError(" ".join(["Pooling takes two cohorts with samples of their own.", *notes, "Name another."]))
 
@@ -95,7 +94,7 @@ def meta_analysis(cohorts: Mapping[str, Estimates], design: MetaDesign, repeats:
     pooled, column = tables["pooled"], columns[next(iter(studies))]
     question = f"{wording.named(case, column)} against {wording.named(reference, column)} over {len(studies)} cohorts"
     n_case, n_reference = by_cohort.groupby("cohort")[["n_group", "n_reference"]].max().sum()
-    paired = sum((study.group.groupby(study.subject).nunique() > 1).any() for study in studies.values())
+    paired = sum(study.is_paired for study in studies.values())
     who = f"Pooled: {question} (n = {n_case:,} and {n_reference:,}; paired in {paired or 'none'} of them)."
     notes = [
         wording.answer_note(f"{who} {wording.findings_sentences(pooled, 'effect_size', design, column)}"),
@@ -126,13 +125,9 @@ def _joint_contrast(
     is_unrelated = min(len(references), len(cases), len({name.casefold() for name in columns.values()})) > 1
     mixes_times = len({kind(pair[0][0]) == "the start" for pair in labels.values()}) > 1
     if references.keys() & cases.keys() or len(numbers) > 1 or is_unrelated or mixes_times:
-        each = "; ".join(
-            f"{name} has {columns[name]} {pair[1][0]} against {pair[0][0]}" for name, pair in labels.items()
-        )
-        cure = Option("contrast", "CASE against REFERENCE")
-        raise InputError(
-            f"These are not the same contrast: {each}. If they do belong together, name it with ", cure, "."
-        )
+        each = "; ".join(f"{name} has {columns[name]} {b[0]} against {a[0]}" for name, (a, b) in labels.items())
+        refusal = f"These are not the same contrast: {each}. If they do belong together, name it with "
+        raise InputError(refusal, Option("contrast", "CASE against REFERENCE"), ".")
     return " or ".join([*cases.values()][::-1]), " or ".join([*references.values()][::-1])
 
 
@@ -159,15 +154,14 @@ def _cohort_effects(
     )
     sheet = estimates.sheet.loc[groups.index].assign(**{one.group: groups.astype("str")})
     study = select_study(replace(estimates, proportions=estimates.proportions.loc[groups.index], sheet=sheet), one)
-    gates = Gates.of(estimates, study)
+    gates = Gates(estimates, study)
     table = contrast_table(gates, study)
     # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight.
     sizes = table[["n_group", "n_reference"]].astype(float)
     unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * sizes.sum(axis=1))
     table["variance"] = table["variance"].clip(lower=unpaired.where(table["df"] < LEAST_PAIRED_DF))
     # A cohort's interval and p are those of the effect that is pooled.
-    known = table.dropna(subset="effect_size")
-    alone = {place: vars(_pool(known.loc[[place]])) for place in known.index}
+    alone = {place: vars(_pool(table.loc[[place]])) for place in table["effect_size"].dropna().index}
     table[POOLED] = pd.DataFrame.from_dict(alone, "index", columns=POOLED).astype(float)
     table = table[["cell_type", "share_of", *table.loc[:, "group":"difference"], *POOLED, "variance", "df"]]
     table.insert(1, "cohort", name)
@@ -236,11 +230,8 @@ def _methods(studies: Mapping[str, StudySamples], design: MetaDesign, pooled: pd
 
 def choices_for(cohort: str, given: Sequence[str], cohorts: Collection[str]) -> list[str]:
     """Those of `given` that apply to a cohort. `NAME=value` is for that cohort alone, and overrides the others."""
-    scoped = [
-        (name, value) for name, sign, value in (text.partition("=") for text in given) if sign and name in cohorts
-    ]
-    general = [text for text in given if "=" not in text or text.partition("=")[0] not in cohorts]
-    return [value for name, value in scoped if name == cohort] or general
+    own = [text.partition("=")[2] for text in given if "=" in text and text.partition("=")[0] == cohort]
+    return own or [text for text in given if "=" not in text or text.partition("=")[0] not in cohorts]
 
 
 def find_column(cohort: str, sheet: pd.DataFrame, names: Sequence[str], option: str = "group") -> str:
@@ -271,7 +262,8 @@ def contrast_labels(
         cases[name] = _matching(name, present, wanted, "case") if wanted else []
         wanted = choices_for(name, reference, sheets)
         rest = [label for label in present if label not in cases[name]]
-        references[name] = _matching(name, rest, wanted, "reference") if wanted else _usual_reference(rest, labels)
+        usual = [*filter(_is_start, rest), *_shared(rest, labels)][:1]
+        references[name] = _matching(name, rest, wanted, "reference") if wanted else usual
         if not references[name]:
             raise _unclear("The reference group", labels, "reference")
     others = {name: [label for label in labels[name] if label not in references[name]] for name in labels}
@@ -295,10 +287,6 @@ def _matching(cohort: str, present: list[str], wanted: Sequence[str], option: st
             ".",
         )
     return found
-
-
-def _usual_reference(present: list[str], labels: Mapping[str, list[str]]) -> list[str]:
-    return [*filter(_is_start, present), *_shared(present, labels)][:1]
 
 
 def _is_start(label: str) -> bool:

@@ -79,9 +79,7 @@ def findings_sentences(table: pd.DataFrame, effect: str, design: Testing, column
         for row in rows.to_dict("records"):
             described = f"{gated(row)}{'*' * row['marked']} [{_size(row, effect, design)}]"
             ways.setdefault(direction(row, row[effect], column, time), []).append(described)
-        return "; ".join(
-            f"{and_list(names, None)} {'is' if len(names) == 1 else 'are'} {how}" for how, names in ways.items()
-        )
+        return "; ".join(f"{and_list(who, None)} {'is' if len(who) == 1 else 'are'} {how}" for how, who in ways.items())
 
     if tested.empty:
         return "No cell type could be tested."
@@ -111,10 +109,8 @@ def comparison_answer(table: pd.DataFrame, study: StudySamples) -> str:
     if study.group.dtype == float:
         who = f"by {plain_column(design.group)}, in {study.subject.nunique():,} {units}"
     else:
-        sizes = study.subject.groupby(study.group, observed=True).nunique()
-        reference, *others = (f"{named(label, design.group)} (n = {size:,})" for label, size in sizes.items())
-        is_paired = (study.group.groupby(study.subject).nunique() > 1).any()
-        who = f"{and_list(others, None)} against {reference}, {'paired' if is_paired else 'unpaired'}"
+        reference, *others = (f"{named(label, design.group)} (n = {size:,})" for label, size in study.sizes.items())
+        who = f"{and_list(others, None)} against {reference}, {'paired' if study.is_paired else 'unpaired'}"
     if design.subject:
         who += f", {len(study.samples):,} samples of {study.subject.nunique():,} subjects"
     who += f", where {conditions(design)}" * bool(design.where)
@@ -172,9 +168,7 @@ def fdr_sentence(table: pd.DataFrame) -> str:
 
 
 def question(design: Design) -> str:
-    asked = (
-        plain_column(design.group) + f" × {plain_column(design.time)}" if design.time else plain_column(design.group)
-    )
+    asked = " × ".join(plain_column(column) for column in (design.group, design.time) if column)
     parts = [
         design.case and f"{named(design.case, design.group)} against {named(str(design.reference), design.group)}",
         (design.time or not design.case) and asked,
@@ -189,7 +183,7 @@ def question(design: Design) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def model_sentence(study: StudySamples, response: str, also: Iterable[str] = ()) -> str:
+def model_sentence(study: StudySamples, response: str, *also: str) -> str:
     design = study.design
     terms = [design.group, *([design.time, "their interaction"] if design.time else []), *design.covariates, *also]
     fitted = f"{response} was modelled on {and_list(map(plain_column, terms), None)}"

@@ -1,10 +1,10 @@
-"""`store.reports`: what the store holds, as HTML files and figures."""
+"""Pages and figures: of whatever a verb gave back and, as `store.reports`, of what the store holds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, Unpack
 
 import pandas as pd
 
@@ -21,19 +21,18 @@ from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
-from cellbasis.core.basis import Basis
+from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import FIGURE_FORMATS
-from cellbasis.core.records import Findings, Summarised
-from cellbasis.core.results import Deconvolution
+from cellbasis.core.records import Findings, Record, Summarised
+from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.output.files import save_bytes, save_files
 from cellbasis.registry.runs import runs
 from cellbasis.report import summaries
-from cellbasis.report.headings import kind_title
-from cellbasis.report.wording import FigureKeywords
+from cellbasis.report.wording import FigureKeywords, kind_title
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,9 +90,7 @@ class Report(Summarised):
     @spelt_out
     def figures(self, **look: Unpack[FigureKeywords]) -> "dict[str, Figure]":
         """Matplotlib figures by name, the main one first."""
-        from cellbasis.report.figures import figures
-
-        return figures(self.findings, look)
+        return figures(self, **look)
 
     @spelt_out
     def save(self, path: str | PathLike[str], **look: Unpack[FigureKeywords]) -> None:
@@ -144,10 +141,8 @@ class Reports(Section):
         cautions = estimates_of(result, basis, pd.DataFrame(), (), cautions_of(basis, self.store)).cautions
         findings, test = summaries.run_findings(result, shown.warnings, cautions), None
         if group:
-            sheet = Runs(self.store).samples(run)
-            findings = (
-                summaries.with_groups(findings, sheet_column(sheet, group)) if column_name(sheet, group) else findings
-            )
+            if column_name(sheet := Runs(self.store).samples(run), group):
+                findings = summaries.with_groups(findings, sheet_column(sheet, group))
             try:
                 test = comparison(run, group, covariates, store=self.store, record=False, **design)
                 record["methods"] = test.methods
@@ -303,3 +298,56 @@ class Reports(Section):
         """
         findings = summaries.coverage_findings(Datasets(self.store).samples(), tree_of(self.store))
         return Report("Coverage of the reference", {}, findings)
+
+
+Result: TypeAlias = pd.DataFrame | Deconvolution | Basis | NamedBasis | Findings | Report | Record
+
+
+@spelt_out
+def figures(subject: Result, **look: Unpack[FigureKeywords]) -> "dict[str, Figure]":
+    """Draw a result. It needs no store.
+
+    Args:
+        subject: The table of `deconvolve`, `compare` or `store.runs.estimates`; or any other result, or a matrix.
+
+    Returns:
+        Matplotlib figures by name, the main one first. There are none for a record that has nothing to draw.
+
+    Example:
+        >>> main, *others = cellbasis.figures(cellbasis.deconvolve("expression.tsv")).values()
+        >>> main.savefig("cells.pdf")
+    """
+    from cellbasis.report.figures import figures as draw
+
+    return draw(_findings(subject), look)
+
+
+def _findings(subject: Result) -> Findings:
+    match subject:
+        case (Findings() as findings) | Report(findings=findings):
+            return findings
+        case Deconvolution():
+            return summaries.run_findings(subject)
+        case (Basis() as basis) | NamedBasis(basis=basis):
+            return summaries.basis_findings(basis)
+        case pd.DataFrame():
+            return _table_findings(subject)
+        case Mapping():
+            parts = (subject.get(name) for name in ("findings", "estimates", "basis"))
+            drawn = next((part for part in parts if isinstance(part, Findings | pd.DataFrame | Basis)), None)
+            return Findings("record", {}) if drawn is None else _findings(drawn)
+    raise InputError(f"A {type(subject).__name__} cannot be drawn. Give a result of cellbasis.")
+
+
+def _table_findings(table: pd.DataFrame) -> Findings:
+    if "fit_flags" in table and "cell_type" not in table:
+        fit = table.loc[:, table.columns.str.startswith("fit_")].fillna({"fit_flags": ""})
+        proportions = table.drop(columns=fit.columns).select_dtypes("number")
+        coverage = pd.DataFrame(columns=["cell_type", "markers", "found"])
+        is_absolute = bool(table.attrs.get("absolute"))
+        return summaries.run_findings(Deconvolution(proportions, proportions, is_absolute, fit, coverage, Settings()))
+    if {"run_id", "cell_type", "proportion"} <= set(table.columns):
+        return Findings("estimates", {"estimates": table})
+    if {"cell_type", "difference", "q"} <= set(table.columns):
+        return Findings("comparison", {"differences": table})
+    raise InputError("This table cannot be drawn. Give one from deconvolve, compare or the estimates of past runs.")

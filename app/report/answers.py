@@ -1,7 +1,6 @@
 """The sentence that any findings open with, and which of their notes are warnings."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -11,40 +10,23 @@ from cellbasis.analysis.studies.model import EVERYONE
 from cellbasis.analysis.studies.sheet import plain_column
 from cellbasis.analysis.studies.wording import and_list, counted
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.notes import Note, Weight, by_weight, of_kind
+from cellbasis.core.notes import Weight, by_weight, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes
-from cellbasis.report.summaries import stand_out
+from cellbasis.report.summaries import run_cautions, stand_out
 
 NAMED_TYPES = 3
 
 
-@dataclass(frozen=True)
 class SortedNotes:
-    warnings: list[Note]
-    answer: str
-    others: list[Note]
-    details: list[Note]
-
-    @property
-    def is_grave(self) -> bool:
-        return any(warning.weight == Weight.GRAVE for warning in self.warnings)
-
-
-def read_notes(findings: Findings) -> SortedNotes:
-    notes = by_weight(findings.notes)
-    if verdicts := of_kind(notes, "verdict"):
-        answer: str = verdicts[0]
-    elif findings.kind in _ANSWERS:
-        answer = _ANSWERS[findings.kind](findings.tables)
-    else:
-        answer = next((note for note in notes if note.weight == Weight.ANSWER), "") or headline(findings)
-    return SortedNotes(
-        warnings=[note for note in notes if note.weight > Weight.ANSWER],
-        answer=answer,
-        others=[note for note in notes if Weight.DETAIL < note.weight <= Weight.ANSWER and note != answer],
-        details=[note for note in notes if note.weight == Weight.DETAIL],
-    )
+    def __init__(self, findings: Findings) -> None:
+        notes, own = by_weight(findings.notes), _ANSWERS.get(findings.kind)
+        answers = of_kind(notes, "verdict") or [note for note in notes if note.weight == Weight.ANSWER and not own]
+        self.answer = answers[0] if answers else own(findings.tables) if own else headline(findings)
+        self.warnings = [note for note in notes if note.weight > Weight.ANSWER]
+        self.is_grave = any(warning.weight == Weight.GRAVE for warning in self.warnings)
+        self.others = [note for note in notes if Weight.DETAIL < note.weight <= Weight.ANSWER and note != self.answer]
+        self.details = [note for note in notes if note.weight == Weight.DETAIL]
 
 
 def contrast_title(comparison: Findings) -> str:
@@ -67,9 +49,7 @@ def estimates_caption(findings: Findings, record: Mapping[str, Any]) -> str:
     else:
         intervals = "There are no intervals: only the weighted method gives them, and this run used another."
     flagged = ["✕ marks a flagged sample."] * bool(stand_out(findings.table["fit_flags"]).any())
-    types = findings.tables["cell_types"]
-    cautions = caution_notes(dict(zip(types["cell_type"], types["caution"], strict=True)) if "caution" in types else {})
-    return " ".join([shares, intervals, *flagged, *cautions])
+    return " ".join([shares, intervals, *flagged, *caution_notes(run_cautions(findings))])
 
 
 def _share(fraction: float) -> str:
@@ -83,14 +63,10 @@ def _run(tables: dict[str, pd.DataFrame]) -> str:
         return f"{'This sample has no' if total == 1 else f'None of the {total:,} samples has an'} estimate."
     estimated = int(tables["estimates"][medians.index[0]].notna().sum())
     (first, largest), *others = medians.items()
-    samples = (
-        f"the {counted(total, 'sample')}"
-        if estimated == total
-        else f"the {estimated:,} of {total:,} samples with estimates"
-    )
+    samples = counted(total, "sample") if estimated == total else f"{estimated:,} of {total:,} samples with estimates"
     size = _share(largest) if estimated == 1 else f"median {_share(largest)}"
     following = and_list(f"{name} ({_share(median)})" for name, median in others)
-    return f"In {samples}, the largest share is {first} ({size}){', followed by ' * bool(others)}{following}."
+    return f"In the {samples}, the largest share is {first} ({size}){', followed by ' * bool(others)}{following}."
 
 
 def _basis(tables: dict[str, pd.DataFrame]) -> str:

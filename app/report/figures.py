@@ -22,7 +22,7 @@ from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.report.plots.style import INK, PAGE_INCHES, levels, page_width, plain
 from cellbasis.report.wording import FigureKeywords
 
-PLOT_MODULES = ("run", "groups", "effects", "impact", "registry", "evaluation", "atlas")
+PLOT_MODULES = ("run", "studies", "registry", "evaluation", "atlas")
 """Findings of the kind `disease-bias` are drawn by the function `disease_bias_figures`, in whichever has one."""
 MM, LEAST_MM, MOST_MM = 25.4, 70, 500
 NAMED_COLUMNS = ["group", "reference", "time", "cell_type", "share_of", "cohort"]
@@ -78,9 +78,8 @@ def _renamed(findings: Findings, look: FigureKeywords) -> Findings:
             unused -= set(table[column])
             order = dict.fromkeys(names.get(old, old) for old in levels(table[column]))
             is_axis = name in ("samples", "groups", "estimates") and column in ("group", "time")
+            is_axis &= (name, column) != ("samples", "group")  # whose order is the rows'
             table[column] = table[column].replace(names).astype(pd.CategoricalDtype(order) if is_axis else "str")
-            if column == "group" and name == "samples":  # whose order is the rows'
-                table[column] = table[column].astype("str")
     if wrong := [*unused, *(old for old, new in names.items() if not new)]:
         raise InputError(f"Nothing in the figure can be renamed from {wrong[0]!r}. Write OLD=NEW, with a name in it.")
     return replace(findings, tables=tables)

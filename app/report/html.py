@@ -10,11 +10,11 @@ from cellbasis.analysis.studies.wording import counted
 from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.registry import software
-from cellbasis.report import answers, headings, tables, values, wording
+from cellbasis.report import answers, tables, wording
 
 FILTERS = (
-    *(answers.read_notes, headings.figure_title, headings.heading, headings.kind_title, headings.table_title),
-    *(values.cell, counted, values.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
+    *(wording.figure_title, wording.heading, wording.kind_title, wording.table_title),
+    *(tables.cell, counted, tables.fact_texts, tables.sheet_text, tables.shown_tables, tables.table_text),
     *(answers.contrast_title, answers.estimates_caption, wording.choice),
 )
 
@@ -24,7 +24,7 @@ def findings_report(title: str, findings: Sequence[Findings], facts: Mapping[str
     facts, sections = dict(facts or {}), [(part, _images(part)) for part in findings]
     template = new_environment(PackageLoader("cellbasis.report")).get_template("report.html")
     header = facts.pop("header", {})
-    return template.render(title=title, sections=sections, header=header, facts=facts, captions=headings.CAPTIONS)
+    return template.render(title=title, sections=sections, header=header, facts=facts, captions=wording.CAPTIONS)
 
 
 def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
@@ -38,7 +38,8 @@ def _images(findings: Findings) -> dict[str, tuple[str, bool]]:
 def new_environment(loader: BaseLoader) -> Environment:
     """What the templates of reports and pages can use. Whatever they print is escaped."""
     made = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
-    made.filters |= {function.__name__: function for function in FILTERS} | {"worded": wording.spoken}
+    made.filters |= {function.__name__: function for function in FILTERS}
+    made.filters |= {"worded": wording.spoken, "read_notes": answers.SortedNotes}
     made.tests["warning"] = lambda note: as_note(note).weight > Weight.ANSWER
     made.globals["software"] = software()
     return made

@@ -11,6 +11,7 @@ from cellbasis.core.errors import listing
 from cellbasis.core.flags import MEANINGS, UNRELIABLE
 from cellbasis.core.notes import Weight, as_note
 from cellbasis.core.records import Findings
+from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Deconvolution
 
 ENOUGH_SAMPLES = 3
@@ -31,7 +32,8 @@ def run_findings(
         types["caution"] = [cautions.get(name, "") for name in types.index]
     raised = result.fit["fit_flags"].str.split(";").explode().rename_axis("sample").rename("flag")
     flags = raised[raised != ""].reset_index().groupby("flag")["sample"].agg(n_samples="size", which=listing)
-    flags["meaning"] = [_flag_meaning(flag) for flag in flags.index]
+    kinds = (flag.partition(":") for flag in flags.index)
+    flags["meaning"] = [MEANINGS.get(kind, kind.replace("_", " ")) + f" for {of}" * bool(of) for kind, _, of in kinds]
     tables = {
         "estimates": result.table().reset_index(),
         "cell_types": types.rename_axis("cell_type").reset_index(),
@@ -45,16 +47,15 @@ def run_findings(
     return Findings("run", tables, tuple(dict.fromkeys(notes)))
 
 
+def run_cautions(run: Findings) -> dict[str, str]:
+    return cautions_in(types) if "caution" in (types := run.tables["cell_types"]) else {}
+
+
 def stand_out(flags_by_sample: pd.Series) -> pd.Series:
     """Which samples to mark. A mild flag that every sample has describes the table, and marks none."""
     flags = {joined: set(joined.split(";")) - {""} for joined in flags_by_sample.unique()}
     of_the_table = set.intersection(*flags.values()) - UNRELIABLE if flags else set()
     return flags_by_sample.map({joined: bool(raised - of_the_table) for joined, raised in flags.items()}).astype(bool)
-
-
-def _flag_meaning(flag: str) -> str:
-    kind, _, cell_type = flag.partition(":")
-    return MEANINGS.get(kind, kind.replace("_", " ")) + f" for {cell_type}" * bool(cell_type)
 
 
 def with_groups(run: Findings, groups: pd.Series) -> Findings:
@@ -68,8 +69,7 @@ def basis_findings(basis: Basis) -> Findings:
     """`values`, and `markers` with their evidence. With none on record, a gene is listed where it is highest."""
     markers = basis.markers
     if markers is None:
-        ranked = basis.values.idxmax(axis=1).rename("cell_type").reset_index()
-        markers = ranked.assign(evidence="highest in this type")
+        markers = basis.values.idxmax(axis=1).rename("cell_type").reset_index().assign(evidence="highest in this type")
     return Findings("basis", {"markers": markers, "values": basis.values.reset_index()}, basis.notes)
 
 
@@ -83,8 +83,7 @@ def gene_findings(values: pd.DataFrame, tree: CellTypeTree) -> Findings:
 
 def coverage_findings(samples: pd.DataFrame, tree: CellTypeTree) -> Findings:
     """Where the reference is thin, by `cell_types`, and a `grid` of sorted samples by type, platform and disease."""
-    sorts = samples[samples["cell_type"].isin([name for name in tree.types if tree.can_be_column(name)])]
-    sorts = _in_tree_order(sorts, tree)
+    sorts = _in_tree_order(samples[samples["cell_type"].isin(filter(tree.can_be_column, tree.types))], tree)
     stated = sorts.astype({"platform": object, "disease": object}).fillna({"platform": UNSTATED, "disease": UNSTATED})
     grid = stated.groupby(["cell_type", "platform", "disease"], sort=False).size().rename("n_samples").reset_index()
     types = sorts.groupby("cell_type", sort=False).agg(

@@ -1,26 +1,32 @@
-"""Tables as text for people, the same in pages and reports. Shares are in percent, and their differences in points."""
+"""Values and tables as text, the same in pages and reports. Shares are in percent, and their differences in points."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from cellbasis.analysis.evaluation.wording import ERROR_COLUMN
 from cellbasis.analysis.studies.gates import RATIO
 from cellbasis.analysis.studies.impact import IN_WORDS
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.analysis.studies.wording import IN_LOGS
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.flags import UNMEASURED
+from cellbasis.core.messages import Message
 from cellbasis.core.notes import of_kind
 from cellbasis.core.records import Findings
-from cellbasis.report.headings import COLUMNS, MEANINGS, heading, is_snake_case
-from cellbasis.report.summaries import stand_out
-from cellbasis.report.values import cell, field_text, percentage, plain_type, points
+from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.report.summaries import run_cautions, stand_out
+from cellbasis.report.wording import CHOICES, COLUMNS, MEANINGS, choice, heading, is_snake_case, spoken
 
+TYPES = ("cell_type", "share_of")
 SHARES = {
     "accuracy": ("estimated", "measured"),
     "comparison": ("mean_group", "mean_reference"),
@@ -45,7 +51,54 @@ FOR_DOWNLOAD = {
 """Tables that only feed the figures, or that other tables already show."""
 COLUMNS_ON_PAPER = 9
 
-Writer = Callable[[Any], str]
+
+def cell(value: Any) -> str:
+    """A value as text, with numbers to three significant digits or the nearest whole."""
+    if isinstance(value, Mapping):
+        texts = {name: cell(part) for name, part in value.items()}
+        return "; ".join(f"{name}: {text}" for name, text in texts.items() if text)
+    if isinstance(value, list | tuple | np.ndarray):
+        return ", ".join(map(cell, value))
+    if isinstance(value, str):
+        return spoken(value) if isinstance(value, Message) else value
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        size = abs(float(value))
+        return f"{value:,.0f}" if size >= 99.95 or not size else f"{value:#.3g}" if size >= 1e-4 else f"{value:.1e}"
+    return str(value)
+
+
+def field_text(name: str, value: Any) -> str:
+    """The value of a column or of a record's field, with codes as words."""
+    return choice(cell(value), name) if name in CHOICES else plain_type(value) if name in TYPES else cell(value)
+
+
+def plain_type(name: Any) -> str:
+    """A published matrix's `CD14_positive_monocyte` as the tree says it, or else with spaces."""
+    if not (isinstance(name, str) and "_" in name):
+        return cell(name)
+    return match_label(name, CellTypeTree.builtin()) or name.replace("_", " ")
+
+
+def percentage(fraction: Any) -> str:
+    return "" if pd.isna(fraction) else f"{fraction:z.1%}"
+
+
+def points(fraction: Any) -> str:
+    return "" if pd.isna(fraction) else f"{100 * fraction:z.1f}"
+
+
+def fact_texts(record: Mapping[str, Any]) -> dict[str, str]:
+    """A record's values in words, by their headings, without those that are empty."""
+    texts = {name: value if isinstance(value, Markup) else field_text(name, value) for name, value in record.items()}
+    return {heading(name): text for name, text in texts.items() if text}
 
 
 @dataclass(frozen=True)
@@ -82,19 +135,20 @@ def table_text(source: Findings | pd.DataFrame, name: str, most: int, start: int
     table = findings.tables[name]
     table = table.reset_index(allow_duplicates=True) if any(table.index.names) else table
     table = table.rename(columns=str).loc[:, lambda named: ~named.columns.duplicated()]
-    if "conclusion" in table:
-        table = table.replace({"conclusion": IN_WORDS})
-    head, cell_types = table.iloc[start : start + most], _cell_type_columns(findings, name)
-    bounds = _bounds(table)
-    said_once = [column for column in SAID_ONCE if findings.kind and column in table and _is_constant(table[column])]
+    bounds, cell_types = _bounds(table), _cell_type_columns(findings, name)
+    repeated = table.filter(SAID_ONCE if findings.kind and len(table) > 1 else ()).dropna(axis=1)
+    said_once = [column for column in repeated if repeated[column].nunique() == 1]
     hidden = {"fit_flags", UNMEASURED, *said_once, *(bound for pair in bounds.values() for bound in pair)}
     if "conclusion" in table:
+        table = table.replace({"conclusion": IN_WORDS})
         hidden.add("changed")  # those rows are in bold
     names = [column for column in table if column not in hidden and _says_something(table[column])]
 
-    in_points = {*filter(ERROR_COLUMN.fullmatch, names), *_differences(findings)}
-    shares = {*cell_types, *SHARES.get(findings.kind, ())}
-    writers = {column: _writer(column, column in shares, column in in_points) for column in names}
+    in_points = {*filter(ERROR_COLUMN.fullmatch, names), *DIFFERENCES.get(findings.kind, ())}
+    if of_kind(findings.notes, IN_LOGS.kind):  # log ratios are not in points
+        in_points -= {"difference", "difference_before", "difference_after"}
+    shares, head = {*cell_types, *SHARES.get(findings.kind, ())}, table.iloc[start : start + most]
+    writers = {c: points if c in in_points else percentage if c in shares else partial(field_text, c) for c in names}
     cells = pd.DataFrame({column: list(map(write, head[column])) for column, write in writers.items()}, dtype=object)
     beneath = pd.DataFrame("", cells.index, cells.columns, dtype=object)
     for column in bounds.keys() & writers.keys():
@@ -156,12 +210,8 @@ def _titles(findings: Findings, names: list[str], cell_types: set[str]) -> dict[
     """Past its first column, a table with a column for each cell type is headed by the user's own names."""
     is_ours = all(map(is_snake_case, names)) and not cell_types
     titles = {name: heading(name) if is_ours or name == names[0] else COLUMNS.get(name, name) for name in names}
-    titles |= {name: plain_type(name) for name in cell_types & titles.keys()}
-    described = findings.tables.get("cell_types", pd.DataFrame())
-    if cell_types and "caution" in described:
-        untrusted = described.loc[described["caution"] != "", "cell_type"]
-        titles |= {name: f"{titles[name]}*" for name in untrusted if name in titles}
-    return titles
+    marked = run_cautions(findings) if findings.kind == "run" else {}
+    return titles | {name: plain_type(name) + "*" * (name in marked) for name in cell_types & titles.keys()}
 
 
 def _bounds(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
@@ -172,7 +222,7 @@ def _bounds(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
     return {column: pair for column, pair in pairs.items() if set(pair) <= set(table)}
 
 
-def _interval(write: Writer, low: float, high: float) -> str:
+def _interval(write: Callable[[Any], str], low: float, high: float) -> str:
     return "" if pd.isna(low) or pd.isna(high) else f"{write(low)} to {write(high)}"
 
 
@@ -192,25 +242,10 @@ def _tones(table: pd.DataFrame) -> list[str]:
     return [""] * len(table)
 
 
-def _differences(findings: Findings) -> tuple[str, ...]:
-    """Those of log ratios are not in points."""
-    is_log_ratio = bool(of_kind(findings.notes, IN_LOGS.kind))
-    hidden = ("difference", "difference_before", "difference_after") if is_log_ratio else ()
-    return tuple(column for column in DIFFERENCES.get(findings.kind, ()) if column not in hidden)
-
-
-def _is_constant(values: pd.Series) -> bool:
-    return len(values) > 1 and values.notna().all() and values.nunique() == 1
-
-
 def _says_something(values: pd.Series) -> bool:
     filled = values.dropna()
     is_blank = filled.empty or (pd.api.types.is_string_dtype(filled) and filled.eq("").all())
     return not is_blank and not FOR_PROGRAMS.fullmatch(str(values.name))
-
-
-def _writer(column: str, is_share: bool, is_points: bool) -> Writer:
-    return points if is_points else percentage if is_share else partial(field_text, column)
 
 
 def _flag_words(flags: str) -> str:

@@ -58,12 +58,8 @@ def compare(
     """
     found = comparison(estimates, group, covariates, store=store, record=record, **options)
     table = found.table.copy()
-    table.attrs = {
-        "kind": found.kind,
-        "notes": list(found.notes),
-        "methods": found.methods,
-        "analysis_id": found.analysis_id,
-    }
+    table.attrs = {name: getattr(found, name) for name in ("kind", "methods", "analysis_id")}
+    table.attrs["notes"] = list(found.notes)
     return table
 
 
@@ -108,10 +104,7 @@ def comparison(
     found = compare_proportions(used, design)
     if run is None or store is None:
         return replace(found, estimation=PRIOR * used.has_prior)
-    found = replace(found, estimation=run.estimation)
-    if not record:
-        return found
-    settings = _settings(run, design, options.get("level"))
+    found, settings = replace(found, estimation=run.estimation), _settings(run, design, options.get("level"))
     return recorder.analysis(found, settings, {"sheet": added_cells(used, run.sheet, design.columns)})
 
 

@@ -127,8 +127,6 @@ def meta(
         notes=(answer, *notes, Note("one_basis", f"{text}.", basis=named.ref, redone=redone)),
         estimation=estimation_paragraph(results[0], named.basis, software(), sum(len(r.fit) for r in results)),
     )
-    if not record:
-        return found
     settings = {
         "runs": [member.given for member in members if member.run],
         "cohorts": [member.given for member in members if not member.run],
@@ -138,9 +136,8 @@ def meta(
         "level": level,
         "design": asdict(design),
     }
-    columns = [
-        text.rpartition("=")[2] for text in (*design.group, *design.subject, *design.covariates, *design.categorical)
-    ]
+    named_columns = (*design.group, *design.subject, *design.covariates, *design.categorical)
+    columns = [text.rpartition("=")[2] for text in named_columns]
     columns += [text.split("=")[-2] for text in design.where]
     added = [added_cells(cohorts[m.name], m.sheet, columns).assign(cohort=m.name) for m in members]
     return recorder.analysis(found, settings, {"sheet": pd.concat(added, ignore_index=True)})
@@ -158,9 +155,8 @@ def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
     for given in runs:
         if isinstance(given, Integral | int):
             run = load_run(int(given), store)
-            members.append(
-                _Member(run.number, run.result.provenance["cohort"], run_input(run.number, store), run.sheet, run)
-            )
+            name, expression = run.result.provenance["cohort"], run_input(run.number, store)
+            members.append(_Member(run.number, name, expression, run.sheet, run))
         else:
             expression = as_cohort(Stored(given), store).expression
             members.append(_Member(given, given, expression, expression.samples))

@@ -10,7 +10,6 @@ import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates, flags_of
-from cellbasis.api.design import EstimateKeywords
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, label_map_of
 from cellbasis.api.run_options import estimation_paragraph
@@ -101,9 +100,8 @@ def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str
         return cautions_in(resolution_of(basis))
     from cellbasis.registry.versions import promotion
 
-    by_type, _ = promotion.assess(
-        store.database, NamedBasis("matrix", None, basis), store.progress, ENOUGH_FOR_CAUTIONS
-    )
+    named = NamedBasis("matrix", None, basis)
+    by_type, _ = promotion.assess(store.database, named, store.progress, ENOUGH_FOR_CAUTIONS)
     return cautions_in(resolution_of(basis, by_type))
 
 
@@ -123,12 +121,15 @@ def estimates_of(
 
 def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[str, Any]) -> Estimates:
     """With the sheet, the labels and the level that were asked for, and the lab's donor column."""
-    chosen: EstimateKeywords = only(EstimateKeywords, options)
-    sheet, level = estimates.sheet, chosen.get("level")
-    tree, preferred = _vocabulary(store)
-    if (samples := chosen.get("samples")) is not None:
+    sheet, level, tree, preferred = estimates.sheet, options.get("level"), CellTypeTree.builtin(), None
+    if store is not None:
+        from cellbasis.registry.store import lab
+
+        with store.database.read() as transaction:
+            tree, preferred = lab.tree(transaction), lab.preferred_donor_column(transaction)
+    if (samples := options.get("samples")) is not None:
         sheet = joined_sheet(sheet, samples)
-    matched = match_columns(estimates.proportions.columns, tree, label_map_of(chosen.get("labels"), tree))
+    matched = match_columns(estimates.proportions.columns, tree, label_map_of(options.get("labels"), tree))
     estimates = replace(
         estimates,
         sheet=sheet,
@@ -138,16 +139,6 @@ def prepared(estimates: Estimates, store: StoreHandle | None, options: Mapping[s
         match_label=partial(match_label, tree=tree),
     )
     return estimates.at_level(level, tree) if level else estimates
-
-
-def _vocabulary(store: StoreHandle | None) -> tuple[CellTypeTree, str | None]:
-    """The lab's tree, and its header for donors."""
-    if store is None:
-        return CellTypeTree.builtin(), None
-    from cellbasis.registry.store import lab
-
-    with store.database.read() as transaction:
-        return lab.tree(transaction), lab.preferred_donor_column(transaction)
 
 
 def design_of(options: Mapping[str, Any], **more: Any) -> Design:

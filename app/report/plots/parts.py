@@ -84,6 +84,13 @@ def name_rows(axes: Axes, names: Iterable[object]) -> None:
     axes.set_axisbelow(True)
 
 
+def name_ticks(axes: Axes, names: list[str]) -> None:
+    slanted = len(names) * max(map(len, names)) > 20
+    texts = [label(name, 18) for name in names]
+    axes.set_xticks(range(len(names)), texts, rotation=35 * slanted, ha="right" if slanted else "center")
+    axes.set_xlim(-0.5, len(names) - 0.5)
+
+
 def name_side(axes: Axes, side: Literal["top", "right"], places: ArrayLike, names: Iterable[str], **look: Any) -> None:
     """Labels on the side that has no axis."""
     other = axes.secondary_xaxis("top") if side == "top" else axes.secondary_yaxis("right")

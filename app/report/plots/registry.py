@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from cellbasis.core.records import Findings
 from cellbasis.report.plots import parts
 from cellbasis.report.plots.parts import label
-from cellbasis.report.plots.style import INK, MUTED, PALETTE, SEQUENTIAL, narrow, new_figure
+from cellbasis.report.plots.style import INK, MUTED, PALETTE, SEQUENTIAL, narrow
 from cellbasis.report.summaries import ENOUGH_SAMPLES
 
 UNITS = {"tpm": "RNA-seq (TPM)", "intensity": "Arrays (intensity)"}
@@ -35,13 +35,8 @@ def gene_figures(findings: Findings) -> dict[str, Figure]:
     units = [unit for unit in UNITS if unit in set(samples["unit"])]
     datasets = samples["dataset"].value_counts().index
     looks = dict(zip(datasets[:MOST_DATASETS], zip(PALETTE, cycle("os^Dv")), strict=False))
-    height = 1.0 + parts.ROW_INCHES * len(rows)
-    if narrow():
-        figure = new_figure(11.0, len(units) * height + 0.12 * len(looks) + 0.2)
-        panels = figure.subplots(len(units), 1, squeeze=False).ravel()
-    else:
-        figure = new_figure(11.0, max(height, 0.8 + 0.22 * len(looks)))
-        panels = figure.subplots(1, len(units), sharey=True, squeeze=False).ravel()
+    height = max(0.6 + parts.ROW_INCHES * len(rows), 0.2 + 0.22 * len(looks))
+    figure, panels = parts.panel_grid(len(units), 8.0 / len(units), height, 3.0, sharey=True)
     for axes, unit in zip(panels, units, strict=True):
         in_unit = samples[samples["unit"] == unit].assign(value=lambda table: table["value"].clip(lower=0))
         for dataset, points in in_unit.groupby("dataset"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextvars import ContextVar
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -23,6 +24,14 @@ PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"),
     *("#332288", "#44AA99", "#882255", "#999933", "#AA4499", "#117733", "#DDCC77", "#88CCEE", "#777777"),
 )
+LOOKS: tuple[tuple[str, str, Any], ...] = (
+    ("#FFFFFF", "o", "--"),
+    ("#0B4F8A", "s", "-"),
+    ("#E69F00", "^", ":"),
+    ("#009E73", "D", "-."),
+    ("#CC79A7", "v", (0, (5, 1))),
+)
+"""Each group's fill, marker and line, the reference first. They differ in lightness and shape, as well as in hue."""
 
 # A lineage shares a hue, and the subsets that matrices set side by side differ in lightness.
 CELL_TYPE_COLOURS = {

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Response
 
 from cellbasis.core.notes import of_kind
 from cellbasis.core.options import BUILT_INS, PUBLISHED
-from cellbasis.report.headings import heading
-from cellbasis.report.values import field_text
+from cellbasis.report.tables import field_text
+from cellbasis.report.wording import heading
 from cellbasis.web.api.bodies import Name, Text
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page

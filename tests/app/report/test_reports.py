@@ -17,8 +17,7 @@ from cellbasis.report.figures import figure_bytes
 from cellbasis.report.html import findings_report
 from cellbasis.report.plots.parts import distinct_labels
 from cellbasis.report.summaries import coverage_findings
-from cellbasis.report.tables import table_text
-from cellbasis.report.values import cell
+from cellbasis.report.tables import cell, table_text
 
 
 def result_of(shares):
