@@ -156,9 +156,10 @@ def _cohort_effects(
     study = select_study(replace(estimates, proportions=estimates.proportions.loc[groups.index], sheet=sheet), one)
     gates = Gates(estimates, study)
     table = contrast_table(gates, study)
-    # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight.
+    # With so few subjects the gain from pairing is known too poorly to earn the cohort any weight. So is the SD, which
+    # may be tiny by luck: the g that this inflates gets the variance of an SD on those few degrees of freedom.
     sizes = table[["n_group", "n_reference"]].astype(float)
-    unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * sizes.sum(axis=1))
+    unpaired = (1 / sizes).sum(axis=1) + table["effect_size"] ** 2 / (2 * table["df"])
     table["variance"] = table["variance"].clip(lower=unpaired.where(table["df"] < LEAST_PAIRED_DF))
     # A cohort's interval and p are those of the effect that is pooled.
     alone = {place: vars(_pool(table.loc[[place]])) for place in table["effect_size"].dropna().index}

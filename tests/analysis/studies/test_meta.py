@@ -58,6 +58,16 @@ def test_a_planted_change_is_pooled_over_paired_cohorts():
     assert found.tables["cohorts"].query("cohort == 'tiny'")["weight"].max() < 0.2
 
 
+def test_two_donors_who_are_alike_by_luck_do_not_make_the_cohorts_disagree():
+    tiny = cohort(3, "day", ["0", "7"], 2)
+    tiny.proportions["B"] = [0.300, 0.340, 0.301, 0.3405]
+    cohorts = {"a": cohort(1, "day", ["0", "7"]), "b": cohort(2, "day", ["0", "7"]), "tiny": tiny}
+    found = meta_analysis(cohorts, MetaDesign(("day",)), {})
+    [own] = found.tables["cohorts"].query("cohort == 'tiny' and cell_type == 'B'").itertuples()
+    assert own.effect_size > 20 and own.low < 0
+    assert found.table.set_index("cell_type").loc["B", "p_heterogeneity"] > 0.05
+
+
 def test_a_sample_counts_once():
     cohorts = {
         "a": cohort(1, "day", ["0", "7"]),
