@@ -23,11 +23,11 @@ def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     """`differences` has a row for each cell type and contrast; with a time, `by_time` takes them apart."""
     study = select_study(estimates, design)
     model = build_model(study)
-    gates = Gates.of(estimates, study)
+    gates = Gates(estimates, study)
     table = contrast_table(gates, study)
     if design.log_ratio:
         plain = replace(study, design=replace(study.design, log_ratio=False))
-        table[["p_plain", "q_plain"]] = contrast_table(Gates.of(estimates, plain), plain)[["p", "q"]]
+        table[["p_plain", "q_plain"]] = contrast_table(Gates(estimates, plain), plain)[["p", "q"]]
     cautions = estimates.cautions | gates.untested
     table["caution"] = [cautions.get(name, "") for name in table["cell_type"]]
 
@@ -41,8 +41,15 @@ def compare_proportions(estimates: Estimates, design: Design) -> Analysis:
     answer = wording.answer_note(wording.comparison_answer(table[main], study))
     notes = [answer, *wording.type_notes(table), *model.notes, *study.notes]
     notes += [wording.IN_LOGS] * design.log_ratio
-    methods = _methods(study, table)
-    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=methods)
+    effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
+    methods = [
+        wording.samples_sentence(study),
+        wording.gates_sentence(table, study.design),
+        wording.model_sentence(study, "Each cell type"),
+        f"Effect sizes are {effect} over the SD of a sample, with the correction of Hedges (1981).",
+        wording.fdr_sentence(table),
+    ]
+    return Analysis("comparison", tables, tuple(notes), wording.question(study.design), statistics=" ".join(methods))
 
 
 def contrast_table(gates: Gates, study: StudySamples) -> pd.DataFrame:
@@ -74,15 +81,14 @@ def _tests(responses: pd.DataFrame, gates: Gates, study: StudySamples, leakage: 
     systematic = leakage.reindex(index=[each.key for each in model.contrasts], columns=responses.columns)
     fit = replace(fit, error=np.hypot(fit.error, systematic.to_numpy()))
     varies = np.ptp(values, axis=0) > 1e-12
-    margin, p, effect_size, variance = fit.margin, fit.p, fit.hedges_g, fit.hedges_variance
     subjects, parts = pd.factorize(study.subject)[0], []
     for place, contrast in enumerate(model.contrasts):
         members, means = contrast.sides != 0, contrast.sides @ shares.to_numpy(dtype=float)
-        effects = fit.estimate[place] + np.outer([0, -1, 1], margin[place])
+        effects = fit.estimate[place] + np.outer([0, -1, 1], fit.margin[place])
         midway = (scatter + values[members.any(axis=0)].mean(axis=0))[members.any(axis=0), None]
         up, down = (gates.as_shares(midway + half * effects, responses.columns, study.design) for half in (0.5, -0.5))
         difference, low, high = (up - down).mean(axis=0) * contrast.per_unit
-        t = fit.estimate[place] / fit.error[place]
+        t = fit.t[place]
         described = {
             "cell_type": responses.columns,
             **{part: getattr(contrast, part) for part in ("term", "time", "group", "reference")},
@@ -95,25 +101,13 @@ def _tests(responses: pd.DataFrame, gates: Gates, study: StudySamples, leakage: 
         tested = {
             "low": low,
             "high": high,
-            "effect_size": effect_size[place],
-            "p": p[place],
+            "effect_size": fit.hedges_g[place],
+            "p": fit.p[place],
             "q": np.nan,
             "df": np.where(np.isfinite(t), fit.df[place].round(9), np.nan),
             "r": t / np.sqrt(t**2 + fit.df[place]),
-            "variance": variance[place],
+            "variance": fit.hedges_variance[place],
         }
         parts.append(pd.DataFrame(described | {name: np.where(varies, part, np.nan) for name, part in tested.items()}))
     table = pd.concat(parts).astype({"time": "str", "reference": "str", "n_reference": "Int64"})
     return table.iloc[np.lexsort((table.index, pd.factorize(table["term"])[0]))]
-
-
-def _methods(study: StudySamples, table: pd.DataFrame) -> str:
-    effect = "the change for one SD of the outcome" if study.group.dtype == float else "differences"
-    sentences = [
-        wording.samples_sentence(study),
-        wording.gates_sentence(table, study.design),
-        wording.model_sentence(study, "Each cell type"),
-        f"Effect sizes are {effect} over the SD of a sample, with the correction of Hedges (1981).",
-        wording.fdr_sentence(table),
-    ]
-    return " ".join(sentences)
