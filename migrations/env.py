@@ -3,6 +3,8 @@
 from alembic import context
 from alembic.ddl.impl import DefaultImpl
 
+from cellbasis.migrations.views import VIEWS
+
 
 class DuckDBImpl(DefaultImpl):
     __dialect__ = "duckdb"
@@ -12,3 +14,5 @@ class DuckDBImpl(DefaultImpl):
 context.configure(connection=context.config.attributes["connection"])
 with context.begin_transaction():
     context.run_migrations()
+    for name, query in VIEWS.items():
+        context.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")

@@ -1,4 +1,4 @@
-"""Datasets, cohorts, versions and runs, with the documented views over them."""
+"""Datasets, cohorts, versions and runs."""
 
 from alembic import op
 
@@ -46,61 +46,7 @@ TABLES = {
         findings VARCHAR NOT NULL, software VARCHAR NOT NULL, {MADE}""",
 }
 
-VIEWS = {
-    "datasets": """
-        SELECT d.name, d.platform, m.unit, len(m.samples) AS n_samples, m.n_genes, d.retired, d.revision,
-            m.content_hash, d.created_at, d.created_by
-        FROM dataset_records d JOIN matrices m ON m.id = d.matrix_id""",
-    "samples": """
-        SELECT s.dataset, s.sample, s.cell_type, s.label,
-            coalesce(json_extract_string(s.attributes, 'platform'), d.platform) AS platform,
-            json_extract_string(s.attributes, 'donor') AS donor,
-            json_extract_string(s.attributes, 'disease') AS disease,
-            json_extract_string(s.attributes, 'study') AS study,
-            s.attributes, d.retired
-        FROM dataset_samples s JOIN dataset_records d ON d.name = s.dataset AND d.revision = s.revision""",
-    "expression": """
-        SELECT e.dataset, s.sample, s.cell_type, e.gene, e.value, e.unit
-        FROM (
-            SELECT d.name AS dataset, d.revision, m.unit, r.gene, unnest(r.amounts) AS value,
-                generate_subscripts(r.amounts, 1) - 1 AS position
-            FROM single_rows r JOIN dataset_records d ON d.matrix_id = r.matrix_id
-            JOIN matrices m ON m.id = r.matrix_id
-        ) e JOIN dataset_samples s USING (dataset, revision, position)
-        WHERE NOT isnan(e.value)""",
-    "cohorts": """
-        SELECT c.name, c.platform, m.unit, len(m.samples) AS n_samples, m.n_genes,
-            c.measured IS NOT NULL AS measured, c.revision, c.content_hash, c.created_at, c.created_by
-        FROM cohort_records c JOIN matrices m ON m.id = c.matrix_id
-        QUALIFY c.revision = max(c.revision) OVER (PARTITION BY c.name)""",
-    "basis_versions": """
-        SELECT v.name, v.number AS version, a.number = v.number AS promoted, v.parent, v.made_by,
-            len(b.genes) AS n_genes, len(b.cell_types) AS n_cell_types, b.content_hash, v.recipe, v.inputs,
-            v.software, v.created_at, v.created_by
-        FROM version_records v JOIN bases b ON b.id = v.basis_id
-        JOIN aliases a ON a.name = v.name AND a.alias = 'current'""",
-    "basis_values": """
-        SELECT basis, version, gene, unnest(cell_types) AS cell_type,
-            unnest(amounts) AS value
-        FROM (
-            SELECT v.name AS basis, v.number AS version, b.cell_types, unnest(b.genes) AS gene,
-                unnest(b.amounts) AS amounts
-            FROM version_records v JOIN bases b ON b.id = v.basis_id
-        )""",
-    "runs": """
-        SELECT r.id AS run_id, r.cohort, r.basis, r.version, r.method, r.protocol, r.n_samples, r.absolute, r.settings,
-            b.content_hash AS basis_hash, m.content_hash AS input_hash, r.software, r.created_at, r.created_by
-        FROM run_records r JOIN bases b ON b.id = r.basis_id JOIN matrices m ON m.id = r.matrix_id""",
-    "estimates": """
-        SELECT r.id AS run_id, r.cohort, s.sample, r.basis, r.version, r.method, unnest(r.cell_types) AS cell_type,
-            unnest(s.proportions) AS proportion
-        FROM run_samples s JOIN run_records r ON r.id = s.run_id""",
-    "fits": "SELECT run_id, sample, fit_r, fit_rmse, fit_p, fit_flags FROM run_samples",
-}
-
 
 def upgrade() -> None:
     for name, columns in TABLES.items():
         op.execute(f"CREATE TABLE {name} ({columns})")
-    for name, query in VIEWS.items():
-        op.execute(f"CREATE VIEW {name} AS {query}")

@@ -45,92 +45,6 @@ SEALED = {
 }
 REVISION_JSON = ("sheet", "set_aside", "measured", "type_counts", "tpm_factors", "notes")
 
-TODAY = "sample_sets s JOIN sample_set_revisions r ON r.set_id = s.id AND r.revision = s.revision"
-LETTERS = r"regexp_replace(lower({}), '[^\pL\pN]', '', 'g')"
-DONOR_HEADERS = ", ".join(
-    f"list_position(headers, '{word}{ending}')"
-    for word in ("donor", "subject", "patient", "participant")
-    for ending in ("", "id")
-)
-
-
-def _texts(document: str, part: str, shape: str = '["VARCHAR"]') -> str:
-    return f"from_json(json_extract({document}, '{part}'), '{shape}')"
-
-
-def _sheet_rows(kind: str) -> str:
-    """A row per sample of today's sheets, with its filled `cells` as a map."""
-    return f"""
-        SELECT name, retired, platform, matrix_id, position, sample, texts[donor_at] AS donor,
-            CASE reasons[sample] WHEN '' THEN 'no reason given' ELSE reasons[sample] END AS reason,
-            map_from_entries(list_filter(list_zip(columns, texts), lambda cell: cell[2] IS NOT NULL)) AS cells
-        FROM (
-            SELECT name, retired, platform, matrix_id, columns, reasons, unnest(names) AS sample,
-                generate_subscripts(names, 1) AS position, unnest(rows) AS texts,
-                coalesce(list_position(headers, preferred), {DONOR_HEADERS}) AS donor_at
-            FROM (
-                SELECT s.name, s.retired, r.platform, r.matrix_id, {_texts("r.sheet", "$.index")} AS names,
-                    {_texts("r.sheet", "$.columns")} AS columns, {_texts("r.sheet", "$.data", '[["VARCHAR"]]')} AS rows,
-                    list_transform(columns, lambda header: {LETTERS.format("header")}) AS headers,
-                    from_json(r.set_aside, '"MAP(VARCHAR, VARCHAR)"') AS reasons,
-                    coalesce((
-                        SELECT {LETTERS.format("json_extract_string(value, '$')")} FROM store_settings
-                        WHERE name = 'donor-column'
-                    ), 'donor') AS preferred
-                FROM {TODAY} WHERE s.kind = '{kind}'
-            )
-        )"""
-
-
-CELL_TYPE = "CASE WHEN reason IS NULL THEN cells['cell_type'] END AS cell_type"
-VIEWS = {
-    "datasets": f"""
-        SELECT s.name, r.platform, m.unit, len(m.samples) AS n_samples, m.n_genes, s.retired, s.revision,
-            m.content_hash, s.created_at, s.created_by
-        FROM {TODAY} JOIN matrices m ON m.id = r.matrix_id WHERE s.kind = 'dataset'""",
-    "samples": f"""
-        SELECT name AS dataset, sample, {CELL_TYPE}, cells['label'] AS label,
-            coalesce(cells['platform'], platform) AS platform, donor, cells['disease'] AS disease,
-            cells['study'] AS study,
-            to_json(map_from_entries(list_filter(
-                map_entries(cells), lambda cell: cell.key NOT IN ('label', 'cell_type')
-            )))::VARCHAR AS attributes,
-            retired, reason AS set_aside
-        FROM ({_sheet_rows("dataset")})""",
-    "expression": f"""
-        SELECT e.dataset, t.sample, t.cell_type, e.gene, e.value, e.unit
-        FROM (
-            SELECT s.name AS dataset, m.unit, g.gene, unnest(g.amounts) AS value,
-                generate_subscripts(g.amounts, 1) AS position
-            FROM {TODAY} JOIN single_rows g ON g.matrix_id = r.matrix_id JOIN matrices m ON m.id = r.matrix_id
-            WHERE s.kind = 'dataset'
-        ) e JOIN (
-            SELECT name AS dataset, position, sample, {CELL_TYPE} FROM ({_sheet_rows("dataset")})
-        ) t USING (dataset, position)
-        WHERE NOT isnan(e.value)""",
-    "cohorts": f"""
-        SELECT s.name, r.platform, m.unit, len(m.samples) AS n_samples, m.n_genes, r.measured IS NOT NULL AS measured,
-            s.revision, r.sheet_hash AS content_hash, s.created_at, s.created_by, s.retired
-        FROM {TODAY} JOIN matrices m ON m.id = r.matrix_id WHERE s.kind = 'cohort'""",
-    "cohort_samples": f"""
-        SELECT name AS cohort, sample, donor, to_json(cells)::VARCHAR AS attributes, reason AS set_aside
-        FROM ({_sheet_rows("cohort")})""",
-    # Labels of one type are parts of it, and add up only where all were measured.
-    "measured": f"""
-        SELECT cohort, sample, cell_types[label] AS cell_type, sum(share) AS proportion
-        FROM (
-            SELECT cohort, cell_types, sample, unnest(labels) AS label, unnest(shares) AS share
-            FROM (
-                SELECT s.name AS cohort, {_texts("r.measured", "$.values.columns")} AS labels,
-                    {_texts("r.measured", "$.cell_types", '"MAP(VARCHAR, VARCHAR)"')} AS cell_types,
-                    unnest({_texts("r.measured", "$.values.index")}) AS sample,
-                    unnest({_texts("r.measured", "$.values.data", '[["DOUBLE"]]')}) AS shares
-                FROM {TODAY} WHERE s.kind = 'cohort'
-            )
-        )
-        WHERE cell_types[label] IS NOT NULL GROUP BY ALL HAVING count(share) = count(*)""",
-}
-
 
 def upgrade() -> None:
     for name, columns in TABLES.items():
@@ -145,8 +59,6 @@ def upgrade() -> None:
         rows = _read(f"SELECT * FROM {name}", documents)
         _fill(name, key, [{part: row[part] for part in key} | {"seal": seal_of(row)} for row in rows])
     _chain_log()
-    for name, query in VIEWS.items():
-        op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
     for name in REPLACED:
         op.execute(f"DROP TABLE {name}")
 

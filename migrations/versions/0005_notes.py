@@ -59,24 +59,7 @@ CHANGES = """
     CREATE TABLE removed_versions (name VARCHAR, number INTEGER, created_at TIMESTAMP NOT NULL,
         created_by VARCHAR NOT NULL, seal VARCHAR, PRIMARY KEY (name, number));
     CREATE OR REPLACE TABLE type_sums (basis_hash VARCHAR NOT NULL, run_columns VARCHAR[] NOT NULL,
-        cell_types VARCHAR[] NOT NULL, positions INTEGER[][] NOT NULL, seal VARCHAR);
-    CREATE OR REPLACE VIEW cell_type_totals AS
-        SELECT r.id AS run_id, r.cohort, s.sample, r.basis, r.version, r.method, t.cell_type,
-            list_sum(list_select(s.proportions, list_transform(t.summed, lambda position: position + 1))) AS proportion,
-            s.fit_flags, r.stored_cohort
-        FROM run_records r JOIN bases b ON b.id = r.basis_id
-        JOIN (SELECT *, unnest(cell_types) AS cell_type, unnest(positions) AS summed FROM type_sums) t
-            ON t.basis_hash = b.content_hash AND t.run_columns = r.cell_types
-        JOIN run_samples s ON s.run_id = r.id WHERE r.retracted IS NULL;
-    CREATE OR REPLACE VIEW runs AS
-        SELECT r.id AS run_id, r.cohort, r.basis, r.version, r.method, r.protocol, r.n_samples, r.absolute, r.settings,
-            b.content_hash AS basis_hash, m.content_hash AS input_hash, r.software, r.created_at, r.created_by,
-            r.stored_cohort, r.n_erased, r.label, r.retracted
-        FROM run_records r JOIN bases b ON b.id = r.basis_id JOIN matrices m ON m.id = r.matrix_id;
-    CREATE OR REPLACE VIEW estimates AS
-        SELECT r.id AS run_id, r.cohort, s.sample, r.basis, r.version, r.method, unnest(r.cell_types) AS cell_type,
-            unnest(s.proportions) AS proportion
-        FROM run_samples s JOIN run_records r ON r.id = s.run_id WHERE r.retracted IS NULL"""
+        cell_types VARCHAR[] NOT NULL, positions INTEGER[][] NOT NULL, seal VARCHAR)"""
 IN_LOGS = "Its differences are not in points."
 LEADING_GENES = "The record keeps the significant rows and the other leading ones."
 

@@ -28,14 +28,14 @@ STAND_INS = """
 TABLES = """SELECT format('"{}"."{}"', schema_name, replace(table_name, '"', '""')) FROM duckdb_tables"""
 
 
-def migrate(transaction: Transaction, revision: str = "head") -> None:
+def migrate(transaction: Transaction) -> None:
     config = Config(attributes={"connection": transaction.connection})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    command.upgrade(config, revision)
+    command.upgrade(config, "head")
 
 
-def create(database: Database) -> bool:
-    """Make an empty store. False if there already is one."""
+def create(database: Database) -> None:
+    """Make an empty store, or check the one that is there."""
     if not database.path.exists():
         with database.locked():
             if not database.path.exists():
@@ -43,9 +43,8 @@ def create(database: Database) -> bool:
                 with _draft_of(database) as draft, draft.connect(read_only=False) as transaction:
                     migrate(transaction)
                     transaction.log("init", "store")
-                return True
     with database.read():
-        return False
+        pass
 
 
 def backup(database: Database, path: Path) -> None:
