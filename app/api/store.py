@@ -23,6 +23,7 @@ from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
+from cellbasis.core.notes import Note
 from cellbasis.core.options import SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution
@@ -38,20 +39,23 @@ from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
 def _tell_donor_column(chosen: str | None, **given: Any) -> dict[str, Any]:
     usual = "a column called donor, subject, patient or participant, with or without id"
-    place = f"the column {chosen}, or else in {usual}" if chosen else usual
-    return told(f"The donor is in {place}.", donor_column=chosen)
+    text = f"The donor is in {'the column {column}, or else in ' * bool(chosen)}{usual}."
+    return told(Note("donor_column", text, column=chosen), donor_column=chosen)
 
 
 def _tell_problems(problems: list[str]) -> dict[str, Any]:
-    verdict = "The store is damaged. Restore it from a backup." if problems else "The store is whole."
+    verdict = Note("verified", "The store is damaged. Restore it from a backup." if problems else "The store is whole.")
     return told(*problems, verdict, is_whole=not problems, problems=problems)
+
+
+def _tell_backup(_: None, path: object) -> dict[str, Any]:
+    return told(Note("backed_up", "Backed up to {path}, which is itself a store.", path=str(path)))
 
 
 def _tell_upgrade(formats: tuple[str, str]) -> dict[str, Any]:
     before, after = formats
-    return told(
-        "The store is up to date." if before == after else f"Upgraded the store from schema {before} to {after}."
-    )
+    text = "The store is up to date." if before == after else "Upgraded the store from schema {before} to {after}."
+    return told(Note("upgraded", text, before=before, after=after))
 
 
 class Store(StoreHandle):
@@ -78,19 +82,10 @@ class Store(StoreHandle):
     def __init__(
         self, path: str | PathLike[str] | None = None, *, actor: str | None = None, progress: Progress = silent
     ) -> None:
-        database = Database(named_store(path) or DEFAULT_STORE)
-        database.require_file()
-        self.database = replace(database, actor=actor) if actor else database
-        self.progress = progress
-        self.dataset = Datasets(self)
-        self.cohort = Cohorts(self)
-        self.basis = Bases(self)
-        self.runs = Runs(self)
-        self.analysis = Labels(self)
-        self.types = Types(self)
-        self.evaluations = Evaluations(self)
-        self.reports = Reports(self)
-        self.tokens = Tokens(self)
+        self.database, self.progress = Database(named_store(path) or DEFAULT_STORE, actor or ""), progress
+        self.database.require_file()
+        for name, section in Store.__annotations__.items():
+            setattr(self, name, section(self))
 
     @classmethod
     @verb("init", python_only="path actor", did="Made the store", label="A new store, from whoever runs the service")
@@ -111,8 +106,7 @@ class Store(StoreHandle):
         """
         from cellbasis.registry.store import store_file
 
-        database = Database(named_store(path) or DEFAULT_STORE)
-        store_file.create(replace(database, actor=actor) if actor else database)
+        store_file.create(Database(named_store(path) or DEFAULT_STORE, actor or ""))
         return cls(path, actor=actor, progress=progress)
 
     @property
@@ -326,7 +320,7 @@ class Store(StoreHandle):
         """
         return verification.verify(self.database, self.progress)
 
-    @verb("backup", tell=lambda _, path: told(f"Backed up to {path}, which is itself a store."))
+    @verb("backup", tell=_tell_backup)
     def backup(self, path: str | PathLike[str]) -> None:
         """Copy the store safely, even while others use it.
 

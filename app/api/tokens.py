@@ -4,7 +4,10 @@ import pandas as pd
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import told, verb
+from cellbasis.core.notes import Note
 from cellbasis.registry.store import tokens
+
+REVOKED = Note("revoked", "Revoked the token of {name}.", name="")
 
 
 class Tokens(Section):
@@ -27,7 +30,7 @@ class Tokens(Section):
         with self.database.write() as transaction:
             return tokens.add(transaction, name, read_only)
 
-    @verb("token revoke", did="Revoked a token", tell=lambda _, name: told(f"Revoked the token of {name}."))
+    @verb("token revoke", did="Revoked a token", tell=lambda _, name: told(REVOKED.replace_fields(name=name)))
     def revoke(self, name: str) -> None:
         """Shut a token out, from servers that are running too.
 
@@ -37,9 +40,7 @@ class Tokens(Section):
         Example:
             >>> store.tokens.revoke("visitor")
         """
-        with self.database.write() as transaction:
-            tokens.revoke(transaction, name)
-            tokens.signal_revocation(self.database)
+        tokens.revoke(self.database, name)
 
     @verb("token list")
     def list(self) -> pd.DataFrame:

@@ -1,15 +1,16 @@
 """An error as a status and a message that is safe to send."""
 
+import json
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.errors import CellbasisError, ConflictError, DownloadError, NotFoundError, StoreError
-from cellbasis.core.messages import Cure, Message, Option, Verb
+from cellbasis.core.messages import Cure, Message, Option
+from cellbasis.core.notes import Note, as_note, restored
 
 STATUSES = {NotFoundError: 404, ConflictError: 409, DownloadError: 424, StoreError: 503, CellbasisError: 400}
 OUT_OF_MEMORY = Message(
@@ -45,21 +46,9 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def without_folders(text: str, private: Iterable[Path]) -> Message:
-    folders = sorted((str(path) + os.sep for path in private if path.name), key=len, reverse=True)
-
-    def cut(piece: str) -> str:
-        for folder in folders:
-            piece = piece.replace(folder, "")
-        return piece
-
-    def cleaned(part: str | Cure) -> str | Cure:
-        if isinstance(part, Verb):
-            options = tuple(map(cleaned_option, part.options))
-            return replace(part, arguments=tuple(map(cut, part.arguments)), options=options)
-        return cleaned_option(part) if isinstance(part, Option) else cut(part)
-
-    def cleaned_option(option: Option) -> Option:
-        return option if option.value is None else replace(option, value=cut(str(option.value)))
-
-    return Message(*map(cleaned, Message(text).parts))
+def without_folders(text: str, private: Iterable[Path]) -> Note:
+    """They are cut from its document, which reaches every field and cure."""
+    document = json.dumps(as_note(text).to_document(), default=str)
+    for folder in sorted((str(path) + os.sep for path in private if path.name), key=len, reverse=True):
+        document = document.replace(json.dumps(folder)[1:-1], "")
+    return as_note(restored(json.loads(document)))

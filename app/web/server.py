@@ -22,11 +22,11 @@ from cellbasis.web.api import special
 from cellbasis.web.api.responses import ErrorResponse
 from cellbasis.web.errors import explain
 from cellbasis.web.jobs.workers import Workers
-from cellbasis.web.pages import analysis_pages, data_pages, matrix_pages, run_pages, store_pages
+from cellbasis.web.pages import data_pages, matrix_pages, run_pages, store_pages
 from cellbasis.web.pages.rendering import refusal
 from cellbasis.web.service import Service
 
-PAGES = (run_pages, analysis_pages, matrix_pages, data_pages, store_pages)
+PAGES = (run_pages, matrix_pages, data_pages, store_pages)
 DESCRIPTION = (
     "Send the token as `Authorization: Bearer TOKEN`. Upload a file, then name it by its id. Every other POST starts "
     "a job, which `GET /api/jobs/{job}` follows. Tables come in pages, by `limit` and `offset`."

@@ -1,7 +1,6 @@
 """Reading bulk cohorts from the store, and knowing a run's input for one of them."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 import pandas as pd
 import sqlalchemy as sa
@@ -9,7 +8,6 @@ import sqlalchemy as sa
 from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
 from cellbasis.core.notes import Note, Weight
-from cellbasis.core.records import Record
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import revisions
 from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression
@@ -21,7 +19,7 @@ IS_COHORT = sample_sets.c.kind == "cohort"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CohortRecord(Record):
+class CohortRecord(revisions.SetRecord):
     """A cohort as it is today.
 
     Attributes:
@@ -31,22 +29,7 @@ class CohortRecord(Record):
         content_hash: Identifies all three.
     """
 
-    name: str
-    platform: str | None
-    unit: str | None
-    species: str | None
-    n_samples: int
-    n_genes: int
     measured: bool
-    retired: bool
-    revision: int
-    description: str | None
-    citation: str | None
-    licence: str | None
-    study: str | None
-    content_hash: str
-    created_at: datetime
-    created_by: str
 
 
 def listed(transaction: Transaction) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Note, notes_from_document
 from cellbasis.core.progress import Progress
-from cellbasis.core.records import Record
 from cellbasis.registry.data import revisions
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import unknown
@@ -29,7 +27,7 @@ GENE_ROWS = revisions.EVERY_REVISION.join(single_rows, single_rows.c.matrix_id =
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DatasetRecord(Record):
+class DatasetRecord(revisions.SetRecord):
     """A dataset as it is today.
 
     Attributes:
@@ -39,25 +37,11 @@ class DatasetRecord(Record):
         notes: What was inferred when it was read.
     """
 
-    name: str
-    platform: str | None
     unit: str
-    species: str | None
-    n_samples: int
-    n_genes: int
     type_counts: dict[str, int]
-    retired: bool
-    revision: int
-    description: str | None
-    citation: str | None
-    licence: str | None
-    study: str | None
-    content_hash: str
     labels_hash: str
     gene_table_hash: str
     notes: list[str]
-    created_at: datetime
-    created_by: str
 
 
 def count_cell_types(dataset: DatasetRecord, tree: CellTypeTree) -> int:
@@ -102,11 +86,9 @@ def current_revisions(database: Database, names: Sequence[str] = ()) -> dict[str
     """Today's revision of these datasets, or of all in use, oldest dataset first."""
     with database.read() as transaction:
         every = records(transaction)
-    for name in names:
-        if name not in every:
-            raise unknown("dataset", name, every)
-    wanted = names or [name for name, dataset in every.items() if not dataset.retired]
-    chosen = {name: dataset.revision for name, dataset in every.items() if name in wanted}
+    if strange := [name for name in names if name not in every]:
+        raise unknown("dataset", strange[0], every)
+    chosen = {name: each.revision for name, each in every.items() if (name in names if names else not each.retired)}
     if not chosen:
         raise NotFoundError("The store has no sorted dataset in use. Add one with ", Verb("dataset add"), ".")
     return chosen

@@ -5,13 +5,12 @@ Records keep their author and date.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import sqlalchemy as sa
 
 from cellbasis.core.documents import change_column
@@ -25,19 +24,10 @@ from cellbasis.registry.data import cohorts, dependants, expression_values, life
 from cellbasis.registry.data.dependants import Kind
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.data.expression_values import HashedExpression
-from cellbasis.registry.runs import type_sums
+from cellbasis.registry.runs import runs, type_sums
 from cellbasis.registry.store import lab, log, schema, store_file
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.store.schema import (
-    aliases,
-    evaluation_records,
-    matrices,
-    run_records,
-    sample_set_revisions,
-    sample_sets,
-    version_records,
-)
 from cellbasis.registry.versions import bases, versions
 from cellbasis.registry.versions.supplied import built_in
 
@@ -87,22 +77,11 @@ class ImportConflictError(ConflictError):
 
 def histories(transaction: Transaction) -> History:
     found: History = defaultdict(dict)
-    revised, version = sample_set_revisions.c, version_records.c
-    content = [matrices.c.content_hash, *revised["sheet_hash", "platform"]]
-    of_sets = sa.select(
-        sample_sets.c.kind, sample_sets.c.name, *revised["revision", "created_at", "created_by"], *content
-    )
-    of_bases = sa.select(
-        sa.literal("basis"), *version["name", "number", "created_at", "created_by"], schema.bases.c.content_hash
-    )
-    for query in (
-        of_sets.select_from(revisions.EVERY_REVISION).order_by(sample_sets.c.id, revised.revision),
-        of_bases.join_from(version_records, schema.bases, schema.bases.c.id == version.basis_id).order_by(
-            version.number
-        ),
-    ):
-        for kind, name, number, made_at, made_by, *hashes in (row.values() for row in transaction.rows(query)):
-            found[kind, name][number] = Stage(tuple(hashes), (made_at, made_by))
+    for revision in revisions.select(transaction):
+        content = revision.values_hash, revision.stored["sheet_hash"], revision.platform
+        found[revision.kind, revision.name][revision.number] = Stage(content, _origin(revision.stored))
+    for version in versions.history(transaction):
+        found["basis", version.name][version.number] = Stage((version.content_hash,), _origin(vars(version)))
     return dict(found)
 
 
@@ -139,11 +118,11 @@ def _known_as(here: History, kind: Kind, stages: Stages) -> str | None:
 def _rename(theirs: Transaction, kind: Kind, old: str, new: str) -> None:
     life_cycle.rename(theirs, kind, old, new)
     if kind == "basis":
-        theirs.update(version_records, {"name": new, "made_by": "built-in"}, made_by="import")
+        theirs.update(schema.version_records, {"name": new, "made_by": "built-in"}, made_by="import")
 
 
 def _conflicts(ours: Transaction, theirs: Transaction, here: History) -> Iterator[tuple[Kind, str, str]]:
-    fetched = theirs.scalars(sa.select(version_records.c.name).filter_by(number=1, made_by="fetch"))
+    fetched = theirs.scalars(sa.select(schema.version_records.c.name).filter_by(number=1, made_by="fetch"))
     for (kind, name), stages in histories(theirs).items():
         known_as = _known_as(here, kind, stages)
         if known_as and _difference(kind, name, here[kind, known_as], stages) and log.erasures(ours, kind, known_as):
@@ -203,24 +182,20 @@ def import_store(database: Database, path: Path, prefix: str, progress: Progress
             notes.append(Note("donor_column", template, Weight.WARNING, column=header))
     imported = pd.DataFrame(copier.imported, columns=["kind", "name", "details"])
     if imported.empty:
-        return Imported(
-            False, imported, [Note("unchanged", "The store has everything in {file}; nothing changed.", file=path.name)]
-        )
+        same = Note("unchanged", "The store has everything in {file}; nothing changed.", file=path.name)
+        return Imported(False, imported, [same])
     total = Note("imported", "Imported {count:,} records from {file}.", count=len(imported), file=path.name)
     return Imported(True, imported, [*notes, total])
 
 
-@dataclass
 class _Copier:
-    """`tables`, `basis_ids` and `run_ids` give our number for each of theirs."""
+    """`run_ids`, `_table` and `_basis` give our number for each of theirs. The last two copy it when first asked."""
 
-    ours: Transaction
-    theirs: Transaction
-    source: str
-    imported: list[tuple[str, str, str]] = field(default_factory=list)
-    tables: dict[int, int] = field(default_factory=dict)
-    basis_ids: dict[int, int] = field(default_factory=dict)
-    run_ids: dict[int, int] = field(default_factory=dict)
+    def __init__(self, ours: Transaction, theirs: Transaction, source: str) -> None:
+        self.ours, self.theirs, self.source = ours, theirs, source
+        self.imported: list[tuple[str, str, str]] = []
+        self.run_ids: dict[int, int] = {}
+        self._table, self._basis = cache(self._copy_table), cache(self._copy_basis)
 
     def cell_types(self) -> None:
         for row in self._their(schema.lab_types):
@@ -229,33 +204,33 @@ class _Copier:
                 self.imported.append(("cell type", row["name"], f"under {row['parent']}"))
 
     def sample_sets(self) -> None:
-        known = {(row["kind"], row["name"]): row for row in self.ours.rows(sa.select(sample_sets))}
-        for row in self._their(sample_sets):
+        known = {(row["kind"], row["name"]): row for row in self.ours.rows(sa.select(schema.sample_sets))}
+        for row in self._their(schema.sample_sets):
             here = known.get((row["kind"], checked_name(row["name"], row["kind"])))
             if here is None:
-                here = row | {"id": self.ours.next_number(sample_sets.c.id), "revision": 0}
-                self.ours.insert(sample_sets, **here)
+                here = row | {"id": self.ours.next_number(schema.sample_sets.c.id), "revision": 0}
+                self.ours.insert(schema.sample_sets, **here)
             if row["revision"] > here["revision"]:
-                for revision in self._their(sample_set_revisions, set_id=row["id"])[here["revision"] :]:
+                for revision in self._their(schema.sample_set_revisions, set_id=row["id"])[here["revision"] :]:
                     place = {"set_id": here["id"], "matrix_id": self._table(revision["matrix_id"])}
-                    self.ours.insert(sample_set_revisions, **revision | place)
-                self.ours.update(sample_sets, {"id": here["id"]}, revision=row["revision"])
+                    self.ours.insert(schema.sample_set_revisions, **revision | place)
+                self.ours.update(schema.sample_sets, {"id": here["id"]}, revision=row["revision"])
                 self._tell(row["kind"], row["name"], f"up to revision {row['revision']}")
 
     def versions(self) -> None:
         known = dependants.version_rows(self.ours)
         refs, names = set(map(dependants.ref_of, known)), {row["name"] for row in known}
-        for row in self._their(version_records):
+        for row in self._their(schema.version_records):
             checked_name(row["name"], "basis")
             if dependants.ref_of(row) not in refs:
-                self.ours.insert(version_records, **row | {"basis_id": self._basis(row["basis_id"])})
+                self.ours.insert(schema.version_records, **row | {"basis_id": self._basis(row["basis_id"])})
                 self._tell("basis", dependants.ref_of(row), f"made by {row['made_by']}")
-        pointers = {(row["name"], row["alias"]) for row in self.ours.rows(sa.select(aliases))}
-        for row in self._their(aliases):
+        pointers = {(row["name"], row["alias"]) for row in self.ours.rows(sa.select(schema.aliases))}
+        for row in self._their(schema.aliases):
             if (row["name"], row["alias"]) not in pointers:
                 is_default = row["name"] in BUILT_INS and row["alias"] == "current"  # only our promotion moves that
                 first = versions.history(self.ours, row["name"])[0]
-                self.ours.insert(aliases, **row | ({"number": first.number} if is_default else {}))
+                self.ours.insert(schema.aliases, **row | ({"number": first.number} if is_default else {}))
         refs.update(map(dependants.ref_of, self.ours.rows(sa.select(schema.removed_versions))))
         for row in self._their(schema.removed_versions):
             if dependants.ref_of(row) not in refs:
@@ -265,33 +240,28 @@ class _Copier:
                 self.ours.insert(schema.retired_bases, **row)
 
     def runs(self) -> None:
-        known = self._by_origin(run_records) | self._by_origin(schema.erased_runs)
+        known = self._by_origin(schema.run_records) | self._by_origin(schema.erased_runs)
         basis_of = {(row["name"], row["number"]): row["basis_id"] for row in dependants.version_rows(self.ours)}
-        for row in self._their(run_records):
+        for row in self._their(schema.run_records):
             if _origin(row) in known:
                 self.run_ids[row["id"]] = known[_origin(row)]
                 continue
-            number = max(self.ours.next_number(table.c.id) for table in (run_records, schema.erased_runs))
             basis_id = basis_of[row["basis"], row["version"]] if row["version"] else self._basis(row["basis_id"])
-            place = {"id": number, "matrix_id": self._table(row["matrix_id"]), "basis_id": basis_id}
-            self.ours.insert(run_records, **row | place)
+            place = {"matrix_id": self._table(row["matrix_id"]), "basis_id": basis_id}
             query = f"SELECT * EXCLUDE (run_id) FROM run_samples WHERE run_id = {row['id']:d}"
             samples = self.theirs.duckdb.sql(query).to_arrow_table()
-            self.ours.append(
-                schema.run_samples, samples.append_column("run_id", pa.array(np.full(len(samples), number)))
-            )
-            self.run_ids[row["id"]] = number
+            number = self.run_ids[row["id"]] = runs.insert(self.ours, samples, **row | place)
             self._tell("run", str(number), f"their run {row['id']}, on {row['cohort']}")
         cohorts.link_runs(self.ours)
         type_sums.list_new_layouts(self.ours)
 
     def evaluations(self) -> None:
-        known = self._by_origin(evaluation_records)
-        for row in self._their(evaluation_records):
+        known = self._by_origin(schema.evaluation_records)
+        for row in self._their(schema.evaluation_records):
             if _origin(row) not in known:
-                number = self.ours.next_number(evaluation_records.c.id)
+                number = self.ours.next_number(schema.evaluation_records.c.id)
                 self._renumber_runs(row["settings"], row["findings"])
-                self.ours.insert(evaluation_records, **row | {"id": number})
+                self.ours.insert(schema.evaluation_records, **row | {"id": number})
                 self._tell("evaluation", str(number), f"their evaluation {row['id']}, {row['kind']}")
 
     def _renumber_runs(self, settings: Row, findings: Row) -> None:
@@ -311,31 +281,24 @@ class _Copier:
         return self.theirs.rows(sa.select(table).filter_by(**where).order_by(*table.primary_key))
 
     def _by_origin(self, table: sa.Table) -> dict[tuple[Any, Any], int]:
-        return {
-            _origin(row): row["id"] for row in self.ours.rows(sa.select(*table.c["id", "created_at", "created_by"]))
-        }
+        return {_origin(row): row["id"] for row in self.ours.rows(sa.select(*table.c["id", *schema.MADE]))}
 
-    def _table(self, number: int) -> int:
-        if number not in self.tables:
-            values = expression_values.load(self.theirs, number)
-            marks.refuse_return(self.ours, values.values, ERASE_THERE)
-            verified = self._their(matrices, id=number)[0]
-            hashed = HashedExpression(values, verified["content_hash"], verified["layout_hash"])
-            self.tables[number] = expression_values.save(self.ours, hashed)
-        return self.tables[number]
+    def _copy_table(self, number: int) -> int:
+        values = expression_values.load(self.theirs, number)
+        marks.refuse_return(self.ours, values.values, ERASE_THERE)
+        verified = self._their(schema.matrices, id=number)[0]
+        hashed = HashedExpression(values, verified["content_hash"], verified["layout_hash"])
+        return expression_values.save(self.ours, hashed)
 
-    def _basis(self, number: int) -> int:
-        if number not in self.basis_ids:
-            self.basis_ids[number] = bases.save(self.ours, bases.HashedBasis.of(bases.read(self.theirs, number)))
-        return self.basis_ids[number]
+    def _copy_basis(self, number: int) -> int:
+        return bases.save(self.ours, bases.HashedBasis.of(bases.read(self.theirs, number)))
 
     def _tell(self, kind: str, name: str, details: str) -> None:
         self.imported.append((kind, name, details))
         is_numbered = kind in ("run", "evaluation")
         action, subject = ("import", f"{kind} {name}") if is_numbered else (f"{kind} import", name)
-        self.ours.log(
-            action, subject, Note("imported", "From {source}: {details}.", source=self.source, details=details)
-        )
+        said = Note("imported", "From {source}: {details}.", source=self.source, details=details)
+        self.ours.log(action, subject, said)
 
 
 def _origin(row: Row) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """A dataset or a cohort at one moment: its values, its sheet, and what is set aside. Every change adds a revision."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,10 +13,11 @@ from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.hashing import hash_document, hash_matrix
 from cellbasis.core.notes import notes_from_document, notes_to_document
+from cellbasis.core.records import Record
 from cellbasis.registry.data import expression_values
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.lab import unknown
-from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
+from cellbasis.registry.store.schema import MADE, matrices, sample_set_revisions, sample_sets
 
 SetKind = Literal["dataset", "cohort"]
 
@@ -26,6 +28,29 @@ EVERY_REVISION = sample_sets.join(sample_set_revisions, sample_set_revisions.c.s
     matrices, matrices.c.id == sample_set_revisions.c.matrix_id
 )
 IS_LATEST = sample_set_revisions.c.revision == sample_sets.c.revision
+STORED = ("set_id", "revision", "change", "matrix_id", "sheet_hash", *MADE, "seal")
+N_SAMPLES = sa.func.len(matrices.c.samples).label("n_samples")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SetRecord(Record):
+    """What the records of datasets and of cohorts have in common."""
+
+    name: str
+    platform: str | None
+    unit: str | None
+    species: str | None
+    n_samples: int
+    n_genes: int
+    retired: bool
+    revision: int
+    description: str | None
+    citation: str | None
+    licence: str | None
+    study: str | None
+    content_hash: str
+    created_at: datetime
+    created_by: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,20 +146,16 @@ def select(transaction: Transaction, *where: sa.ColumnElement[bool]) -> list[Rev
 
 
 def today(kind: SetKind, *wanted: Any) -> sa.Select[Any]:
-    """Selects what the records of datasets and of cohorts have in common, and the `wanted` columns."""
-    shared = [
-        *sample_sets.c["name", "revision", "retired", "description", "citation", "licence", "study"],
-        *matrices.c["unit", "species", "n_genes"],
-    ]
-    made = [*sample_sets.c["created_at", "created_by"], sample_set_revisions.c.platform]
-    query = sa.select(*shared, *made, sa.func.len(matrices.c.samples).label("n_samples"), *wanted)
-    return query.select_from(EVERY_REVISION).where(sample_sets.c.kind == kind, IS_LATEST)
+    """Selects what a `SetRecord` needs but for its hash, and the `wanted` columns."""
+    own = (column for column in sample_sets.c if column.name in SetRecord.__annotations__)
+    query = sa.select(*own, *matrices.c["unit", "species", "n_genes"], sample_set_revisions.c.platform, N_SAMPLES)
+    return query.add_columns(*wanted).select_from(EVERY_REVISION).where(sample_sets.c.kind == kind, IS_LATEST)
 
 
 def history(transaction: Transaction, kind: SetKind, name: str) -> pd.DataFrame:
     read(transaction, kind, name)
-    columns = sample_set_revisions.c["revision", "change", "created_at", "created_by"]
-    query = sa.select(*columns, sa.func.len(matrices.c.samples).label("n_samples")).select_from(EVERY_REVISION)
+    columns = sample_set_revisions.c["revision", "change", *MADE]
+    query = sa.select(*columns, N_SAMPLES).select_from(EVERY_REVISION)
     return transaction.frame(query.where(named(kind, name)).order_by(sample_set_revisions.c.revision))
 
 
@@ -200,8 +221,5 @@ def _from_row(row: dict[str, Any]) -> Revision:
         tpm_factors=row["tpm_factors"],
         notes=notes_from_document(row["notes"]),
         retired=row["retired"],
-        stored={
-            part: row[part]
-            for part in ("set_id", "revision", "change", "matrix_id", "sheet_hash", "created_at", "seal")
-        },
+        stored={part: row[part] for part in STORED},
     )

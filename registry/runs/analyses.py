@@ -12,31 +12,19 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.errors import ConflictError, NotFoundError, listing
 from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Weight, notes_from_document, notes_to_document
+from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
 from cellbasis.core.records import Findings
 from cellbasis.registry import software
 from cellbasis.registry.data.dependants import sources_of
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.runs.runs import retraction
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import evaluation_records, run_records
+from cellbasis.registry.store.schema import MADE, REMARKS, evaluation_records, run_records
 
 TESTS = ("comparison", "meta", "differential")
 KINDS = (*TESTS, "impact", "review")
 WORDS = ("question", "estimation", "statistics")
-LISTED = [
-    "analysis_id",
-    "kind",
-    "runs",
-    "basis",
-    "question",
-    "answer",
-    "created_at",
-    "created_by",
-    "cohorts",
-    "label",
-    "retracted",
-]
+LISTED = ["analysis_id", "kind", "runs", "basis", "question", "answer", *MADE, "cohorts", *REMARKS]
 
 
 def record(transaction: Transaction, findings: Findings, settings: dict[str, Any]) -> int:
@@ -50,9 +38,10 @@ def record(transaction: Transaction, findings: Findings, settings: dict[str, Any
         document |= {part: getattr(findings, part) for part in WORDS}
         if earlier := transaction.scalars(sa.select(evaluation_records.c.id).filter_by(**stored)):
             return int(earlier[0])
-        transaction.log("analyse", f"analysis {number}", f"{findings.kind}: {findings.question}")
+        said = Note("analysed", "{test}: {question}", test=findings.kind, question=findings.question)
+        transaction.log("analyse", f"analysis {number}", said)
     else:
-        transaction.log("evaluate", f"evaluation {number}", findings.kind)
+        transaction.log("evaluate", f"evaluation {number}", Note("evaluated", "{test}", test=findings.kind))
     transaction.insert(evaluation_records, id=number, software=software(), **stored)
     return number
 
@@ -85,9 +74,7 @@ def _findings(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluations(transaction: Transaction) -> pd.DataFrame:
-    columns = [
-        column for column in evaluation_records.c if column.name not in ("findings", "seal", "label", "retracted")
-    ]
+    columns = evaluation_records.c["id", "kind", "settings", "software", *MADE]
     return transaction.frame(sa.select(*columns).order_by(evaluation_records.c.id))
 
 
@@ -96,14 +83,9 @@ def summaries(
 ) -> list[dict[str, Any]]:
     """Oldest first, with their settings and words but not their tables. One is retracted or labelled if its run is."""
     row = evaluation_records.c
-    words = [
-        sa.func.json_extract_string(row.findings, f"$.{name}").label(name)
-        for name in ("notes", "question", "statistics")
-    ]
-    query = sa.select(
-        row.id.label("analysis_id"), *row["kind", "settings", "created_at", "created_by", "label", "retracted"], *words
-    )
-    runs = {run["id"]: run for run in transaction.rows(sa.select(*run_records.c["id", "cohort", "label", "retracted"]))}
+    words = [sa.func.json_extract_string(row.findings, f"$.{name}").label(name) for name in ("notes", *WORDS)]
+    query = sa.select(row.id.label("analysis_id"), *row["kind", "settings", *MADE, *REMARKS], *words)
+    runs = {run["id"]: run for run in transaction.rows(sa.select(*run_records.c["id", "cohort", *REMARKS]))}
     found = transaction.rows(query.where(row.kind.in_(kinds)).order_by(row.id))
     for summary in found:
         notes = notes_from_document(json.loads(summary.pop("notes")))
@@ -111,7 +93,7 @@ def summaries(
         settings = summary["settings"]
         own = [runs[number] for number in settings.get("runs", ()) if number in runs and summary["kind"] != "review"]
         summary["cohorts"] = ", ".join(dict.fromkeys([*(run["cohort"] for run in own), *settings.get("cohorts", ())]))
-        for part in ("label", "retracted"):
+        for part in REMARKS:
             summary[part] = next(filter(None, (record[part] for record in (summary, *own))), None)
     found = [summary for summary in found if retracted or not summary["retracted"]]
     return [summary for summary in found if run is None or run in summary["settings"].get("runs", ())]

@@ -26,22 +26,10 @@ from cellbasis.registry.data.run_sheets import RunSheet
 from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
-from cellbasis.registry.store.schema import bases, run_records, run_samples
+from cellbasis.registry.store.schema import MADE, REMARKS, bases, run_records, run_samples
 from cellbasis.registry.versions import versions
 
-LISTED = (
-    "cohort",
-    "basis",
-    "version",
-    "method",
-    "protocol",
-    "n_samples",
-    "created_at",
-    "created_by",
-    "stored_cohort",
-    "label",
-    "retracted",
-)
+LISTED = ("cohort", "basis", "version", "method", "protocol", "n_samples", *MADE, "stored_cohort", *REMARKS)
 
 Unanswered = dict[int, str]
 """Why each run cannot answer, as words that follow "because"."""
@@ -276,9 +264,9 @@ def _borrowed_sheets(
 
 
 def _explained(table: pd.DataFrame, unanswered: Unanswered, notes: Sequence[str] = ()) -> pd.DataFrame:
-    by_reason: dict[str, list[int]] = {}
+    by_reason = defaultdict(list)
     for run, reason in sorted(unanswered.items()):
-        by_reason.setdefault(reason, []).append(run)
+        by_reason[reason].append(run)
     template = "{runs:Run|Runs} {runs:20} cannot answer, because {why}."
     left_out = [Note("unanswered", template, Weight.WARNING, runs=runs, why=why) for why, runs in by_reason.items()]
     table = table.reset_index(drop=True)

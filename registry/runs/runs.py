@@ -40,10 +40,8 @@ def result_hash(result: Deconvolution) -> str:
 
 def hashes(transaction: Transaction, number: int) -> dict[str, str]:
     """What a run's record must say of its stored rows."""
-    bounds = transaction.duckdb.execute(
-        "SELECT low, high FROM run_samples WHERE run_id = ? ORDER BY position", [number]
-    )
-    intervals = hash_document(bounds.fetchall())
+    query = "SELECT low, high FROM run_samples WHERE run_id = ? ORDER BY position"
+    intervals = hash_document(transaction.duckdb.execute(query, [number]).fetchall())
     return {"result_hash": result_hash(load_result(transaction, number)), "intervals_hash": intervals}
 
 
@@ -64,7 +62,6 @@ def record(
     }
     cohort, name, version = (result.provenance[part] for part in ("cohort", "basis", "version"))
     with database.write() as transaction:
-        number = max(map(transaction.next_number, (run_records.c.id, schema.erased_runs.c.id)))
         stored_cohort = cohorts.holding(transaction, stored_input, cohort)
         if stored_cohort is None:
             marks.refuse_return(
@@ -78,9 +75,9 @@ def record(
         if not (named or stored_cohort) and transaction.first(namesakes):
             details["input"], cohort = cohort, f"{cohort} ({len(rows):,} samples from {result.fit.index[0]})"
         pinned = versions.pinned(transaction, result.basis_ref, stored_basis) if version else None
-        transaction.insert(
-            run_records,
-            id=number,
+        number = insert(
+            transaction,
+            rows,
             cohort=cohort,
             stored_cohort=stored_cohort,
             matrix_id=matrix_id,
@@ -100,11 +97,18 @@ def record(
             intervals_hash=hash_document(bounds),
             software=software(),
         )
-        transaction.append(run_samples, rows.append_column("run_id", pa.array(np.full(len(rows), number))))
         type_sums.list_new_layouts(transaction)
         said = Note("run", "{input} with {basis}", input=cohort, basis=result.basis_ref)
         transaction.log("deconvolve", f"run {number}", said)
     return replace(result, provenance={"run_id": number, **result.provenance, "cohort": cohort})
+
+
+def insert(transaction: Transaction, samples: pa.Table, **row: Any) -> int:
+    """Add a run under the next number, which is never that of an erased one."""
+    number = max(map(transaction.next_number, (run_records.c.id, schema.erased_runs.c.id)))
+    transaction.insert(run_records, **row | {"id": number})
+    transaction.append(run_samples, samples.append_column("run_id", pa.array(np.full(len(samples), number))))
+    return number
 
 
 def row(transaction: Transaction, number: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -34,6 +34,7 @@ OUTSIDE_LOCK_SECONDS = 5.0
 """How long to wait for a program that takes no turns, such as DuckDB's shell or a reader of a read-only folder."""
 BUSY = ("Conflicting lock", "being used by another process")
 """How DuckDB says so on POSIX and on Windows."""
+USER_SQL = Path(__file__).with_name("user_sql.py")
 CATALOG = "store"
 ROW_GROUP = 2048
 """DuckDB writes a table's last row group again to add to it. At its default size, that is several whole cohorts."""
@@ -79,7 +80,10 @@ class Transaction:
         return row
 
     def update(self, table: sa.Table, where: Mapping[str, Any], **changes: Any) -> None:
-        """Change sealed rows. One whose seal was broken keeps that seal, so that `verify` still reports it."""
+        """A row whose seal was broken keeps that seal, so that `verify` still reports it."""
+        if "seal" not in table.c:
+            self.connection.execute(table.update().filter_by(**where).values(changes))
+            return
         for row in self.rows(sa.select(table).filter_by(**where)):
             seal = seal_of(row | changes) if row["seal"] == seal_of(row) else row["seal"]
             self.connection.execute(table.update().filter_by(**schema.key_of(table, row)).values(**changes, seal=seal))
@@ -105,7 +109,7 @@ class Transaction:
         about = {"action": action, "subject": subject, "formerly": formerly}
         said = {"details": " ".join(notes), "notes": notes_to_document(notes)}
         entry = self.insert(schema.events, id=head["id"] + 1, previous_seal=head["entry_seal"], **about, **said)
-        self.connection.execute(schema.log_head.update().values(id=entry["id"], entry_seal=entry["seal"]))
+        self.update(schema.log_head, {}, id=entry["id"], entry_seal=entry["seal"])
 
     def count_erasures(self) -> int:
         return int(self.scalars(sa.select(sa.func.count()).where(schema.events.c.action == "erase"))[0])
@@ -152,7 +156,7 @@ class Database:
     """A store's file. DuckDB lets a writer lock out every other process, so nothing slow happens while it is open."""
 
     path: Path
-    actor: str = field(default_factory=_current_user)
+    actor: str = ""
     timeout: float = LOCK_SECONDS
     erasures: int | None = None
     """How many erasures the store had had when this handle was `guarded`."""
@@ -160,6 +164,7 @@ class Database:
     def __post_init__(self) -> None:
         # Locks sit beside the real file, whichever link led to it.
         object.__setattr__(self, "path", self.path.resolve())
+        object.__setattr__(self, "actor", self.actor or _current_user())
         if "?" in str(self.path):
             raise StoreError("DuckDB loses its write-ahead log when a path holds a question mark. Choose another path.")
 
@@ -201,15 +206,7 @@ class Database:
             raise InputError("The time limit must be above zero.")
         with self.read():
             pass
-        command = [
-            sys.executable,
-            "-P",
-            "-X",
-            "utf8",
-            str(Path(__file__).with_name("user_sql.py")),
-            str(self.path),
-            str(seconds),
-        ]
+        command = [sys.executable, "-P", "-X", "utf8", str(USER_SQL), str(self.path), str(seconds)]
         try:
             with self.locked(shared=True):
                 done = subprocess.run(

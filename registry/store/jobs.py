@@ -47,7 +47,7 @@ def finish(transaction: Transaction, number: int, **ended: Any) -> None:
     """Set a job's `state`, `outcome` and `finished_at`. An outcome that holds an erased name is not kept."""
     if marks.names_in(transaction, ended["outcome"]):
         ended["outcome"] = None
-    transaction.connection.execute(jobs.update().filter_by(id=number), ended)
+    transaction.update(jobs, {"id": number}, **ended)
 
 
 def load(database: Database, number: int) -> dict[str, Any]:

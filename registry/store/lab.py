@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cellbasis.core import donors
 from cellbasis.core.celltypes import CellType, CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
+from cellbasis.core.notes import Note
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import lab_types, store_settings
 
@@ -32,7 +33,7 @@ def add_type(transaction: Transaction, name: str, parent: str, synonyms: Sequenc
         raise ConflictError(f"The cell type {name!r} exists already.")
     number = transaction.next_number(lab_types.c.id)
     transaction.insert(lab_types, id=number, name=name, parent=parent, synonyms=list(synonyms))
-    transaction.log("types add", name, f"under {parent}")
+    transaction.log("types add", name, Note("parent", "under {parent}", parent=parent))
 
 
 def setting(transaction: Transaction, name: str) -> Any:
@@ -42,7 +43,7 @@ def setting(transaction: Transaction, name: str) -> Any:
 def change_setting(transaction: Transaction, name: str, value: Any) -> None:
     transaction.delete(store_settings, name=name)
     transaction.insert(store_settings, name=name, value=value)
-    transaction.log("setting", name, str(value))
+    transaction.log("setting", name, Note("setting", "{value}", value=str(value)))
 
 
 def preferred_donor_column(transaction: Transaction) -> str | None:

@@ -90,6 +90,6 @@ def reword(transaction: Transaction, changes: Mapping[int, Mapping[str, Any]]) -
         seal = seal_of(entry)
         notes = entry["notes"] is not None and json.dumps(entry["notes"], ensure_ascii=False)
         rows.append(entry | {"notes": notes or None, "seal": seal})
-    transaction.connection.execute(log_head.update().values(entry_seal=seal))
+    transaction.update(log_head, {}, entry_seal=seal)
     transaction.delete(events)
     transaction.append(events, pa.Table.from_pylist(rows))

@@ -11,6 +11,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+MADE = ("created_at", "created_by")
+"""When a row was made, in UTC, and by whom. No copying or renaming changes that."""
+REMARKS = ("label", "retracted")
+"""A user's label, and the reason if it is retracted."""
+
+metadata = sa.MetaData()
+
 
 class Json(sa.TypeDecorator[Any]):
     """JSON kept as text, so that floats and the order of keys come back as they went in."""
@@ -34,13 +41,7 @@ def key(name: str, kind: Any = sa.Integer) -> sa.Column[Any]:
 
 
 def made() -> list[sa.Column[Any]]:
-    """When a row was made, in UTC, and by whom."""
     return [required("created_at", sa.DateTime), required("created_by", sa.String)]
-
-
-def remarks() -> list[sa.Column[Any]]:
-    """A user's label, and the reason if it is retracted."""
-    return [sa.Column("label", sa.String), sa.Column("retracted", sa.String)]
 
 
 def seal() -> sa.Column[Any]:
@@ -51,10 +52,13 @@ def key_of(table: sa.Table, row: Mapping[str, Any]) -> dict[str, Any]:
     return {column.name: row[column.name] for column in table.primary_key}
 
 
+def table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(name, metadata, *columns)
+
+
 def _gene_rows(name: str, precision: Any) -> sa.Table:
-    return sa.Table(
+    return table(
         name,
-        metadata,
         required("matrix_id", sa.Integer),
         required("position", sa.Integer),
         required("gene", sa.String),
@@ -63,11 +67,8 @@ def _gene_rows(name: str, precision: Any) -> sa.Table:
     )
 
 
-metadata = sa.MetaData()
-
-events = sa.Table(
+events = table(
     "events",
-    metadata,
     key("id"),
     *made(),
     required("action", sa.String),
@@ -80,13 +81,12 @@ events = sa.Table(
 )
 
 # One row, naming the newest entry, without which the log could lose its end unnoticed.
-log_head = sa.Table("log_head", metadata, required("id", sa.Integer), sa.Column("entry_seal", sa.String))
+log_head = table("log_head", required("id", sa.Integer), sa.Column("entry_seal", sa.String))
 
-store_settings = sa.Table("store_settings", metadata, key("name", sa.String), required("value", Json), seal())
+store_settings = table("store_settings", key("name", sa.String), required("value", Json), seal())
 
-lab_types = sa.Table(
+lab_types = table(
     "lab_types",
-    metadata,
     key("id"),
     required("name", sa.String),
     required("parent", sa.String),
@@ -94,9 +94,8 @@ lab_types = sa.Table(
     seal(),
 )
 
-matrices = sa.Table(
+matrices = table(
     "matrices",
-    metadata,
     key("id"),
     required("content_hash", sa.String),
     required("layout_hash", sa.String),
@@ -110,9 +109,8 @@ single_rows = _gene_rows("single_rows", sa.REAL)
 double_rows = _gene_rows("double_rows", sa.Double)
 
 # Datasets and cohorts, told apart by `kind`.
-sample_sets = sa.Table(
+sample_sets = table(
     "sample_sets",
-    metadata,
     key("id"),
     required("kind", sa.String),
     required("name", sa.String),
@@ -126,9 +124,8 @@ sample_sets = sa.Table(
     seal(),
 )
 
-sample_set_revisions = sa.Table(
+sample_set_revisions = table(
     "sample_set_revisions",
-    metadata,
     key("set_id"),
     key("revision"),
     required("change", sa.String),
@@ -147,17 +144,15 @@ sample_set_revisions = sa.Table(
 )
 
 # What builders have worked out from a dataset. Any row can be deleted.
-dataset_summaries = sa.Table(
+dataset_summaries = table(
     "dataset_summaries",
-    metadata,
     required("source", sa.String),
     required("key", sa.String),
     required("content", sa.LargeBinary),
 )
 
-bases = sa.Table(
+bases = table(
     "bases",
-    metadata,
     key("id"),
     required("content_hash", sa.String),
     required("document_hash", sa.String),
@@ -167,9 +162,8 @@ bases = sa.Table(
     required("details", Json),
 )
 
-version_records = sa.Table(
+version_records = table(
     "version_records",
-    metadata,
     key("name", sa.String),
     key("number"),
     sa.Column("parent", sa.String),
@@ -183,18 +177,15 @@ version_records = sa.Table(
     seal(),
 )
 
-aliases = sa.Table(
-    "aliases", metadata, key("name", sa.String), key("alias", sa.String), required("number", sa.Integer), seal()
-)
+aliases = table("aliases", key("name", sa.String), key("alias", sa.String), required("number", sa.Integer), seal())
 
-retired_bases = sa.Table("retired_bases", metadata, key("name", sa.String), *made(), seal())
+retired_bases = table("retired_bases", key("name", sa.String), *made(), seal())
 
 # Their numbers are never used again.
-removed_versions = sa.Table("removed_versions", metadata, key("name", sa.String), key("number"), *made(), seal())
+removed_versions = table("removed_versions", key("name", sa.String), key("number"), *made(), seal())
 
-run_records = sa.Table(
+run_records = table(
     "run_records",
-    metadata,
     key("id"),
     required("cohort", sa.String),
     required("matrix_id", sa.Integer),
@@ -216,19 +207,18 @@ run_records = sa.Table(
     sa.Column("stored_cohort", sa.String),  # the cohort that has the same values
     sa.Column("n_erased", sa.Integer),
     sa.Column("intervals_hash", sa.String),
-    *remarks(),
+    *(sa.Column(name, sa.String) for name in REMARKS),
     seal(),
 )
 
 # Runs whose samples were all erased. Their numbers are never used again.
-erased_runs = sa.Table("erased_runs", metadata, key("id"), *made(), seal())
+erased_runs = table("erased_runs", key("id"), *made(), seal())
 
 # One-way hashes of what has been erased, by which it is known if it is offered again.
-erased_marks = sa.Table("erased_marks", metadata, required("mark", sa.String))
+erased_marks = table("erased_marks", required("mark", sa.String))
 
-run_samples = sa.Table(
+run_samples = table(
     "run_samples",
-    metadata,
     required("run_id", sa.Integer),
     required("position", sa.Integer),
     required("sample", sa.String),
@@ -244,9 +234,8 @@ run_samples = sa.Table(
 )
 
 # Follows from the runs: which of a run's columns, counted from 0, add up to each cell type of the tree.
-type_sums = sa.Table(
+type_sums = table(
     "type_sums",
-    metadata,
     required("basis_hash", sa.String),
     required("run_columns", sa.ARRAY(sa.String)),
     required("cell_types", sa.ARRAY(sa.String)),
@@ -254,23 +243,21 @@ type_sums = sa.Table(
     seal(),
 )
 
-evaluation_records = sa.Table(
+evaluation_records = table(
     "evaluation_records",
-    metadata,
     key("id"),
     required("kind", sa.String),
     required("settings", Json),
     required("findings", Json),
     required("software", sa.String),
     *made(),
-    *remarks(),
+    *(sa.Column(name, sa.String) for name in REMARKS),
     seal(),
 )
 
 # A revoked token's row is deleted; `events` keeps its history.
-tokens = sa.Table(
+tokens = table(
     "tokens",
-    metadata,
     key("name", sa.String),
     required("secret_hash", sa.String),
     required("read_only", sa.Boolean),
@@ -278,9 +265,8 @@ tokens = sa.Table(
 )
 
 # `state`, `outcome` and `finished_at` are updated once, when the job ends.
-jobs = sa.Table(
+jobs = table(
     "jobs",
-    metadata,
     key("id"),
     required("kind", sa.String),
     required("subject", sa.String),

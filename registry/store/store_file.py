@@ -11,6 +11,7 @@ from alembic import command
 from alembic.config import Config
 
 from cellbasis.core.errors import ConflictError, InputError, StoreError
+from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import put_in_place
 from cellbasis.migrations import FOLDER, REVISIONS
@@ -126,7 +127,8 @@ def _bring_up_to_date(copy: Database, revision: str) -> None:
         with copy.connect(read_only=False) as transaction:
             migrate(transaction)
             list_new_layouts(transaction)
-            transaction.log("upgrade", "store", f"schema {revision} to {REVISIONS[-1]}")
+            said = Note("upgraded", "schema {old} to {new}", old=revision, new=REVISIONS[-1])
+            transaction.log("upgrade", "store", said)
 
 
 def _copy_files(source: Database, target: Database) -> None:

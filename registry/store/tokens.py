@@ -9,6 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.errors import ConflictError
+from cellbasis.core.notes import Note
 from cellbasis.ingest.atomic import create_like
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name, unknown
@@ -31,23 +32,21 @@ def add(transaction: Transaction, name: str, read_only: bool) -> str:
         raise ConflictError(f"There is a token named {name!r}. Revoke it first, or choose another name.")
     secret = new_secret()
     transaction.insert(tokens, name=name, secret_hash=hash_secret(secret), read_only=read_only)
-    transaction.log("token add", name, "read-only" if read_only else "read and write")
+    transaction.log("token add", name, Note("access", "read-only" if read_only else "read and write"))
     return secret
 
 
-def revoke(transaction: Transaction, name: str) -> None:
-    names = transaction.scalars(sa.select(tokens.c.name))
-    if name not in names:
-        raise unknown("token", name, names)
-    transaction.delete(tokens, name=name)
-    transaction.log("token revoke", name)
-
-
-def signal_revocation(database: Database) -> None:
-    """Tell running servers to read the tokens again. Call it inside the transaction, so that they wait for its end."""
-    with suppress(FileExistsError):
-        create_like(database.path, _signal_file(database))
-    _signal_file(database).write_text(secrets.token_hex(8))
+def revoke(database: Database, name: str) -> None:
+    with database.write() as transaction:
+        names = transaction.scalars(sa.select(tokens.c.name))
+        if name not in names:
+            raise unknown("token", name, names)
+        transaction.delete(tokens, name=name)
+        transaction.log("token revoke", name)
+        # This tells running servers to read the tokens again. It is inside the transaction, so they wait for its end.
+        with suppress(FileExistsError):
+            create_like(database.path, _signal_file(database))
+        _signal_file(database).write_text(secrets.token_hex(8))
 
 
 def revocation_mark(database: Database) -> bytes:

@@ -3,18 +3,19 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
-from cellbasis.api.data.sample_sets import ADDING, SampleSets
+from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.verbs import verb
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
+from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Option
-from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.merging import by_cell_type, merged_measurements, merged_sheet
@@ -23,6 +24,8 @@ from cellbasis.registry.data import cohorts, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.cohorts import CohortRecord
 from cellbasis.registry.data.revisions import Revision
+
+Name = Annotated[str, Meaning("The cohort.")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,33 +64,23 @@ class Cohorts(SampleSets[CohortChange]):
     @verb("cohort add", label="Add a cohort", **ADDING)
     def add(
         self,
-        data: Source,
-        name: str,
+        data: Data,
+        name: NewName,
         *,
         samples: "Source | None" = None,
         measured: "Source | None" = None,
         labels: "Source | LabelMap | None" = None,
-        platform: str | None = None,
-        append: bool = False,
-        replace: bool = False,
-        force: bool = False,
-        reason: str = "",
-        **read: Unpack[ReadKeywords],
+        **options: Unpack[AddKeywords],
     ) -> CohortChange:
         """Store bulk samples. Adding the same values again with a sheet or measurements is as `annotate`.
 
         Args:
-            data: A file, a table of genes × samples, or an export.
-            name: What the store calls it.
             samples: A sample sheet.
             measured: Cell proportions measured by cytometry.
             labels: The cell types of measured columns that are not known, as a table or a dict.
-            platform: Needed only if the file and the sheet do not name it.
             append: Add these samples to the stored cohort.
             replace: Put this file in place of the stored one. Samples that keep their names keep their sheet rows
                 and measurements.
-            force: Replace it though no sample keeps its name, or store samples that were once erased.
-            reason: Why it is appended to or replaced, for the log.
 
         Returns:
             The cohort's record, and what changed.
@@ -95,19 +88,19 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> store.cohort.add("expression.tsv", "vaccine", samples="samples.tsv", measured="flow.csv")
         """
-        verb, before = self._start(name, append, replace)
+        verb, before = self._start(name, options)
         with exports.opened(data) as export:
-            draft = self._draft(verb, name, before, *self._read(data, export, samples, platform, read))
+            draft = self._draft(verb, name, before, *self._read(data, export, samples, options))
             if export and measured is None:
                 measured, labels = export.measured, export.measured_types
             after, notes = self._with_measurements(draft.after, measured, labels)
         draft = dataclasses.replace(draft, after=after, notes=(*draft.notes, *notes))
-        return self._store(draft, reason, export=export, force=force)
+        return self._store(draft, options.get("reason", ""), export=export, force=options.get("force", False))
 
     @verb("cohort annotate", doing="Changing {}", did="Annotated {}", label="Correct or add to what is known")
     def annotate(
         self,
-        name: str,
+        name: Name,
         *,
         samples: "Source | None" = None,
         measured: "Source | None" = None,
@@ -118,12 +111,10 @@ class Cohorts(SampleSets[CohortChange]):
         """Add to or correct a cohort's sheet and measurements. Analyses of earlier runs use the result.
 
         Args:
-            name: The cohort.
             samples: A sheet of some or all samples. It is merged by sample and column.
             measured: Measured proportions. They are merged by sample and cell type.
             labels: The cell types of measured columns that are not known, as a table or a dict.
             replace: Discard the stored sheet or measurements, whichever is given, rather than merge.
-            reason: Why, for the log.
 
         Returns:
             The cohort's record. Its notes name each value that changed.
@@ -146,11 +137,8 @@ class Cohorts(SampleSets[CohortChange]):
         return self._store(Draft("annotate", before, after, notes=[*notes, *read_notes]), reason)
 
     @verb("cohort show", get="/cohorts/{name}")
-    def show(self, name: str) -> CohortDetails:
+    def show(self, name: Name) -> CohortDetails:
         """A cohort's record, sheet and measurements, and what rests on it.
-
-        Args:
-            name: The cohort.
 
         Returns:
             The record, with the tables `samples` and `measurements`.
@@ -170,11 +158,11 @@ class Cohorts(SampleSets[CohortChange]):
                 notes=list(latest.notes),
             )
 
-    def load(self, name: str, revision: int | None = None) -> Cohort:
+    @spelt_out
+    def load(self, name: Name, revision: int | None = None) -> Cohort:
         """A cohort's expression, sheet and measured proportions.
 
         Args:
-            name: The cohort.
             revision: An earlier one. Default: today's.
 
         Returns:
@@ -198,11 +186,9 @@ class Cohorts(SampleSets[CohortChange]):
         with self.database.read() as transaction:
             return tuple(name for name, cohort in cohorts.summaries(transaction).items() if not cohort.retired)
 
-    def has_exact_genes(self, name: str) -> bool:
+    @spelt_out
+    def has_exact_genes(self, name: Name) -> bool:
         """Whether a cohort was stored with its identifiers as typed.
-
-        Args:
-            name: The cohort.
 
         Returns:
             True if it was added with `exact_genes`. Runs then match its genes as typed too.

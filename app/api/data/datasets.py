@@ -10,18 +10,18 @@ import pandas as pd
 
 from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.manifests import Row
-from cellbasis.api.data.sample_sets import ADDING, SampleSets
+from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
 from cellbasis.api.verbs import verb
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import CellbasisError, InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.keywords import Meaning, only
+from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note
 from cellbasis.core.records import Findings
 from cellbasis.core.reference import Reference
-from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap, UnknownLabelsError, match_all
 from cellbasis.ingest.sheets.relabel import labelled, relabelled
 from cellbasis.ingest.sheets.samples import read_sheet, sheet_for, with_reasons
@@ -29,19 +29,10 @@ from cellbasis.registry.data import datasets, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.datasets import DatasetRecord
 from cellbasis.registry.store import lab
+from cellbasis.registry.store.schema import MADE
 
-LISTED = [
-    "name",
-    "platform",
-    "unit",
-    "species",
-    "n_samples",
-    "n_genes",
-    "n_cell_types",
-    "retired",
-    "created_at",
-    "created_by",
-]
+Name = Annotated[str, Meaning("The dataset.")]
+LISTED = ["name", "platform", "unit", "species", "n_samples", "n_genes", "n_cell_types", "retired", *MADE]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,31 +70,21 @@ class Datasets(SampleSets[DatasetChange]):
     @verb("dataset add", label="Add a dataset", **ADDING)
     def add(
         self,
-        data: Source,
-        name: str,
+        data: Data,
+        name: NewName,
         *,
         samples: "Source | None" = None,
         labels: "Source | LabelMap | None" = None,
-        platform: str | None = None,
-        append: bool = False,
-        replace: bool = False,
-        force: bool = False,
-        reason: str = "",
-        **read: Unpack[ReadKeywords],
+        **options: Unpack[AddKeywords],
     ) -> DatasetChange:
         """Store sorted cells. Adding the same content again changes nothing, whatever name it is given.
 
         Args:
-            data: A file, a table of genes × samples, or an export.
-            name: What the store calls it.
             samples: A sheet with `sample` and `cell_type`.
             labels: The cell types of labels that are not known, as a table or a dict.
-            platform: Needed only if the file and the sheet do not name it.
             append: Add these samples to the stored dataset.
             replace: Put this file in place of the stored one. Samples that keep their names keep their labels, and
                 stay set aside if they were.
-            force: Replace it though no sample keeps its name, or store samples that were once erased.
-            reason: Why it is appended to or replaced, for the log.
 
         Returns:
             The dataset's record, and what changed.
@@ -111,24 +92,21 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.add("sorted.tsv", "linsley", samples="samples.tsv")
         """
-        verb, before = self._start(name, append, replace)
+        verb, before = self._start(name, options)
         tree = tree_of(self.store)
         with exports.opened(data) as export:
-            expression, genes = self._read(data, export, samples, platform, read)
+            expression, genes = self._read(data, export, samples, options)
         earlier = before.sheet if before and verb != "add" else None
         sheet = labelled(expression, tree, label_map_of(labels, tree), earlier)
         draft = self._draft(verb, name, before, dataclasses.replace(expression, samples=sheet), genes)
-        change = self._store(draft, reason, export=export, force=force)
+        change = self._store(draft, options.get("reason", ""), export=export, force=options.get("force", False))
         if change.changed:
             change.notes.append(_uses(change.type_counts, tree))
         return change
 
     @verb("dataset show")
-    def show(self, name: str) -> DatasetDetails:
+    def show(self, name: Name) -> DatasetDetails:
         """A dataset's record, its samples, and what rests on it.
-
-        Args:
-            name: The dataset.
 
         Returns:
             The record, with its sheet as `samples`.
@@ -146,11 +124,11 @@ class Datasets(SampleSets[DatasetChange]):
                 samples=with_reasons(latest.samples, latest.set_aside, is_sorted=True).reset_index(),
             )
 
-    def load(self, name: str, revision: int | None = None) -> Expression:
+    @spelt_out
+    def load(self, name: Name, revision: int | None = None) -> Expression:
         """A dataset's values and sheet.
 
         Args:
-            name: The dataset.
             revision: An earlier one, such as an old version used. Default: today's.
 
         Returns:
@@ -165,7 +143,7 @@ class Datasets(SampleSets[DatasetChange]):
     @verb("dataset relabel", doing="Changing {}", did="Relabelled {}")
     def relabel(
         self,
-        name: str,
+        name: Name,
         *,
         labels: "Source | LabelMap | None" = None,
         samples: "Source | None" = None,
@@ -175,11 +153,9 @@ class Datasets(SampleSets[DatasetChange]):
         """Change cell types or other columns of the sheet. Whatever is not mentioned stays as it is.
 
         Args:
-            name: The dataset.
             labels: A new cell type for each of some labels. Samples that are set aside stay so.
             samples: A sheet of some or all samples. If it has a `set_aside` column, an empty cell restores a sample.
             cell_types: By sample. A type also restores the sample, and `-` sets it aside.
-            reason: Why, for the log.
 
         Returns:
             The dataset's record, and what changed.
@@ -232,10 +208,8 @@ class Datasets(SampleSets[DatasetChange]):
         from cellbasis.analysis.qc.checks import check
 
         wanted = datasets.current_revisions(self.database, as_list(names))
-        every = datasets.snapshot(
-            self.database, datasets.current_revisions(self.database) | wanted, self.store.progress
-        )
-        return check(every, tree_of(self.store), [*wanted])
+        every = datasets.current_revisions(self.database) | wanted
+        return check(datasets.snapshot(self.database, every, self.store.progress), tree_of(self.store), [*wanted])
 
     def reference(self, names: str | Sequence[str] = ()) -> Reference:
         """Datasets as builders see them, without the samples that are set aside or repeated.
@@ -249,9 +223,8 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.reference().datasets["linsley"]
         """
-        loaded = datasets.snapshot(
-            self.database, datasets.current_revisions(self.database, as_list(names)), self.store.progress
-        )
+        wanted = datasets.current_revisions(self.database, as_list(names))
+        loaded = datasets.snapshot(self.database, wanted, self.store.progress)
         return Reference(datasets.without_repeats(loaded)[0], tree_of(self.store))
 
     def samples(self) -> pd.DataFrame:
@@ -272,8 +245,7 @@ class Datasets(SampleSets[DatasetChange]):
 
         Args:
             identifier: A symbol, an alias, or an Ensembl or Entrez id. In a store of several species, letter case tells
-                which. If it could mean several genes, the
-                `UnknownGeneError` lists them as `candidates`.
+                which. If it could mean several genes, the `UnknownGeneError` lists them as `candidates`.
 
         Returns:
             A row per sample, in TPM or array intensity. `attrs["gene"]` is the symbol.
@@ -304,7 +276,7 @@ class Datasets(SampleSets[DatasetChange]):
         with suppress(CellbasisError, KeyError):
             if isinstance(error, UnknownLabelsError):
                 with exports.opened(row["file"]) as export:
-                    expression, _ = self._read(row["file"], export, row["samples"], None, only(ReadKeywords, row))
+                    expression, _ = self._read(row["file"], export, row["samples"], row)
                 return [] if expression.unit else [InputError("Its unit is not known. Give ", Option("unit"), ".")]
             try:
                 match_all(filter(None, read_sheet(row["samples"])["cell_type"]), tree_of(self.store), row["labels"])

@@ -36,8 +36,11 @@ NOTHING_CHANGED = Note("unchanged", "Nothing changed.")
 Result = TypeVar("Result", bound=Change)
 
 
+@dataclass(frozen=True)
 class Maintained(Section, ABC, Generic[Result]):
     _kind: ClassVar[Kind]
+    _follows: bool = True
+    """False where the matrices are seen to once, after many changes."""
 
     @verb("{topic} rename", doing="Renaming {}", did="Renamed {}", post="{routes}/{name}/rename")
     def rename(self, old: str, new: str) -> Result:
@@ -64,7 +67,6 @@ class Maintained(Section, ABC, Generic[Result]):
 
         Args:
             name: What to retire. Of a matrix, `name@3` retires that version alone.
-            reason: Why, for the log.
 
         Returns:
             What changed, with the matrices and runs that it touches.
@@ -82,7 +84,6 @@ class Maintained(Section, ABC, Generic[Result]):
 
         Args:
             name: What to bring back, such as `pilot` or `lab@3`.
-            reason: Why, for the log.
 
         Returns:
             What changed, with the matrices and runs that it touches.
@@ -100,7 +101,6 @@ class Maintained(Section, ABC, Generic[Result]):
 
         Args:
             name: What to delete. Of a matrix, `name@3` deletes that version alone, and `name` all of them.
-            reason: Why, for the log.
             dry_run: Only say what would go.
 
         Returns:
@@ -121,7 +121,7 @@ class Maintained(Section, ABC, Generic[Result]):
             return Change(name, False, [], [], [NOTHING_CHANGED])
         reach = [Note("affects", "This affects {records}.", records=str(affected))] if affected else []
         # Any dataset may join an open recipe, but a cohort matters only to the matrices that name it.
-        may_be_stale = follow and (self._kind != "cohort" or affected.versions)
+        may_be_stale = follow and self._follows and (self._kind != "cohort" or affected.versions)
         following = self._follow_changes() if may_be_stale else ()
         return Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following])
 

@@ -4,10 +4,9 @@ import dataclasses
 import io
 import zipfile
 from collections.abc import Mapping, Sequence
-from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import pandas as pd
 
@@ -19,6 +18,7 @@ from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.errors import CellbasisError, InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.keywords import Meaning, only, spelt_out
 from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note, Weight, by_weight
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
@@ -26,13 +26,16 @@ from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.relabel import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
-from cellbasis.output.files import save_bytes, save_files, table_file_bytes
+from cellbasis.output.files import save_files, table_file_bytes
 from cellbasis.registry.data import changing, exports, life_cycle, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.exports import Export
 from cellbasis.registry.data.revisions import Revision, SetKind
 from cellbasis.registry.store.lab import checked_name
 
+Name = Annotated[str, Meaning("The dataset or cohort.")]
+NewName = Annotated[str, Meaning("What the store calls it.")]
+Data = Annotated[Source, Meaning("A file, a table of genes × samples, or an export.")]
 ADDING: Any = {
     "arguments": "data",
     "doing": "Adding {}",
@@ -45,6 +48,16 @@ ADDING: Any = {
     },
 }
 """How both kinds of `add` are declared."""
+
+
+class AddKeywords(ReadKeywords, total=False):
+    platform: Annotated[str | None, Meaning("Needed only if the file and the sheet do not name it.")]
+    append: Annotated[bool, Meaning(default=False)]
+    replace: Annotated[bool, Meaning(default=False)]
+    force: Annotated[
+        bool, Meaning("Replace it though no sample keeps its name, or store samples that were once erased.", "", False)
+    ]
+    reason: Annotated[str, Meaning("Why it is appended to or replaced, for the log.", default="")]
 
 
 class SampleSets(Maintained[Result]):
@@ -75,8 +88,7 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.dataset.add_manifest("sorted/manifest.tsv", labels="labels.tsv")
         """
-        quiet: Any = copy(self)
-        object.__setattr__(quiet, "_follow_changes", tuple)  # matrices are rebuilt once, after the last row
+        quiet: Any = dataclasses.replace(self, _follows=False)
         tree, every = tree_of(self.store), parameters(self.edit) | parameters(quiet.add)
         options, shared = {"file": every.pop("data")} | every, label_map_of(labels, tree) or {}
 
@@ -103,7 +115,7 @@ class SampleSets(Maintained[Result]):
     @verb("{topic} edit", doing="Changing {}", did="Edited {}")
     def edit(
         self,
-        name: str,
+        name: Name,
         *,
         platform: str | None = None,
         description: str | None = None,
@@ -115,13 +127,11 @@ class SampleSets(Maintained[Result]):
         """Correct its details. Empty text clears one, and those left out stay as they are.
 
         Args:
-            name: The dataset or cohort.
             platform: The array or sequencer. Matrices built from a dataset become stale when this changes.
             description: What it is, in your own words.
             citation: Whom to credit.
             licence: How it may be used.
             study: Its accession, or any name for its donors. A cohort is no test of sorts from the same study.
-            reason: Why, for the log.
 
         Returns:
             Its record, and what changed.
@@ -138,11 +148,10 @@ class SampleSets(Maintained[Result]):
         return self._result(self._change(name, affected, Note("edited", "Edited {name}.", name=name)))
 
     @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
-    def set_aside(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
+    def set_aside(self, name: Name, samples: str | Sequence[str], reason: str = "") -> Result:
         """Leave samples out of later builds or runs, until they are restored. They keep their labels.
 
         Args:
-            name: The dataset or cohort.
             samples: One name, or several.
             reason: Why. It is shown with the samples, and logged.
 
@@ -158,13 +167,11 @@ class SampleSets(Maintained[Result]):
         return self._store(Draft("set-aside", before, dataclasses.replace(before, set_aside=reasons)))
 
     @verb("{topic} restore", doing="Changing {}", did="Restored samples of {}", label="Restore the ticked")
-    def restore(self, name: str, samples: str | Sequence[str], reason: str = "") -> Result:
+    def restore(self, name: Name, samples: str | Sequence[str], reason: str = "") -> Result:
         """Bring back samples that were set aside.
 
         Args:
-            name: The dataset or cohort.
             samples: One name, or several.
-            reason: Why, for the log.
 
         Returns:
             Its record, and what changed.
@@ -185,7 +192,7 @@ class SampleSets(Maintained[Result]):
     @verb("{topic} clear", doing="Changing {}", did="Cleared cells of {}", label="Clear cells")
     def clear(
         self,
-        name: str,
+        name: Name,
         *,
         columns: str | Sequence[str] = (),
         measured: bool = False,
@@ -195,7 +202,6 @@ class SampleSets(Maintained[Result]):
         """Empty cells of its sheet or its measurements.
 
         Args:
-            name: The dataset or cohort.
             columns: Columns of the sheet, or measured cell types.
             measured: Clear a cohort's measured proportions of every cell type.
             samples: Only these samples' cells. Default: those of all.
@@ -213,11 +219,10 @@ class SampleSets(Maintained[Result]):
         return self._store(changing.cleared(before, list(chosen), as_list(columns), measured), reason)
 
     @verb("{topic} revert", arguments="name revision", doing="Reverting {}", did="Reverted {}", label="Go back")
-    def revert(self, name: str, revision: int | None = None, reason: Reason = "") -> Result:
+    def revert(self, name: Name, revision: int | None = None, reason: Reason = "") -> Result:
         """Go back to an earlier revision. That is stored as a new one, so it can be taken back too.
 
         Args:
-            name: The dataset or cohort.
             revision: The one whose values, sheet and measurements to bring back. Default: the one before today's.
 
         Returns:
@@ -229,11 +234,8 @@ class SampleSets(Maintained[Result]):
         return self._store(changing.reverted(self.database, self._latest(name), revision), reason)
 
     @verb("{topic} revisions", get="{routes}/{name}/revisions")
-    def revisions(self, name: str) -> pd.DataFrame:
+    def revisions(self, name: Name) -> pd.DataFrame:
         """List its revisions, oldest first.
-
-        Args:
-            name: The dataset or cohort.
 
         Returns:
             Each one's number, `change`, author, date and count of samples.
@@ -245,11 +247,10 @@ class SampleSets(Maintained[Result]):
             return revisions.history(transaction, self._kind, name)
 
     @verb("{topic} export", python_only="path")
-    def export(self, name: str, path: str | PathLike[str] | None = None) -> pd.DataFrame:
+    def export(self, name: Name, path: str | PathLike[str] | None = None) -> pd.DataFrame:
         """Write it in a form that `add` takes back whole.
 
         Args:
-            name: The dataset or cohort.
             path: A `.zip` holds everything. Beside a table, such as `blood.tsv`, go `blood.samples.tsv`,
                 `blood.about.json` and any `blood.measured.tsv`, where `add` finds them.
 
@@ -261,14 +262,12 @@ class SampleSets(Maintained[Result]):
         """
         tables = self._tables(name)
         if path is not None:
-            _save(tables, Path(path))
+            save_files(_files(tables, Path(path)))
         return tables.values
 
-    def archive(self, name: str) -> bytes:
+    @spelt_out
+    def archive(self, name: Name) -> bytes:
         """The zip file that `export` writes.
-
-        Args:
-            name: The dataset or cohort.
 
         Returns:
             The file's content.
@@ -290,22 +289,22 @@ class SampleSets(Maintained[Result]):
         with self.database.read() as transaction:
             return revisions.read(transaction, self._kind, name)
 
-    def _start(self, name: str, append: bool, replace: bool) -> tuple[str, Revision | None]:
+    def _start(self, name: str, options: AddKeywords) -> tuple[str, Revision | None]:
         """Which kind of `add` this is, and what the name holds so far."""
         checked_name(name, self._kind)
-        if append and replace:
+        if options.get("append") and options.get("replace"):
             raise InputError("Give either ", Option("append"), " or ", Option("replace"), ", not both.")
-        if append or replace:
-            return "append" if append else "replace", self._latest(name)
+        if options.get("append") or options.get("replace"):
+            return "append" if options.get("append") else "replace", self._latest(name)
         with self.database.read() as transaction:
             return "add", revisions.find(transaction, self._kind, name)
 
     def _read(
-        self, data: Source, export: Export | None, samples: "Source | None", platform: str | None, read: ReadKeywords
+        self, data: Source, export: Export | None, samples: "Source | None", given: Mapping[str, Any]
     ) -> tuple[Expression, str]:
         """The expression with its sheet, and the hash of what named its genes."""
         sheet = export.samples if export and samples is None else samples
-        options = ReadOptions(**read, samples=sheet)
+        options = ReadOptions(**only(ReadKeywords, given), samples=sheet)
         self.store.progress("Reading", 0, 1)
         if export and export.agrees_with(options):
             expression, genes = export.expression(), export.gene_table_hash
@@ -314,7 +313,7 @@ class SampleSets(Maintained[Result]):
             expression = read_expression(export.values if export else data, options)
             genes = gene_table_hash(expression, options)
         self.store.progress("Reading", 1, 1)
-        return with_platform(expression, platform), genes
+        return with_platform(expression, given.get("platform")), genes
 
     def _draft(self, verb: str, name: str, before: Revision | None, expression: Expression, genes: str) -> Draft:
         sheet, reasons = split_reasons(expression.samples, {})
@@ -340,28 +339,26 @@ class SampleSets(Maintained[Result]):
         return Bases(self.store).follow_changes()
 
 
-def _save(tables: exports.Tables, path: Path) -> None:
+def _files(tables: exports.Tables, path: Path) -> dict[Path, bytes]:
     if path.suffix.lower() == ".zip":
-        save_bytes(_zipped(tables), path)
-        return
+        return {path: _zipped(tables)}
     others = [exports.beside(path, part) for part in (exports.SAMPLES, exports.MEASURED, exports.ABOUT)]
     in_the_way = [other.name for other in others if other.exists()]
     if in_the_way and not exports.is_ours(exports.beside(path, exports.ABOUT)):
         raise InputError(f"{in_the_way[0]} exists, and would be lost or taken for part of it. Choose another name.")
-    values, parts = _contents(tables, path)
-    save_files({path: values} | {exports.beside(path, part): content for part, content in parts.items()})
+    parts = _parts(tables, path)
+    return {path if part == exports.VALUES else exports.beside(path, part): parts[part] for part in parts}
 
 
 def _zipped(tables: exports.Tables) -> bytes:
-    values, parts = _contents(tables, Path(exports.VALUES))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        for part, content in {exports.VALUES: values, **parts}.items():
+        for part, content in _parts(tables, Path(exports.VALUES)).items():
             archive.writestr(part, content)
     return packed.getvalue()
 
 
-def _contents(tables: exports.Tables, path: Path) -> tuple[bytes, dict[str, bytes]]:
+def _parts(tables: exports.Tables, path: Path) -> dict[str, bytes]:
     values = table_file_bytes(tables.values, path)
     sheets = {part: table_file_bytes(sheet, Path(part)) for part, sheet in tables.sheets.items()}
-    return values, sheets | {exports.ABOUT: tables.about_for(values)}
+    return {exports.VALUES: values, **sheets, exports.ABOUT: tables.about_for(values)}

@@ -10,14 +10,14 @@ from cellbasis.api.verbs import told, verb
 from cellbasis.api.vocabulary import known_types, tree_table
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import ConflictError, InputError
+from cellbasis.core.notes import Note
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.registry.store import lab
 
 
 def _tell_added(is_new: bool, name: str, **given: object) -> dict[str, object]:
-    return told(
-        f"Added the cell type {name}." if is_new else f"The tree has {name} already; nothing changed.", name=name
-    )
+    text = "Added the cell type {name}." if is_new else "The tree has {name} already; nothing changed."
+    return told(Note("added" if is_new else "unchanged", text, name=name), name=name)
 
 
 class Types(Section):

@@ -15,12 +15,14 @@ from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
 from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
+from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import declared, spelt_out
 from cellbasis.core.messages import Option
+from cellbasis.core.notes import of_kind
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
@@ -112,26 +114,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.show(1).methods
         """
-        with self.database.read() as transaction:
-            record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
-            basis, sheet = runs.load_basis(transaction, run), runs.sheet(transaction, run)
-            analysed = analyses.methods_of(transaction, run)
-        methods = " ".join([estimation_paragraph(result, basis, record["software"]), *analysed])
-        named = NamedBasis(record["basis"], record["version"], basis)
-        warnings = (*runs.retraction(record), *basis_warnings(named, self.store), *sheet.attrs["notes"])
-        # What a vocabulary or a file made of the options can run to thousands of entries.
-        record["settings"] = {
-            name: value for name, value in record["settings"].items() if not isinstance(value, dict | list)
-        }
-        return RunDescription(
-            **record,
-            header=header(result),
-            methods=methods,
-            coverage=result.coverage,
-            estimates=result.table(),
-            warnings=warnings,
-            notes=tuple(dict.fromkeys((*warnings, *result.notes))),
-        )
+        return self._described(load_run(run, self.store))
 
     @spelt_out
     def result(self, run: RunId) -> Deconvolution:
@@ -172,12 +155,12 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.export(1, "run.zip")
         """
-        table = self.result(run).table()
-        with self.database.read() as transaction:
-            table.attrs["notes"] = [*runs.retraction(runs.row(transaction, run)), *table.attrs.get("notes", ())]
-        whole = {".zip": self.bundle, ".xlsx": self.supplement}.get(Path(path or "").suffix.lower())
+        then = load_run(run, self.store)
+        table = then.result.table()
+        table.attrs["notes"] = [*of_kind(then.notes, "retracted"), *table.attrs.get("notes", ())]
+        whole = {".zip": self._packed, ".xlsx": self._supplement}.get(Path(path or "").suffix.lower())
         if path is not None and whole:
-            save_bytes(whole(run), Path(path))
+            save_bytes(whole(then), Path(path))
         elif path is not None:
             save_table(table, Path(path))
         return table
@@ -192,31 +175,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> Path("supplement.xlsx").write_bytes(store.runs.supplement(1))
         """
-        shown, result = self.show(run), self.result(run)
-        with self.database.read() as transaction:
-            basis = runs.load_basis(transaction, run)
-            asked = analyses.summaries(transaction, run, ("comparison", "meta"))
-            tests = [
-                pd.DataFrame([{part: row[part] for part in ("analysis_id", "label", "question")}]).merge(table, "cross")
-                for row in asked
-                for name, table in analyses.load(transaction, row["analysis_id"]).tables.items()
-                if name in ("differences", "by_time", "pooled")
-            ]
-        words = {"Methods": shown.methods, "Run": f"{run}: {shown.cohort}", **shown.header}
-        words |= {f"Analysis {row['analysis_id']}": row["answer"] for row in asked}
-        words |= {"Warnings": " ".join(map(spoken, shown.warnings)) or "None."}
-        credits = {"Software": shown.software, "Matrix": result.basis_ref, "Matrix SHA-256": shown.basis_hash}
-        credits |= {"Cite": basis.citation or "Not stated.", "Licence": basis.licence or "Not stated."}
-        sheets = {
-            "estimates": shown.estimates,
-            "intervals": _or_else(result.intervals, f"The method {shown.method} gives no intervals."),
-            "samples": self.samples(run).rename_axis("sample"),
-            "tests": _or_else(pd.concat(tests) if tests else None, "No comparison of this run is on record."),
-            "flags": _or_else(run_findings(result).tables["flags"], "No sample was flagged."),
-            "methods": pd.DataFrame(words.items(), columns=["item", "text"]),
-            "credits": pd.DataFrame(credits.items(), columns=["item", "text"]),
-        }
-        return workbook(sheets)
+        return self._supplement(load_run(run, self.store))
 
     @spelt_out
     def bundle(self, run: RunId) -> bytes:
@@ -228,7 +187,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> Path("run.zip").write_bytes(store.runs.bundle(1))
         """
-        return pack(self._whole(run), self.show(run).methods)
+        return self._packed(load_run(run, self.store))
 
     @verb("runs replay", doing="Replaying {}", page="")
     def replay(self, run: RunId) -> Replay:
@@ -240,7 +199,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.replay(1).reproduced
         """
-        return recompute(self._whole(run), self.store.progress)
+        return recompute(self._whole(load_run(run, self.store)), self.store.progress)
 
     @verb("runs repeat", doing="Running {} again", page="runs/{run_id}", python_only=" ".join(declared(ReadKeywords)))
     def repeat(self, run: RunId, basis: BasisSource | None = None, **options: Unpack[RunKeywords]) -> Deconvolution:
@@ -261,18 +220,16 @@ class Runs(ImpactVerbs):
         if given := [name for name in ReadKeywords.__annotations__ if options.get(name)]:
             raise InputError(f"The input of run {run} has been read already. Leave out ", Option(given[0]), ".")
         store = guarded(self.store)
-        then = self._whole(run)
-        expression = replace(then.expression, samples=self.samples(run))
+        then = load_run(run, self.store)
+        expression, made = replace(run_input(run, self.store), samples=then.sheet), then.result.provenance
         if (sheet := options.get("samples")) is not None:
             expression = attach_samples(expression, sheet)
-        if basis is not None:
-            named = as_basis(basis, self.store)
-        elif then.record["version"] is None:
-            named = NamedBasis(then.record["basis"], None, then.basis)
+        if basis is None and made["version"] is None:
+            named = NamedBasis(made["basis"], None, then.basis)
         else:
-            named = as_basis(Stored(then.record["basis"]), self.store)
-        options["name"] = name = options.get("name") or then.record["cohort"]
-        earlier = carried_over(then.settings, then.basis, named.basis)
+            named = as_basis(Stored(made["basis"]) if basis is None else basis, self.store)
+        options["name"] = name = options.get("name") or made["cohort"]
+        earlier = carried_over(then.result.settings, then.basis, named.basis)
         return estimate_expression(expression, named, store, store.progress, options, input_name=name, earlier=earlier)
 
     @verb("runs which", doing="Finding the run behind {}", post="/runs/which", page="")
@@ -349,12 +306,59 @@ class Runs(ImpactVerbs):
                     return text.strip()
         return known_types([text], tree)[0]
 
-    def _whole(self, run: RunId) -> Bundle:
+    def _described(self, then: RecordedRun) -> RunDescription:
         with self.database.read() as transaction:
-            record, result = runs.summary(transaction, run), runs.load_result(transaction, run)
-            expression, basis = runs.load_input(transaction, run), runs.load_basis(transaction, run)
+            record, analysed = runs.summary(transaction, then.number), analyses.methods_of(transaction, then.number)
+        named, result = NamedBasis(record["basis"], record["version"], then.basis), then.result
+        warnings = tuple(dict.fromkeys((*runs.retraction(record), *basis_warnings(named, self.store), *then.notes)))
+        # What a vocabulary or a file made of the options can run to thousands of entries.
+        record["settings"] = {
+            name: part for name, part in record["settings"].items() if not isinstance(part, dict | list)
+        }
+        return RunDescription(
+            **record,
+            header=header(result),
+            methods=" ".join([estimation_paragraph(result, then.basis, record["software"]), *analysed]),
+            coverage=result.coverage,
+            estimates=result.table(),
+            warnings=warnings,
+            notes=tuple(dict.fromkeys((*warnings, *result.notes))),
+        )
+
+    def _supplement(self, then: RecordedRun) -> bytes:
+        shown, run, result, basis = self._described(then), then.number, then.result, then.basis
+        with self.database.read() as transaction:
+            asked = analyses.summaries(transaction, run, ("comparison", "meta"))
+            tests = [
+                pd.DataFrame([{part: row[part] for part in ("analysis_id", "label", "question")}]).merge(table, "cross")
+                for row in asked
+                for name, table in analyses.load(transaction, row["analysis_id"]).tables.items()
+                if name in ("differences", "by_time", "pooled")
+            ]
+        words = {"Methods": shown.methods, "Run": f"{run}: {shown.cohort}", **shown.header}
+        words |= {f"Analysis {row['analysis_id']}": row["answer"] for row in asked}
+        words |= {"Warnings": " ".join(map(spoken, shown.warnings)) or "None."}
+        credits = {"Software": shown.software, "Matrix": result.basis_ref, "Matrix SHA-256": shown.basis_hash}
+        credits |= {"Cite": basis.citation or "Not stated.", "Licence": basis.licence or "Not stated."}
+        sheets = {
+            "estimates": shown.estimates,
+            "intervals": _or_else(result.intervals, f"The method {shown.method} gives no intervals."),
+            "samples": then.sheet.rename_axis("sample"),
+            "tests": _or_else(pd.concat(tests) if tests else None, "No comparison of this run is on record."),
+            "flags": _or_else(run_findings(result).tables["flags"], "No sample was flagged."),
+            "methods": pd.DataFrame(words.items(), columns=["item", "text"]),
+            "credits": pd.DataFrame(credits.items(), columns=["item", "text"]),
+        }
+        return workbook(sheets)
+
+    def _whole(self, then: RecordedRun) -> Bundle:
+        with self.database.read() as transaction:
+            record, expression = runs.summary(transaction, then.number), runs.load_input(transaction, then.number)
         del record["settings"]
-        return Bundle(record, expression, basis, result.settings, result.table())
+        return Bundle(record, expression, then.basis, then.result.settings, then.result.table())
+
+    def _packed(self, then: RecordedRun) -> bytes:
+        return pack(self._whole(then), self._described(then).methods)
 
 
 def _or_else(table: pd.DataFrame | None, why_empty: str) -> pd.DataFrame:

@@ -64,19 +64,11 @@ def query_of(parameters: Collection[Parameter]) -> Callable[..., Coroutine[Any, 
         return {name: value for name, typed in sent.items() if (value := _cleaned(typed)) or name in required}
 
     required, fields = {part.name for part in parameters if part.is_required}, []
-    for part in parameters:
-        if not part.is_file:
-            kind = (
-                list[Text] | None
-                if part.is_list
-                else _value(part)
-                if part.is_required
-                else _optional(_value(part), part)
-            )
-            alias = part.meaning.query
-            annotation = Annotated[kind, Query(description=part.meaning.text, alias=alias)]  # type: ignore[valid-type]
-            default = part.default if part.is_required else None
-            fields.append(keyword(part.name, annotation, default))
+    for part in (part for part in parameters if not part.is_file):
+        one = _value(part) if part.is_required else _optional(_value(part), part)
+        query = Query(description=part.meaning.text, alias=part.meaning.query)
+        annotation = Annotated[list[Text] | None if part.is_list else one, query]  # type: ignore[valid-type]
+        fields.append(keyword(part.name, annotation, part.default if part.is_required else None))
     filled_in.__signature__ = inspect.Signature(fields)  # type: ignore[attr-defined]
     return filled_in
 

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,21 +58,16 @@ class Route:
 
     def add_to(self, router: APIRouter) -> None:
         name = re.sub(r"\W+", "_", f"{self.declared.words} {self.address}").strip("_")
-        details: dict[str, Any] = {
-            "name": name,
-            "summary": self.declared.words.capitalize(),
-            "tags": [tag(self.address)],
-        }
-        details["description"] = self.declared.about
+        add = partial(router.add_api_route, self.address, methods=[self.method], name=name, tags=[tag(self.address)])
+        add = partial(add, summary=self.declared.words.capitalize(), description=self.declared.about)
         if self.method == "POST":
-            router.post(
-                self.address, status_code=202, response_description="The job, which has been queued.", **details
-            )(self._starter("".join(word.capitalize() for word in name.split("_"))))
+            start = self._starter("".join(word.capitalize() for word in name.split("_")))
+            add(start, status_code=202, response_description="The job, which has been queued.")
         elif issubclass(self.declared.gives, pd.DataFrame):
-            router.get(self.address, **details)(_list_route(self._finder(lambda table: table)))
+            add(_json_route(self._finder(lambda table: table), Window.page), response_model=TablePage)
         else:
             finder = self._finder(Report.of_result)
-            router.get(self.address, **details)(_report_route(finder))
+            add(_json_route(finder, Window.report), response_model=ReportResponse)
             publish_files(router, self.address, finder)
 
     def _starter(self, model: str) -> Callable[..., JobResponse]:
@@ -116,24 +112,18 @@ def tag(address: str) -> str:
     return address.split("/")[1].replace("-", " ").capitalize()
 
 
-def _list_route(find: Callable[..., pd.DataFrame]) -> Callable[..., TablePage]:
-    def as_json(table: Annotated[pd.DataFrame, Depends(find)], paging: Paging) -> TablePage:
-        return paging.page(table)
-
-    return as_json
-
-
-def _report_route(find: Callable[..., Report]) -> Callable[..., ReportResponse]:
-    def as_json(report: Annotated[Report, Depends(find)], paging: Paging) -> ReportResponse:
-        return paging.report(report)
+def _json_route(find: Callable[..., Any], shown: Callable[[Window, Any], object]) -> Callable[..., Any]:
+    def as_json(found: Annotated[Any, Depends(find)], paging: Paging) -> Any:
+        return shown(paging, found)
 
     return as_json
 
 
 def publish_files(router: APIRouter, address: str, find: Callable[..., Report]) -> None:
     """Below a single thing's address are its tables, its figures and its report."""
-    found = Depends(find)
+    found, file = Depends(find), {"tags": [tag(address)], **A_FILE}
 
+    @router.get(address + "/tables/{table}.{format}", **file)
     def table(report: Annotated[Report, found], table: Name, format: TableFormat) -> Response:
         """One whole table as a file."""
         tables = report.findings.tables
@@ -141,6 +131,7 @@ def publish_files(router: APIRouter, address: str, find: Callable[..., Report]) 
             raise NotFoundError(f"There is no table {table!r}. Choose from: {listing(tables, 20) or 'none'}.")
         return download(table_bytes(tables[table], f".{format}"), f"{report.title} {table}", format)
 
+    @router.get(address + "/figures/{figure}.{format}", **file)
     def figure(
         lab: Lab,
         report: Annotated[Report, found],
@@ -150,20 +141,12 @@ def publish_files(router: APIRouter, address: str, find: Callable[..., Report]) 
         narrow: Narrow = False,
     ) -> Response:
         """One figure."""
-        image = lab.drawings.image(
-            report.findings, figure, format, *({"width": PHONE_MM} | look if narrow else look).items()
-        )
+        look = {"width": PHONE_MM} | look if narrow else look
+        image = lab.drawings.image(report.findings, figure, format, *look.items())
         return download(image, f"{report.title} {figure}", format)
 
+    @router.get(address + "/report.html", **file)
     def page(lab: Lab, report: Annotated[Report, found]) -> Response:
         """One self-contained HTML file."""
         with lab.drawings.lock:
             return download(report.html(), report.title, "html")
-
-    files: dict[str, Callable[..., Response]] = {
-        "tables/{table}.{format}": table,
-        "figures/{figure}.{format}": figure,
-        "report.html": page,
-    }
-    for ending, route in files.items():
-        router.get(f"{address}/{ending}", tags=[tag(address)], **A_FILE)(route)

@@ -18,6 +18,7 @@ from cellbasis.api.verbs import Call, Declaration, every_verb, told, verb, verbs
 from cellbasis.api.versions.export import packed, plain_table, table_file
 from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
+from cellbasis.core.notes import Note
 from cellbasis.ingest.options import Source
 from cellbasis.output.table_formats import table_bytes
 from cellbasis.web.api.bodies import File, Name, Number, TableFormat
@@ -137,7 +138,7 @@ def settings(store: Store, donor_column: str | None = None, auto_rebuild: bool |
         auto_rebuild: Have stale matrices rebuilt whenever data changes.
     """
     now = {"donor_column": store.donor_column(donor_column), "auto_rebuild": store.basis.auto_rebuild(auto_rebuild)}
-    return told("The settings are saved.", **now)
+    return told(Note("saved", "The settings are saved."), **now)
 
 
 def _file_or_cohort(

@@ -18,12 +18,14 @@ from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.keywords import only
 from cellbasis.core.messages import Message
+from cellbasis.core.notes import Note
 from cellbasis.deconv.parallel import available_cores
 from cellbasis.registry.store import jobs
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.jobs import outcomes
-from cellbasis.web.jobs.workers import Assignment, Work, Worker, Workers
+from cellbasis.web.jobs.workers import Work, Worker, Workers
 
 AT_ONCE = min(4, max(2, available_cores()))
 """More jobs than cores would end no sooner, and would starve the pages."""
@@ -61,13 +63,12 @@ class Job:
     def from_row(cls, row: dict[str, Any]) -> Self:
         outcome = row["outcome"] or _missing_outcome(row["state"])
         report, error = outcomes.read(outcome, f"{row['kind']} {row['subject']}")
-        parts = {name: row[name] for name in ("id", "kind", "subject", "state", "created_at", "created_by")}
-        return cls(**parts, finished_at=row["finished_at"], report=report, error=error)
+        return cls(**only(cls, row), report=report, error=error)
 
 
 def _missing_outcome(state: str) -> Document:
     if state == "done":
-        return outcomes.of_result({"notes": [ERASED]})
+        return outcomes.of_result({"notes": [Note("erased", ERASED)]})
     return outcomes.of_ending({"running": "", "interrupted": INTERRUPTED}.get(state, ERASED))
 
 
@@ -180,14 +181,14 @@ class Jobs:
         def progress(task: str, done: int, total: int) -> None:
             entry.job = replace(entry.job, progress=(task, done, total))
 
-        assignment = Assignment(work, self._store.path, entry.job.created_by, self._private_folders())
+        private = self._private_folders()
         try:
             with self._workers.lent() as worker:
                 with self._lock:
                     if entry.is_stopped:
                         return
                     entry.worker, entry.job = worker, replace(entry.job, state="running")
-                outcome = worker.do(assignment, progress)
+                outcome = worker.do(work, self._store.path, entry.job.created_by, private, progress)
                 with self._lock:
                     entry.worker = None
         except Exception as error:

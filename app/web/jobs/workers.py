@@ -13,7 +13,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +29,6 @@ Work = Callable[..., object]
 KILLED = -9
 LONGEST_SOCKET_FOLDER = 75
 """The fork server's socket adds 32 bytes to the temporary folder's path, and Linux allows 107."""
-
-
-@dataclass(frozen=True)
-class Assignment:
-    work: Work
-    store: Path
-    actor: str
-    private_folders: list[Path]
 
 
 def _context() -> Any:
@@ -62,10 +53,10 @@ class Worker:
     def is_usable(self) -> bool:
         return not self._is_killed and self._process.is_alive()
 
-    def do(self, assignment: Assignment, progress: Progress) -> Document:
+    def do(self, work: Work, store: Path, actor: str, private: list[Path], progress: Progress) -> Document:
         """The job's outcome, also if the process dies."""
         try:
-            self._line.send(assignment)
+            self._line.send((work, store, actor, private))
             while isinstance(heard := self._line.recv(), tuple):
                 progress(*heard)
         except (EOFError, OSError):
@@ -131,19 +122,18 @@ def _serve(line: Any) -> None:
 
     with suppress(EOFError):
         while True:
-            outcome = _do(line.recv(), progress)
+            outcome = _do(progress, *line.recv())
             with sending:
                 line.send(outcome)
 
 
-def _do(assignment: Assignment, progress: Progress) -> Document:
+def _do(progress: Progress, work: Work, store: Path, actor: str, private: list[Path]) -> Document:
     try:
-        store = Store(assignment.store, actor=assignment.actor, progress=progress)
-        return outcomes.of_result(assignment.work(store=store), assignment.private_folders)
+        return outcomes.of_result(work(store=Store(store, actor=actor, progress=progress)), private)
     except Exception as error:
         if not isinstance(error, CellbasisError | MemoryError):
             traceback.print_exc()
-        return outcomes.of_error(error, assignment.private_folders)
+        return outcomes.of_error(error, private)
 
 
 def _end_with_server() -> None:

@@ -3,8 +3,9 @@
 from typing import Any
 
 import pandas as pd
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
+from cellbasis.api.data.sample_sets import SampleSets
 from cellbasis.api.reports import Report
 from cellbasis.core.errors import CellbasisError
 from cellbasis.web.api.bodies import Name, Text
@@ -28,43 +29,36 @@ def cohorts(lab: Lab, show: Page) -> Response:
 
 
 @router.get("/add-dataset")
-def add_dataset(show: Page) -> Response:
-    return show("data/add.html", kind="dataset")
-
-
 @router.get("/add-cohort")
-def add_cohort(show: Page) -> Response:
-    return show("data/add.html", kind="cohort")
+def add(request: Request, show: Page) -> Response:
+    return show("data/add.html", kind=request.scope["path"].removeprefix("/add-"))
 
 
 @router.get("/datasets/{name}")
 def dataset(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
     report = lab.read(lab.store.reports.dataset, name)
-    samples = report.findings.tables["samples"]
-    return show(
-        "data/dataset.html",
-        report=report,
-        labels=_labels(samples),
-        revisions=lab.read(lab.store.dataset.revisions, name),
-        samples=_found(samples, find),
-        stale=_stale_because_of(lab, report.findings.tables["matrices"]),
-        cell_types=choices.cell_types(lab),
-        versions=choices.versions(lab),
-    )
+    shared, labels = _either_kind(lab, lab.store.dataset, report, find), _labels(report.findings.tables["samples"])
+    return show("data/dataset.html", labels=labels, cell_types=choices.cell_types(lab), **shared)
 
 
 @router.get("/cohorts/{name}")
 def cohort(lab: Lab, show: Page, name: Name, find: Text = "") -> Response:
     report, every = Report.of(name, lab.read(lab.store.cohort.show, name)), lab.read(lab.store.runs.list)
-    return show(
-        "data/cohort.html",
-        report=report,
-        samples=_found(report.findings.tables["samples"], find),
-        stale=_stale_because_of(lab, report.findings.tables["matrices"]),
-        revisions=lab.read(lab.store.cohort.revisions, name),
-        runs=every[every["stored_cohort"] == name].iloc[::-1],
-        versions=choices.versions(lab),
-    )
+    runs = every[every["stored_cohort"] == name].iloc[::-1]
+    return show("data/cohort.html", runs=runs, **_either_kind(lab, lab.store.cohort, report, find))
+
+
+def _either_kind(lab: Service, section: SampleSets[Any], report: Report, find: str) -> dict[str, Any]:
+    """What a dataset's page and a cohort's both show."""
+    matrices = report.findings.tables["matrices"]
+    made_stale = {ref.partition("@")[0] for ref in matrices.loc[matrices["stale"], "ref"]}
+    return {
+        "report": report,
+        "samples": _found(report.findings.tables["samples"], find),
+        "stale": [row for name, row in choices.status(lab).items() if name in made_stale],
+        "revisions": lab.read(section.revisions, report.record["name"]),
+        "versions": choices.versions(lab),
+    }
 
 
 def _labels(samples: pd.DataFrame) -> list[dict[str, Any]]:
@@ -86,11 +80,6 @@ def _found(samples: pd.DataFrame, text: str) -> pd.DataFrame:
     leading = samples.columns.intersection(["sample", "cell_type", "label"], sort=False).tolist()
     samples = samples[[*leading, "set_aside", *samples.columns.drop([*leading, "set_aside"])]]
     return samples.sort_values("set_aside", key=pd.isna, kind="stable")
-
-
-def _stale_because_of(lab: Service, matrices: pd.DataFrame) -> list[dict[str, Any]]:
-    names = {ref.partition("@")[0] for ref in matrices.loc[matrices["stale"], "ref"]}
-    return [row for name, row in choices.status(lab).items() if name in names]
 
 
 @router.get("/genes")

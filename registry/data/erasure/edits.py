@@ -171,10 +171,10 @@ class Edits:
             yield Edit("run", subject.name, len(erased), effect, partial(self._rewrite_run, run, erased, changes))
 
     def _remarks(self, row: dict[str, Any], subject: Subject) -> dict[str, str | None]:
-        return {part: row[part] and self.mentions.prose(row[part], subject, part) for part in ("label", "retracted")}
+        return {part: row[part] and self.mentions.prose(row[part], subject, part) for part in schema.REMARKS}
 
     def _delete_run(self, run: dict[str, Any]) -> None:
-        self.transaction.insert(schema.erased_runs, **{part: run[part] for part in ("id", "created_at", "created_by")})
+        self.transaction.insert(schema.erased_runs, **{part: run[part] for part in ("id", *schema.MADE)})
         self.transaction.delete(schema.run_samples, run_id=run["id"])
         self.transaction.delete(run_records, id=run["id"])
 
@@ -231,8 +231,8 @@ class Edits:
     def _rewrite_basis(self, number: int, basis: Basis) -> None:
         verification.require(f"stored basis {number}", verification.basis_fault(number, self.transaction))
         details = {part: value for part, value in basis.to_document().items() if part != "values"}
-        changes = {"details": details, "document_hash": bases.HashedBasis.of(basis).document_hash}
-        self.transaction.connection.execute(schema.bases.update().filter_by(id=number).values(changes))
+        digest = bases.HashedBasis.of(basis).document_hash
+        self.transaction.update(schema.bases, {"id": number}, details=details, document_hash=digest)
 
     def _of_evaluations(self) -> Iterator[Edit]:
         for number in self.transaction.scalars(sa.select(evaluation_records.c.id).order_by(evaluation_records.c.id)):
@@ -281,11 +281,8 @@ class Edits:
         for job in self.transaction.rows(sa.select(*jobs.c["id", "subject", "outcome"]).order_by(jobs.c.id)):
             subject = self.mentions.prose(job["subject"], Subject("job", str(job["id"]), True), "name")
             if subject != job["subject"] or self.mentions.occur_in(job["outcome"]):
-                blank = jobs.update().filter_by(id=job["id"]).values(subject=subject, outcome=sa.null())
-                yield Edit("job", str(job["id"]), 0, "loses its saved result", partial(self._execute, blank))
-
-    def _execute(self, statement: sa.Executable) -> None:
-        self.transaction.connection.execute(statement)
+                blank = partial(self.transaction.update, jobs, {"id": job["id"]}, subject=subject, outcome=None)
+                yield Edit("job", str(job["id"]), 0, "loses its saved result", blank)
 
     def _of_names_and_log(self) -> Iterator[Edit]:
         entries = self.transaction.rows(sa.select(events).order_by(events.c.id))

@@ -60,9 +60,7 @@ def preview(database: Database, request: Request) -> Erasure:
         if place.erased_samples
     ]
     waiting = Note("preview", "Nothing has been erased yet.", Weight.ANSWER)
-    return Erasure(
-        False, _table(edits), _left(mentions), [*found, *_cautions(targets, mentions), BEYOND_REACH, waiting]
-    )
+    return Erasure(False, _table(edits), _left(mentions), [*found, *_cautions(targets, mentions), waiting])
 
 
 def erase(database: Database, request: Request, reason: str, progress: Progress) -> Erasure:
@@ -85,8 +83,8 @@ def erase(database: Database, request: Request, reason: str, progress: Progress)
         ]
         _log(transaction, targets, touched, names.without(reason))
         progress("Erasing", 1, 1)
-    notes = [Note("erased", "Erased.", Weight.ANSWER), *_cautions(targets, mentions), BEYOND_REACH]
-    return Erasure(True, touched, _left(mentions), list(notes))
+    erased = Note("erased", "Erased.", Weight.ANSWER)
+    return Erasure(True, touched, _left(mentions), [erased, *_cautions(targets, mentions)])
 
 
 def _plan(transaction: Transaction, request: Request) -> tuple[Targets, Mentions, list[Edit]]:
@@ -166,6 +164,7 @@ def _cautions(targets: Targets, mentions: Mentions) -> Iterator[Note]:
     if namesakes:
         yield Note("namesake", "The name is also in {places:20}, and stays there.", Weight.WARNING, places=namesakes)
     yield from _matches(mentions)
+    yield BEYOND_REACH
 
 
 def _matches(mentions: Mentions) -> Iterator[Note]:

@@ -16,7 +16,7 @@ from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Message
 from cellbasis.core.notes import notes_to_document
-from cellbasis.registry.data.erasure.mentions import Mentions, Subject, is_word
+from cellbasis.registry.data.erasure.mentions import Mentions, Subject, is_word, texts_in
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import erased_marks
 
@@ -72,7 +72,7 @@ def names_in(transaction: Transaction, value: Any, sources: Collection[object] =
     """
     if not (stored := _stored(transaction)):
         return set()
-    phrases = {phrase for text in set(_texts(value)) for phrase in _phrases(text)}
+    phrases = {phrase for text in set(texts_in(value)) for phrase in _phrases(text)}
     return {name for name in phrases if of_name(name) in stored and not _is_in_a_sheet(transaction, name, sources)}
 
 
@@ -84,20 +84,12 @@ def cleaned(transaction: Transaction, notes: Collection[str], *tables: pd.DataFr
     names = names_in(transaction, notes_to_document(notes))
     if not names:
         return tuple(notes)
-    own = {text for table in tables for text in _texts(table_to_document(table))}
+    own = {text for table in tables for text in texts_in(table_to_document(table))}
     return Mentions(names - own, staying=own).notes(notes, Subject("", "", related=True))
 
 
 def _stored(transaction: Transaction) -> set[str]:
     return set(transaction.scalars(sa.select(erased_marks.c.mark)))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for part in value.items() if isinstance(value, dict) else value:
-            yield from _texts(part)
 
 
 def _phrases(text: str) -> Iterator[str]:

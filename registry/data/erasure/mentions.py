@@ -1,7 +1,7 @@
 """Taking erased names out of notes, tables and text. A name is a person's only where it identifies them."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,14 @@ VOCABULARY_COLUMNS = ("gene", "cell_type", "basis", "method", "protocol")
 def is_word(name: str) -> bool:
     """Whether it can be told apart in running text, as `3` and `A` cannot."""
     return len(name) >= (SHORTEST_CODE if name.isdecimal() else 2)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from texts_in(part)
 
 
 class Names:
@@ -161,9 +169,7 @@ class Mentions:
 
     def occur_in(self, value: Any) -> bool:
         """Whether any text, however deep in a JSON value, could be about an erased sample."""
-        if isinstance(value, dict | list):
-            return any(map(self.occur_in, [*value, *value.values()] if isinstance(value, dict) else value))
-        return isinstance(value, str) and self._near.without(value) != value
+        return any(self._near.without(text) != text for text in set(texts_in(value)))
 
     @cached_property
     def sure(self) -> Names:

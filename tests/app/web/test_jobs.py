@@ -1,4 +1,5 @@
 import getpass
+import json
 import os
 import re
 import signal
@@ -11,6 +12,9 @@ from functools import partial
 import pytest
 
 import serving
+from cellbasis.core.messages import Option, Verb
+from cellbasis.core.notes import Note, Weight
+from cellbasis.web.jobs import outcomes
 from serving import Client
 from support import ROOT
 
@@ -115,3 +119,21 @@ def test_serve_makes_a_store_prints_its_link_and_stops_at_ctrl_c(tmp_path, monke
 
 def test_serve_names_a_port_that_is_taken(client, cli):
     assert "Choose another --port" in cli("serve", "--port", client.base_url.port, code=2).err
+
+
+def test_an_outcome_keeps_whole_notes_without_the_servers_folders(tmp_path):
+    cure = Verb("import", (str(tmp_path / "a.duckdb"),))
+    note = Note("odd", "{file} is odd. See {cure}.", Weight.GRAVE, file=str(tmp_path / "é.tsv"), cure=cure)
+    kept = json.dumps(outcomes.of_result({"notes": [note], "warnings": [note]}, [tmp_path]))
+    report, error = outcomes.read(json.loads(kept), "title")
+    wanted = note.replace_fields(file="é.tsv", cure=Verb("import", ("a.duckdb",))).to_document()
+    assert [found.to_document() for found in (*report.findings.notes, *report.record["warnings"])] == [wanted] * 2
+    assert error is None
+
+
+def test_an_outcome_of_an_earlier_release_keeps_its_cures():
+    parts = ["Give ", {"name": "unit", "value": None}, "."]
+    old = {"title": "", "kind": "record", "tables": {}, "notes": ["Done {x}.", parts], "error": parts}
+    report, error = outcomes.read(old | {"record": {"why": [{outcomes.MESSAGE: parts}]}}, "title")
+    plain, cured = report.findings.notes
+    assert plain == "Done {x}." and cured.cures == error.cures == report.record["why"][0].cures == (Option("unit"),)
