@@ -19,7 +19,7 @@ from cellbasis.core.messages import Message, Verb
 from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.registry import software
-from cellbasis.registry.data import cohorts, expression_values, run_sheets
+from cellbasis.registry.data import cohorts, expression_values
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.runs import type_sums
 from cellbasis.registry.store import schema
@@ -175,14 +175,6 @@ def load_basis(transaction: Transaction, number: int) -> Basis:
     if run["version"]:  # with today's credits
         return versions.load(transaction, f"{run['basis']}@{run['version']}").basis
     return bases.load(transaction, run["basis_id"])
-
-
-def sheet(transaction: Transaction, number: int) -> pd.DataFrame:
-    """The run's sample sheet as it is today. `attrs["notes"]` says where that differs from the recorded one."""
-    today = run_sheets.today(transaction, number)
-    samples = today.samples.copy()
-    samples.attrs["notes"] = list(today.notes)
-    return samples
 
 
 def _sample_rows(result: Deconvolution) -> pa.Table:

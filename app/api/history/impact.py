@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import takewhile
 from typing import Any, Unpack
 
@@ -170,7 +170,7 @@ class Reviewer:
 
     def __init__(self, store: StoreHandle, basis: NamedBasis | None) -> None:
         self.store, self.basis = store, basis
-        self._run = cache(partial(load_run, store=store))
+        self._run = lru_cache(maxsize=8)(partial(load_run, store=store))
         self._estimates: dict[tuple[int, str], Deconvolution] = {}
 
     def estimate(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
@@ -217,8 +217,8 @@ class Reviewer:
 
     def _changes_since(self, run: int) -> tuple[str, ...]:
         with self.store.database.read() as transaction:
-            erased = [Note("erased", "Samples have been erased from run {run}.", run=run)]
-            return (*run_sheets.today(transaction, run).notes, *erased * bool(runs.row(transaction, run)["n_erased"]))
+            notes, is_erased = run_sheets.today(transaction, run).notes, runs.row(transaction, run)["n_erased"]
+        return (*notes, Note("erased", "Samples have been erased from run {run}.", run=run)) if is_erased else notes
 
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
         if known := self._estimates.get((run.number, named.basis.content_hash)):

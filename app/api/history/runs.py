@@ -33,6 +33,7 @@ from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.output.table_formats import workbook
+from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs import analyses, queries, runs, tracing
 from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpack
 from cellbasis.registry.runs.queries import SearchChoices
@@ -140,7 +141,9 @@ class Runs(ImpactVerbs):
             >>> store.runs.samples(1)["group"]
         """
         with self.database.read() as transaction:
-            return runs.sheet(transaction, run)
+            today = run_sheets.today(transaction, run)
+        today.samples.attrs["notes"] = list(today.notes)
+        return today.samples
 
     @verb("runs export", python_only="path")
     def export(self, run: RunId, path: str | PathLike[str] | None = None) -> pd.DataFrame:
