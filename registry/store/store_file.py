@@ -11,6 +11,7 @@ from alembic import command
 from alembic.config import Config
 
 from cellbasis.core.errors import ConflictError, InputError, StoreError
+from cellbasis.core.notes import Note
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import put_in_place
 from cellbasis.migrations import FOLDER, REVISIONS
@@ -28,14 +29,14 @@ STAND_INS = """
 TABLES = """SELECT format('"{}"."{}"', schema_name, replace(table_name, '"', '""')) FROM duckdb_tables"""
 
 
-def migrate(transaction: Transaction, revision: str = "head") -> None:
+def migrate(transaction: Transaction) -> None:
     config = Config(attributes={"connection": transaction.connection})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    command.upgrade(config, revision)
+    command.upgrade(config, "head")
 
 
-def create(database: Database) -> bool:
-    """Make an empty store. False if there already is one."""
+def create(database: Database) -> None:
+    """Make an empty store, or check the one that is there."""
     if not database.path.exists():
         with database.locked():
             if not database.path.exists():
@@ -43,9 +44,8 @@ def create(database: Database) -> bool:
                 with _draft_of(database) as draft, draft.connect(read_only=False) as transaction:
                     migrate(transaction)
                     transaction.log("init", "store")
-                return True
     with database.read():
-        return False
+        pass
 
 
 def backup(database: Database, path: Path) -> None:
@@ -127,7 +127,8 @@ def _bring_up_to_date(copy: Database, revision: str) -> None:
         with copy.connect(read_only=False) as transaction:
             migrate(transaction)
             list_new_layouts(transaction)
-            transaction.log("upgrade", "store", f"schema {revision} to {REVISIONS[-1]}")
+            said = Note("upgraded", "schema {old} to {new}", old=revision, new=REVISIONS[-1])
+            transaction.log("upgrade", "store", said)
 
 
 def _copy_files(source: Database, target: Database) -> None:
