@@ -37,11 +37,22 @@ ANALYSIS = ["analysis_id", "kind", "runs", "question", "before", "after", "stand
 
 
 def rerun(
-    expression: Expression, old: Basis, settings: Settings, new: Basis, tree: CellTypeTree, progress: Progress
+    expression: Expression,
+    old: Basis,
+    settings: Settings,
+    new: Basis,
+    tree: CellTypeTree,
+    progress: Progress,
+    done: dict[str, Deconvolution],
 ) -> Deconvolution:
-    """A run's input under another matrix. Its choices are kept, and its defaults become the new matrix's."""
-    settings = replace(carried_over(settings, old, new), permutations=0)
-    return run(expression, new, bind(settings, new, expression, tree), progress=progress)
+    """A run's input under another matrix. Its choices are kept, and its defaults become the new matrix's.
+
+    `done` remembers the estimates of this one input, so that none is made twice.
+    """
+    settings = bind(replace(carried_over(settings, old, new), permutations=0), new, expression, tree)
+    if (key := f"{new.content_hash} {settings}") not in done:
+        done[key] = run(expression, new, settings, progress=progress)
+    return done[key]
 
 
 def run_notes(before: Deconvolution, after: Deconvolution) -> list[Note]:

@@ -8,6 +8,7 @@ from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
 
 if TYPE_CHECKING:
+    from cellbasis.core.results import Deconvolution
     from cellbasis.registry.store.database import Database
 
 
@@ -16,6 +17,8 @@ class StoreHandle:
     progress: Progress
     before_recording: Callable[[Findings], None] | None = None
     """Sees findings before they go on record, and may refuse them."""
+    reruns: "dict[int | str, dict[str, Deconvolution]] | None" = None
+    """During a review: what has been estimated again, by run or cohort."""
 
 
 def guarded(store: StoreHandle) -> StoreHandle:

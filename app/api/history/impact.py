@@ -1,6 +1,8 @@
 """The verbs of `store.runs` that ask what another matrix would change, and that find recorded analyses."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from itertools import takewhile
@@ -169,14 +171,16 @@ class Reviewer:
     """Does recorded analyses again under `basis`. With none, each gets what its own matrix's name means today."""
 
     def __init__(self, store: StoreHandle, basis: NamedBasis | None) -> None:
-        self.store, self.basis = store, basis
+        self.store, self.basis = copy(store), basis
+        self._done = self.store.reruns = defaultdict[int | str, dict[str, Deconvolution]](dict)
         self._run = lru_cache(maxsize=8)(partial(load_run, store=store))
         self._estimates: dict[tuple[int, str], Deconvolution] = {}
 
     def estimate(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
         """A run's input under another matrix, which the analyses of that run then use."""
         expression, tree = run_input(run.number, self.store), tree_of(self.store)
-        result = impact.rerun(expression, run.basis, run.result.settings, named.basis, tree, self.store.progress)
+        settings, done = run.result.settings, self._done[run.number]
+        result = impact.rerun(expression, run.basis, settings, named.basis, tree, self.store.progress, done)
         result = replace(result, provenance={"basis": named.name, "version": named.version})
         return self._estimates.setdefault((run.number, named.basis.content_hash), result)
 

@@ -112,7 +112,8 @@ def meta(
 
     named = _common_basis(members, store) if basis is None else as_basis(basis, store)
     results, redone = _results(members, named, store)
-    cohorts, cautions = {}, cautions_of(named.basis, store)
+    # A review reads no caution, so it is spared the assessment on the store's cohorts.
+    cohorts, cautions = {}, cautions_of(named.basis, store if store.reruns is None else None)
     for member, result, sheet in zip(members, results, sheets * (len(members) // len(sheets)), strict=True):
         estimates = estimates_of(result, named.basis, member.sheet, member.run.notes if member.run else (), cautions)
         cohorts[member.name] = prepared(estimates, store, {"samples": sheet, "level": level})
@@ -203,8 +204,9 @@ def _results(
         exact_genes = bool(member.run and member.run.result.settings.exact_genes)
         settings = Settings(method, protocol, level=level, exact_genes=exact_genes)
         old = model.basis if model else named.basis
+        done = {} if store.reruns is None else store.reruns.setdefault(member.given, {})
         try:
-            result = rerun(member.expression, old, settings, named.basis, tree_of(store), store.progress)
+            result = rerun(member.expression, old, settings, named.basis, tree_of(store), store.progress, done)
         except InputError as error:
             raise InputError(f"{member.name} cannot be estimated with {named.ref}: ", error.message) from None
         provenance = {"basis": named.name, "version": named.version, "basis_hash": named.basis.content_hash}
