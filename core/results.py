@@ -57,6 +57,7 @@ class Deconvolution(Summarised):
         notes: What was done and noticed. Kinds that say how the numbers were made are `usual_shares`, whose `types`
             had a prior; `adapted` or `not_adapted`; `intervals`; `converted`; and `not_absolute`.
         provenance: Which matrix made these numbers, and the run's id if it was recorded.
+        samples: The sheet that came with the input, such as an AnnData's `obs`. Empty once read back from a store.
     """
 
     coefficients: pd.DataFrame
@@ -69,6 +70,7 @@ class Deconvolution(Summarised):
     gene_factors: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     provenance: dict[str, Any] = field(default_factory=dict)
+    samples: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def basis_ref(self) -> str:

@@ -150,6 +150,7 @@ def estimate_expression(
     result = replace(
         result,
         notes=(*basis_warnings(named, store), *expression.notes, *result.notes, *cautions),
+        samples=expression.samples,
         provenance={
             "cohort": run_name or input_name,
             "basis": named.name,

@@ -82,8 +82,9 @@ def load_estimates(
         run = load_run(int(source), store)
         cautions = cautions_of(run.basis, store if assessed else None)
         return estimates_of(run.result, run.basis, run.sheet, run.notes, cautions), run
-    source = source.table() if isinstance(source, Deconvolution) else source
+    source, sheet = (source.table(), source.samples) if isinstance(source, Deconvolution) else (source, None)
     table = read_proportions(source)
+    sheet = table.sheet if sheet is None else sheet.reindex(table.sheet.index)
     notes = of_kind(getattr(source, "attrs", {}).get("notes", ()), CAUTION, "usual_shares")
     cautions = {name: note.fields["why"] for note in of_kind(notes, CAUTION) for name in note.fields["types"]}
     has_prior = bool(of_kind(notes, "usual_shares"))
@@ -91,7 +92,7 @@ def load_estimates(
         built_ins = (as_basis(name).basis for name in BUILT_INS)
         if basis := next((each for each in built_ins if set(each.values) == set(table.proportions)), None):
             cautions = cautions_of(basis)
-    return Estimates(table.proportions, table.sheet, flags_of(table.fit), cautions=cautions, has_prior=has_prior), None
+    return Estimates(table.proportions, sheet, flags_of(table.fit), cautions=cautions, has_prior=has_prior), None
 
 
 def cautions_of(basis: Basis, store: StoreHandle | None = None) -> dict[str, str]:

@@ -149,6 +149,7 @@ def test_the_obs_of_bulk_samples_is_their_sheet():
     recorded = cellbasis.compare(estimates.attrs["run_id"], "arm", store=store)
     for sheet in (data, "bulk.h5ad"):
         np.testing.assert_allclose(cellbasis.compare(estimates, "arm", samples=sheet)["p"], recorded["p"])
+    np.testing.assert_allclose(cellbasis.compare(cellbasis.estimate(data), "arm")["p"], recorded["p"])
 
 
 @needs_shared
