@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cellbasis.analysis.calibration.fitted import CytometryModel
+from cellbasis.analysis.calibration.learning import CytometryModel
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.api.inputs import as_basis, as_cohort
 from cellbasis.core.basis import Basis
@@ -59,7 +59,7 @@ def calibrated(cohort: Cohort, samples: pd.Index) -> Basis:
     taught = Cohort(
         cohort.expression.select(samples), Measured(cohort.measured.values.reindex(samples), cohort.measured.cell_types)
     )
-    model = CytometryModel.of(BLOOD, taught, CellTypeTree.builtin(), CalibrationParameters())
+    model = CytometryModel(BLOOD, taught, CellTypeTree.builtin(), CalibrationParameters())
     return model.child(model.fit(model.donors.index))
 
 

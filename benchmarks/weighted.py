@@ -23,7 +23,8 @@ from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.reading.basis import read_basis
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
+from cellbasis.registry.builders.weighted.summaries import Summaries
 
 COHORTS = ("newman_gse65133", "newman_gse127813")
 SAMPLES = 240
@@ -74,10 +75,10 @@ def compendium() -> Reference:
 def building() -> bool:
     reference = compendium()
     start = time.process_time()
-    build(reference, (), WeightedParameters())
+    build_summarised(Summaries.of(reference), (), WeightedParameters())
     spent = time.process_time() - start
     tracemalloc.start()
-    build(reference, (), WeightedParameters())
+    build_summarised(Summaries.of(reference), (), WeightedParameters())
     extra = tracemalloc.get_traced_memory()[1] / 1e9
     print(f"Building from {DATASETS} datasets, {SORTED_SAMPLES:,} × {GENES:,}: {spent:.1f} s, {extra:.2f} GB extra")
     return spent < MOST_SECONDS and extra < MOST_GB

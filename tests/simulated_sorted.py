@@ -10,7 +10,8 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
-from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, build_summarised
+from cellbasis.registry.builders.weighted.summaries import Summaries
 
 GENES = pd.Index([f"G{number:03}" for number in range(600)])
 LINEAGES = {
@@ -59,6 +60,10 @@ def shuffled(original):
         for name, data in reversed(original.datasets.items())
     }
     return reference(**datasets)
+
+
+def build(reference, cell_types, parameters):
+    return build_summarised(Summaries.of(reference), cell_types, parameters)
 
 
 def built(cell_types=(), *, parameters=None, **datasets):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cellbasis.analysis.calibration.fitted import CytometryModel
+from cellbasis.analysis.calibration.learning import CytometryModel
 from cellbasis.analysis.calibration.microarray import for_arrays
 from cellbasis.analysis.calibration.mrna_fit import SETTINGS
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.calibration.scaling import scaled
 from cellbasis.analysis.evaluation.accuracy import keyed, pairs, score_pooled, score_types
-from cellbasis.analysis.evaluation.fingerprints import fingerprint, fitted_on, is_published_abis, was_fitted_on
+from cellbasis.analysis.evaluation.fingerprints import fingerprint, fitted_on, was_fitted_on
 from cellbasis.analysis.evaluation.matching import broad_types, main_types, match
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.core.basis import Basis
@@ -49,7 +49,10 @@ def calibrate(
         matched: RNA-seq of the same samples as an array cohort.
         gene_names: Today's symbol for each gene of the matrix that has been renamed.
     """
-    parent = replace(_as_chosen(basis, parameters).renamed(gene_names), fitted_on=fitted_on(basis))
+    parent = replace(basis.renamed(gene_names), fitted_on=fitted_on(basis))
+    if parameters.method is not None or parameters.protocol is not None:
+        settings = completed(Settings(parameters.method, parameters.protocol), basis)
+        parent = replace(parent, method=settings.method, protocol=str(settings.protocol))
     start = uncorrected(parent)
     measured = None if cohort is None else cohort.measured
     notes = []
@@ -74,7 +77,7 @@ def calibrate(
                 Option("factor"),
                 ".",
             )
-        model = CytometryModel.of(start, cohort, tree, parameters)
+        model = CytometryModel(start, cohort, tree, parameters)
         fit, held_out = model.fit(model.donors.index), model.held_out()
         factors, correction, sources = fit.factors, fit.correction, model.mrna.sources()
         notes += model.notes(fit)
@@ -82,7 +85,9 @@ def calibrate(
             known = {AFTER: fit.estimates} | ({} if Correction.of(parent) else {BEFORE: model.mrna.estimated})
         child = replace(model.child(fit), fitted_on=tuple(sorted({*start.fitted_on, *fingerprint(cohort)})))
     else:
-        factors, sources = _from_sorted_cells(start, parameters, reference, tree, notes)
+        from cellbasis.analysis.calibration.sorted_factors import from_sorted_cells
+
+        factors, sources = from_sorted_cells(start, parameters, reference, tree, notes)
         child = scaled(start, factors)
     if unknown := [column for column in factors.index if column not in sources]:
         notes.append(
@@ -103,54 +108,17 @@ def calibrate(
             tables["genes"] = _leading_genes(correction)
         if was_fitted_on(basis, cohort):
             notes.append("These samples also shaped the parent, so its figures and the child's may be flattered.")
-    verdict = headline(Findings("calibration", tables))
-    notes.insert(
-        0, Note("calibration_verdict" if "accuracy" in tables else "text", "{text}", Weight.ANSWER, text=verdict)
-    )
+    kind = "calibration_verdict" if "accuracy" in tables else "text"
+    notes.insert(0, Note(kind, "{text}", Weight.ANSWER, text=headline(Findings("calibration", tables))))
     made = f"Scaled for mRNA per cell ({parameters.factor} factors)."
     child = replace(child, notes=(*child.notes, made, *notes)).renamed({new: old for old, new in gene_names.items()})
     return child, Findings("calibration", tables, tuple(notes))
-
-
-def _as_chosen(basis: Basis, parameters: CalibrationParameters) -> Basis:
-    if parameters.method is None and parameters.protocol is None:
-        return basis
-    settings = completed(Settings(parameters.method, parameters.protocol), basis)
-    return replace(basis, method=settings.method, protocol=str(settings.protocol))
 
 
 def _awaits_factors(basis: Basis, cohort: Cohort | None) -> bool:
     """The ABIS builder's matrices, known by their trace of sizes, give shares only until they are calibrated."""
     sequenced = cohort is not None and cohort.expression.unit != "intensity" and basis.unit == "tpm"
     return sequenced and "condition_numbers" in basis.layers and basis.protocol != "abis"
-
-
-def _from_sorted_cells(
-    basis: Basis, parameters: CalibrationParameters, reference: Reference | None, tree: CellTypeTree, notes: list[str]
-) -> tuple[pd.Series, dict[str, str]]:
-    """These factors state mRNA per cell outright, so they replace any that the matrix carries."""
-    from cellbasis.analysis.calibration import sorted_factors
-
-    if is_published_abis(basis) and not basis.mrna_factors:
-        raise InputError(
-            "The published ABIS matrices are already scaled for mRNA per cell, by factors that they do not state, "
-            f"so {parameters.factor} factors would scale them twice. Use ",
-            Option("factor", "fitted"),
-            ".",
-        )
-    per_cell = parameters.yields
-    if parameters.factor != "rna-yield":
-        if reference is None:
-            raise InputError(
-                f"{parameters.factor} factors are computed from sorted cells. Name them with ", Option("datasets"), "."
-            )
-        inverse = sorted_factors.inverse_tmm if parameters.factor == "tmm" else sorted_factors.inverse_housekeeping
-        per_cell = sorted_factors.abundance(reference, inverse)
-    if sorted_factors.UNIT_CELL not in per_cell:
-        notes.append("There is no PBMC value to divide by, so the factors are relative to their geometric mean.")
-    wanted, sources = sorted_factors.by_column(basis, per_cell, tree)
-    carried = pd.Series(basis.mrna_factors, dtype=float).reindex(wanted.index, fill_value=1.0)
-    return (wanted / carried).fillna(1.0), sources
 
 
 def _leading_genes(correction: Correction) -> pd.DataFrame:

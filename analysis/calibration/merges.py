@@ -1,10 +1,9 @@
 """The search for which cell types to merge, since types with no signal of their own cannot be estimated apart."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations, islice, product
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -35,7 +34,6 @@ FINALISTS = 8
 LEVELS: tuple[Level, ...] = ("broad", "lineage")
 
 
-@dataclass(frozen=True, eq=False)
 class Search:
     """The matrix and cohort, reduced to what scoring a partition of the measured types needs.
 
@@ -45,17 +43,7 @@ class Search:
         profiles, mixtures: The matrix's genes × columns and samples × genes, on the genes that all samples hold.
     """
 
-    basis: Basis
-    cohort: Cohort
-    measured: Floats
-    profiles: Floats
-    mixtures: Floats
-    absolute: bool
-    relative: bool
-    samples: pd.Index
-
-    @classmethod
-    def of(cls, basis: Basis, cohort: Cohort, tree: CellTypeTree) -> Self:
+    def __init__(self, basis: Basis, cohort: Cohort, tree: CellTypeTree) -> None:
         if cohort.measured is None:
             raise InputError(
                 "The search needs a cohort with measured proportions. Give them with ", Option("measured"), "."
@@ -76,15 +64,14 @@ class Search:
         profiles = {name: basis.values[parts] @ found[parts] / found[parts].sum() for name, parts in joined.items()}
         rest = basis.values.drop(columns=[column for parts in joined.values() for column in parts])
         method = None if basis.method == "weighted" else basis.method  # its layers describe the columns as they were
-        units = Basis(
-            pd.concat([pd.DataFrame(profiles), rest], axis=1), basis.unit, protocol=basis.protocol, method=method
-        )
-        units = replace(units, target=basis.target)
+        columns = pd.concat([pd.DataFrame(profiles), rest], axis=1)
+        self.basis = Basis(columns, basis.unit, protocol=basis.protocol, method=method, target=basis.target)
+        self.cohort, self.samples = cohort, measured.index
+        self.absolute, self.relative = result.absolute, matched.relative
         expression = cohort.expression.select(measured.index)
-        values = expression.values if expression.unit is None else expression.tpm(units.values.index)
-        x, y = units.values.align(values.groupby(level=0).mean().dropna(), join="inner", axis=0)
-        truth, x, y = (np.ascontiguousarray(table, dtype=float) for table in (measured, x, y.T))
-        return cls(units, cohort, truth, x, y, result.absolute, matched.relative, measured.index)
+        values = expression.values if expression.unit is None else expression.tpm(columns.index)
+        x, y = self.basis.values.align(values.groupby(level=0).mean().dropna(), join="inner", axis=0)
+        self.measured, self.profiles, self.mixtures = (np.ascontiguousarray(each, float) for each in (measured, x, y.T))
 
     def mixing(self, partition: Partition) -> Floats:
         """Columns × merged columns: a merged type is the mean of its members, weighted by measured proportions."""
@@ -136,7 +123,7 @@ def search_merges(
     """
     if not 0 <= min_r < 1:
         raise InputError(Option("min_r"), f" must be at least 0 and below 1, not {min_r}.")
-    search = Search.of(basis, cohort, tree)
+    search = Search(basis, cohort, tree)
     names = list(search.basis.values.columns[: search.measured.shape[1]])
     unmerged: Partition = tuple((place,) for place in range(len(names)))
     best = unmerged

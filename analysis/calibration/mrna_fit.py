@@ -1,9 +1,8 @@
 """Monaco's mRNA factors, fitted to a cohort's measured proportions under any method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from statistics import geometric_mean
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from cellbasis.analysis.evaluation.matching import Matched, main_types, match, w
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Expression, Measured
+from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import Option
 from cellbasis.core.results import Settings
 from cellbasis.deconv.origin import is_for_tissue
@@ -30,7 +29,6 @@ REST = "the rest"
 ROUNDS = 500
 
 
-@dataclass(frozen=True, eq=False)
 class MrnaFit:
     """What a cohort says about a matrix's factors.
 
@@ -42,26 +40,18 @@ class MrnaFit:
         in_parts: Whether `matched` divides all of a tissue's cells among the `groups`, and no longer follows the tree.
     """
 
-    basis: Basis
-    expression: Expression
-    estimated: pd.DataFrame
-    matched: Matched
-    groups: dict[str, list[str]]
-    borrowers: dict[str, list[str]]
-    absolute: bool
-    in_parts: bool
-    limit: float
-
-    @classmethod
-    def of(
-        cls, basis: Basis, expression: Expression, measured: Measured, tree: CellTypeTree, chosen: CalibrationParameters
-    ) -> Self:
-        result = run(expression, basis, SETTINGS)
-        matched = match(result.proportions.dropna(), basis.cell_types, measured, tree, chosen.relative)
+    def __init__(self, basis: Basis, cohort: Cohort, tree: CellTypeTree, chosen: CalibrationParameters) -> None:
+        assert cohort.measured is not None
+        self.basis, self.expression, self.limit = basis, cohort.expression, chosen.limit
+        result = run(cohort.expression, basis, SETTINGS)
+        matched = match(result.proportions.dropna(), basis.cell_types, cohort.measured, tree, chosen.relative)
         enough = [name for name in matched.columns if matched.measured[name].count() >= FEWEST_SAMPLES]
-        if in_parts := is_for_tissue(basis) and not (result.absolute or matched.relative):
+        self.in_parts = is_for_tissue(basis) and not (result.absolute or matched.relative)
+        if self.in_parts:
             matched = _in_parts(matched, enough, basis.values.columns, tree)
-        groups = matched.columns if in_parts else {name: matched.columns[name] for name in main_types(enough, tree)}
+        groups = {
+            name: matched.columns[name] for name in (matched.columns if self.in_parts else main_types(enough, tree))
+        }
         if len(groups) < (1 if result.absolute and not matched.relative else 2):
             raise InputError(
                 "Fitting factors takes two measured cell types that match the matrix's columns, or one in tissue, in "
@@ -69,13 +59,10 @@ class MrnaFit:
                 Option("labels"),
                 ".",
             )
-        estimated = result.proportions.loc[matched.measured[list(groups)].dropna(how="all").index.sort_values()]
-        borrowers = relatives(basis, {column: name for name in groups for column in groups[name]}, tree)
-        return cls(basis, expression, estimated, matched, groups, borrowers, result.absolute, in_parts, chosen.limit)
-
-    @cached_property
-    def measured(self) -> pd.DataFrame:
-        return self.matched.measured.loc[self.estimated.index, list(self.groups)]
+        self.matched, self.groups, self.absolute = matched, groups, result.absolute
+        self.measured = matched.measured[list(groups)].dropna(how="all").sort_index()
+        self.estimated = result.proportions.loc[self.measured.index]
+        self.borrowers = relatives(basis, {column: name for name in groups for column in groups[name]}, tree)
 
     def fit(self, samples: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
         """A factor for each column from the measurements of these samples, and every sample's estimates under them."""
@@ -142,9 +129,8 @@ class MrnaFit:
 
     def members(self, types: list[str]) -> Floats:
         """Columns × measured types, 1 where the first is in the second."""
-        return np.column_stack([self.estimated.columns.isin(self.matched.columns[name]) for name in types]).astype(
-            float
-        )
+        members = [self.estimated.columns.isin(self.matched.columns[name]) for name in types]
+        return np.column_stack(members).astype(float)
 
     def sums(self, estimates: pd.DataFrame) -> Floats:
         sums: Floats = estimates.to_numpy() @ self.members(list(self.groups))

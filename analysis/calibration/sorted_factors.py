@@ -1,13 +1,15 @@
 """mRNA factors that come from sorted cells alone: RNA yield, TMM and housekeeping genes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.atlas.housekeeping import housekeeping_genes
+from cellbasis.analysis.calibration.parameters import CalibrationParameters, Factor
 from cellbasis.analysis.calibration.scaling import relatives
+from cellbasis.analysis.evaluation.fingerprints import is_published_abis
 from cellbasis.analysis.evaluation.matching import column_types
 from cellbasis.analysis.stats.limma import tmm_factors
 from cellbasis.core.basis import Basis
@@ -19,12 +21,36 @@ from cellbasis.core.reference import Reference
 UNIT_CELL = "PBMC"
 
 
-def inverse_tmm(tpm: pd.DataFrame) -> pd.Series:
-    return 1 / tmm_factors(tpm)
+def from_sorted_cells(
+    basis: Basis, parameters: CalibrationParameters, reference: Reference | None, tree: CellTypeTree, notes: list[str]
+) -> tuple[pd.Series, dict[str, str]]:
+    """These factors state mRNA per cell outright, so they replace any that the matrix carries."""
+    if is_published_abis(basis) and not basis.mrna_factors:
+        raise InputError(
+            "The published ABIS matrices are already scaled for mRNA per cell, by factors that they do not state, "
+            f"so {parameters.factor} factors would scale them twice. Use ",
+            Option("factor", "fitted"),
+            ".",
+        )
+    per_cell = parameters.yields
+    if parameters.factor != "rna-yield":
+        if reference is None or not reference.datasets:
+            raise InputError(
+                f"{parameters.factor} factors are computed from sorted cells. Name them with ", Option("datasets"), "."
+            )
+        per_cell = abundance(reference, parameters.factor)
+    if UNIT_CELL not in per_cell:
+        notes.append("There is no PBMC value to divide by, so the factors are relative to their geometric mean.")
+    wanted, sources = by_column(basis, per_cell, tree)
+    carried = pd.Series(basis.mrna_factors, dtype=float).reindex(wanted.index, fill_value=1.0)
+    return (wanted / carried).fillna(1.0), sources
 
 
-def inverse_housekeeping(tpm: pd.DataFrame) -> pd.Series:
-    genes = housekeeping_genes(np.log2(tpm * inverse_tmm(tpm) + 1))
+def _per_sample(tpm: pd.DataFrame, factor: Factor) -> pd.Series:
+    inverse_tmm = 1 / tmm_factors(tpm)
+    if factor == "tmm":
+        return inverse_tmm
+    genes = housekeeping_genes(np.log2(tpm * inverse_tmm + 1))
     if not len(genes):
         raise InputError(
             "No gene is high and steady enough in these samples to serve as housekeeping. Use ",
@@ -34,7 +60,7 @@ def inverse_housekeeping(tpm: pd.DataFrame) -> pd.Series:
     return 1 / tpm.loc[genes].median()
 
 
-def abundance(reference: Reference, per_sample: Callable[[pd.DataFrame], pd.Series]) -> dict[str, float]:
+def abundance(reference: Reference, factor: Factor) -> dict[str, float]:
     """mRNA per cell by type, up to one constant: the median over each dataset's samples of that type.
 
     Datasets are joined through the types that they share, by fitting log factor = type + dataset.
@@ -45,7 +71,7 @@ def abundance(reference: Reference, per_sample: Callable[[pd.DataFrame], pd.Seri
         types = types[[cell_type == UNIT_CELL or reference.tree.is_sorted(cell_type) for cell_type in types]]
         if types.nunique() > 1:
             tpm = data.select(types.index).tpm().dropna().clip(lower=0)
-            medians[name] = np.log(per_sample(tpm).groupby(types).median())
+            medians[name] = np.log(_per_sample(tpm, factor).groupby(types).median())
     if not medians:
         raise InputError(
             "These factors compare cell types within a dataset, and none here holds two. Add one that does."

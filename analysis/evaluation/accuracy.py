@@ -142,7 +142,7 @@ def _between_protocols(trials: list[Trial]) -> pd.DataFrame:
 
 
 def evaluate_sizes(
-    grid: Grid, sizes: Sequence[int], noise_filter: NoiseFilter | None, *, level: Level | None, relative: bool | None
+    grid: Grid, sizes: Sequence[int], noise_filter: NoiseFilter | None, scores: Callable[[Grid], Findings]
 ) -> Findings:
     """The accuracy of every matrix at every size, with and without the filter. The main table is `sizes`."""
     matrices, traits = {}, {}
@@ -166,7 +166,7 @@ def evaluate_sizes(
         }
     if not matrices:
         raise InputError(notes[-1], " Give a larger ", Option("sizes"), ".")
-    findings = evaluate_accuracy(replace(grid, bases=matrices), level=level, relative=relative)
+    findings = scores(replace(grid, bases=matrices))
     pooled = findings.tables["pooled"]
     table = pd.DataFrame([traits[label] for label in pooled["basis"]]).join(pooled.drop(columns="basis"))
     return replace(findings, tables={"sizes": table} | findings.tables, notes=(*notes, *findings.notes))

@@ -3,42 +3,36 @@
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.basis import Basis
-
-SIDES = ("before", "after")
+from cellbasis.core.basis import NamedBasis
 
 
-def compare_matrices(before: Basis, after: Basis) -> dict[str, pd.DataFrame]:
+def compare_matrices(before: NamedBasis, after: NamedBasis) -> dict[str, pd.DataFrame]:
     """A `summary`, then the `cell_types`, the `genes` that came or went, and the `values` that changed.
 
     A type's median and largest change are over its changed values, and keep their sign.
     """
-    old, new = before.values, after.values
+    old, new = before.basis.values, after.basis.values
     genes, types = old.index.intersection(new.index), old.columns.intersection(new.columns)
     values = pd.DataFrame({"before": old.loc[genes, types].stack(), "after": new.loc[genes, types].stack()})
     values["log2_change"] = np.log2(values["after"].clip(lower=0) + 1) - np.log2(values["before"].clip(lower=0) + 1)
     values = values.rename_axis(["gene", "cell_type"]).reset_index()
     changed = values[values["before"] != values["after"]].sort_values("log2_change", key=abs, ascending=False)
     changes = changed.groupby("cell_type")["log2_change"]
-    cell_types = pd.concat(
-        [
-            _membership(old.columns, new.columns, "cell_type"),
-            pd.DataFrame({"cell_type": types, "change": np.where(types.isin(changed["cell_type"]), "changed", "same")}),
-        ],
-        ignore_index=True,
-    )
+    shared = pd.DataFrame({"cell_type": types, "change": np.where(types.isin(changed["cell_type"]), "changed", "same")})
+    cell_types = pd.concat([_membership(old.columns, new.columns, "cell_type"), shared], ignore_index=True)
     for name, statistic in {"median_log2_change": changes.median(), "max_log2_change": changes.first()}.items():
         cell_types[name] = cell_types["cell_type"].map(statistic.reindex(types, fill_value=0.0)).astype(float)
     summary = {
         side: {
-            "genes": len(basis.values),
-            "cell types": len(basis.values.columns),
-            "condition number": round(basis.condition_number, 2),
-            "unit": basis.unit,
-            "protocol": basis.protocol,
-            "method": basis.method,
+            "version": named.ref,
+            "genes": len(named.basis.values),
+            "cell types": len(named.basis.values.columns),
+            "condition number": round(named.basis.condition_number, 2),
+            "unit": named.basis.unit,
+            "protocol": named.basis.protocol,
+            "method": named.basis.method,
         }
-        for side, basis in zip(SIDES, (before, after), strict=True)
+        for side, named in {"before": before, "after": after}.items()
     }
     return {
         "summary": pd.DataFrame(summary, dtype=object).rename_axis("property").reset_index(),

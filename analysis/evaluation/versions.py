@@ -87,31 +87,31 @@ def compare_versions(
     benchmarks: Iterable[Benchmark],
     tree: CellTypeTree,
     method_only: Basis | None = None,
-) -> VersionComparison:
-    """Each version runs with its default method, and `method_only` is `before` under that of `after`."""
+) -> tuple[VersionComparison, pd.DataFrame]:
+    """The comparison, and the whole resolution of `after`.
+
+    Each version runs with its default method, and `method_only` is `before` under that of `after`.
+    """
     rows, sides = [], dict(zip(SIDES, (before, after), strict=True))
+    matrices = {"before": before.basis, "after": after.basis} | ({"method": method_only} if method_only else {})
     fair = {side: list[pd.DataFrame]() for side in SIDES}
     learnt = {side: of_kind(named.basis.notes, "calibration_verdict")[-1:] for side, named in sides.items()}
     on_left_out_donors: dict[str, None] = {}
     for benchmark in benchmarks:
-        row, tables = _on_cohort(before, after, method_only, benchmark.cohort, tree)
-        if tables:
+        row, tables = _on_cohort(matrices, before.ref, after.ref, benchmark.cohort, tree)
+        for side, named in sides.items():
+            fair[side] += [tables[side]] if side in tables and not benchmark.flatters(named) else []
+        if "note" not in row:
             reasons = benchmark.flatters(before, after)
             flattered = [side for side in SIDES if sides[side].ref in reasons]
             # A gain where one side is flattered is no evidence. A loss there is.
             row["counted"] = not flattered or (len(flattered) == 1 and is_worse(row, flattered[0]))
             row["note"] = "; ".join(reasons.values())
-            for side, named in sides.items():
-                fair[side] += [] if benchmark.flatters(named) else [tables[side]]
-                if (
-                    side in flattered
-                    and learnt[side]
-                    and not row["counted"]
-                    and was_fitted_on(named.basis, benchmark.cohort)
-                ):
+            for side in () if row["counted"] else flattered:
+                if learnt[side] and was_fitted_on(sides[side].basis, benchmark.cohort):
                     row[f"r_{side}"] = row[f"rmse_{side}"] = np.nan  # a fit to these very samples says nothing
                     on_left_out_donors[learnt[side][0]] = None
-        rows.append({"cohort": benchmark.name} | row)
+        rows.append({"cohort": benchmark.name, "counted": False, "lost_types": ""} | row)
     numbers = SCORES + METHOD_SCORES * (method_only is not None)
     table = pd.DataFrame(rows, columns=["cohort", *numbers, "lost_types", "counted", "note"])
     table = table.astype(dict.fromkeys(numbers, float) | {"counted": bool})
@@ -133,7 +133,7 @@ def compare_versions(
         *(t[["cell_type", "recovered", "r"]] for t in (old, new)), "outer", "cell_type", suffixes=("_before", "_after")
     )
     worse = len(lost) > 0 or is_worse(mean)
-    return VersionComparison(before.ref, after.ref, len(counted) > 0, worse, table, resolution, notes)
+    return VersionComparison(before.ref, after.ref, len(counted) > 0, worse, table, resolution, notes), new
 
 
 def by_cohort(basis: Basis, benchmarks: Iterable[Benchmark], tree: CellTypeTree) -> dict[str, pd.DataFrame]:
@@ -178,26 +178,27 @@ def is_worse(scores: Mapping[str, Any], side: str = "after") -> bool:
 
 
 def _on_cohort(
-    before: NamedBasis, after: NamedBasis, method_only: Basis | None, cohort: Cohort, tree: CellTypeTree
+    matrices: Mapping[str, Basis], before: str, after: str, cohort: Cohort, tree: CellTypeTree
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """Mean r and RMSE over the measured types that both estimate, or why there are none; and each side by type."""
-    try:
-        old = _by_type(before.basis, cohort, tree)
-    except InputError as error:
-        return {"counted": False, "lost_types": "", "note": f"{before.ref} cannot run on it: {error}"}, {}
-    if old.empty:
-        return {"counted": False, "lost_types": "", "note": "none of its measured types is estimated"}, {}
-    try:
-        sides = {"before": old, "after": _by_type(after.basis, cohort, tree)}
-        if method_only is not None:
-            sides["method"] = _by_type(method_only, cohort, tree)
-    except InputError as error:
-        return {"counted": False, "lost_types": "any type", "note": f"{after.ref} cannot run on it: {error}"}, {}
-    shared = main_types(old.index.intersection(sides["after"].index), tree)
-    row: dict[str, Any] = {"lost_types": listing(old.index.difference(sides["after"].index))}
-    for side, table in sides.items():
+    """Mean r and RMSE over the measured types that both estimate, or a `note` on why not; and each side by type."""
+    tables, errors = {}, {}
+    for side, basis in matrices.items():
+        try:
+            tables[side] = _by_type(basis, cohort, tree)
+        except InputError as error:
+            errors[side] = str(error)
+    if "before" in errors:
+        return {"note": f"{before} cannot run on it: {errors['before']}"}, tables
+    if tables["before"].empty:
+        return {"note": "none of its measured types is estimated"}, tables
+    if errors:
+        return {"lost_types": "any type", "note": f"{after} cannot run on it: {next(iter(errors.values()))}"}, tables
+    old, new = (tables[side].index for side in SIDES)
+    shared = main_types(old.intersection(new), tree)
+    row: dict[str, Any] = {"lost_types": listing(old.difference(new))}
+    for side, table in tables.items():
         row |= {f"{score}_{side}": value for score, value in pooled(table, shared).items()}
-    return row, sides
+    return row, tables
 
 
 def _by_type(basis: Basis, cohort: Cohort, tree: CellTypeTree) -> pd.DataFrame:

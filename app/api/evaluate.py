@@ -1,8 +1,9 @@
 """The evidence for choosing a matrix. Each function runs a grid of matrices × methods × cohorts."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Self, Unpack
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, Unpack
 
 from cellbasis.analysis.evaluation.grid import Grid, facts
 from cellbasis.api.handle import StoreHandle
@@ -69,15 +70,13 @@ def accuracy(
         raise InputError(Option("sizes"), f" is a number of markers per cell type, at least 1, not {sizes[0]}.")
     if sizes and options.get("builder") == "abis":  # so that it can grow past the size that the builder would choose
         options["parameters"] = {"markers_per_type": 3 * sizes[-1], **(options.get("parameters") or {})}
-    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
+    scores = partial(evaluate_accuracy, level=level, relative=relative)
     if sizes or noise_filter:
-        from cellbasis.registry.builders.abis.ranking import noisy_genes
+        from cellbasis.registry.builders.abis import noisy_genes
 
-        noisy = noisy_genes if noise_filter else None
-        findings = evaluate_sizes(evaluation.grid, sizes, noisy, level=level, relative=relative)
-    else:
-        findings = evaluate_accuracy(evaluation.grid, level=level, relative=relative)
-    return evaluation.finish(findings, level=level, relative=relative, sizes=sizes, noise_filter=noise_filter)
+        scores = partial(evaluate_sizes, sizes=sizes, noise_filter=noisy_genes if noise_filter else None, scores=scores)
+    chosen = {"level": level, "relative": relative, "sizes": sizes, "noise_filter": noise_filter}
+    return _evaluate(scores, cohorts, bases, store, progress, options, **chosen)
 
 
 @verb("evaluate platform-bias", arguments="")
@@ -102,8 +101,7 @@ def platform_bias(
     """
     from cellbasis.analysis.evaluation.bias import evaluate_platform_bias
 
-    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
-    return evaluation.finish(evaluate_platform_bias(evaluation.grid))
+    return _evaluate(evaluate_platform_bias, cohorts, bases, store, progress, options)
 
 
 @verb("evaluate disease-bias", arguments="")
@@ -139,9 +137,8 @@ def disease_bias(
     from cellbasis.analysis.evaluation.bias import SheetMeaning, evaluate_disease_bias
 
     meaning = SheetMeaning(tissue_column, disease_column, to_list(blood), to_list(healthy))
-    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
-    findings = evaluate_disease_bias(evaluation.grid, meaning, permutations)
-    return evaluation.finish(findings, permutations=permutations, **asdict(meaning))
+    scores = partial(evaluate_disease_bias, meaning=meaning, permutations=permutations)
+    return _evaluate(scores, cohorts, bases, store, progress, options, permutations=permutations, **asdict(meaning))
 
 
 @verb("evaluate concordance", arguments="")
@@ -167,78 +164,47 @@ def concordance(
     from cellbasis.analysis.evaluation.concordance import evaluate_concordance
 
     options["methods"] = options.get("methods") or COMPARED_METHODS
-    evaluation = _Evaluation.of(cohorts, bases, store, progress, options)
-    return evaluation.finish(evaluate_concordance(evaluation.grid))
+    return _evaluate(evaluate_concordance, cohorts, bases, store, progress, options)
 
 
-@dataclass(frozen=True)
-class _Evaluation:
-    """A grid with its inputs loaded, and what the record needs to know of them."""
-
-    grid: Grid
-    store: StoreHandle | None
-    recorder: Recorder
-    matrix_hashes: dict[str, str]
-    datasets: list[str]
-    notes: list[str]
-
-    @classmethod
-    def of(
-        cls,
-        cohorts: CohortSources,
-        bases: BasisSources,
-        store: StoreHandle | None,
-        progress: Progress,
-        options: GridKeywords,
-    ) -> Self:
-        recorder, builder = Recorder(store), options.get("builder")
-        if builder is None and (options.get("by_platform") or to_list(options.get("datasets"))):
-            builder = DEFAULT_BUILDER
-        loaded = candidates.load_cohorts(cohorts, store, options)
-        defaults = sorted({cohort.expression.species.matrix for cohort in loaded.values()})
-        wanted = bases if to_list(bases) or builder else defaults
-        matrices = candidates.load_matrices(wanted, store, options.get("labels"))
-        target = options.get("target")
-        if target is not None:
-            quantiles = read_target(target)
-            matrices = {name: replace(basis, target=basis.target or quantiles) for name, basis in matrices.items()}
-        notes = [f"{name}: {facts(note)}" for name, cohort in loaded.items() for note in cohort.expression.notes]
-        datasets = []
-        if builder is not None:
-            reference, parameters = candidates.load_reference(store, options), options.get("parameters") or {}
-            datasets = list(reference.datasets)
-            matrices[f"{builder}, all platforms"] = candidates.built(reference, builder, parameters)
-            if options.get("by_platform"):
-                alone, failures = candidates.built_by_platform(reference, builder, parameters)
-                matrices, notes = matrices | alone, notes + failures
-        renamed = {
-            name: basis.renamed(candidates.gene_names(basis, list(loaded.values()), options))
-            for name, basis in matrices.items()
-        }
-        grid = Grid(
-            renamed,
-            loaded,
-            methods=to_list(options.get("methods")),
-            protocols=to_list(options.get("protocols")),
-            tree=tree_of(store),
-            seed=options.get("seed", 0),
-            threads=options.get("threads"),
-            progress=progress,
-            adapt=options.get("adapt", False),
-        )
-        hashes = {name: basis.content_hash for name, basis in matrices.items()}
-        return cls(grid, store, recorder, hashes, datasets, notes)
-
-    def finish(self, findings: Findings, **chosen: object) -> Findings:
-        grid = self.grid
-        cohorts = grid.cohorts if self.store else {}
-        settings = {
-            "bases": self.matrix_hashes,
-            "cohorts": {name: hash_matrix(cohort.expression.values) for name, cohort in cohorts.items()},
-            "datasets": self.datasets,
-            "methods": grid.methods,
-            "protocols": grid.protocols,
-            "adapt": grid.adapt,
-            "seed": grid.seed,
-        }
-        return self.recorder.evaluation(replace(findings, notes=(*findings.notes, *self.notes)), settings | chosen)
+def _evaluate(
+    scores: Callable[[Grid], Findings],
+    cohorts: CohortSources,
+    bases: BasisSources,
+    store: StoreHandle | None,
+    progress: Progress,
+    options: GridKeywords,
+    **chosen: object,
+) -> Findings:
+    """Load the grid's inputs, score it, and record the findings with all that gave them."""
+    recorder, builder = Recorder(store), options.get("builder")
+    if builder is None and (options.get("by_platform") or to_list(options.get("datasets"))):
+        builder = DEFAULT_BUILDER
+    loaded = candidates.load_cohorts(cohorts, store, options)
+    defaults = sorted({cohort.expression.species.matrix for cohort in loaded.values()})
+    matrices = candidates.load_matrices(bases if to_list(bases) or builder else defaults, store, options.get("labels"))
+    if (target := options.get("target")) is not None:
+        quantiles = read_target(target)
+        matrices = {name: replace(basis, target=basis.target or quantiles) for name, basis in matrices.items()}
+    notes = [f"{name}: {facts(note)}" for name, cohort in loaded.items() for note in cohort.expression.notes]
+    datasets = []
+    if builder is not None:
+        reference, parameters = candidates.load_reference(store, options), options.get("parameters") or {}
+        datasets = list(reference.datasets)
+        matrices[f"{builder}, all platforms"] = candidates.built(reference, builder, parameters)
+        if options.get("by_platform"):
+            alone, failures = candidates.built_by_platform(reference, builder, parameters)
+            matrices, notes = matrices | alone, notes + failures
+    tables = list(loaded.values())
+    renamed = {name: basis.renamed(candidates.gene_names(basis, tables, options)) for name, basis in matrices.items()}
+    runs: dict[str, Any] = {name: to_list(options.get(name)) for name in ("methods", "protocols")}
+    runs |= {"adapt": options.get("adapt", False), "seed": options.get("seed", 0)}
+    findings = scores(
+        Grid(renamed, loaded, tree=tree_of(store), threads=options.get("threads"), progress=progress, **runs)
+    )
+    read = {
+        "bases": {name: basis.content_hash for name, basis in matrices.items()},
+        "cohorts": {name: hash_matrix(cohort.expression.values) for name, cohort in loaded.items() if store},
+        "datasets": datasets,
+    }
+    return recorder.evaluation(replace(findings, notes=(*findings.notes, *notes)), read | runs | chosen)

@@ -1,19 +1,20 @@
 """The builders by name. Each is imported when first used, since some need slow libraries."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from cellbasis.core.errors import InputError
+from cellbasis.core.messages import Message, Option
 
-if TYPE_CHECKING:
-    from cellbasis.registry.builders.builder import Builder
-
-BUILDERS = ("weighted", "immunostates", "abis")
+BUILDERS = {
+    "weighted": "cellbasis.registry.builders.weighted.builder:build_summarised",
+    "immunostates": "cellbasis.registry.builders.immunostates.builder:build",
+    "abis": "cellbasis.registry.builders.abis:build",
+}
 DEFAULT_BUILDER = "weighted"
+NO_KNOWN_COLUMN = Message(
+    "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
+)
 
 
-def load_builder(name: str) -> "Builder":
+def checked_builder(name: str) -> str:
     if name not in BUILDERS:
         raise InputError(f"There is no builder {name!r}. Choose from {', '.join(BUILDERS)}.")
-    builder: Builder = import_module(f"{__name__}.{name}.builder").BUILDER
-    return builder
+    return name

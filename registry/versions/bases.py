@@ -32,9 +32,8 @@ class HashedBasis:
 
     @classmethod
     def of(cls, basis: Basis) -> Self:
-        return cls(
-            basis, basis.content_hash, document_hash(basis.content_hash, replace(basis, layers={}).to_document())
-        )
+        document = replace(basis, layers={}).to_document()
+        return cls(basis, basis.content_hash, document_hash(basis.content_hash, document))
 
 
 def document_hash(content_hash: str, document: Document) -> str:
@@ -72,12 +71,6 @@ def _remembered(digest: str, transaction: Transaction, number: int) -> Basis:
 
 def columns(transaction: Transaction, number: int) -> list[str]:
     return list(transaction.scalars(sa.select(bases.c.cell_types).filter_by(id=number))[0])
-
-
-def shaped_like(transaction: Transaction, values: pd.DataFrame) -> set[int]:
-    """The matrices that have these columns and as many genes."""
-    rows = transaction.rows(sa.select(bases.c.id, bases.c.cell_types).where(sa.func.len(bases.c.genes) == len(values)))
-    return {row["id"] for row in rows if set(row["cell_types"]) == set(values.columns)}
 
 
 def read(transaction: Transaction, number: int) -> Basis:

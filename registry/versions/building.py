@@ -11,9 +11,10 @@ from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_INS, PUBLISHED
+from cellbasis.core.parameters import parameters_document
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.recipe import Recipe, Step
-from cellbasis.core.records import Findings
+from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.resolution import examined
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.data.datasets import snapshot, without_repeats
@@ -22,9 +23,8 @@ from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
 from cellbasis.registry.versions import bases, lineage, staleness, steps, summarising, versions
 from cellbasis.registry.versions.lineage import Inventory
-from cellbasis.registry.versions.staleness import Staleness
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.registry.versions.versions import BasisVersion, Inputs, retired
+from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read, retired
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Built:
 class _Plan:
     """
     Attributes:
-        start: The matrix that `first_step` works on.
+        start: The matrix that `first_step` works on, if it is not the recipe's origin.
         replaces: The version that this one is to take the place of.
         is_rebuild: Whether the recipe is that of `replaces`, which is then the parent.
     """
@@ -55,7 +55,7 @@ class _Plan:
     recipe: Recipe
     inputs: Inputs
     now: Inventory
-    start: NamedBasis | None
+    start: NamedBasis | None = None
     first_step: int = 0
     replaces: BasisVersion | None = None
     is_rebuild: bool = False
@@ -68,26 +68,21 @@ def build(database: Database, name: str, step: Step, template: str | None, force
         versions.require_in_use(transaction, name)
         now, earlier = Inventory.read(transaction), versions.history(transaction, name)
         origin = versions.load(transaction, template) if template else None
-    require_in_use(step, now)
-    recipe = Recipe(origin.ref if origin else None, (with_species(steps.with_defaults(step), now, origin),))
+    recipe = Recipe(origin.ref if origin else None, (_settled(step, now, origin),))
     inputs = now.inputs(recipe)
     if not force:
         is_free = not earlier and name not in (*BUILT_INS, *PUBLISHED)
         require_related(name, recipe, inputs, None if is_free else earlier)
-    return _make(
-        database, _Plan(name, recipe, inputs, now, origin, replaces=earlier[-1] if earlier else None), progress
-    )
+    return _make(database, _Plan(name, recipe, inputs, now, replaces=earlier[-1] if earlier else None), progress)
 
 
 def derive(database: Database, ref: str, step: Step, progress: Progress) -> Built:
     """A child of `ref` by one more step. The parent's matrix is used as it is, even if it is stale."""
     with database.read() as transaction:
-        now, parent = Inventory.read(transaction), versions.load(transaction, ref)
+        now, (parent, record) = Inventory.read(transaction), versions.with_record(transaction, ref)
         versions.require_in_use(transaction, parent.name)
-        record = versions.find(transaction, parent.ref)
-    require_in_use(step, now)
     earlier, inputs = (record.recipe, record.inputs) if record and record.recipe.steps else (Recipe(parent.ref), [])
-    step = with_species(steps.with_defaults(step), now, parent)
+    step = _settled(step, now, parent)
     if step.action == "extend":
         step = for_unused_datasets(step, parent.ref, earlier, inputs, now)
     recipe, first = Recipe(earlier.origin, (*earlier.steps, step)), len(earlier.steps)
@@ -102,17 +97,15 @@ def rebuild(database: Database, ref: str, progress: Progress) -> Built:
         versions.require_in_use(transaction, version.name)
         if successor := staleness.successor(transaction, version, now):
             return Built(successor, False)
-        is_stale = bool(Staleness.of(transaction, version, now).reasons)
+        is_stale = bool(staleness.reasons(transaction, version, now))
         has_old_start = staleness.is_from_older_built_in(transaction, version)
     built, recipe = Built(version, False), version.recipe
     if has_old_start:
-        built = _take_in_built_in(database, version.name)
+        built = add_given(database, version.name, built_in(version.name), "built-in")
         recipe = replace(recipe, origin=built.version.ref)
     if not (is_stale and recipe.steps):
         return built
-    with database.read() as transaction:
-        origin = versions.load(transaction, recipe.origin) if recipe.origin else None
-    plan = _Plan(version.name, recipe, now.inputs(recipe), now, origin, replaces=version, is_rebuild=True)
+    plan = _Plan(version.name, recipe, now.inputs(recipe), now, replaces=version, is_rebuild=True)
     return _make(database, plan, progress)
 
 
@@ -131,42 +124,47 @@ def without(database: Database, version: BasisVersion, now: Inventory, dataset: 
     for number, step in enumerate(version.recipe.steps):
         held = {name for used in inputs if used["step"] == number for name in now.datasets[used["name"]].type_counts}
         left.append(replace(step, cell_types=[t for t in step.cell_types if any(now.tree.covers(t, n) for n in held)]))
-    plan = _Plan(version.name, replace(version.recipe, steps=tuple(left)), inputs, now, None)
+    plan = _Plan(version.name, replace(version.recipe, steps=tuple(left)), inputs, now)
     for number in (number for number, step in enumerate(left) if step.action != "calibrate"):
         basis, _ = _run(database, plan, number, basis, silent)
     assert basis is not None
     return basis
 
 
-def _take_in_built_in(database: Database, name: str) -> Built:
-    shipped = bases.HashedBasis.of(built_in(name))
+def add_given(database: Database, name: str, basis: Basis, made_by: str) -> Built:
+    """Add a matrix that was made elsewhere, unless the name has it already."""
+    hashed = bases.HashedBasis.of(basis)
     with database.write() as transaction:
-        return Built(*versions.add_given(transaction, name, shipped, "built-in"))
+        versions.require_in_use(transaction, name)
+        for version in versions.history(transaction, name):
+            if version.content_hash == hashed.content_hash:
+                return Built(version, False)
+        return Built(versions.append(transaction, name, hashed, made_by, Recipe(), []), True)
 
 
 def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     with database.read() as transaction:
         if same := _latest_if_same(transaction, plan):
             return Built(same, False)
-        origin = versions.load(transaction, plan.recipe.origin).basis if plan.recipe.origin else None
-    basis, findings = plan.start.basis if plan.start else None, None
+        origin = versions.load(transaction, plan.recipe.origin) if plan.recipe.origin else None
+    start = plan.start or origin
+    basis, findings = start.basis if start else None, None
     for number in range(plan.first_step, len(plan.recipe.steps)):
         basis, findings = _run(database, plan, number, basis, progress)
     assert basis is not None
-    basis = replace(
-        examined(basis), licence=origin.licence if origin else None, citation=origin.citation if origin else None
-    )
+    licence, citation = (origin.basis.licence, origin.basis.citation) if origin else (None, None)
+    basis = replace(examined(basis), licence=licence, citation=citation)
     hashed = bases.HashedBasis.of(basis)
-    hashed_start = bases.HashedBasis.of(plan.start.basis) if plan.start else None
+    hashed_start = bases.HashedBasis.of(start.basis) if start else None
     inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
-    source = plan.replaces if plan.is_rebuild else plan.start
+    source = plan.replaces if plan.is_rebuild else start
     parent = source.ref if source else None
     with database.write() as transaction:
         if same := _latest_if_same(transaction, plan):
             return Built(same, False, findings)
         lineage.require_unchanged(transaction, plan.inputs)
-        if plan.start and hashed_start:
-            versions.pinned(transaction, plan.start.ref, hashed_start)
+        if start and hashed_start:
+            versions.pinned(transaction, start.ref, hashed_start)
         version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)
         return Built(version, True, findings, _losses(transaction, plan, version, basis))
 
@@ -242,11 +240,8 @@ def _losses(transaction: Transaction, plan: _Plan, version: BasisVersion, basis:
     if before is None:
         return ()
     columns = bases.columns(transaction, before.basis_id)
-    return (
-        *staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns),
-        *staleness.lost_samples(transaction, before, version.ref, plan.inputs, plan.now),
-        *staleness.lost_calibration(before, version.ref, plan.inputs),
-    )
+    lost = staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns)
+    return (*lost, *staleness.lost_inputs(transaction, before, version.ref, plan.inputs, plan.now))
 
 
 def _latest_if_same(transaction: Transaction, plan: _Plan) -> BasisVersion | None:
@@ -260,30 +255,29 @@ def changes_markers(step: Step) -> bool:
     return bool(step.parameters.get("add_markers") or step.parameters.get("ban_markers"))
 
 
-def require_in_use(step: Step, now: Inventory) -> None:
-    """Refuse a step that names a retired dataset or cohort."""
-    for name in step.datasets:
-        if name in now.datasets and now.datasets[name].retired:
-            raise retired("dataset", name)
-    for name in filter(None, (step.cohort, step.matched)):
-        if name in now.cohorts and now.cohorts[name].retired:
-            raise retired("cohort", name)
+def _settled(step: Step, now: Inventory, start: NamedBasis | None) -> Step:
+    """The step as it is recorded. One that names a retired dataset or cohort is refused.
 
-
-def with_species(step: Step, now: Inventory, start: NamedBasis | None) -> Step:
-    """The step with the species of all that it names, or else of all it would select, and that species' symbols."""
-    named = {name: now.datasets[name].species for name in step.datasets if name in now.datasets}
-    named |= {
-        name: now.cohorts[name].species for name in filter(None, (step.cohort, step.matched)) if name in now.cohorts
-    }
+    Every parameter is spelt out, so that the record does not depend on a release's defaults. The species is that of
+    all that the step names, or else of all it would select, and markers go by that species' symbols.
+    """
+    records: list[tuple[str, Record]] = [
+        ("dataset", now.datasets[name]) for name in step.datasets if name in now.datasets
+    ]
+    records += [("cohort", now.cohorts[name]) for name in (step.cohort, step.matched) if name in now.cohorts]
+    for kind, record in records:
+        if record["retired"]:
+            raise retired(kind, record["name"])
+    parameters = parameters_document(steps.parameters_of(step))
+    named = {record["name"]: record["species"] for _, record in records}
     named |= {start.ref: recognise_species(start.basis.values.index)} if start else {}
     species = one_species(named | {"the one asked for": step.species})
     if not (species or named):
-        held = {now.datasets[name].species for name in _datasets(now.inputs(Recipe(steps=(step,))))} - {None}
+        held = {now.datasets[name].species for name in names_read(now.inputs(Recipe(steps=(step,))))} - {None}
         if len(held) > 1:
             raise ConflictError("The datasets are of several species. Choose one with ", Option("species"), ".")
         species = next(iter(held), None)
-    genes, parameters = species_named(species).genes, dict(step.parameters)
+    genes = species_named(species).genes
     for name in ("add_markers", "ban_markers"):
         if given := parameters.get(name):
             parameters[name] = sorted({new or old for old, new in zip(given, genes.resolve(given), strict=True)})
@@ -301,7 +295,7 @@ def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[Bas
     alike = [version for version in earlier if version.recipe.steps and version.recipe.steps[0].action == builder]
     if any(version.recipe.steps[0].datasets == recipe.steps[0].datasets for version in alike):
         return
-    if any(_datasets(version.inputs) & _datasets(inputs) for version in alike):
+    if any(set(names_read(version.inputs)).intersection(names_read(inputs)) for version in alike):
         return
     difference = "was built from other datasets" if alike else f"was not made by the {builder} builder"
     raise ConflictError(
@@ -317,19 +311,15 @@ def require_related(name: str, recipe: Recipe, inputs: Inputs, earlier: list[Bas
 def for_unused_datasets(step: Step, ref: str, earlier: Recipe, inputs: Inputs, now: Inventory) -> Step:
     """Refuse datasets that the parent holds. If an earlier step takes every later dataset, name today's instead."""
     pooled = {number for number, done in enumerate(earlier.steps) if done.action != "calibrate"}
-    used = _datasets([read for read in inputs if read["step"] in pooled])
+    used = set(names_read([read for read in inputs if read["step"] in pooled]))
     if again := sorted(used.intersection(step.datasets)):
         raise ConflictError(
             f"{ref} already holds {listing(again)}. Name other datasets, or none to add a cell type from these."
         )
     if step.datasets:
         return step
-    unused = sorted(_datasets(now.inputs(Recipe(steps=(step,)))) - used)
+    unused = sorted(set(names_read(now.inputs(Recipe(steps=(step,))))) - used)
     if used and not (unused or step.cell_types or changes_markers(step)):
         cures = Verb("dataset add"), ", or name a type to add from them with ", Option("cell_types")
         raise ConflictError(f"{ref} already holds every dataset. Add another with ", *cures, ".")
     return step if all(earlier.steps[number].datasets for number in pooled) else replace(step, datasets=unused)
-
-
-def _datasets(inputs: Inputs) -> set[str]:
-    return {used["name"] for used in inputs if used["kind"] == "dataset"}

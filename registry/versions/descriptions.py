@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
 
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.basis import BasisDescription, NamedBasis
+from cellbasis.analysis.evaluation.matrix_diff import compare_matrices
+from cellbasis.core.basis import BasisDescription
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.notes import Note, Weight
 from cellbasis.core.records import Findings
-from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import staleness, versions
 from cellbasis.registry.versions.lineage import Inventory
-from cellbasis.registry.versions.versions import BasisVersion
+from cellbasis.registry.versions.versions import BasisVersion, names_read
 
 LINEAGE = ["version", "made_by", "parent", "datasets", "cohorts", "software", "created_at", "created_by"]
 
@@ -47,22 +47,8 @@ class VersionDescription(BasisDescription):
     accuracy: pd.DataFrame
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A matrix with its record. A supplied matrix that no run has used yet has no record."""
-
-    named: NamedBasis
-    record: BasisVersion | None
-
-    @classmethod
-    def read(cls, transaction: Transaction, ref: str) -> Self:
-        named = versions.load(transaction, ref)
-        return cls(named, versions.find(transaction, named.ref))
-
-
 def describe(transaction: Transaction, ref: str) -> VersionDescription:
-    entry = Entry.read(transaction, ref)
-    named, record = entry.named, entry.record
+    named, record = versions.with_record(transaction, ref)
     aliases = [
         alias for alias, number in versions.aliases_of(transaction, named.name).items() if number == named.version
     ]
@@ -121,16 +107,13 @@ def yardstick(transaction: Transaction, ref: str) -> str | None:
 
 
 def lineage_table(chain: list[BasisVersion]) -> pd.DataFrame:
-    def read(version: BasisVersion, kind: str) -> str:
-        return ", ".join(dict.fromkeys(used["name"] for used in version.inputs if used["kind"] == kind))
-
     rows = [
         (
             version.ref,
             version.made_by,
             version.parent or "",
-            read(version, "dataset"),
-            read(version, "cohort"),
+            ", ".join(names_read(version.inputs)),
+            ", ".join(names_read(version.inputs, "cohort")),
             version.software,
             f"{version.created_at:%Y-%m-%d}",
             version.created_by,
@@ -140,17 +123,16 @@ def lineage_table(chain: list[BasisVersion]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=LINEAGE)
 
 
-def difference(before: Entry, after: Entry, now: Inventory) -> Findings:
-    from cellbasis.analysis.evaluation.matrix_diff import compare_matrices
-
-    tables = compare_matrices(before.named.basis, after.named.basis)
-    refs = pd.DataFrame([{"property": "version", "before": before.named.ref, "after": after.named.ref}], dtype=object)
-    tables["summary"] = pd.concat([refs, tables["summary"]], ignore_index=True)
-    old, new = (side.record.inputs if side.record else [] for side in (before, after))
-    inputs = pd.DataFrame(now.changes(old, new), columns=["kind", "name", "change"])
+def difference(database: Database, refs: tuple[str, str]) -> Findings:
+    with database.read() as transaction:
+        (before, old), (after, new) = (versions.with_record(transaction, ref) for ref in refs)
+        now = Inventory.read(transaction)
+    tables = compare_matrices(before, after)
+    changes = now.changes(old.inputs if old else [], new.inputs if new else [])
+    inputs = pd.DataFrame(changes, columns=["kind", "name", "change"])
     types = {name: now.datasets[name].type_counts for name in inputs.loc[inputs["kind"] == "dataset", "name"]}
     inputs["cell_types"] = [", ".join(types.get(name, ())) for name in inputs["name"]]
-    columns, tree = before.named.basis.cell_types | after.named.basis.cell_types, now.tree
+    columns, tree = before.basis.cell_types | after.basis.cell_types, now.tree
 
     def responsible(column: str) -> str:
         cell_type = columns.get(column, "")
@@ -160,14 +142,11 @@ def difference(before: Entry, after: Entry, now: Inventory) -> Findings:
         return listing([name for name in types if related.intersection(types[name])], 10)
 
     tables["cell_types"]["datasets"] = tables["cell_types"]["cell_type"].map(responsible)
-    notes = [_difference_in_words(before.named.ref, after.named.ref, tables)]
-    if before.named.basis.unit != after.named.basis.unit:
+    notes = [_difference_in_words(before.ref, after.ref, tables)]
+    if before.basis.unit != after.basis.unit:
         notes.append(Note("units_differ", "Their units differ, so part of each change is one of scale."))
-    if before.record and after.record and before.record.recipe != after.record.recipe:
-        first, second = (
-            " + ".join(step.action for step in record.recipe.steps) or "as given"
-            for record in (before.record, after.record)
-        )
+    if old and new and old.recipe != new.recipe:
+        first, second = (" + ".join(step.action for step in each.recipe.steps) or "as given" for each in (old, new))
         notes.append(Note("recipes_differ", "The recipes differ: {first}, then {second}.", first=first, second=second))
     return Findings("diff", tables | {"inputs": inputs}, tuple(notes))
 

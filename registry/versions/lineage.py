@@ -17,6 +17,7 @@ from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
+from cellbasis.registry.versions.versions import names_read
 
 Input = dict[str, Any]
 """One thing that a step read. `erased` is set once samples that it drew on have been erased."""
@@ -118,7 +119,7 @@ class Inventory:
             return any(self.tree.covers(wanted, name) for name in dataset.type_counts)
 
         lacking = [name for name in step.cell_types if not any(holds(dataset, name) for dataset in selected)]
-        held = {used["name"] for used in earlier if used["kind"] == "dataset"} - set(step.exclude)
+        held = set(names_read(earlier)) - set(step.exclude)
         return [self.datasets[name] for name in sorted(held) if any(holds(self.datasets[name], t) for t in lacking)]
 
     def _has_cells_for(self, step: Step, dataset: DatasetRecord) -> bool:

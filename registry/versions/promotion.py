@@ -61,12 +61,13 @@ class Promotion(Record):
     notes: list[str]
 
 
-def compare(database: Database, ref: str, against: str | None, progress: Progress) -> VersionComparison:
-    """`against` defaults to the promoted version or, for the promoted one itself, to the one that it came from."""
+def compare(
+    database: Database, ref: str, against: str | None, progress: Progress
+) -> tuple[VersionComparison, pd.DataFrame]:
+    """What `compare_versions` gives. `against` defaults to the promoted version or, if that is `ref`, to its parent."""
     with database.read() as transaction:
-        after = versions.load(transaction, ref)
-        before = versions.load(transaction, against or after.name)
-        record, tree = versions.find(transaction, after.ref), lab.tree(transaction)
+        after, record = versions.with_record(transaction, ref)
+        before, tree = versions.load(transaction, against or after.name), lab.tree(transaction)
         if against is None and before.ref == after.ref:
             if record is None or record.parent is None:
                 raise ConflictError(
@@ -76,7 +77,8 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     was_extended = record is not None and record.recipe.has("extend")
     has_new_method = was_extended and before.basis.method != after.basis.method
     method_only = steps.without_new_data(uncorrected(before.basis), tree) if has_new_method else None
-    found = compare_versions(before, after, benchmarks(database, [before, after], progress), tree, method_only)
+    measured = benchmarks(database, [before, after], progress)
+    found, resolution = compare_versions(before, after, measured, tree, method_only)
     if was_extended and not has_new_method and found.is_tested:
         found.notes.append(Note("same_method", "Both use the same method, so the change is all from the data."))
     elif has_new_method and not found.is_tested:
@@ -88,7 +90,7 @@ def compare(database: Database, ref: str, against: str | None, progress: Progres
     found.notes.extend(
         staleness.lost_columns(before.ref, before.basis.values.columns, after.ref, after.basis.values.columns)
     )
-    return found
+    return found, resolution
 
 
 def assess(database: Database, named: NamedBasis, progress: Progress, most: int = 0) -> tuple[pd.DataFrame, Note]:
@@ -124,7 +126,7 @@ def promote(
     if previous == candidate.number:
         return outcome(False, "{pointer} already means {basis}.")
     if alias == CURRENT:
-        found = compare(database, candidate.ref, f"{candidate.name}@{previous}", progress)
+        found, _ = compare(database, candidate.ref, f"{candidate.name}@{previous}", progress)
         table, notes = found.comparison, found.notes
         if found.is_worse and not (force or dry_run):
             raise RegressionError(notes[0], " Promote it anyway with ", Option("force"), ".", comparison=table)

@@ -5,8 +5,7 @@ Inputs decide, since floats vary with the machine.
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import pandas as pd
 
@@ -17,30 +16,17 @@ from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.versions import bases, versions
 from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.registry.versions.versions import BasisVersion, Inputs
+from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read
 
 NEWER_BUILT_IN = "this release ships a newer built-in matrix"
 STATUS = ["name", "promoted", "latest", "stale", "reasons", "next_step", "successor", "losses", "datasets"]
 
 
-@dataclass(frozen=True)
-class Staleness:
-    """
-    Attributes:
-        reasons: Empty if the version is up to date.
-        datasets: Those that the reasons name.
-    """
-
-    reasons: tuple[str, ...]
-    datasets: tuple[str, ...]
-
-    @classmethod
-    def of(cls, transaction: Transaction, version: BasisVersion, now: Inventory) -> Self:
-        changes = now.changes(version.inputs, now.inputs(version.recipe))
-        reasons = [f"{change['kind']} {change['name']} was {change['change']}" for change in changes]
-        if is_from_older_built_in(transaction, version):
-            reasons.append(NEWER_BUILT_IN)
-        return cls(tuple(reasons), tuple(change["name"] for change in changes if change["kind"] == "dataset"))
+def reasons(transaction: Transaction, version: BasisVersion, now: Inventory) -> list[str]:
+    """Why the version is stale. Empty if it is up to date."""
+    changes = now.changes(version.inputs, now.inputs(version.recipe))
+    found = [f"{change['kind']} {change['name']} was {change['change']}" for change in changes]
+    return found + [NEWER_BUILT_IN] * is_from_older_built_in(transaction, version)
 
 
 def is_from_older_built_in(transaction: Transaction, version: BasisVersion) -> bool:
@@ -61,13 +47,12 @@ def warnings(transaction: Transaction, ref: str) -> tuple[str, ...]:
     if version.retired or version.name in versions.retired_bases(transaction):
         name = version.ref if version.retired else version.name
         notes.append(Note("retired", "The matrix {basis} has been retired.", Weight.WARNING, basis=name))
-    if reasons := Staleness.of(transaction, version, now).reasons:
+    if why := reasons(transaction, version, now):
         template = "The matrix {basis} is stale: {reasons}."
-        notes.append(Note("stale", template, Weight.WARNING, basis=version.ref, reasons=_joined(reasons)))
+        notes.append(Note("stale", template, Weight.WARNING, basis=version.ref, reasons=_joined(why)))
     if version.recipe.origin:
         origin = versions.resolve(transaction, version.recipe.origin)
-        read = [used["name"] for used in origin.inputs if used["kind"] == "dataset"]
-        if retired := [name for name in read if now.datasets[name].retired]:
+        if retired := [name for name in names_read(origin.inputs) if now.datasets[name].retired]:
             template = "{basis} has the genes of {origin}, built on the retired {datasets}."
             notes.append(Note("retired_origin", template, basis=version.ref, origin=origin.ref, datasets=retired))
     return tuple(notes)
@@ -79,19 +64,19 @@ def status(transaction: Transaction) -> pd.DataFrame:
     rows = []
     for name in (name for name in versions.names(transaction) if name not in retired):
         promoted = versions.resolve(transaction, name)
-        found, rebuilt = Staleness.of(transaction, promoted, now), successor(transaction, promoted, now)
-        next_step = "promote" if rebuilt else "rebuild" if found.reasons else ""
+        why, rebuilt = reasons(transaction, promoted, now), successor(transaction, promoted, now)
+        next_step = "promote" if rebuilt else "rebuild" if why else ""
         rows.append(
             {
                 "name": name,
                 "promoted": promoted.number,
                 "latest": versions.resolve(transaction, f"{name}@{versions.LATEST}").number,
-                "stale": bool(found.reasons),
-                "reasons": "; ".join(found.reasons),
+                "stale": bool(why),
+                "reasons": "; ".join(why),
                 "next_step": next_step,
                 "successor": rebuilt.ref if rebuilt else "",
                 "losses": " ".join(expected_losses(transaction, promoted, now)) if next_step == "rebuild" else "",
-                "datasets": list(found.datasets),
+                "datasets": names_read(now.changes(promoted.inputs, now.inputs(promoted.recipe))),
             }
         )
     return pd.DataFrame(rows, columns=STATUS).astype({"stale": bool})
@@ -99,7 +84,7 @@ def status(transaction: Transaction) -> pd.DataFrame:
 
 def successor(transaction: Transaction, version: BasisVersion, now: Inventory) -> BasisVersion | None:
     """The later version that is what a rebuild of this one would make, if this one is stale."""
-    if not Staleness.of(transaction, version, now).reasons:
+    if not reasons(transaction, version, now):
         return None
     history = [each for each in versions.history(transaction, version.name) if not each.retired]
     recipe = version.recipe
@@ -109,12 +94,12 @@ def successor(transaction: Transaction, version: BasisVersion, now: Inventory) -
             return shipped
         recipe = replace(recipe, origin=shipped.ref)
     alike = [each for each in history if each.number > version.number and each.recipe == recipe]
-    return next((each for each in reversed(alike) if not Staleness.of(transaction, each, now).reasons), None)
+    return next((each for each in reversed(alike) if not reasons(transaction, each, now)), None)
 
 
-def _joined(reasons: tuple[str, ...], most: int = 4) -> str:
+def _joined(why: list[str], most: int = 4) -> str:
     """What the version holds and should not comes before what it lacks."""
-    ordered = sorted(reasons, key=lambda reason: reason.endswith(" was added"))
+    ordered = sorted(why, key=lambda reason: reason.endswith(" was added"))
     return "; ".join(ordered[:most]) + (f"; and {len(ordered) - most} more" if len(ordered) > most else "")
 
 
@@ -123,19 +108,16 @@ def lost_columns(before: str, old: Iterable[str], after: str, new: Collection[st
     return _loss("{after} has no column for {lost:10}, which {before} has.", before, after, lost=lost) if lost else []
 
 
-def lost_samples(
+def lost_inputs(
     transaction: Transaction, before: BasisVersion, after: str, inputs: Inputs, now: Inventory
 ) -> list[str]:
-    """A note if `inputs` hold fewer than half as many sorted samples as a version read."""
-    old, new = (sum(_sorted_samples(transaction, read, now).values()) for read in (before.inputs, inputs))
+    """Notes if `inputs` hold fewer than half as many sorted samples as a version read, or lack one of its cohorts."""
+    old, new = (_sorted_samples(transaction, read, now).total() for read in (before.inputs, inputs))
     template = "{after} draws on only {new:,} sorted samples, where {before} had {old:,}."
-    return _loss(template, before.ref, after, old=old, new=new) if 2 * new < old else []
-
-
-def lost_calibration(before: BasisVersion, after: str, inputs: Inputs) -> list[str]:
-    old, new = ({used["name"] for used in read if used["kind"] == "cohort"} for read in (before.inputs, inputs))
-    template = "{after} is not calibrated on {cohorts}, as {before} is."
-    return _loss(template, before.ref, after, cohorts=sorted(old - new)) if old - new else []
+    notes = _loss(template, before.ref, after, old=old, new=new) if 2 * new < old else []
+    if cohorts := sorted(set(names_read(before.inputs, "cohort")).difference(names_read(inputs, "cohort"))):
+        notes += _loss("{after} is not calibrated on {cohorts}, as {before} is.", before.ref, after, cohorts=cohorts)
+    return notes
 
 
 def _loss(template: str, before: str, after: str, **fields: object) -> list[str]:
@@ -145,7 +127,7 @@ def _loss(template: str, before: str, after: str, **fields: object) -> list[str]
 def expected_losses(transaction: Transaction, version: BasisVersion, now: Inventory) -> list[str]:
     """What a rebuild would lose, as far as labels alone can tell."""
     inputs, rebuilt = now.inputs(version.recipe), "A rebuild"
-    notes = lost_samples(transaction, version, rebuilt, inputs, now) + lost_calibration(version, rebuilt, inputs)
+    notes = lost_inputs(transaction, version, rebuilt, inputs, now)
     if version.recipe.origin is None:
         old, new = (_sorted_samples(transaction, read, now) for read in (version.inputs, inputs))
 

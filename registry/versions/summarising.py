@@ -21,10 +21,10 @@ from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.progress import Progress, silent
 from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
+from cellbasis.registry.builders.weighted.summaries import SUMMARY_FORMAT, Summary, summarise
 from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, records, repeats_note, snapshot
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.schema import dataset_summaries
-from cellbasis.registry.versions import steps
 from cellbasis.registry.versions.versions import Inputs
 
 MOST_THREADS = 8
@@ -93,7 +93,7 @@ def _packed(arrays: Arrays) -> bytes:
     return content.getvalue()
 
 
-def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[dict[str, steps.Summary], list[str]]:
+def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[dict[str, Summary], list[str]]:
     """By name, in the order of `inputs`, with notes on the repeats. A dataset with no sample left has none."""
     if not inputs:
         return {}, []
@@ -167,7 +167,7 @@ class _Datasets:
             self.cache[key] = {"rows": np.array(rows, int)}
         return [(group[owner], sample, group[original]) for owner, sample, original in self.cache[key]["rows"].tolist()]
 
-    def summary(self, place: int, repeats: list[int]) -> steps.Summary:
+    def summary(self, place: int, repeats: list[int]) -> Summary:
         key = self._summary_key(place, repeats)
         if key not in self.cache:
             [(_, data)] = self._load([place])
@@ -186,7 +186,7 @@ class _Datasets:
         return self._key(place, "probe", ())
 
     def _summary_key(self, place: int, repeats: list[int]) -> Key:
-        return self.sources[place], f"summary {steps.SUMMARY_FORMAT} {hash_document(repeats)}"
+        return self.sources[place], f"summary {SUMMARY_FORMAT} {hash_document(repeats)}"
 
     def _key(self, place: int, what: str, beside: Iterable[int]) -> Key:
         return self.sources[place], f"{what} {PROBE_FORMAT} {hash_document([self.sources[other] for other in beside])}"
@@ -196,5 +196,5 @@ def _threads() -> int:
     return min(available_cores(), MOST_THREADS)
 
 
-def _summarised(data: Expression) -> steps.Summary:
-    return steps.summarise(data) if len(data.samples) else {}
+def _summarised(data: Expression) -> Summary:
+    return summarise(data) if len(data.samples) else {}

@@ -51,7 +51,12 @@ def loses_in_a_table(basis: Basis) -> bool:
 
 def original_among(matrices: Iterable[NamedBasis], values: pd.DataFrame) -> NamedBasis | None:
     """The first matrix that has these values, and more than a table can hold."""
-    return next((named for named in matrices if _is_original(named.basis, values)), None)
+    for named in (
+        each for each in matrices if loses_in_a_table(each.basis) and each.basis.values.shape == values.shape
+    ):
+        if np.allclose(values.reindex_like(named.basis.values), named.basis.values, rtol=ROUNDING, atol=ROUNDING):
+            return named
+    return None
 
 
 def built_in_original(values: pd.DataFrame, tree: CellTypeTree) -> NamedBasis | None:
@@ -76,9 +81,3 @@ def bulk_warning(name: str, basis: Basis) -> list[str]:
         "most of its genes mark none of them."
     )
     return [Note("bulk_as_matrix", template, Weight.GRAVE, name=name, columns=unknown)]
-
-
-def _is_original(basis: Basis, values: pd.DataFrame) -> bool:
-    if not loses_in_a_table(basis) or values.shape != basis.values.shape:
-        return False
-    return bool(np.allclose(values.reindex_like(basis.values), basis.values, rtol=ROUNDING, atol=ROUNDING))

@@ -51,6 +51,11 @@ class BasisVersion:
         return f"{self.name}@{self.number}"
 
 
+def names_read(inputs: Inputs, kind: str = "dataset") -> list[str]:
+    """Each once, in the order that they were read."""
+    return list(dict.fromkeys(used["name"] for used in inputs if used["kind"] == kind))
+
+
 def history(transaction: Transaction, name: str | None = None) -> list[BasisVersion]:
     """The versions of one name or of all, oldest first."""
     query = (
@@ -103,6 +108,12 @@ def load(transaction: Transaction, ref: str) -> NamedBasis:
     return NamedBasis(name, version.number, _credited(transaction, version))
 
 
+def with_record(transaction: Transaction, ref: str) -> tuple[NamedBasis, BasisVersion | None]:
+    """A supplied matrix that nothing has used yet has no record."""
+    named = load(transaction, ref)
+    return named, find(transaction, named.ref)
+
+
 def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
     """The matrix is stored with its origin's credits. Those of its data are joined here, since they can be edited."""
     basis = bases.load(transaction, version.basis_id)
@@ -124,7 +135,8 @@ def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
 
 def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBasis]:
     """The versions with these columns and as many genes, newest first, but for tables that were stored as given."""
-    shaped = bases.shaped_like(transaction, values)
+    query = sa.select(*schema.bases.c["id", "cell_types"]).where(sa.func.len(schema.bases.c.genes) == len(values))
+    shaped = {row["id"] for row in transaction.rows(query) if set(row["cell_types"]) == set(values.columns)}
     found = []
     for version in sorted(history(transaction), key=lambda version: version.created_at, reverse=True):
         if version.basis_id in shaped:
@@ -187,16 +199,6 @@ def append(
         transaction.insert(aliases, name=name, alias=CURRENT, number=1)
     transaction.log("basis add", f"{name}@{number}", made_by + (f", after {parent}" if parent else ""))
     return resolve(transaction, f"{name}@{number}")
-
-
-def add_given(
-    transaction: Transaction, name: str, hashed: bases.HashedBasis, made_by: str
-) -> tuple[BasisVersion, bool]:
-    """Add a matrix that was made elsewhere. Gives its version, and False if the name had it already."""
-    for version in history(transaction, name):
-        if version.content_hash == hashed.content_hash:
-            return version, False
-    return append(transaction, name, hashed, made_by, Recipe(), []), True
 
 
 def checked_alias(alias: str) -> str:

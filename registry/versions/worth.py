@@ -1,6 +1,6 @@
 """Which data helped: a version's recipe is run again without each dataset in turn. Nothing is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -65,9 +65,8 @@ class _Scores:
 
 def worth(database: Database, ref: str, progress: Progress) -> Findings:
     with database.read() as transaction:
-        named, now = versions.load(transaction, ref), Inventory.read(transaction)
-        version = versions.find(transaction, named.ref)
-    names = list(dict.fromkeys(used["name"] for used in building.sorted_inputs(version))) if version else []
+        (named, version), now = versions.with_record(transaction, ref), Inventory.read(transaction)
+    names = versions.names_read(building.sorted_inputs(version)) if version else []
     if version is None or not names:
         cure = Verb("basis extend", (named.name,))
         raise ConflictError(f"{named.ref} was not made from this store's datasets. Add some to it with ", cure, ".")
@@ -98,17 +97,19 @@ def worth(database: Database, ref: str, progress: Progress) -> Findings:
         "needs": needs.sort_values(["datasets", "recovered"]),
     }
     tables = {name: table.reset_index() for name, table in tables.items()}
-    notes: list[str] = [_answer(named.ref, tables, list(whole.cohorts)), *_needs(tables["needs"])]
-    notes += [f"Not counted: {each.name}, {each.unfair[named.ref]}." for each in every if each.unfair]
-    notes += ["The calibration was left out of every side."] * version.recipe.has("calibrate")
+    notes = [_answer(named.ref, overall, list(whole.cohorts)), *_needs(tables["needs"])]
+    for each in (each for each in every if each.unfair):
+        notes.append(Note("not_counted", "Not counted: {cohort}, {why}.", cohort=each.name, why=each.unfair[named.ref]))
+    if version.recipe.has("calibrate"):
+        notes.append(Note("calibration_left_out", "The calibration was left out of every side."))
     return Findings("worth", tables, tuple(notes))
 
 
-def _answer(ref: str, tables: Mapping[str, pd.DataFrame], cohorts: list[str]) -> Note:
+def _answer(ref: str, overall: pd.DataFrame, cohorts: list[str]) -> Note:
     score, least, text = "r_gain", R_TOLERANCE, "In mean r on {cohorts:4}, "
-    if tables["datasets"][score].isna().all():
+    if overall[score].isna().all():
         score, least, text = "recovered_gain", CHANCE, "With no cytometry to judge by, in simulated recovery "
-    gains = tables["datasets"].set_index("dataset")[score].dropna()
+    gains = overall[score].dropna()
     if gains.empty:
         return Note("worth", "{basis} cannot be made without any one of its datasets.", Weight.ANSWER, basis=ref)
     fields: dict[str, Any] = {"basis": ref, "cohorts": cohorts, "best": gains.idxmax(), "gain": gains.max()}

@@ -21,7 +21,6 @@ from cellbasis.core.reliability import caution_notes, cautions_in
 from cellbasis.registry.store import lab
 from cellbasis.registry.versions import descriptions, staleness, versions
 from cellbasis.registry.versions.descriptions import VersionDescription
-from cellbasis.registry.versions.lineage import Inventory
 
 if TYPE_CHECKING:
     from cellbasis.analysis.evaluation.versions import VersionComparison
@@ -128,7 +127,7 @@ class Bases(BasisMaking):
         """
         from cellbasis.registry.versions import promotion
 
-        return promotion.compare(self.database, ref, against, self.store.progress)
+        return promotion.compare(self.database, ref, against, self.store.progress)[0]
 
     @verb("basis promote", doing="Promoting {}", did="Promoted", page="matrices/{subject}?done={job}")
     def promote(
@@ -186,10 +185,7 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.diff("lab@1", "lab@2").tables["genes"]
         """
-        with self.database.read() as transaction:
-            old, new = (descriptions.Entry.read(transaction, ref) for ref in (before, after))
-            now = Inventory.read(transaction)
-        return descriptions.difference(old, new, now)
+        return descriptions.difference(self.database, (before, after))
 
     @verb("basis show", python_only="accuracy")
     def show(self, ref: Ref, *, accuracy: bool = True) -> VersionDescription:
@@ -211,11 +207,13 @@ class Bases(BasisMaking):
             shown = descriptions.describe(transaction, ref)
             start = descriptions.yardstick(transaction, shown.ref)
             named = versions.load(transaction, shown.ref)
-        by_type, verdict = promotion.assess(self.database, named, self.store.progress)
-        table = resolution_of(named.basis, by_type)
-        gain = self.compare(shown.ref, start) if accuracy and start else None
-        notes = [*shown.notes, *caution_notes(cautions_in(table)), *(gain.notes if gain else [verdict] * accuracy)]
-        return replace(shown, resolution=table, accuracy=gain.comparison if gain else shown.accuracy, notes=notes)
+        if accuracy and start:
+            gain, table = promotion.compare(self.database, shown.ref, start, self.store.progress)
+            shown, verdicts = replace(shown, accuracy=gain.comparison), gain.notes
+        else:
+            by_type, verdict = promotion.assess(self.database, named, self.store.progress)
+            table, verdicts = resolution_of(named.basis, by_type), [verdict] if accuracy else []
+        return replace(shown, resolution=table, notes=[*shown.notes, *caution_notes(cautions_in(table)), *verdicts])
 
     def load(self, ref: str) -> NamedBasis:
         """Read a version's matrix.

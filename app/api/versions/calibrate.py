@@ -30,6 +30,8 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
+from cellbasis.registry.versions import versions
+from cellbasis.registry.versions.lineage import FACTORS_FROM_SORTED_CELLS
 
 SEARCH_BUILD = {"markers_per_type": 50, "min_log2_fold_change": 1.0, "max_q": 1.0}
 """Lenient, since the types worth merging are those that the builder's own thresholds leave with no markers."""
@@ -100,7 +102,7 @@ def calibrate(
     per_cell = {} if yields is None else read_yields(yields, tree, label_map_of(options.get("labels"), tree))
     on_arrays = microarray or matched is not None
     chosen = CalibrationParameters(factor, per_cell, on_arrays, method, protocol, relative, limit, levels_only)
-    from_sorted = factor in ("tmm", "housekeeping")
+    from_sorted = factor in FACTORS_FROM_SORTED_CELLS
     if datasets and not from_sorted:
         raise InputError(
             "Sorted datasets give the tmm and housekeeping factors only. Choose one with ", Option("factor"), "."
@@ -114,9 +116,9 @@ def calibrate(
         )
         if made.findings is None:
             return made
-        inputs = Bases(store).show(made.ref, accuracy=False).inputs
-        read = inputs.loc[(inputs["kind"] == "cohort") & (inputs["step"] == inputs["step"].max()), "name"]
-        settings = {"basis": made.ref, "cohorts": read.tolist(), **asdict(chosen)}
+        with store.database.read() as transaction:
+            step = versions.resolve(transaction, made.ref).recipe.steps[-1]
+        settings = {"basis": made.ref, "cohorts": list(filter(None, (step.cohort, step.matched))), **asdict(chosen)}
         findings = recorder.evaluation(made.findings, settings)
         return replace(made, findings=findings, notes=list(dict.fromkeys([*findings.notes, *made.notes])))
 

@@ -36,7 +36,10 @@ def export(named: NamedBasis, path: Path | None, store: StoreHandle | None, *, a
         values, notes = named.basis.values.copy(), []
     else:
         values, notes = plain_table(named, all_genes)
-        notes += [*_scored(named, values, store), *named.basis.credits]
+        notes += [
+            *_scored(named, values, store),
+            *(Note("credit", "{text}", text=text) for text in named.basis.credits),
+        ]
         if path is not None:
             format, compression = table_suffixes(path)
             files = {path: COMPRESSORS[compression](table_file(named, values, format))}
@@ -65,7 +68,7 @@ def table_file(named: NamedBasis, values: pd.DataFrame, format: str) -> bytes:
     return r_matrix(values, [named.ref, *named.basis.credits]) if format == ".rds" else table_bytes(values, format)
 
 
-def _scored(named: NamedBasis, values: pd.DataFrame, store: StoreHandle | None) -> list[str]:
+def _scored(named: NamedBasis, values: pd.DataFrame, store: StoreHandle | None) -> list[Note]:
     """The table's accuracy as another tool would have it, then the whole matrix's."""
     if store is None or not loses_in_a_table(named.basis):
         return []
@@ -77,4 +80,6 @@ def _scored(named: NamedBasis, values: pd.DataFrame, store: StoreHandle | None) 
     table = Basis(values, named.basis.unit, named.basis.cell_types, method="svr")
     matrices = {"this table, under ν-SVR,": table, "the whole matrix": named.basis} if every else {}
     notes = [accuracy_note(subject, by_cohort(basis, fair or every, tree), tree) for subject, basis in matrices.items()]
-    return [*notes, *["Those cohorts shaped the matrix, so both figures are flattered."] * bool(every and not fair)]
+    if every and not fair:
+        notes.append(Note("flattered", "Those cohorts shaped the matrix, so both figures are flattered."))
+    return notes

@@ -27,7 +27,7 @@ from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.protocols import PROTOCOLS
 from cellbasis.ingest.options import Source
-from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, load_builder
+from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, checked_builder
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store.lab import checked_name
 from cellbasis.registry.versions import bases, versions
@@ -183,10 +183,11 @@ class BasisMaking(Maintained[Change]):
             raise InputError(
                 Option("genes_from"), " keeps a version's genes and cell types, and needs the immunostates builder."
             )
-        action = "reestimate" if genes_from else load_builder(builder or self._builder_of(name)).name
-        settings = {**(parameters or {}), **_marker_parameters(action, add_markers, ban_markers)}
-        step = replace(self._step(action, datasets, exclude, cell_types, settings), platforms=as_list(platforms))
-        step = replace(step, batch=batch, species=species)
+        action = "reestimate" if genes_from else checked_builder(builder or self._builder_of(name))
+        step = self._step(
+            action, datasets, exclude, cell_types, parameters, add_markers=add_markers, ban_markers=ban_markers
+        )
+        step = replace(step, platforms=as_list(platforms), batch=batch, species=species)
         return self._made(building.build(self.database, name, step, genes_from, force, self.store.progress))
 
     @verb("basis extend", doing="Extending {}")
@@ -219,12 +220,13 @@ class BasisMaking(Maintained[Change]):
         """
         from cellbasis.registry.versions import building, promotion
 
-        settings = {**(parameters or {}), **_marker_parameters("extend", add_markers, ban_markers)}
-        step = self._step("extend", datasets, exclude, cell_types, settings)
+        step = self._step(
+            "extend", datasets, exclude, cell_types, parameters, add_markers=add_markers, ban_markers=ban_markers
+        )
         built = building.derive(self.database, ref, step, self.store.progress)
         if not built.is_new:
             return self._made(built)
-        accuracy = promotion.compare(self.database, built.version.ref, built.version.parent, self.store.progress)
+        accuracy, _ = promotion.compare(self.database, built.version.ref, built.version.parent, self.store.progress)
         return self._made(built, last=accuracy.notes)
 
     @verb("basis calibrate", is_command=False, doing="Calibrating {}")
@@ -255,7 +257,7 @@ class BasisMaking(Maintained[Change]):
 
         if cohort is None and (parameters or {}).get("factor", "fitted") == "fitted":
             cohort = self._only_measured_cohort()
-        step = replace(self._step("calibrate", datasets, (), (), parameters or {}), cohort=cohort, matched=matched)
+        step = replace(self._step("calibrate", datasets, (), (), parameters), cohort=cohort, matched=matched)
         built = building.derive(self.database, ref, step, self.store.progress)
         made = self._made(built, first=built.findings.notes if built.findings else ())
         return CalibratedVersion(**made, basis=stored_basis(made.ref, self.store).basis, findings=built.findings)
@@ -285,9 +287,7 @@ class BasisMaking(Maintained[Change]):
     def _only_measured_cohort(self) -> str:
         with self.database.read() as transaction:
             names = [
-                name
-                for name, cohort in cohorts.summaries(transaction).items()
-                if cohort.measured and not cohort.retired
+                name for name, each in cohorts.summaries(transaction).items() if each.measured and not each.retired
             ]
         if not names:
             raise InputError(
@@ -303,21 +303,23 @@ class BasisMaking(Maintained[Change]):
         return next((action for action in reversed(starts) if action in BUILDERS), DEFAULT_BUILDER)
 
     def _step(
-        self, action: str, datasets: Names, exclude: Names, cell_types: Names, parameters: Mapping[str, object]
+        self, action: str, datasets: Names, exclude: Names, cell_types: Names, parameters: Parameters, **markers: Names
     ) -> Step:
+        given = {name: as_list(genes) for name, genes in markers.items() if genes}
+        if given and action not in ("weighted", "extend"):
+            raise InputError(
+                "Only the weighted builder adds or bans markers. Give ", Option("builder", "weighted"), "."
+            )
         named, excluded = sorted(as_list(datasets)), sorted(as_list(exclude))
         wanted = known_types(as_list(cell_types), tree_of(self.store))
-        return Step(action, named, excluded, cell_types=wanted, parameters=dict(parameters))
+        return Step(action, named, excluded, cell_types=wanted, parameters={**(parameters or {}), **given})
 
     def _add(self, name: str, basis: Basis, made_by: str, notes: Sequence[str]) -> NewVersion:
         from cellbasis.analysis.evaluation.fingerprints import fitted_on
-        from cellbasis.registry.versions.building import Built
+        from cellbasis.registry.versions import building
 
-        hashed = bases.HashedBasis.of(replace(basis, fitted_on=fitted_on(basis)))  # so that children inherit it
-        with self.database.write() as transaction:
-            versions.require_in_use(transaction, name)
-            built = Built(*versions.add_given(transaction, name, hashed, made_by))
-        return self._made(built, first=notes)
+        basis = replace(basis, fitted_on=fitted_on(basis))  # so that children inherit it
+        return self._made(building.add_given(self.database, name, basis, made_by), first=notes)
 
     def _made(self, built: "Built", first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
         version = built.version
@@ -346,11 +348,3 @@ class BasisMaking(Maintained[Change]):
             changed=built.is_new,
             notes=as_list(notes),
         )
-
-
-def _marker_parameters(action: str, add: Names, ban: Names) -> dict[str, list[str]]:
-
-    given = {name: as_list(genes) for name, genes in {"add_markers": add, "ban_markers": ban}.items() if genes}
-    if given and action not in ("weighted", "extend"):
-        raise InputError("Only the weighted builder adds or bans markers. Give ", Option("builder", "weighted"), ".")
-    return given

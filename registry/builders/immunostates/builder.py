@@ -1,4 +1,7 @@
-"""The immunoStates builder (Vallania et al. 2018): markers within each lineage, then between lineages."""
+"""The immunoStates builder (Vallania et al. 2018): markers within each lineage, then between lineages.
+
+Genes are ranked by effect size, and the fewest that classify as well as any number are kept.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,18 +13,54 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.reference import Reference
-from cellbasis.registry.builders.builder import Builder
-from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, assign_columns
-from cellbasis.registry.builders.immunostates.sources import survey
-from cellbasis.registry.builders.immunostates.stepwise import Contrast, SearchParameters, choose_markers, rank_genes
+from cellbasis.registry.builders.immunostates.pooling import (
+    Moments,
+    NormalisedPool,
+    PoolParameters,
+    assign_columns,
+    hedges_g,
+    survey,
+)
+
+GLOBINS = ("HBA1", "HBA2", "HBB", "Hba-a1", "Hba-a2", "Hbb-bs", "Hbb-bt")
+"""Never markers: red cells put them in any blood sample, at levels that would swamp every other gene."""
 
 
 @dataclass(frozen=True)
-class ImmunoStatesParameters(SearchParameters):
+class ImmunoStatesParameters(PoolParameters):
+    """
+    Attributes:
+        min_markers, max_markers: The sizes of gene set to try, for each cell type and each lineage.
+        auroc_tolerance: How far below the best AUROC the chosen set may be.
+    """
+
+    min_markers: int = 5
+    max_markers: int = 100
+    auroc_tolerance: float = 0.005
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not 1 <= self.min_markers <= self.max_markers:
+            raise InputError("min_markers must be at least 1, and no more than max_markers.")
+        if not 0 <= self.auroc_tolerance <= 1:
+            raise InputError(f"auroc_tolerance must be from 0 to 1, not {self.auroc_tolerance}.")
         if self.min_samples < 2:
             raise InputError("min_samples must be at least 2, because effect sizes need replicates.")
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """One group of columns against its rivals.
+
+    Attributes:
+        ranking: The best candidates in order: `gene`, the `closest` rival, `hedges_g` and `effect_size`.
+    """
+
+    group: str
+    cases: Sequence[str]
+    controls: Sequence[str]
+    against: str
+    ranking: pd.DataFrame
 
 
 def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoStatesParameters) -> Basis:
@@ -37,9 +76,16 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoSta
     for column in pool.names:
         lineages.setdefault(lineage_of(column, tree), []).append(column)
 
-    within = _within_lineages(pool, lineages, parameters.max_markers)
+    every, most = np.ones(len(pool.genes), bool), parameters.max_markers
+    within = [
+        rank_genes(pool, {member: [member] for member in members}, column, f"rest of {lineage}", every, most)
+        for lineage, members in sorted(lineages.items())
+        if len(members) > 1
+        for column in members
+    ]
     type_markers = choose_markers(pool, within, "cell type", parameters)
-    between = _between_lineages(pool, lineages, ~pool.genes.isin(type_markers["gene"]), parameters.max_markers)
+    free, rivalled = ~pool.genes.isin(type_markers["gene"]), sorted(lineages) if len(lineages) > 1 else []
+    between = [rank_genes(pool, lineages, lineage, "other lineages", free, most) for lineage in rivalled]
     lineage_markers = choose_markers(pool, between, "lineage", parameters)
     if unmarked := [contrast.group for contrast in within + between if contrast.ranking.empty]:
         raise InputError(
@@ -48,7 +94,7 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoSta
         )
     markers = pd.concat([stage for stage in (type_markers, lineage_markers) if len(stage)], ignore_index=True)
     return Basis(
-        pool.summary.means.loc[sorted(set(markers["gene"]))],
+        pool.means.loc[sorted(set(markers["gene"]))],
         unit=pool.unit,
         cell_types={column: column for column in pool.names},
         markers=markers,
@@ -64,24 +110,6 @@ def lineage_of(cell_type: str, tree: CellTypeTree) -> str:
     return "myeloid dendritic cell" if lineage == "dendritic cell" else lineage
 
 
-def _within_lineages(pool: NormalisedPool, lineages: Mapping[str, Sequence[str]], most: int) -> list[Contrast]:
-    every = np.ones(len(pool.genes), bool)
-    return [
-        rank_genes(pool, {member: [member] for member in members}, column, f"rest of {lineage}", every, most)
-        for lineage, members in sorted(lineages.items())
-        if len(members) > 1
-        for column in members
-    ]
-
-
-def _between_lineages(
-    pool: NormalisedPool, lineages: Mapping[str, Sequence[str]], free: np.ndarray, most: int
-) -> list[Contrast]:
-    if len(lineages) == 1:
-        return []
-    return [rank_genes(pool, lineages, lineage, "other lineages", free, most) for lineage in sorted(lineages)]
-
-
 def _cautions(pool: NormalisedPool, contrasts: Sequence[Contrast], min_markers: int) -> list[str]:
     notes = []
     if scarce := [contrast.group for contrast in contrasts if len(contrast.ranking) < min_markers]:
@@ -95,4 +123,70 @@ def _cautions(pool: NormalisedPool, contrasts: Sequence[Contrast], min_markers: 
     return notes
 
 
-BUILDER = Builder("immunostates", ImmunoStatesParameters, build)
+def rank_genes(
+    pool: NormalisedPool, groups: Mapping[str, Sequence[str]], group: str, against: str, eligible: np.ndarray, most: int
+) -> Contrast:
+    """Rank by ΔE_i = min_j (E_i − E_j), where E_i is Hedges' g of group i against all the others.
+
+    Vallania et al. (2018), Equation 1. Only genes with ΔE > 0 are candidates, and ties go by name.
+    """
+    moments = {name: Moments.merged(pool.moments[column] for column in own) for name, own in groups.items()}
+    effects = {
+        name: hedges_g(own, Moments.merged(rest for other, rest in moments.items() if other != name))
+        for name, own in moments.items()
+    }
+    rivals = sorted(set(groups) - {group})
+    gaps = effects[group] - np.array([effects[rival] for rival in rivals])
+    # Rounded, so that the order of a sum cannot break a tie.
+    smallest = gaps.min(axis=0).round(9)
+    candidates = np.flatnonzero(eligible & (smallest > 0) & ~pool.genes.isin(GLOBINS))
+    best = candidates[np.argsort(-smallest[candidates], kind="stable")[:most]]
+    ranking = {
+        "gene": pool.genes[best],
+        "closest": np.array(rivals)[gaps[:, best].argmin(axis=0)],
+        "hedges_g": effects[group][best],
+        "effect_size": smallest[best],
+    }
+    controls = [column for rival in rivals for column in groups[rival]]
+    return Contrast(group, groups[group], controls, against, pd.DataFrame(ranking))
+
+
+def choose_markers(
+    pool: NormalisedPool, contrasts: Sequence[Contrast], stage: str, parameters: ImmunoStatesParameters
+) -> pd.DataFrame:
+    """The shortest start of each ranking whose AUROC is near the best, with a row per gene and column that it marks."""
+    genes = pd.Index(sorted({gene for contrast in contrasts for gene in contrast.ranking["gene"]}))
+    order = ["gene", "cell_type", "stage", "group", "against", "closest", "rank", "effect_size", "hedges_g", "auroc"]
+    if genes.empty:
+        return pd.DataFrame(columns=order)
+    values, columns = pool.log_values(genes)
+    chosen = []
+    for contrast in (contrast for contrast in contrasts if len(contrast.ranking)):
+        is_case = np.isin(columns, contrast.cases)
+        compared = is_case | np.isin(columns, contrast.controls)
+        own = values[np.ix_(genes.get_indexer(contrast.ranking["gene"]), compared)]
+        areas = prefix_aurocs(own, is_case[compared])
+        first = min(parameters.min_markers, len(areas)) - 1
+        size = first + 1 + int(np.argmax(areas[first:] >= areas[first:].max() - parameters.auroc_tolerance - 1e-12))
+        evidence = contrast.ranking.assign(rank=np.arange(1, len(areas) + 1), auroc=areas)[:size]
+        evidence = evidence.assign(stage=stage, group=contrast.group, against=contrast.against)
+        chosen += [evidence.assign(cell_type=column) for column in contrast.cases]
+    return pd.concat(chosen, ignore_index=True)[order]
+
+
+def prefix_aurocs(values: np.ndarray, is_case: np.ndarray) -> np.ndarray:
+    """The AUROC of the mean of the first 1, 2, … rows of genes × samples.
+
+    Genes are centred first. That leaves the order of complete samples alone, and scores a sample with gaps by the
+    genes that it has. One that has none of them is left out.
+    """
+    centred = values - np.nanmean(values, axis=1, keepdims=True, dtype=float)
+    totals, counts = np.nancumsum(centred, axis=0), np.cumsum(~np.isnan(values), axis=0)
+    areas = []
+    for total, count in zip(totals, counts, strict=True):
+        scored = count > 0
+        scores, cases = (total[scored] / count[scored]).round(9), is_case[scored]
+        controls = np.sort(scores[~cases])
+        beaten = np.searchsorted(controls, scores[cases], "left") + np.searchsorted(controls, scores[cases], "right")
+        areas.append(beaten.mean() / (2 * len(controls)))
+    return np.array(areas)

@@ -2,22 +2,107 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import compress
 from operator import add
 
 import numpy as np
 import pandas as pd
 
 from cellbasis.core.errors import InputError, listing
+from cellbasis.core.expression import Expression
+from cellbasis.core.messages import Option
 from cellbasis.core.options import Unit
 from cellbasis.core.quantiles import map_to_target, mean_quantiles
-from cellbasis.registry.builders.immunostates.sources import Source, all_genes, tally
+from cellbasis.core.reference import Reference
 
+BLOCK_SAMPLES = 64
+MOST_GENES_EXPECTED = 20_000
+"""Tables with more rows than this add mostly silent genes, so they set no higher bar for the others."""
 MIN_DEVIATION = 0.1
 """In log2 units. Genes that are silent, or always ranked first, have almost no spread and would win on any gap."""
 NEARLY_ALL = 0.9
 """A sample with this share of the fullest sample's genes is taken to have the whole distribution."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A dataset's usable samples, read a few at a time and in an order that depends on no file's layout.
+
+    Attributes:
+        samples: A row per sorted sample, by name: its `position` in the table and its `cell_type`.
+        breadth: How many genes the fullest of them measures.
+        narrow: Whether that is under half of what the fullest dataset measures.
+    """
+
+    name: str
+    data: Expression
+    samples: pd.DataFrame
+    breadth: int
+    narrow: bool = False
+
+    @property
+    def unit(self) -> Unit:
+        """That of its `blocks`."""
+        return "intensity" if self.data.unit == "intensity" else "tpm"
+
+    def rows(self, genes: pd.Index) -> np.ndarray:
+        """The table's row for each gene, or -1."""
+        places = genes.get_indexer(self.data.values.index)
+        rows = np.full(len(genes), -1, np.int32)
+        rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+        return rows
+
+    def blocks(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """A cell type, and `rows` × some of its samples: TPM or intensities, with NaN where nothing was measured."""
+        by_gene, by_sample = self.data.tpm_factors()
+        table = self.data.values.to_numpy().T
+        precision = np.float32 if table.dtype == np.float32 and (by_sample == 1).all() else np.float64
+        factors = np.where(rows >= 0, by_gene[rows], np.nan).astype(precision)
+        cell_types, positions = self.samples["cell_type"].to_numpy(), self.samples["position"].to_numpy()
+        for cell_type in sorted(set(cell_types)):
+            own = positions[cell_types == cell_type]
+            for start in range(0, len(own), BLOCK_SAMPLES):
+                chosen = own[start : start + BLOCK_SAMPLES]
+                block = table[chosen].take(rows, axis=1) * factors
+                block *= by_sample[chosen, None].astype(precision)
+                yield cell_type, block.T
+
+
+def survey(reference: Reference, wanted: Collection[str] = ()) -> tuple[list[Source], list[str]]:
+    """The datasets that hold sorted cells, by name, and notes on the samples that were passed over.
+
+    Non-blood cells count only if they are of a type in `wanted`.
+    """
+    tree = reference.tree
+    named = tree.partition(tree.types, [name for name in wanted if name in tree]) if wanted else {}
+    sources, unsorted, blank = [], [], []
+    for name, data in sorted(reference.datasets.items()):
+        if data.unit is None:
+            raise InputError(f"The unit of the dataset {name} is not known. Add it again with ", Option("unit"), ".")
+        samples = data.samples[["cell_type"]].assign(position=np.arange(len(data.samples))).dropna().sort_index()
+        is_sorted = np.array([tree.is_sorted(kind) or kind in named for kind in samples["cell_type"]], dtype=bool)
+        unsorted += samples["cell_type"][~is_sorted].tolist()
+        samples = samples[is_sorted]
+        table = data.values.to_numpy()
+        positions = samples["position"].to_numpy()
+        varies = (np.fmax.reduce(table, axis=0) > np.fmin.reduce(table, axis=0))[positions]
+        blank += [f"{sample} of {name}" for sample in samples.index[~varies]]
+        if varies.any():
+            gaps = min(np.count_nonzero(np.isnan(table[:, position])) for position in positions[varies])
+            sources.append(Source(name, data, samples[varies], len(table) - int(gaps)))
+    notes = [f"Left out as not sorted blood cells: {tally(unsorted)}."] if unsorted else []
+    if blank:
+        notes.append(f"Left out as empty or constant: {listing(blank)}.")
+    fullest = min(max((source.breadth for source in sources), default=0), MOST_GENES_EXPECTED)
+    return [replace(source, narrow=source.breadth < fullest / 2) for source in sources], notes
+
+
+def tally(cell_types: Collection[str]) -> str:
+    """Each type with its number of samples, for a note."""
+    counts = pd.Series(list(cell_types)).value_counts().sort_index()
+    return ", ".join(f"{name} ({count:,} sample{'s' * (count != 1)})" for name, count in counts.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,18 +205,6 @@ def assign_columns(
     return columns, notes
 
 
-@dataclass(frozen=True)
-class Summary:
-    """
-    Attributes:
-        means: Genes × columns, linear.
-        moments: Of log2(value + 1), by column.
-    """
-
-    means: pd.DataFrame
-    moments: dict[str, Moments]
-
-
 class NormalisedPool:
     """Samples on the pool's common distribution, over the genes that enough of every column's samples measure.
 
@@ -141,14 +214,19 @@ class NormalisedPool:
 
     Attributes:
         columns: The column of each sorted type that is pooled.
+        means: Genes × columns, linear.
+        moments: Of log2(value + 1), by column.
+        unit: That of most of the samples that set the distribution.
     """
 
     def __init__(self, sources: Sequence[Source], columns: Mapping[str, str], coverage: float) -> None:
         self.columns = dict(columns)
         self.names = sorted(set(columns.values()))
-        self.sources = [kept for source in sources if len((kept := source.only(columns.keys())).samples)]
+        pooled = (replace(each, samples=each.samples[each.samples["cell_type"].isin(self.columns)]) for each in sources)
+        self.sources = [source for source in pooled if len(source.samples)]
         self.notes: list[str] = []
-        every = all_genes(self.sources)
+        named = {gene for source in self.sources for gene in source.data.values.index.tolist()}
+        every = pd.Index(sorted(named), name="gene")
         self._rows = [source.rows(every) for source in self.sources]
         covered = self._covered(len(every), coverage)
         self.genes = every[covered]
@@ -159,39 +237,39 @@ class NormalisedPool:
             )
         for index, rows in enumerate(self._rows):
             self._rows[index] = rows[covered]
-        self._sizes = [np.concatenate([_measured(block) for _, block in blocks]) for blocks in self._datasets()]
-        self._leaders = [not source.narrow for source in self.sources]
-        if not any(self._leaders):
-            self._leaders = [True] * len(self.sources)
-        fullest = max(sizes.max() for sizes, leads in zip(self._sizes, self._leaders, strict=True) if leads)
-        self._enough = NEARLY_ALL * fullest
+        sizes = [np.concatenate([_measured(block) for _, block in blocks]) for blocks in self._datasets()]
+        all_narrow = all(source.narrow for source in self.sources)
+        self._leaders = [all_narrow or not source.narrow for source in self.sources]
+        self._enough = NEARLY_ALL * max(own.max() for own in compress(sizes, self._leaders))
         full = (block[:, whole] for _, block, whole in self._blocks())
         self._target = np.maximum(mean_quantiles(full, len(self.genes)), 0)
-        self.unit = self._unit()
-        self._describe(len(every), coverage)
-
-    @property
-    def summary(self) -> Summary:
-        return self._normalised[0]
+        votes, partial = Counter[Unit](), []
+        for source, own, leads in zip(self.sources, sizes, self._leaders, strict=True):
+            votes[source.unit] += int((own >= self._enough).sum()) * leads
+            if not leads or own.min() < self._enough:
+                partial.append(f"{source.name} ({own.min():,} genes)")
+        self.unit: Unit = "intensity" if votes["intensity"] > votes["tpm"] else "tpm"
+        self._samples = sum(map(len, sizes))
+        self._normalise(bool(partial))
+        self._describe(len(every), coverage, partial)
 
     def log_values(self, genes: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Log2(value + 1) as `genes` × samples, and each sample's column."""
-        rows, expected = self.genes.get_indexer(genes), self._normalised[1]
-        values = np.empty((len(rows), sum(len(sizes) for sizes in self._sizes)), np.float32)
+        rows = self.genes.get_indexer(genes)
+        values = np.empty((len(rows), self._samples), np.float32)
         columns: list[str] = []
         for column, block, whole in self._blocks():
             mapped = np.empty((len(rows), len(whole)))
             mapped[:, whole] = map_to_target(block[:, whole], self._target, rows)
-            mapped[:, ~whole] = _map_partial(block[:, ~whole], expected[column], rows)
+            mapped[:, ~whole] = _map_partial(block[:, ~whole], self._expected[column], rows)
             values[:, len(columns) : len(columns) + len(whole)] = np.log2(mapped + 1)
             columns += [column] * len(whole)
         return values, np.array(columns)
 
-    @cached_property
-    def _normalised(self) -> tuple[Summary, dict[str, np.ndarray]]:
-        """The summary, and for each column the value that each gene typically has in a full sample."""
+    def _normalise(self, has_partial: bool) -> None:
+        """Full samples come first, since they show the value that each gene is expected to have in each column."""
         sums = {name: np.zeros(len(self.genes)) for name in self.names}
-        moments = dict.fromkeys(self.names, Moments.of(np.empty((len(self.genes), 0))))
+        self.moments = moments = dict.fromkeys(self.names, Moments.of(np.empty((len(self.genes), 0))))
 
         def add(column: str, mapped: np.ndarray) -> None:
             if mapped.size:
@@ -200,25 +278,18 @@ class NormalisedPool:
 
         for column, block, whole in self._blocks():
             add(column, map_to_target(block[:, whole], self._target))
-        expected = self._expected(moments)
-        if not all(leads and (sizes >= self._enough).all() for sizes, leads in self._standing()):
-            for column, block, whole in self._blocks():
-                add(column, _map_partial(block[:, ~whole], expected[column]))
-        means = pd.DataFrame({name: sums[name] / moments[name].count for name in self.names}, index=self.genes)
-        return Summary(means, moments), expected
-
-    def _expected(self, moments: Mapping[str, Moments]) -> dict[str, np.ndarray]:
         overall = Moments.merged(moments.values())
         fallback = np.where(overall.count > 0, overall.mean, np.median(overall.mean[overall.count > 0]))
         typical = np.column_stack([np.where(own.count > 0, own.mean, fallback) for own in moments.values()])
         # Means spread less than samples do.
-        return dict(zip(moments, map_to_target(typical, self._target).T, strict=True))
+        self._expected = dict(zip(moments, map_to_target(typical, self._target).T, strict=True))
+        if has_partial:
+            for column, block, whole in self._blocks():
+                add(column, _map_partial(block[:, ~whole], self._expected[column]))
+        self.means = pd.DataFrame({name: sums[name] / moments[name].count for name in self.names}, index=self.genes)
 
     def _datasets(self) -> Iterator[Iterator[tuple[str, np.ndarray]]]:
         return (source.blocks(rows) for source, rows in zip(self.sources, self._rows, strict=True))
-
-    def _standing(self) -> Iterator[tuple[np.ndarray, bool]]:
-        return zip(self._sizes, self._leaders, strict=True)
 
     def _blocks(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """A column, some of its samples before normalising, and which of those have the whole distribution."""
@@ -243,35 +314,18 @@ class NormalisedPool:
             self.notes.append(f"The gene pool shrank, because only datasets with few genes hold {', '.join(limiting)}.")
         return covered
 
-    def _unit(self) -> Unit:
-        """That of most of the samples that set the distribution."""
-        votes: Counter[Unit] = Counter()
-        for source, (sizes, leads) in zip(self.sources, self._standing(), strict=True):
-            votes[_family(source)] += int((sizes >= self._enough).sum()) * leads
-        return "intensity" if votes["intensity"] > votes["tpm"] else "tpm"
-
-    def _describe(self, named: int, coverage: float) -> None:
-        samples = sum(len(sizes) for sizes in self._sizes)
+    def _describe(self, named: int, coverage: float, partial: list[str]) -> None:
         self.notes.append(
-            f"Pooled {samples:,} samples. The gene pool holds {len(self.genes):,} of {named:,} genes: those measured "
-            f"in at least {coverage:.0%} of every cell type's samples (coverage)."
+            f"Pooled {self._samples:,} samples. The gene pool holds {len(self.genes):,} of {named:,} genes: those "
+            f"measured in at least {coverage:.0%} of every cell type's samples (coverage)."
         )
-        partial = [
-            f"{source.name} ({sizes.min():,} genes)"
-            for source, (sizes, leads) in zip(self.sources, self._standing(), strict=True)
-            if not leads or sizes.min() < self._enough
-        ]
         if partial:
             self.notes.append(
                 f"With few genes, or only part of the pool: {listing(partial, 10)}. Such samples count only for the "
                 "genes that they hold, and had no say in the quantiles."
             )
-        if len({_family(source) for source in self.sources}) > 1:
+        if len({source.unit for source in self.sources}) > 1:
             self.notes.append(f"Arrays and sequencing were pooled. The unit is recorded as {self.unit}.")
-
-
-def _family(source: Source) -> Unit:
-    return "intensity" if source.data.unit == "intensity" else "tpm"
 
 
 def _measured(block: np.ndarray) -> np.ndarray:

@@ -7,10 +7,9 @@ from types import MappingProxyType
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
 from cellbasis.core.reference import Reference
-from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters, assign_columns
-from cellbasis.registry.builders.immunostates.sources import survey
+from cellbasis.registry.builders import NO_KNOWN_COLUMN
+from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters, assign_columns, survey
 
 MIN_SHARE_OF_GENES = 0.5
 
@@ -24,25 +23,27 @@ class ProfileParameters(PoolParameters):
 
 def reestimate(
     reference: Reference,
-    template: Basis,
-    parameters: PoolParameters,
-    *,
+    basis: Basis,
+    parameters: ProfileParameters,
     gene_names: Mapping[str, str] = MappingProxyType({}),
 ) -> Basis:
-    """The mean of each of the template's genes in each of its cell types, over the quantile-normalised pool.
+    """The mean of each of the matrix's genes in each of its cell types, over the quantile-normalised pool.
 
-    No value of the template is kept, so its genes and columns that the data lacks are left out.
-    `gene_names` gives the datasets' name for genes that the template calls otherwise.
+    No value of the matrix is kept, so its genes and columns that the data lacks are left out.
+    `gene_names` gives the datasets' name for genes that the matrix calls otherwise.
     """
     tree = reference.tree
-    types = known_types(template, tree)
+    types = {column: basis.cell_types.get(column, "") for column in basis.values}
+    types = {column: kind for column, kind in types.items() if kind in tree and tree.can_be_column(kind)}
+    if not types:
+        raise InputError(NO_KNOWN_COLUMN)
     sources, notes = survey(reference, types.values())
     columns, left_out = assign_columns(
         sources, lambda present: _partition(present, set(types.values()), tree), parameters.min_samples
     )
     pool = NormalisedPool(sources, columns, parameters.coverage)
-    genes = template.values.index
-    values = pool.summary.means.reindex([gene_names.get(gene, gene) for gene in genes]).set_axis(genes).dropna()
+    genes = basis.values.index
+    values = pool.means.reindex([gene_names.get(gene, gene) for gene in genes]).set_axis(genes).dropna()
     if len(values) < MIN_SHARE_OF_GENES * len(genes):
         raise InputError(
             f"The datasets cover only {len(values):,} of the matrix's {len(genes):,} genes, and half are needed. "
@@ -56,11 +57,11 @@ def reestimate(
     for name in names.values():
         if replaced := [column for column, successor in successors.items() if successor == name != column]:
             notes.append(f"{name} stands for {', '.join(replaced)}, which the datasets do not tell apart.")
-    if absent := [column for column in template.values if column not in successors]:
+    if absent := [column for column in basis.values if column not in successors]:
         notes.append(f"Left out the columns that have no samples: {', '.join(absent)}.")
-    if template.mrna_factors or template.target or template.protocol == "abis":
+    if basis.mrna_factors or basis.target or basis.protocol == "abis":
         notes.append("The values are on a new scale, so the matrix's mRNA scaling and target quantiles do not apply.")
-    markers = template.markers
+    markers = basis.markers
     if markers is not None:
         markers = markers.assign(cell_type=markers["cell_type"].map(successors)).dropna(subset="cell_type")
         markers = markers[markers["gene"].isin(values.index)].drop_duplicates(["gene", "cell_type"], ignore_index=True)
@@ -68,24 +69,13 @@ def reestimate(
         values[list(names)].rename(columns=names),
         unit=pool.unit,
         cell_types={name: kind for kind, name in names.items()},
-        tissue=template.tissue,
+        tissue=basis.tissue,
         markers=markers,
-        fitted_on=template.fitted_on,
-        licence=template.licence,
-        citation=template.citation,
+        fitted_on=basis.fitted_on,
+        licence=basis.licence,
+        citation=basis.citation,
         notes=tuple(notes),
     )
-
-
-def known_types(basis: Basis, tree: CellTypeTree) -> dict[str, str]:
-    """The cell type of each column that sorted samples can be matched to."""
-    types = {column: basis.cell_types.get(column, "") for column in basis.values}
-    types = {column: kind for column, kind in types.items() if kind in tree and tree.can_be_column(kind)}
-    if not types:
-        raise InputError(
-            "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
-        )
-    return types
 
 
 def _partition(present: Collection[str], wanted: set[str], tree: CellTypeTree) -> dict[str, str]:
@@ -104,7 +94,7 @@ def _partition(present: Collection[str], wanted: set[str], tree: CellTypeTree) -
 def _names(
     types: Mapping[str, str], estimated: Collection[str], tree: CellTypeTree
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The column name of each estimated type, in the template's order, and the name that each old column goes to."""
+    """The column name of each estimated type, in the matrix's order, and the name that each old column goes to."""
     names, successors = {}, {}
     for column, kind in types.items():
         if kind in estimated:

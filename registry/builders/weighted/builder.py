@@ -10,56 +10,35 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.correction import LAYERS as CORRECTION_LAYERS
 from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
 from cellbasis.core.notes import Note
 from cellbasis.core.options import BUILT_IN_TISSUE
-from cellbasis.core.reference import Reference
 from cellbasis.core.reliability import RESOLUTION
 from cellbasis.deconv.origin import is_for_tissue
 from cellbasis.deconv.resolution import examine
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.builder import Builder
+from cellbasis.registry.builders import NO_KNOWN_COLUMN
 from cellbasis.registry.builders.weighted import priors, tissue
 from cellbasis.registry.builders.weighted.columns import Selection
-from cellbasis.registry.builders.weighted.estimate import (
-    Estimate,
-    axes_layer,
-    influence,
-    scaled_tables,
-    weaknesses,
-)
-from cellbasis.registry.builders.weighted.markers import BANNED, with_added, with_bans
+from cellbasis.registry.builders.weighted.estimate import Estimate, axes_layer
+from cellbasis.registry.builders.weighted.markers import BANNED, choose_markers, with_added, with_bans
 from cellbasis.registry.builders.weighted.panel import common_genes
 from cellbasis.registry.builders.weighted.parameters import MODEL, ExtendParameters, WeightedParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from cellbasis.registry.builders.weighted.updating import Parent, updated
 
-__all__ = ["BUILDER", "WeightedParameters", "build", "build_summarised", "extend"]
-
-
-def build(reference: Reference, cell_types: Sequence[str], parameters: WeightedParameters) -> Basis:
-    return build_summarised(Summaries.of(reference), cell_types, parameters)
-
 
 def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters: WeightedParameters) -> Basis:
     tree = summaries.tree
     is_tissue = tissue.is_for_tissue(summaries, cell_types)
-    selection = Selection.of(summaries, tissue.without_remainder(cell_types), for_tissue=is_tissue)
-    columns, studies = selection.columns, selection.studies
+    # Naming `other cell` asks for a tissue matrix, and for no column of sorted cells.
+    selection = Selection.of(summaries, [name for name in cell_types if name != REMAINDER], for_tissue=is_tissue)
+    columns = selection.columns
     factors, assumptions = priors.mrna_factors(columns, tree, parameters.mrna_factors)
-    estimate = Estimate.of(
-        studies,
-        common_genes(studies, parameters.add_markers),
-        columns,
-        tree,
-        for_tissue=is_tissue,
-        study_effects=parameters.study_effects,
-        impurities=parameters.impurities,
-    )
+    estimate = Estimate(selection, common_genes(selection.studies, parameters.add_markers), parameters)
     candidates = estimate.values.drop(parameters.ban_markers, errors="ignore")
     unknown = tissue.UnknownPart.learn(summaries, selection.homes, estimate, parameters) if is_tissue else None
     if unknown is None:
-        markers = estimate.markers(parameters.markers_per_type, candidates)
+        markers = choose_markers(estimate, candidates, parameters.markers_per_type)
     else:
         markers = unknown.markers(estimate, candidates, parameters.markers_per_type)
     markers = with_added(markers, parameters.add_markers, estimate.values)
@@ -68,23 +47,22 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
             f"Only {found} genes tell these {len(columns)} cell types apart. Check the labels, or ask for broader ones."
         )
     genes = pd.Index(sorted(set(markers["gene"].tolist())), name="gene")
-    by_gene = estimate.by_gene(genes, markers)
-    values, tables = scaled_tables(candidates, estimate.evidence, estimate.type_cv(genes), by_gene, factors)
+    values, tables = estimate.scaled(candidates, estimate.type_cv(genes), markers, factors)
     if parameters.study_effects:
         tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, parameters.platform_axes)
     if parameters.usual_shares:
         tables[layers.USUAL_SHARES] = priors.usual_shares(columns, tree)
     basis = Basis(
         values,
-        unit="intensity" if all(study.on_arrays for study in studies) else "tpm",
+        unit=estimate.unit,
         cell_types={column: column for column in columns},
         tissue="blood",
         method="weighted",
         markers=markers,
         mrna_factors=factors.to_dict(),
         layers=tables,
-        notes=(*assumptions, *selection.notes, *weaknesses(estimate, markers, columns)),
-        evidence={"influence": influence(estimate, genes, summaries.datasets)},
+        notes=(*assumptions, *selection.notes, *estimate.weaknesses(markers, columns)),
+        evidence={"influence": estimate.influence(genes, summaries.datasets)},
     )
     basis = with_bans(basis, parameters.ban_markers, estimate.values.index)
     basis = tissue.for_tissue(basis, unknown) if is_tissue else basis
@@ -109,7 +87,7 @@ def extend(
     banned_before = basis.layers.get(BANNED, pd.DataFrame()).index.difference(parameters.add_markers).tolist()
     parameters = replace(parameters, ban_markers=sorted({*parameters.ban_markers, *banned_before}))
     described, unknown = tissue.UnknownPart.split(_without_genes(basis, parameters.ban_markers))
-    parent = Parent.of(described, summaries.tree)
+    parent = Parent(described, summaries.tree)
     _check_types(parent, summaries, cell_types)
     is_tissue = is_for_tissue(basis)
     selection = Selection.of(replace(summaries, tree=parent.tree), cell_types, parent.columns, for_tissue=is_tissue)
@@ -142,9 +120,7 @@ def _check_types(parent: Parent, summaries: Summaries, named: Sequence[str]) -> 
     tree = parent.tree
     known = [column for column in parent.columns if column in tree]
     if summaries.datasets and not known:
-        raise InputError(
-            "None of the matrix's columns is a known cell type. Import it again with ", Option("labels"), "."
-        )
+        raise InputError(NO_KNOWN_COLUMN)
     if REMAINDER in named:
         raise InputError(f"{REMAINDER} cannot be added to a matrix. The built-in {BUILT_IN_TISSUE} has it already.")
     if broad := [name for name in named if name in tree and any(tree.covers(name, column) for column in known)]:
@@ -170,11 +146,8 @@ def _comparable(parent: Parent, selection: Selection, named: Sequence[str]) -> S
     if set(named) - sampled:
         raise InputError(f"{names} has {cause}. Add it again with all of its genes, or leave its types out.")
     columns = [column for column in selection.columns if column in sampled]
-    notes = [
-        *selection.notes,
-        Note("datasets_left_out", "Left out as having {cause}: {names}.", cause=cause, names=names),
-    ]
-    return replace(selection, columns=columns, studies=studies, notes=notes)
+    note = Note("datasets_left_out", "Left out as having {cause}: {names}.", cause=cause, names=names)
+    return replace(selection, columns=columns, studies=studies, notes=[*selection.notes, note])
 
 
 def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basis:
@@ -198,8 +171,6 @@ def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basi
 
 
 def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
-    if not banned:
-        return basis
     return replace(
         basis,
         values=basis.values.drop(banned, errors="ignore"),
@@ -209,6 +180,3 @@ def _without_genes(basis: Basis, banned: Sequence[str]) -> Basis:
             for name, layer in basis.layers.items()
         },
     )
-
-
-BUILDER = Builder("weighted", WeightedParameters, build, build_summarised)

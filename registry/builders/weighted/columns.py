@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class Selection:
     homes: dict[str, str]
     studies: list[Study]
     notes: list[Note]
+    tree: CellTypeTree
     for_tissue: bool
 
     @classmethod
@@ -49,8 +51,13 @@ class Selection:
             added, notes = _by_default(present - set(homes), known, summaries, for_tissue)
             homes |= added
         columns = [*inherited, *(name for name in tree.types if name in homes.values() and name not in inherited)]
-        studies = studies_of(summaries, _with_mixtures(homes, columns, present, tree))
-        if gone := _too_little_known(studies, columns, inherited, wanted, tree):
+        # Samples that mix columns, which are broad sorts and unsorted blood, stand for themselves.
+        mixed = [name for name in present - homes.keys() if name in BLOOD_MIXTURES or tree.is_sorted(name)]
+        studies = studies_of(summaries, homes | {name: name for name in mixed if may_hold(name, columns, tree).any()})
+        # The markers of a rare type that no study compares with another may be a platform's.
+        compared = {name for study in studies if not study.is_lone for name in study.profiles.columns} | set(inherited)
+        rare = compress(columns, is_rare(columns, tree))
+        if gone := [column for column in rare if compared and column not in {*compared, *wanted}]:
             text = "Left out {types:50}, sorted only by studies of one cell type. A type that is named gets a column."
             notes.append(Note("types_left_out", text, types=gone))
             studies = [study for study in studies if study.profiles.columns[0] not in gone]
@@ -65,7 +72,7 @@ class Selection:
             found = listing(columns) or "none"
             raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {found}.")
         told = {name for note in notes for name in note.fields["types"]}
-        return cls(columns, homes, studies, [*notes, *_fates(present - told, homes, columns, tree)], for_tissue)
+        return cls(columns, homes, studies, [*notes, *_fates(present - told, homes, columns, tree)], tree, for_tissue)
 
 
 def may_hold(label: str, columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
@@ -161,24 +168,3 @@ def _fates(labels: set[str], homes: Mapping[str, str], columns: Sequence[str], t
         "labels_dropped": ("Not used, as fitting no column: {types:50}.", [name for name in rest if name not in mixed]),
     }
     return [Note(kind, text, types=types) for kind, (text, types) in fates.items() if types]
-
-
-def _with_mixtures(
-    homes: Mapping[str, str], columns: Sequence[str], present: Collection[str], tree: CellTypeTree
-) -> dict[str, str]:
-    """`homes`, and as themselves the samples that mix columns: broad sorts, and unsorted blood."""
-    others = [name for name in present if name not in homes and (name in BLOOD_MIXTURES or tree.is_sorted(name))]
-    return dict(homes) | {name: name for name in others if may_hold(name, columns, tree).any()}
-
-
-def _too_little_known(
-    studies: Sequence[Study],
-    columns: Sequence[str],
-    inherited: Sequence[str],
-    wanted: Sequence[str],
-    tree: CellTypeTree,
-) -> list[str]:
-    """The rare types that no study compares with another, unless they are named. Their markers may be a platform's."""
-    compared = {name for study in studies if not study.is_lone for name in study.profiles.columns} | set(inherited)
-    rare = [column for column, is_so in zip(columns, is_rare(columns, tree), strict=True) if is_so]
-    return [column for column in rare if compared and column not in {*compared, *wanted}]

@@ -18,7 +18,7 @@ import numpy as np
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.parallel import available_cores, in_threads
 from cellbasis.registry.builders.weighted.panel import Panel
-from cellbasis.registry.builders.weighted.parameters import MODEL
+from cellbasis.registry.builders.weighted.parameters import MODEL, WeightedParameters
 from cellbasis.registry.builders.weighted.weights import agreement, first_weights, prior_weights
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
@@ -61,11 +61,11 @@ class Consensus:
         return shares
 
 
-def fit_consensus(panel: Panel, *, study_effects: bool, impurities: bool) -> Consensus:
+def fit_consensus(panel: Panel, parameters: WeightedParameters) -> Consensus:
     sorted_shares = panel.labelled * ~panel.mixtures[:, None]
     priors = prior_weights(panel)
     guess = _first_guess(panel, sorted_shares * first_weights(panel, priors)[:, None])
-    composition, agreed, variance = _learn_profiles(panel, guess, priors, study_effects, impurities)
+    composition, agreed, variance = _learn_profiles(panel, guess, priors, parameters)
     weights = priors * agreed
     if not weights.all():
         guess = _first_guess(panel, sorted_shares * weights[:, None])
@@ -101,7 +101,7 @@ def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
 
 
 def _learn_profiles(
-    panel: Panel, guess: np.ndarray, priors: np.ndarray, study_effects: bool, impurities: bool
+    panel: Panel, guess: np.ndarray, priors: np.ndarray, parameters: WeightedParameters
 ) -> tuple[np.ndarray, np.ndarray, float | None]:
     """Each profile's composition and agreement, and the variance of the errors if there are to be study effects."""
     composition, weights, agreed = panel.labelled.copy(), first_weights(panel, priors), np.ones_like(priors)
@@ -116,11 +116,11 @@ def _learn_profiles(
         composition *= first.scales(composition)
     genes, variance = _Genes(panel, np.unique(np.concatenate([informative, plain, inherited])), guess, weights), None
     for done in range(ROUNDS):
-        if study_effects and done % 3 != 2:
+        if parameters.study_effects and done % 3 != 2:
             variance = genes.error_variance(composition)
         genes.improve(composition, variance)
         if done % 3 == 1:
-            composition = genes.recomposed(composition, impurities and done > ROUND_OF_WEIGHTS)
+            composition = genes.recomposed(composition, parameters.impurities and done > ROUND_OF_WEIGHTS)
         if done == ROUND_OF_WEIGHTS:
             errors, _, sensitivity, _ = genes.compare(composition)
             expressed = np.maximum(sensitivity, 1 - panel.floors / np.exp(genes.logs))

@@ -11,7 +11,9 @@ from cellbasis.core.biology import Species
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
+from cellbasis.registry.builders.weighted.estimate import Estimate
 from cellbasis.registry.builders.weighted.parameters import MODEL
+from cellbasis.registry.builders.weighted.priors import is_rare
 
 ADDED = "added by name"
 BANNED = "banned_markers"
@@ -24,16 +26,15 @@ _Rows = dict[str, np.ndarray]
 
 
 def choose_markers(
+    estimate: Estimate,
     values: pd.DataFrame,
-    variance: np.ndarray,
-    evidence: np.ndarray,
-    rare: np.ndarray,
-    tree: CellTypeTree,
     count: int,
-    ceiling: pd.Series | None,
-    usual_rna: np.ndarray | None,
+    *,
+    rare: np.ndarray | None = None,
+    ceiling: pd.Series | None = None,
+    despite_gaps: np.ndarray | bool = False,
 ) -> pd.DataFrame:
-    """The best genes of each column, and of each branch of the tree above it, best first.
+    """Up to `count` genes of each column, and of each branch of the tree above it, best first.
 
     A gene's margin is its log fold change over the closest rival, less a standard error on each side. Common types
     get a second list that ignores rare rivals, which add little to a sample: CD8A marks CD8 T cells, MAIT or not.
@@ -43,12 +44,17 @@ def choose_markers(
     also takes the genes in which it stands out most from a usual mixture of the others, and of its own lineage.
 
     Args:
-        values: Candidate genes × columns.
-        variance, evidence: Like `values`: of each natural log, and the number of studies behind it.
+        values: Candidate genes × columns, on which they are judged.
         ceiling: By gene, a level that is one more rival in every contest.
-        usual_rna: Each column's share of the RNA of a usual sample, if the matrix is for blood.
+        despite_gaps: The candidates to keep even if too few columns have measured them.
     """
-    logs, error = np.log2(values.to_numpy().T + OFFSET), np.sqrt(variance.T) / np.log(2)
+    tree, usual_rna = estimate.tree, None if estimate.panel.for_tissue else estimate.usual_rna
+    rare = is_rare(list(values.columns), tree) if rare is None else rare
+    places = estimate.values.index.get_indexer(values.index)
+    measured = estimate.evidence.to_numpy()[places] > 0
+    known = (np.maximum(measured.mean(axis=1), measured @ estimate.usual_rna) >= MODEL.least_measured) | despite_gaps
+    values, evidence = values[known], estimate.evidence.to_numpy()[places[known]]
+    logs, error = np.log2(values.to_numpy().T + OFFSET), np.sqrt(estimate.uncertainty[places[known]].T) / np.log(2)
     low, high = logs - error, logs + error
     level = values.to_numpy().max(axis=1) if usual_rna is None else values.to_numpy() @ usual_rna
     usable = np.flatnonzero((ceiling is not None or low.max(axis=0) > high.min(axis=0)) & (level < MODEL.highest_level))
@@ -130,22 +136,10 @@ def with_bans(basis: Basis, banned: Collection[str], known: Collection[str]) -> 
     tables = {name: layer for name, layer in basis.layers.items() if name != BANNED}
     if banned:
         tables[BANNED] = pd.DataFrame({"banned": 1.0}, pd.Index(sorted(banned), name="gene"))
-    unknown = sorted(gene for gene in banned if gene not in known)
-    notes = [
-        Note("unknown_bans", "Banned as markers, but not among the genes at hand: {genes}.", genes=unknown)
-    ] * bool(unknown)
-    return replace(basis, layers=tables, notes=(*basis.notes, *notes))
-
-
-def discounts(markers: pd.DataFrame) -> pd.Series:
-    """A factor on each marker's SDs. Weak markers come in modules that move together, so they count for less."""
-    fold = (
-        markers.groupby("gene")["log2_fold_change"]
-        .max()
-        .fillna(MODEL.usual_log2_fold)
-        .clip(lower=MODEL.least_log2_fold)
-    )
-    return np.sqrt(MODEL.usual_log2_fold / fold)
+    if unknown := sorted(gene for gene in banned if gene not in known):
+        text = "Banned as markers, but not among the genes at hand: {genes}."
+        basis = replace(basis, notes=(*basis.notes, Note("unknown_bans", text, genes=unknown)))
+    return replace(basis, layers=tables)
 
 
 def signature(basis: Basis) -> pd.DataFrame:

@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
 from cellbasis.deconv.parallel import chunks
-from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, may_hold
+from cellbasis.registry.builders.weighted.columns import BLOOD_MIXTURES, Selection, may_hold
 from cellbasis.registry.builders.weighted.parameters import MODEL
 from cellbasis.registry.builders.weighted.summaries import Study
 
@@ -19,7 +16,6 @@ BLOCK_CELLS = 100_000
 QUANTILES = 1 - np.geomspace(1, 1e-4, 60)
 
 
-@dataclass(frozen=True, eq=False)
 class Panel:
     """Every study's profiles as the rows of one table.
 
@@ -32,76 +28,65 @@ class Panel:
         on_arrays: Whether each profile is from an array, in a panel that has sequencing too.
         labelled: Profiles × columns: the shares that each profile's label implies.
         for_tissue: Whether the matrix is.
+        blocks: The genes, in runs whose values fit a processor's cache.
+        starts: The first profile of each study.
+        mixtures: Whether each profile is unsorted blood.
+        of_parent: Whether each is a column of the matrix that is being extended.
+        alone: Whether each is the only one of its study.
+        narrow: Whether its study lacks so many genes that its totals mean little.
     """
 
-    studies: Sequence[Study]
-    cell_types: list[str]
-    study: np.ndarray
-    positions: list[np.ndarray]
-    values: np.ndarray
-    weights: np.ndarray
-    floors: np.ndarray
-    on_arrays: np.ndarray
-    labelled: np.ndarray
-    for_tissue: bool
+    def __init__(self, selection: Selection, genes: pd.Index) -> None:
+        studies, columns, tree = selection.studies, selection.columns, selection.tree
+        self.studies, self.for_tissue = studies, selection.for_tissue
+        self.study = study = np.repeat(np.arange(len(studies)), [each.profiles.shape[1] for each in studies])
+        self.cell_types = [name for each in studies for name in each.profiles.columns]
+        self.blocks = chunks(len(genes), max(1, BLOCK_CELLS // len(study)))
+        self.starts = np.flatnonzero(np.diff(study, prepend=-1))
+        self.mixtures = np.isin(self.cell_types, BLOOD_MIXTURES)
+        self.of_parent = np.array([each.is_parent for each in studies])[study]
+        self.alone = np.bincount(study)[study] == 1
+        self.narrow = np.array([len(each.profiles) < WHOLE_TRANSCRIPTOME for each in studies])[study]
 
-    @classmethod
-    def of(
-        cls, studies: Sequence[Study], genes: pd.Index, columns: Sequence[str], tree: CellTypeTree, for_tissue: bool
-    ) -> Self:
-        study = np.repeat(np.arange(len(studies)), [each.profiles.shape[1] for each in studies])
         indexes = {id(each.profiles.index): each.profiles.index for each in studies}
         found = {key: index.get_indexer(genes) for key, index in indexes.items()}
-        positions = [found[id(each.profiles.index)] for each in studies]
-        values, weights = np.empty((2, len(study), len(genes)), np.float32)
-        for place, (each, kept) in enumerate(zip(studies, positions, strict=True)):
+        self.positions = [found[id(each.profiles.index)] for each in studies]
+        self.values, self.weights = np.empty((2, len(study), len(genes)), np.float32)
+        for place, (each, kept) in enumerate(zip(studies, self.positions, strict=True)):
             own = each.profiles.to_numpy().T.take(kept, axis=1)
             measured = (kept >= 0) & ~np.isnan(own)
-            values[study == place] = np.where(measured, own, 0)
-            weights[study == place] = measured * each.weights.take(kept, axis=1, mode="clip")
-        cell_types = [name for each in studies for name in each.profiles.columns]
+            self.values[study == place] = np.where(measured, own, 0)
+            self.weights[study == place] = measured * each.weights.take(kept, axis=1, mode="clip")
         usual = tree.usual_mixture(columns)
-        shares = {name: usual * may_hold(name, columns, tree) for name in set(cell_types)}
-        labelled = np.array([shares[name] / shares[name].sum() for name in cell_types], np.float32)
+        shares = {name: usual * may_hold(name, columns, tree) for name in set(self.cell_types)}
+        self.labelled = np.array([shares[name] / shares[name].sum() for name in self.cell_types], np.float32)
         on_arrays = np.array([each.on_arrays for each in studies])[study]
-        lesser = on_arrays & ~on_arrays.all()
-        if lesser.any():
-            _like_sequencing(values, weights, labelled, lesser, study)
-        floors = np.where(lesser, MODEL.array_floor, MODEL.sequencing_floor).astype(np.float32)[:, None]
-        return cls(studies, cell_types, study, positions, values, weights, floors, lesser, labelled, for_tissue)
+        self.on_arrays = on_arrays & ~on_arrays.all()
+        self.floors = np.where(self.on_arrays, MODEL.array_floor, MODEL.sequencing_floor).astype(np.float32)[:, None]
+        if self.on_arrays.any():
+            self._like_sequencing()
 
-    @cached_property
-    def blocks(self) -> list[slice]:
-        """The genes, in runs whose values fit a processor's cache."""
-        return chunks(self.values.shape[1], max(1, BLOCK_CELLS // len(self.values)))
+    def _like_sequencing(self) -> None:
+        """Give each array study the distribution that sequencing has over the same genes and types.
 
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """The first profile of each study."""
-        return np.flatnonzero(np.diff(self.study, prepend=-1))
-
-    @cached_property
-    def mixtures(self) -> np.ndarray:
-        """For each profile, whether it is unsorted blood."""
-        return np.isin(self.cell_types, BLOOD_MIXTURES)
-
-    @cached_property
-    def of_parent(self) -> np.ndarray:
-        """For each profile, whether it is a column of the matrix that is being extended."""
-        from_parent: np.ndarray = np.array([study.is_parent for study in self.studies])[self.study]
-        return from_parent
-
-    @cached_property
-    def alone(self) -> np.ndarray:
-        """For each profile, whether it is the only one of its study."""
-        alone: np.ndarray = np.bincount(self.study)[self.study] == 1
-        return alone
-
-    @cached_property
-    def narrow(self) -> np.ndarray:
-        """For each profile, whether its study lacks so many genes that its totals mean little."""
-        narrow: np.ndarray = np.array([not study.is_whole for study in self.studies])[self.study]
-        return narrow
+        That removes the arrays' background, and undoes their compression of high values.
+        """
+        values, weights, labelled, study = self.values, self.weights, self.labelled, self.study
+        shares = labelled.T * ~self.on_arrays
+        evidence = shares @ weights
+        sequenced = np.expm1(shares @ (weights * np.log1p(values)) / np.where(evidence > 0, evidence, np.nan))
+        typical = np.fmax.reduce(np.where(evidence == evidence.max(axis=0), sequenced, np.nan))
+        for place in np.unique(study[self.on_arrays]):
+            rows = np.flatnonzero(study == place)
+            target = sequenced[labelled[rows].argmax(axis=1)]
+            if np.isnan(target[weights[rows] > 0]).all():
+                target = np.tile(typical, (len(rows), 1))
+            shared = (weights[rows] > 0) & ~np.isnan(target)
+            if shared.any():
+                levels = QUANTILES[(1 - QUANTILES) * shared.sum() >= min(5, shared.sum())]
+                own, wanted = np.quantile(values[rows][shared], levels), np.quantile(target[shared], levels)
+                beyond = np.maximum(values[rows] - own[-1], 0) * wanted[-1] / max(own[-1], 1e-9)
+                values[rows] = (np.interp(values[rows], own, wanted) + beyond) * (weights[rows] > 0)
 
 
 def common_genes(studies: Sequence[Study], wanted: Sequence[str] = ()) -> pd.Index:
@@ -111,27 +96,3 @@ def common_genes(studies: Sequence[Study], wanted: Sequence[str] = ()) -> pd.Ind
     times = Counter(id(study.profiles.index) for study in studies)
     counts = pd.concat([pd.Series(times[key], index) for key, index in indexes.items()]).groupby(level=0).sum()
     return counts.index[(counts >= MODEL.least_coverage * len(studies)) | counts.index.isin(wanted)].rename("gene")
-
-
-def _like_sequencing(
-    values: np.ndarray, weights: np.ndarray, labelled: np.ndarray, on_arrays: np.ndarray, study: np.ndarray
-) -> None:
-    """Give each array study the distribution that sequencing has over the same genes and types.
-
-    That removes the arrays' background, and undoes their compression of high values.
-    """
-    shares = labelled.T * ~on_arrays
-    evidence = shares @ weights
-    sequenced = np.expm1(shares @ (weights * np.log1p(values)) / np.where(evidence > 0, evidence, np.nan))
-    typical = np.fmax.reduce(np.where(evidence == evidence.max(axis=0), sequenced, np.nan))
-    for place in np.unique(study[on_arrays]):
-        rows = np.flatnonzero(study == place)
-        target = sequenced[labelled[rows].argmax(axis=1)]
-        if np.isnan(target[weights[rows] > 0]).all():
-            target = np.tile(typical, (len(rows), 1))
-        shared = (weights[rows] > 0) & ~np.isnan(target)
-        if shared.any():
-            levels = QUANTILES[(1 - QUANTILES) * shared.sum() >= min(5, shared.sum())]
-            own, wanted = np.quantile(values[rows][shared], levels), np.quantile(target[shared], levels)
-            beyond = np.maximum(values[rows] - own[-1], 0) * wanted[-1] / max(own[-1], 1e-9)
-            values[rows] = (np.interp(values[rows], own, wanted) + beyond) * (weights[rows] > 0)

@@ -5,15 +5,16 @@ A summary depends on nothing but its dataset, so a store can keep it, and a rebu
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from cellbasis.analysis.qc.likeness import known_median
 from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.core.errors import InputError
-from cellbasis.core.expression import WHOLE_TRANSCRIPTOME, Expression
+from cellbasis.core.expression import Expression
 from cellbasis.core.messages import Option
 from cellbasis.core.reference import Reference
 
@@ -63,10 +64,10 @@ def summarise(data: Expression) -> Summary:
     for row, (_, members) in enumerate(groups):
         replicates = _with_equal_totals(samples[members], counted)
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down
-            medians[row] = _mean(replicates, np.minimum(cells[members], ENOUGH_CELLS))
+            medians[row] = _pooled(replicates, np.minimum(cells[None, members], ENOUGH_CELLS))[0]
             replicates = replicates[cells[members] >= LEAST_CELLS]
         else:
-            medians[row] = _median(replicates)
+            medians[row] = known_median(replicates.T)[:, 0]
         variances[row] = _variance(replicates)
     return {
         "unit": np.array(data.unit or ""),
@@ -100,19 +101,6 @@ def _with_equal_totals(replicates: np.ndarray, counted: np.ndarray) -> np.ndarra
     wanted_total = MEAN_LEVEL * min(common.sum(), GENES_IN_A_CELL)
     values *= (wanted_total / np.where(totals > 0, totals, np.nan)).astype(np.float32)
     return values
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    counts = (~np.isnan(values)).sum(axis=0)
-    ordered, genes = np.sort(values, axis=0), np.arange(values.shape[1])
-    median: np.ndarray = (ordered[(counts - 1) // 2, genes] + ordered[counts // 2, genes]) / 2
-    return median
-
-
-def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = weights @ ~np.isnan(values)
-    mean: np.ndarray = weights @ np.nan_to_num(values) / np.where(totals > 0, totals, np.nan)
-    return mean
 
 
 def _variance(values: np.ndarray) -> np.ndarray:
@@ -151,11 +139,6 @@ class Study:
         return len(self.profiles.columns) == 1
 
     @property
-    def is_whole(self) -> bool:
-        """Whether it has a whole transcriptome, and not just chosen genes."""
-        return len(self.profiles) >= WHOLE_TRANSCRIPTOME
-
-    @property
     def samples(self) -> float:
         """How many lie behind the profiles. A parent is taken to have more than any dataset."""
         if self.summary is None or self.pooling is None:
@@ -178,11 +161,6 @@ def labels_by_study(summaries: Summaries) -> list[tuple[set[str], bool]]:
 
 def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
     """The profiles of the cell types in `homes`. Those with the same home are mixed in their usual shares."""
-
-    @cache  # datasets of one platform share their genes
-    def gene_index(text: bytes) -> pd.Index:
-        return pd.Index(text.decode().split("\n"))
-
     studies = []
     for dataset, name, summary, rows in _by_study(summaries):
         labels = summary["cell_types"]
@@ -202,6 +180,11 @@ def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
         profiles = pd.DataFrame(_pooled(summary["medians"], pooling).T, genes, cell_types, copy=False)
         studies.append(Study(dataset, name, unit == "intensity", profiles, weights, False, summary, pooling))
     return studies
+
+
+@lru_cache(maxsize=64)  # datasets of one platform share their genes, and an index keeps its table for look-ups
+def gene_index(genes: bytes) -> pd.Index:
+    return pd.Index(genes.decode().split("\n"))
 
 
 def _make_up(home: str, labels: list[str], tree: CellTypeTree) -> tuple[np.ndarray, float]:

@@ -20,9 +20,9 @@ from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SOLID_TISSUE, UNDESCR
 from cellbasis.core.notes import Note
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.estimate import Estimate
-from cellbasis.registry.builders.weighted.markers import ERRATIC, OFFSET
+from cellbasis.registry.builders.weighted.markers import ERRATIC, OFFSET, choose_markers
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters, MarkerParameters
-from cellbasis.registry.builders.weighted.summaries import Summaries
+from cellbasis.registry.builders.weighted.summaries import Summaries, gene_index
 
 TISSUE = "solid tissue and tumours"
 HOUSEKEEPING_GENES, TISSUE_GENES = "housekeeping genes", "tissue genes"
@@ -67,11 +67,6 @@ def is_for_tissue(summaries: Summaries, wanted: Sequence[str]) -> bool:
     return any(of_tissue) and 2 * sum(of_tissue) >= len(of_tissue)
 
 
-def without_remainder(wanted: Sequence[str]) -> list[str]:
-    """Naming `other cell` asks for a tissue matrix, and for no column of sorted cells."""
-    return [name for name in wanted if name != REMAINDER]
-
-
 @dataclass(frozen=True, eq=False)
 class UnknownPart:
     """What is known of the cells that no column describes.
@@ -90,7 +85,7 @@ class UnknownPart:
         cls, summaries: Summaries, homes: Mapping[str, str], estimate: Estimate, parameters: MarkerParameters
     ) -> Self | None:
         """From the samples that have no column in `homes`. None on arrays alone, where it would pass for background."""
-        if all(study.on_arrays for study in estimate.panel.studies):
+        if estimate.unit == "intensity":
             return None
         values = estimate.values
         levels = unknown_levels(examples_of(summaries, homes), values, summaries.tree)
@@ -157,7 +152,7 @@ class UnknownPart:
         """Up to `count` markers of each column that beat the `ceiling`, then the genes that measure `other cell`."""
         tree, levels = estimate.tree, self.levels.loc[candidates.index]
         rare = np.array([any(tree.covers(kind, name) for kind in RARE) for name in candidates])
-        of_columns = estimate.markers(count, candidates, rare=rare, ceiling=self.ceiling)
+        of_columns = choose_markers(estimate, candidates, count, rare=rare, ceiling=self.ceiling)
 
         usable = levels["examples"] >= LEAST_MEASURED * levels["examples"].max()
         usable &= ~tree.species.is_of_kind(candidates.index, *ERRATIC) & ~candidates.index.isin(of_columns["gene"])
@@ -169,7 +164,7 @@ class UnknownPart:
         usable &= (estimate.evidence > 0).all(axis=1) & ~estimate.evidence.index.isin(tissue_genes)
         usable &= (every.min(axis=1) > LOWEST_HOUSEKEEPING) & (every.max(axis=1) < HIGHEST_HOUSEKEEPING)
         genes = candidates.index[usable]
-        platforms = estimate.by_gene(genes, of_columns)[["sequencing_sd", "array_sd"]] ** 2
+        platforms = estimate.between_platforms(genes) ** 2
         variance = np.log(every.loc[genes] + OFFSET).var(axis=1) + levels["variance"].loc[genes]
         variance += platforms.mean(axis=1)
         housekeeping = variance.nsmallest(min(MOST_HOUSEKEEPING_GENES, len(genes) // 4)).index
@@ -238,7 +233,7 @@ def examples_of(summaries: Summaries, homes: Mapping[str, str]) -> pd.DataFrame:
         rows = np.isin(summary["cell_types"], wanted)
         if not rows.any():
             continue
-        table = pd.DataFrame(summary["medians"][rows].T, summary["genes"].tobytes().decode().split("\n"))
+        table = pd.DataFrame(summary["medians"][rows].T, gene_index(summary["genes"].tobytes()))
         if summary["unit"].item() == "intensity":  # about half of an array's genes show only its background
             table = (table - table.median()).clip(lower=0.0)
         tables.append(table)

@@ -10,7 +10,7 @@ import cellbasis
 import simulated
 from cellbasis.analysis.evaluation.accuracy import trimmed
 from cellbasis.api.inputs import read_matrix
-from cellbasis.registry.builders.abis.ranking import noisy_genes
+from cellbasis.registry.builders.abis import noisy_genes
 
 TPM = ("--unit", "tpm", "--log", "none")
 

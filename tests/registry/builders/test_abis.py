@@ -14,8 +14,8 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.deconv.runner import run
-from cellbasis.registry.builders.abis.builder import BUILDER, assemble
-from cellbasis.registry.builders.abis.ranking import noisy_genes, rank_markers
+from cellbasis.registry.builders import abis
+from cellbasis.registry.builders.abis import AbisParameters, assemble, noisy_genes, rank_markers
 
 SUBSETS = ("naive B cell", "switched memory B cell", "non-switched memory B cell", "monocyte", "NK cell")
 MERGED = ("B cell", "monocyte", "NK cell")
@@ -23,7 +23,7 @@ MERGED = ("B cell", "monocyte", "NK cell")
 
 def build(*datasets, cell_types=(), **parameters):
     named = {f"d{place}": data for place, data in enumerate(datasets)}
-    return BUILDER.build(reference(**named), cell_types, BUILDER.parameters(**parameters))
+    return abis.build(reference(**named), cell_types, AbisParameters(**parameters))
 
 
 def medians(data):
@@ -67,8 +67,8 @@ def test_a_merged_type_is_the_weighted_mean_of_its_members_medians(proportions, 
 
 def test_the_size_has_the_lowest_condition_number():
     data = r_datasets()["first"]
-    ranking = rank_markers(pool_samples(reference(data=data)), {name: name for name in FOUR}, BUILDER.parameters())
-    fixed = {size: assemble(ranking, BUILDER.parameters(markers_per_type=size)) for size in range(2, 21)}
+    ranking = rank_markers(pool_samples(reference(data=data)), {name: name for name in FOUR}, AbisParameters())
+    fixed = {size: assemble(ranking, AbisParameters(markers_per_type=size)) for size in range(2, 21)}
     best = min(fixed, key=lambda size: fixed[size].condition_number)
     assert 2 < best < 20
     pd.testing.assert_frame_equal(build(data, min_markers=2, max_markers=20).values, fixed[best].values)

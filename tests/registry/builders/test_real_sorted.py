@@ -51,7 +51,11 @@ def test_of_two_studies_the_one_whose_sorts_differ_by_batch_counts_for_little(da
     batches = np.random.default_rng(0).lognormal(0, 0.3, (len(sound.values), len(labels)))  # simulated
     spoilt = replace(sound, values=sound.values * batches[:, kinds])
     reference = Reference({"large": spoilt, "small": datasets["corces_gse74246"]}, TREE)
-    weights = weighted.build(reference, [], weighted.WeightedParameters()).evidence["influence"].set_index("dataset")
+    weights = (
+        weighted.build_summarised(Summaries.of(reference), [], weighted.WeightedParameters())
+        .evidence["influence"]
+        .set_index("dataset")
+    )
     assert weights.loc["large", "weight"] < 0.2 and weights.loc["small", "weight"] > 0.6
 
 
@@ -61,7 +65,7 @@ def test_a_study_that_holds_one_sort_under_two_labels_still_gives_the_type_that_
     values = sound.values.copy()
     values.loc[:, cd8] = values.loc[:, cd4].to_numpy()
     reference = Reference(datasets | {"linsley_gse60424": replace(sound, values=values)}, TREE)
-    basis = weighted.build(reference, [], weighted.WeightedParameters())
+    basis = weighted.build_summarised(Summaries.of(reference), [], weighted.WeightedParameters())
     markers = basis.markers.groupby("cell_type")["gene"]
     assert 0.01 < basis.evidence["influence"].set_index("dataset").loc["linsley_gse60424", "weight"] < 0.1
     assert {"CD8A", "CD8B"} & set(markers.get_group("CD8 T cell"))

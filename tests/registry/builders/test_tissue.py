@@ -13,10 +13,11 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.reference import Reference
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted.builder import WeightedParameters, build, extend
+from cellbasis.registry.builders.weighted.builder import WeightedParameters, extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from cellbasis.registry.versions.supplied import built_in
+from simulated_sorted import build
 
 TREE = CellTypeTree.builtin()
 NAMED = ["CD8 T cell", "B cell", "macrophage", "fibroblast", "endothelial cell"]

@@ -12,14 +12,16 @@ from cellbasis.core.errors import InputError
 from cellbasis.core.notes import of_kind
 from cellbasis.core.recipe import Step
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted.builder import WeightedParameters, build
+from cellbasis.registry.builders.weighted.builder import WeightedParameters
 from cellbasis.registry.builders.weighted.consensus import remixed
+from cellbasis.registry.builders.weighted.summaries import summarise
 from cellbasis.registry.versions import steps
 from simulated_sorted import (
     EQUAL_MRNA,
     GENES,
     PLANTED,
     TYPES,
+    build,
     built,
     dataset,
     mixing_error,
@@ -252,7 +254,7 @@ def test_kept_summaries_give_the_matrix_that_the_samples_do(tmp_path):
     data = reference(one=dataset(TRUTH[TYPES], seed=1), two=dataset(TRUTH[T_AND_B], seed=2, unit="intensity"))
     kept = {}
     for name, expression in data.datasets.items():
-        np.savez(tmp_path / "summary.npz", **steps.summarise(expression))
+        np.savez(tmp_path / "summary.npz", **summarise(expression))
         with np.load(tmp_path / "summary.npz") as stored:
             kept[name] = dict(stored)
     direct, _ = steps.run_step(Step("weighted"), None, data.datasets, {}, data.tree)

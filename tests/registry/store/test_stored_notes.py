@@ -15,6 +15,7 @@ from cellbasis.core.errors import StoreError
 from cellbasis.core.hashing import hash_document, seal_of
 from cellbasis.core.messages import Option, Verb
 from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.recipe import Recipe
 from cellbasis.core.records import Findings
 from cellbasis.registry.data import changing, revisions
 from cellbasis.registry.runs import analyses, bundle, runs
@@ -32,7 +33,7 @@ def test_a_note_comes_back_whole_from_every_place_that_stores_one(lab):
     with kept_open(lab):
         basis = Basis(simulated.profiles(), "tpm", notes=(NOTE,))
         with lab.database.write() as transaction:
-            versions.add_given(transaction, "noted", bases.HashedBasis.of(basis), "import")
+            versions.append(transaction, "noted", bases.HashedBasis.of(basis), "import", Recipe(), [])
         lab.basis.export("noted", "noted.zip")
         lab.basis.import_("noted.zip", "again")
         expression, result = lab.cohort.load("bulk").expression, lab.estimate("bulk", "noted", method="lm")

@@ -5,7 +5,7 @@ import pandas as pd
 import simulated
 from cellbasis.analysis.qc.screen import Screen, probe
 from cellbasis.core.expression import Expression
-from cellbasis.registry.versions import steps
+from cellbasis.registry.versions import summarising
 
 
 def test_a_rebuild_summarises_only_what_is_new_and_equals_a_build_from_nothing(lab, monkeypatch):
@@ -14,8 +14,8 @@ def test_a_rebuild_summarises_only_what_is_new_and_equals_a_build_from_nothing(l
     copies = values.iloc[:, :6].add_prefix("again_")
     sheet = pd.concat([fresh_sheet, sheet[:6].assign(sample=copies.columns)])
     lab.dataset.add(fresh.join(copies), "second", samples=sheet, unit="tpm", log="none")
-    summarised, summarise = [], steps.summarise
-    monkeypatch.setattr(steps, "summarise", lambda data: summarised.append(len(data.samples)) or summarise(data))
+    summarised, summarise = [], summarising.summarise
+    monkeypatch.setattr(summarising, "summarise", lambda data: summarised.append(len(data.samples)) or summarise(data))
     rebuilt = lab.basis.rebuild("lab")
     assert "6 samples of second repeat samples of first, and count once." in rebuilt.notes
     assert summarised == [26, 20]
