@@ -10,7 +10,7 @@ from cellbasis.analysis.calibration.microarray import for_arrays
 from cellbasis.analysis.calibration.mrna_fit import SETTINGS
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.calibration.scaling import scaled
-from cellbasis.analysis.evaluation.accuracy import keyed, pairs, score_pooled, score_types
+from cellbasis.analysis.evaluation.accuracy import score
 from cellbasis.analysis.evaluation.fingerprints import fingerprint, fitted_on, was_fitted_on
 from cellbasis.analysis.evaluation.matching import broad_types, main_types, match
 from cellbasis.analysis.evaluation.wording import headline
@@ -133,7 +133,7 @@ def _accuracy(
 ) -> dict[str, pd.DataFrame]:
     """A correction works on broad classes, so those are what is pooled for a matrix that has one."""
     scored_types = broad_types if Correction.of(basis) else main_types
-    pooled, types, points = [], [], []
+    scores = []
     for stage, proportions in stages.items():
         matched = match(proportions, basis.cell_types, measured, tree, relative)
         main = scored_types(matched.columns, tree)
@@ -141,12 +141,7 @@ def _accuracy(
             raise InputError(
                 "No measured cell type matches the matrix's columns. Name them with ", Option("labels"), "."
             )
-        key = {"stage": stage}
-        pooled.append(key | score_pooled(matched, main, 0))
-        types.append(keyed(key, score_types(matched, main, 0)))
-        points.append(keyed(key, pairs(matched, main)))
-    return {
-        "accuracy": pd.DataFrame(pooled),
-        "types": pd.concat(types, ignore_index=True),
-        "points": pd.concat(points, ignore_index=True),
-    }
+        scores.append(score({"stage": stage}, matched, main, 0))
+    pooled, *tables = zip(*scores, strict=True)
+    types, points = (pd.concat(parts, ignore_index=True) for parts in tables)
+    return {"accuracy": pd.DataFrame(pooled), "types": types, "points": points}

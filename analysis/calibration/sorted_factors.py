@@ -10,7 +10,7 @@ from cellbasis.analysis.atlas.housekeeping import housekeeping_genes
 from cellbasis.analysis.calibration.parameters import CalibrationParameters, Factor
 from cellbasis.analysis.calibration.scaling import relatives
 from cellbasis.analysis.evaluation.fingerprints import is_published_abis
-from cellbasis.analysis.evaluation.matching import column_types
+from cellbasis.analysis.evaluation.matching import USE_LABELS, column_types
 from cellbasis.analysis.stats.limma import tmm_factors
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
@@ -105,10 +105,7 @@ def by_column(basis: Basis, per_cell: Mapping[str, float], tree: CellTypeTree) -
             sources[column] = found
     if len({tuple(found) for found in sources.values()}) < 2:
         raise InputError(
-            f"The cell types given ({listing(per_cell)}) match fewer than two of the matrix's. "
-            "Name them in a label map, with ",
-            Option("labels"),
-            ".",
+            f"The cell types given ({listing(per_cell)}) match fewer than two of the matrix's. ", USE_LABELS
         )
     sources |= {
         column: list(dict.fromkeys(name for lender in lenders for name in sources[lender]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from cellbasis.analysis.evaluation.agreement import agreement, mean_of_others, with_intervals
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
-from cellbasis.analysis.evaluation.matching import Matched, main_types, match, shares
+from cellbasis.analysis.evaluation.matching import USE_LABELS, Matched, main_types, match, shares
 from cellbasis.core.basis import Basis
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Message, Option
@@ -53,10 +54,14 @@ def score_pooled(matched: Matched, main: list[str], seed: int) -> dict[str, floa
     }
 
 
-def pairs(matched: Matched, names: list[str]) -> pd.DataFrame:
-    """`sample`, `cell_type`, `estimated` and `measured`, wherever both are known."""
-    sides = {"estimated": matched.estimated[names].stack(), "measured": matched.measured[names].stack()}
-    return pd.DataFrame(sides).dropna().rename_axis(["sample", "cell_type"]).reset_index()
+def score(
+    key: dict[str, Any], matched: Matched, main: list[str], seed: int
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+    """Each under `key`: the pooled scores, those by type, and the points that are both estimated and measured."""
+    points = pd.DataFrame({side: getattr(matched, side)[main].stack() for side in SIDES}).dropna()
+    tables = score_types(matched, main, seed), points.rename_axis(["sample", "cell_type"]).reset_index()
+    by_type, points = (table.assign(**key)[[*key, *table.columns]] for table in tables)
+    return key | score_pooled(matched, main, seed), by_type, points
 
 
 def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool | None = None) -> Findings:
@@ -88,10 +93,7 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
         if kept:
             matches[trial] = replace(matched, columns=kept)
         else:
-            reason = Message(
-                "No measured cell type matches its columns. Name them in a label map, with ", Option("labels"), "."
-            )
-            skipped.append(trial.key | {"reason": reason})
+            skipped.append(trial.key | {"reason": Message("No measured cell type matches its columns. ", USE_LABELS)})
     require_any(list(matches), skipped)
 
     fitted = {
@@ -101,9 +103,10 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
     summary, common, types, points = [], [], [], []
     for trial, matched in matches.items():
         main, flag = main_types(matched.columns, grid.tree), {"fitted_on": fitted[trial.basis, trial.cohort]}
-        summary.append(trial.key | score_pooled(matched, main, grid.seed) | {"relative": matched.relative} | flag)
-        types.append(keyed(trial.key, score_types(matched, main, grid.seed)).assign(**flag))
-        points.append(keyed(trial.key, pairs(matched, main)))
+        pooled, by_type, pairs = score(trial.key, matched, main, grid.seed)
+        summary.append(pooled | {"relative": matched.relative} | flag)
+        types.append(by_type.assign(**flag))
+        points.append(pairs)
         text = "{basis} on {cohort}: pooled over {types:99}" + ", as shares of the matched types" * matched.relative
         notes.append(Note("pooled_over", f"{text}.", Weight.DETAIL, **trial.key, types=main))
         rivals = [other.columns for rival, other in matches.items() if rival.cohort == trial.cohort]
@@ -125,10 +128,6 @@ def evaluate_accuracy(grid: Grid, *, level: Level | None = None, relative: bool 
         tables["protocols"] = _between_protocols(trials)
     tables["points"] = pd.concat(points, ignore_index=True)
     return report("accuracy", tables, skipped, list(dict.fromkeys(notes)))
-
-
-def keyed(key: dict[str, str], table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(**key)[[*key, *table.columns]]
 
 
 def _between_protocols(trials: list[Trial]) -> pd.DataFrame:
@@ -153,9 +152,8 @@ def evaluate_sizes(
         try:
             matrices[label] = smaller = trimmed(basis, size, noisy)
         except InputError as error:
-            notes.append(
-                Note("skipped", "Skipped {basis}: {reason}", Weight.WARNING, basis=label, reason=error.message)
-            )
+            text = "Skipped {basis}: {reason}"
+            notes.append(Note("skipped", text, Weight.WARNING, basis=label, reason=error.message))
             continue
         traits[label] = {
             "matrix": name,

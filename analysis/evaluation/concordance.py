@@ -8,7 +8,8 @@ from scipy import stats
 
 from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
-from cellbasis.analysis.evaluation.matching import column_types, main_types, makes_up
+from cellbasis.analysis.evaluation.matching import USE_LABELS, column_types, main_types, makes_up
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.messages import Message, Option
 from cellbasis.core.notes import Note
@@ -25,14 +26,14 @@ def evaluate_concordance(grid: Grid) -> Findings:
     """
     trials, skipped = grid.run()
     types = {name: column_types(b.values.columns, b.cell_types, grid.tree) for name, b in grid.bases.items()}
-    reason = Message("None of its columns is a known cell type. Name them in a label map, with ", Option("labels"), ".")
+    reason = Message("None of its columns is a known cell type. ", USE_LABELS)
     skipped += [trial.key | {"reason": reason} for trial in trials if not types[trial.basis]]
     trials = [trial for trial in trials if types[trial.basis]]
     require_any(trials, skipped)
     rows, notes = [], []
     for cohort in grid.cohorts:
         on_cohort = [trial for trial in trials if trial.cohort == cohort]
-        shared = _shared_types([types[trial.basis] for trial in on_cohort], grid) if on_cohort else []
+        shared = _shared_types([types[trial.basis] for trial in on_cohort], grid.tree) if on_cohort else []
         if len(shared) < 2:
             text = "{cohort}: skipped, since the matrices that ran share fewer than two cell types."
             notes.append(Note("skipped", text, cohort=cohort))
@@ -53,16 +54,10 @@ def evaluate_concordance(grid: Grid) -> Findings:
     return report("concordance", {"summary": _summary(pairs), "pairs": pairs}, skipped, list(dict.fromkeys(notes)))
 
 
-def _shared_types(matrices: list[dict[str, str]], grid: Grid) -> list[str]:
-    tree = grid.tree
-    named = {tree.at_level(name, "broad") for matrix in matrices for name in matrix.values()}
-    named |= {name for matrix in matrices for name in matrix.values()}
-    modelled = [
-        name
-        for name in tree.types
-        if name in named and all(makes_up(name, matrix.values(), tree) for matrix in matrices)
-    ]
-    return main_types(modelled, tree)
+def _shared_types(matrices: list[dict[str, str]], tree: CellTypeTree) -> list[str]:
+    named = {each for matrix in matrices for name in matrix.values() for each in (name, tree.at_level(name, "broad"))}
+    modelled = {name for name in named if all(makes_up(name, matrix.values(), tree) for matrix in matrices)}
+    return main_types([name for name in tree.types if name in modelled], tree)
 
 
 def _sums(trial: Trial, types: dict[str, str], shared: list[str], grid: Grid) -> np.ndarray:

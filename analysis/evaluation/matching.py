@@ -11,6 +11,7 @@ from cellbasis.core.celltypes import MALIGNANT, CellTypeTree
 from cellbasis.core.celltypes import REMAINDER as OTHER_CELL
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.expression import Cohort, Measured
+from cellbasis.core.messages import Message, Option
 
 MAIN_PARTS: dict[str, list[list[str]]] = {
     "blood cell": [["lymphocyte", "myeloid cell"]],
@@ -36,6 +37,7 @@ MAIN_PARTS: dict[str, list[list[str]]] = {
 }
 """The sets of subsets that make up most of a type in blood. Tregs alone do not stand for CD4 T cells."""
 
+USE_LABELS = Message("Name them in a label map, with ", Option("labels"), ".")
 SUM_TOLERANCE = 0.02
 REMAINDER = re.compile(r"(?<![a-z])t?conv|(?<![a-z])other|non[ _.-]?treg", re.IGNORECASE)
 """A measured label that leaves out the subsets measured beside it, as conventional CD4 T cells leave out Tregs."""
@@ -100,12 +102,8 @@ def match(
     total = estimated[tops].sum(axis=1, skipna=False)
     if UNGATED in proportions and _leave_cells_out(observed, tops, tree):
         total += proportions.loc[total.index, UNGATED]
-    return Matched(
-        estimated.div(total.where(total > 0), axis=0)[kept],
-        observed[kept],
-        {name: columns[name] for name in kept},
-        True,
-    )
+    estimated = estimated.div(total.where(total > 0), axis=0)
+    return Matched(estimated[kept], observed[kept], {name: columns[name] for name in kept}, True)
 
 
 def measured_samples(cohort: Cohort) -> Cohort:

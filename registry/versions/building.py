@@ -166,7 +166,12 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
         if start and hashed_start:
             versions.pinned(transaction, start.ref, hashed_start)
         version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)
-        return Built(version, True, findings, _losses(transaction, plan, version, basis))
+        losses = []
+        if before := plan.replaces:
+            columns = bases.columns(transaction, before.basis_id)
+            losses += staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns)
+            losses += staleness.lost_inputs(transaction, before, version.ref, plan.inputs, plan.now)
+        return Built(version, True, findings, tuple(losses))
 
 
 def _run(
@@ -233,15 +238,6 @@ def _vocabularies(plan: _Plan) -> Inputs:
         {"step": plan.first_step, "kind": "vocabulary", "name": name, "content_hash": digest}
         for name, digest in hashes.items()
     ]
-
-
-def _losses(transaction: Transaction, plan: _Plan, version: BasisVersion, basis: Basis) -> tuple[str, ...]:
-    before = plan.replaces
-    if before is None:
-        return ()
-    columns = bases.columns(transaction, before.basis_id)
-    lost = staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns)
-    return (*lost, *staleness.lost_inputs(transaction, before, version.ref, plan.inputs, plan.now))
 
 
 def _latest_if_same(transaction: Transaction, plan: _Plan) -> BasisVersion | None:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.analysis.evaluation.matrix_diff import compare_matrices
-from cellbasis.core.basis import BasisDescription
+from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.documents import Document
 from cellbasis.core.errors import listing
 from cellbasis.core.notes import Note, Weight
@@ -127,7 +127,7 @@ def difference(database: Database, refs: tuple[str, str]) -> Findings:
     with database.read() as transaction:
         (before, old), (after, new) = (versions.with_record(transaction, ref) for ref in refs)
         now = Inventory.read(transaction)
-    tables = compare_matrices(before, after)
+    tables = _changes(before, after)
     changes = now.changes(old.inputs if old else [], new.inputs if new else [])
     inputs = pd.DataFrame(changes, columns=["kind", "name", "change"])
     types = {name: now.datasets[name].type_counts for name in inputs.loc[inputs["kind"] == "dataset", "name"]}
@@ -149,6 +149,47 @@ def difference(database: Database, refs: tuple[str, str]) -> Findings:
         first, second = (" + ".join(step.action for step in each.recipe.steps) or "as given" for each in (old, new))
         notes.append(Note("recipes_differ", "The recipes differ: {first}, then {second}.", first=first, second=second))
     return Findings("diff", tables | {"inputs": inputs}, tuple(notes))
+
+
+def _changes(before: NamedBasis, after: NamedBasis) -> dict[str, pd.DataFrame]:
+    """A `summary`, then the `cell_types`, the `genes` that came or went, and the `values` that changed.
+
+    A type's median and largest change are over its changed values, and keep their sign.
+    """
+    old, new = before.basis.values, after.basis.values
+    genes, types = old.index.intersection(new.index), old.columns.intersection(new.columns)
+    values = pd.DataFrame({"before": old.loc[genes, types].stack(), "after": new.loc[genes, types].stack()})
+    values["log2_change"] = np.log2(values["after"].clip(lower=0) + 1) - np.log2(values["before"].clip(lower=0) + 1)
+    values = values.rename_axis(["gene", "cell_type"]).reset_index()
+    changed = values[values["before"] != values["after"]].sort_values("log2_change", key=abs, ascending=False)
+    changes = changed.groupby("cell_type")["log2_change"]
+    shared = pd.DataFrame({"cell_type": types, "change": np.where(types.isin(changed["cell_type"]), "changed", "same")})
+    cell_types = pd.concat([_membership(old.columns, new.columns, "cell_type"), shared], ignore_index=True)
+    for name, statistic in {"median_log2_change": changes.median(), "max_log2_change": changes.first()}.items():
+        cell_types[name] = cell_types["cell_type"].map(statistic.reindex(types, fill_value=0.0)).astype(float)
+    summary = {
+        side: {
+            "version": named.ref,
+            "genes": len(named.basis.values),
+            "cell types": len(named.basis.values.columns),
+            "condition number": round(named.basis.condition_number, 2),
+            "unit": named.basis.unit,
+            "protocol": named.basis.protocol,
+            "method": named.basis.method,
+        }
+        for side, named in {"before": before, "after": after}.items()
+    }
+    return {
+        "summary": pd.DataFrame(summary, dtype=object).rename_axis("property").reset_index(),
+        "cell_types": cell_types,
+        "genes": _membership(old.index, new.index, "gene"),
+        "values": changed.reset_index(drop=True),
+    }
+
+
+def _membership(old: pd.Index, new: pd.Index, name: str) -> pd.DataFrame:
+    rows = [(item, "added") for item in new.difference(old)] + [(item, "removed") for item in old.difference(new)]
+    return pd.DataFrame(rows, columns=[name, "change"], dtype=str)
 
 
 def _difference_in_words(before: str, after: str, tables: dict[str, pd.DataFrame]) -> Note:

@@ -66,19 +66,11 @@ def status(transaction: Transaction) -> pd.DataFrame:
         promoted = versions.resolve(transaction, name)
         why, rebuilt = reasons(transaction, promoted, now), successor(transaction, promoted, now)
         next_step = "promote" if rebuilt else "rebuild" if why else ""
-        rows.append(
-            {
-                "name": name,
-                "promoted": promoted.number,
-                "latest": versions.resolve(transaction, f"{name}@{versions.LATEST}").number,
-                "stale": bool(why),
-                "reasons": "; ".join(why),
-                "next_step": next_step,
-                "successor": rebuilt.ref if rebuilt else "",
-                "losses": " ".join(expected_losses(transaction, promoted, now)) if next_step == "rebuild" else "",
-                "datasets": names_read(now.changes(promoted.inputs, now.inputs(promoted.recipe))),
-            }
-        )
+        latest = versions.resolve(transaction, f"{name}@{versions.LATEST}").number
+        losses = expected_losses(transaction, promoted, now) if next_step == "rebuild" else []
+        concerned = names_read(now.changes(promoted.inputs, now.inputs(promoted.recipe)))
+        state = [name, promoted.number, latest, bool(why), "; ".join(why)]
+        rows.append([*state, next_step, rebuilt.ref if rebuilt else "", " ".join(losses), concerned])
     return pd.DataFrame(rows, columns=STATUS).astype({"stale": bool})
 
 

@@ -9,8 +9,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -41,17 +40,13 @@ def source_of(dataset: Mapping[str, Any]) -> str:
 
 
 class SummaryCache:
-    def __init__(self, stored: dict[Key, pa.Buffer]) -> None:
-        self._stored = stored
-        self._added: dict[Key, Arrays] = {}
-
-    @classmethod
-    def read(cls, database: Database, sources: list[str]) -> Self:
+    def __init__(self, database: Database, sources: list[str]) -> None:
         query = f"SELECT source, key, content FROM {dataset_summaries.name} WHERE source IN (SELECT unnest(?))"
         with database.read() as transaction:
             rows = transaction.duckdb.sql(query, params=[sources]).to_arrow_table()
         keys = zip(rows["source"].to_pylist(), rows["key"].to_pylist(), strict=True)
-        return cls({key: content.as_buffer() for key, content in zip(keys, rows["content"], strict=True)})
+        self._stored = {key: content.as_buffer() for key, content in zip(keys, rows["content"], strict=True)}
+        self._added: dict[Key, Arrays] = {}
 
     def __contains__(self, key: Key) -> bool:
         return key in self._added or key in self._stored
@@ -97,8 +92,7 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
     """By name, in the order of `inputs`, with notes on the repeats. A dataset with no sample left has none."""
     if not inputs:
         return {}, []
-    sources = [source_of(used) for used in inputs]
-    datasets = _Datasets(database, inputs, sources, SummaryCache.read(database, sources))
+    datasets = _Datasets(database, inputs)
     with one_blas_thread("summaries"):
         datasets.read_new(progress)
         groups = datasets.suspect_groups()
@@ -113,25 +107,23 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
     return found, [repeats_note(count, *names) for names, count in counts.items()]
 
 
-@dataclass(frozen=True)
 class _Datasets:
     """Datasets go by their place in `inputs`, and samples by theirs among those that are not set aside."""
 
-    database: Database
-    inputs: Inputs
-    sources: list[str]
-    cache: SummaryCache
+    def __init__(self, database: Database, inputs: Inputs) -> None:
+        self.database, self.inputs, self.sources = database, inputs, [source_of(used) for used in inputs]
+        self.cache, self.threads = SummaryCache(database, self.sources), min(available_cores(), MOST_THREADS)
 
     def read_new(self, progress: Progress) -> None:
         """Probe and summarise each dataset that has not been, while the next ones are being read."""
 
         def work(place: int, data: Expression) -> None:
-            self.cache[self._probe_key(place)] = probe(data)
-            self.cache[self._summary_key(place, [])] = _summarised(data)
+            self.cache[self._key(place, "probe")] = probe(data)
+            self.cache[self._summary_key(place, [])] = summarise(data)
 
-        keys = [(self._probe_key(place), self._summary_key(place, [])) for place in range(len(self.inputs))]
+        keys = [(self._key(place, "probe"), self._summary_key(place, [])) for place in range(len(self.inputs))]
         new = [place for place, pair in enumerate(keys) if not all(key in self.cache for key in pair)]
-        with ThreadPoolExecutor(_threads()) as pool:
+        with ThreadPoolExecutor(self.threads) as pool:
             pending = []
             for place, data in self._load(new):
                 pending.append(pool.submit(work, place, data))
@@ -145,8 +137,8 @@ class _Datasets:
         """Groups of datasets within which samples may repeat. None repeats between groups."""
         keys = [self._key(place, "suspects", range(place)) for place in range(len(self.inputs))]
         if new := [place for place, key in enumerate(keys) if key not in self.cache]:
-            screen = Screen([self.cache[self._probe_key(place)] for place in range(len(keys))])
-            for place, found in zip(new, in_threads(screen.suspects, new, _threads()), strict=True):
+            screen = Screen([self.cache[self._key(place, "probe")] for place in range(len(keys))])
+            for place, found in zip(new, in_threads(screen.suspects, new, self.threads), strict=True):
                 self.cache[keys[place]] = {"places": np.array(found, int)}
         groups: list[set[int]] = []
         for place, key in enumerate(keys):
@@ -171,7 +163,7 @@ class _Datasets:
         key = self._summary_key(place, repeats)
         if key not in self.cache:
             [(_, data)] = self._load([place])
-            self.cache[key] = _summarised(data.select(data.samples.index.delete(repeats)))
+            self.cache[key] = summarise(data.select(data.samples.index.delete(repeats)))
         return self.cache[key]
 
     def _load(self, places: list[int]) -> Iterator[tuple[int, Expression]]:
@@ -182,19 +174,8 @@ class _Datasets:
                 labelled = data.samples["cell_type"].notna()
                 yield place, data if labelled.all() else data.select(labelled.index[labelled])
 
-    def _probe_key(self, place: int) -> Key:
-        return self._key(place, "probe", ())
-
     def _summary_key(self, place: int, repeats: list[int]) -> Key:
         return self.sources[place], f"summary {SUMMARY_FORMAT} {hash_document(repeats)}"
 
-    def _key(self, place: int, what: str, beside: Iterable[int]) -> Key:
+    def _key(self, place: int, what: str, beside: Iterable[int] = ()) -> Key:
         return self.sources[place], f"{what} {PROBE_FORMAT} {hash_document([self.sources[other] for other in beside])}"
-
-
-def _threads() -> int:
-    return min(available_cores(), MOST_THREADS)
-
-
-def _summarised(data: Expression) -> Summary:
-    return summarise(data) if len(data.samples) else {}

@@ -51,10 +51,10 @@ def loses_in_a_table(basis: Basis) -> bool:
 
 def original_among(matrices: Iterable[NamedBasis], values: pd.DataFrame) -> NamedBasis | None:
     """The first matrix that has these values, and more than a table can hold."""
-    for named in (
-        each for each in matrices if loses_in_a_table(each.basis) and each.basis.values.shape == values.shape
-    ):
-        if np.allclose(values.reindex_like(named.basis.values), named.basis.values, rtol=ROUNDING, atol=ROUNDING):
+    for named in matrices:
+        own = named.basis.values
+        is_alike = loses_in_a_table(named.basis) and own.shape == values.shape
+        if is_alike and np.allclose(values.reindex_like(own), own, rtol=ROUNDING, atol=ROUNDING):
             return named
     return None
 

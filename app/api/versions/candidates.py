@@ -151,8 +151,7 @@ def load_reference(store: StoreHandle | None, options: SortedKeywords, read: Rea
 def gene_names(basis: Basis, cohorts: Sequence[Cohort], read: ReadKeywords) -> dict[str, str]:
     if read.get("exact_genes"):
         return {}
-    tables = [cohort.expression for cohort in cohorts]
-    return current_gene_names(basis, tables, load_gene_table(read.get("gene_table")))
+    return current_gene_names(basis, [cohort.expression for cohort in cohorts], load_gene_table(read.get("gene_table")))
 
 
 def built(reference: Reference, builder: str, parameters: Mapping[str, object]) -> Basis:

@@ -24,6 +24,7 @@ from cellbasis.registry.builders.immunostates.pooling import (
 
 GLOBINS = ("HBA1", "HBA2", "HBB", "Hba-a1", "Hba-a2", "Hbb-bs", "Hbb-bt")
 """Never markers: red cells put them in any blood sample, at levels that would swamp every other gene."""
+Groups = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -48,19 +49,38 @@ class ImmunoStatesParameters(PoolParameters):
             raise InputError("min_samples must be at least 2, because effect sizes need replicates.")
 
 
-@dataclass(frozen=True, eq=False)
 class Contrast:
     """One group of columns against its rivals.
+
+    Genes rank by ΔE_i = min_j (E_i − E_j), where E_i is Hedges' g of group i against all the others: Equation 1 of the
+    paper. Only genes with ΔE > 0 are candidates, and ties go by name.
 
     Attributes:
         ranking: The best candidates in order: `gene`, the `closest` rival, `hedges_g` and `effect_size`.
     """
 
-    group: str
-    cases: Sequence[str]
-    controls: Sequence[str]
-    against: str
-    ranking: pd.DataFrame
+    def __init__(
+        self, pool: NormalisedPool, groups: Groups, group: str, against: str, eligible: np.ndarray, most: int
+    ) -> None:
+        moments = {name: Moments.merged(pool.moments[column] for column in own) for name, own in groups.items()}
+        effects = {
+            name: hedges_g(own, Moments.merged(rest for other, rest in moments.items() if other != name))
+            for name, own in moments.items()
+        }
+        rivals = sorted(set(groups) - {group})
+        gaps = effects[group] - np.array([effects[rival] for rival in rivals])
+        # Rounded, so that the order of a sum cannot break a tie.
+        smallest = gaps.min(axis=0).round(9)
+        candidates = np.flatnonzero(eligible & (smallest > 0) & ~pool.genes.isin(GLOBINS))
+        best = candidates[np.argsort(-smallest[candidates], kind="stable")[:most]]
+        ranking = {
+            "gene": pool.genes[best],
+            "closest": np.array(rivals)[gaps[:, best].argmin(axis=0)],
+            "hedges_g": effects[group][best],
+            "effect_size": smallest[best],
+        }
+        self.group, self.against, self.ranking = group, against, pd.DataFrame(ranking)
+        self.cases, self.controls = groups[group], [column for rival in rivals for column in groups[rival]]
 
 
 def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoStatesParameters) -> Basis:
@@ -78,14 +98,14 @@ def build(reference: Reference, cell_types: Sequence[str], parameters: ImmunoSta
 
     every, most = np.ones(len(pool.genes), bool), parameters.max_markers
     within = [
-        rank_genes(pool, {member: [member] for member in members}, column, f"rest of {lineage}", every, most)
+        Contrast(pool, {member: [member] for member in members}, column, f"rest of {lineage}", every, most)
         for lineage, members in sorted(lineages.items())
         if len(members) > 1
         for column in members
     ]
     type_markers = choose_markers(pool, within, "cell type", parameters)
     free, rivalled = ~pool.genes.isin(type_markers["gene"]), sorted(lineages) if len(lineages) > 1 else []
-    between = [rank_genes(pool, lineages, lineage, "other lineages", free, most) for lineage in rivalled]
+    between = [Contrast(pool, lineages, lineage, "other lineages", free, most) for lineage in rivalled]
     lineage_markers = choose_markers(pool, between, "lineage", parameters)
     if unmarked := [contrast.group for contrast in within + between if contrast.ranking.empty]:
         raise InputError(
@@ -121,34 +141,6 @@ def _cautions(pool: NormalisedPool, contrasts: Sequence[Contrast], min_markers: 
             "so those markers may reflect the study or platform."
         )
     return notes
-
-
-def rank_genes(
-    pool: NormalisedPool, groups: Mapping[str, Sequence[str]], group: str, against: str, eligible: np.ndarray, most: int
-) -> Contrast:
-    """Rank by ΔE_i = min_j (E_i − E_j), where E_i is Hedges' g of group i against all the others.
-
-    Vallania et al. (2018), Equation 1. Only genes with ΔE > 0 are candidates, and ties go by name.
-    """
-    moments = {name: Moments.merged(pool.moments[column] for column in own) for name, own in groups.items()}
-    effects = {
-        name: hedges_g(own, Moments.merged(rest for other, rest in moments.items() if other != name))
-        for name, own in moments.items()
-    }
-    rivals = sorted(set(groups) - {group})
-    gaps = effects[group] - np.array([effects[rival] for rival in rivals])
-    # Rounded, so that the order of a sum cannot break a tie.
-    smallest = gaps.min(axis=0).round(9)
-    candidates = np.flatnonzero(eligible & (smallest > 0) & ~pool.genes.isin(GLOBINS))
-    best = candidates[np.argsort(-smallest[candidates], kind="stable")[:most]]
-    ranking = {
-        "gene": pool.genes[best],
-        "closest": np.array(rivals)[gaps[:, best].argmin(axis=0)],
-        "hedges_g": effects[group][best],
-        "effect_size": smallest[best],
-    }
-    controls = [column for rival in rivals for column in groups[rival]]
-    return Contrast(group, groups[group], controls, against, pd.DataFrame(ranking))
 
 
 def choose_markers(

@@ -17,8 +17,8 @@ from cellbasis.deconv.origin import is_for_tissue
 from cellbasis.deconv.resolution import examine
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders import NO_KNOWN_COLUMN
-from cellbasis.registry.builders.weighted import priors, tissue
-from cellbasis.registry.builders.weighted.columns import Selection
+from cellbasis.registry.builders.weighted import tissue
+from cellbasis.registry.builders.weighted.columns import Selection, mrna_factors, usual_shares
 from cellbasis.registry.builders.weighted.estimate import Estimate, axes_layer
 from cellbasis.registry.builders.weighted.markers import BANNED, choose_markers, with_added, with_bans
 from cellbasis.registry.builders.weighted.panel import common_genes
@@ -33,7 +33,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
     # Naming `other cell` asks for a tissue matrix, and for no column of sorted cells.
     selection = Selection.of(summaries, [name for name in cell_types if name != REMAINDER], for_tissue=is_tissue)
     columns = selection.columns
-    factors, assumptions = priors.mrna_factors(columns, tree, parameters.mrna_factors)
+    factors, assumptions = mrna_factors(columns, tree, parameters.mrna_factors)
     estimate = Estimate(selection, common_genes(selection.studies, parameters.add_markers), parameters)
     candidates = estimate.values.drop(parameters.ban_markers, errors="ignore")
     unknown = tissue.UnknownPart.learn(summaries, selection.homes, estimate, parameters) if is_tissue else None
@@ -51,7 +51,7 @@ def build_summarised(summaries: Summaries, cell_types: Sequence[str], parameters
     if parameters.study_effects:
         tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, parameters.platform_axes)
     if parameters.usual_shares:
-        tables[layers.USUAL_SHARES] = priors.usual_shares(columns, tree)
+        tables[layers.USUAL_SHARES] = usual_shares(columns, tree)
     basis = Basis(
         values,
         unit=estimate.unit,
@@ -160,7 +160,7 @@ def _under_weighted_method(parent: Parent, parameters: ExtendParameters) -> Basi
     if layers.TYPE_SD in tables:
         tables[layers.TYPE_SD] = tables[layers.TYPE_SD] * change
     if not parent.is_weighted:
-        tables[layers.USUAL_SHARES] = parent.with_own_names(priors.usual_shares(parent.columns, parent.tree))
+        tables[layers.USUAL_SHARES] = parent.with_own_names(usual_shares(parent.columns, parent.tree))
     return replace(
         basis,
         values=basis.values * change,

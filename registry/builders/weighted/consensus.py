@@ -11,7 +11,6 @@ are independent, so c is learnt on the most informative genes, and all genes are
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,61 +32,68 @@ EXCHANGES = 8
 FITTED_GENES, LEAST_FITTED_GENES, GAP_ROUNDS = 1000, 20, 5
 
 
-@dataclass(frozen=True, eq=False)
 class Consensus:
     """
     Attributes:
         values: m, columns × genes.
         effects: log a, studies × genes. NaN where the study lacks the gene.
         composition: c, profiles × columns.
+        shares: The composition as shares of 1.
         errors: Profiles × genes.
         agreement: For each profile, from 0 to 1: how much of its prior weight it keeps.
         weights: For each profile, how many studies it counts as.
         evidence: Columns × genes: about how many studies measured each value.
     """
 
-    values: np.ndarray
-    effects: np.ndarray
-    composition: np.ndarray
-    errors: np.ndarray
-    agreement: np.ndarray
-    weights: np.ndarray
-    evidence: np.ndarray
+    def __init__(self, panel: Panel, parameters: WeightedParameters) -> None:
+        sorted_shares = panel.labelled * ~panel.mixtures[:, None]
+        priors = prior_weights(panel)
+        guess = _first_guess(panel, sorted_shares * first_weights(panel, priors)[:, None])
+        composition, agreed, variance = _learn_profiles(panel, guess, priors, parameters)
+        weights = priors * agreed
+        if not weights.all():
+            guess = _first_guess(panel, sorted_shares * weights[:, None])
+        values, errors = np.empty_like(guess), np.empty_like(panel.values)
+        effects = np.empty((len(panel.studies), guess.shape[1]), np.float32)
 
-    @property
-    def shares(self) -> np.ndarray:
-        """The composition as shares of 1."""
-        shares: np.ndarray = self.composition / self.composition.sum(axis=1, keepdims=True)
-        return shares
+        def fit(block: slice) -> None:
+            genes = _Genes(panel, np.arange(block.start, block.stop), guess, weights)
+            for _ in range(ROUNDS_PER_GENE):
+                moving = genes.improve(composition, variance)
+                values[:, genes.places] = genes.values
+                effects[:, genes.places] = np.where(genes.study_weights > 0, genes.effects, np.nan)
+                if not moving.any():
+                    break
+                genes.keep(moving)
+            gain = np.exp(np.nan_to_num(effects[:, block]))[panel.study]
+            fitted = gain * (composition @ values[:, block]) + panel.floors
+            errors[:, block] = np.log((panel.values[:, block] + panel.floors) / fitted)
 
+        in_threads(fit, panel.blocks, available_cores())
+        measured = panel.weights * (effects > MODEL.dead_gain)[panel.study]
+        self.values, self.effects, self.errors = values, effects, errors
+        self.composition, self.shares = composition, composition / composition.sum(axis=1, keepdims=True)
+        self.agreement, self.weights, self.evidence = agreed, weights, (sorted_shares.T * weights) @ measured
 
-def fit_consensus(panel: Panel, parameters: WeightedParameters) -> Consensus:
-    sorted_shares = panel.labelled * ~panel.mixtures[:, None]
-    priors = prior_weights(panel)
-    guess = _first_guess(panel, sorted_shares * first_weights(panel, priors)[:, None])
-    composition, agreed, variance = _learn_profiles(panel, guess, priors, parameters)
-    weights = priors * agreed
-    if not weights.all():
-        guess = _first_guess(panel, sorted_shares * weights[:, None])
-    values, errors = np.empty_like(guess), np.empty_like(panel.values)
-    effects = np.empty((len(panel.studies), guess.shape[1]), np.float32)
+    def column_scales(self, panel: Panel, parent_weight: float) -> np.ndarray:
+        """A factor for each column, so that all stand for the same number of transcripts.
 
-    def fit(block: slice) -> None:
-        genes = _Genes(panel, np.arange(block.start, block.stop), guess, weights)
-        for _ in range(ROUNDS_PER_GENE):
-            moving = genes.improve(composition, variance)
-            values[:, genes.places] = genes.values
-            effects[:, genes.places] = np.where(genes.study_weights > 0, genes.effects, np.nan)
-            if not moving.any():
-                break
-            genes.keep(moving)
-        gain = np.exp(np.nan_to_num(effects[:, block]))[panel.study]
-        fitted = gain * (composition @ values[:, block]) + panel.floors
-        errors[:, block] = np.log((panel.values[:, block] + panel.floors) / fitted)
-
-    in_threads(fit, panel.blocks, available_cores())
-    measured = panel.weights * (effects > MODEL.dead_gain)[panel.study]
-    return Consensus(values, effects, composition, errors, agreed, weights, (sorted_shares.T * weights) @ measured)
+        A study's profiles have equal totals, so the amounts of each column that they were found to hold say how the
+        columns compare. Least squares joins the studies' figures. Totals over a few chosen genes hardly count.
+        """
+        weights = panel.weights.max(axis=1) * self.weights * ~panel.mixtures
+        weights = weights * np.where(panel.of_parent, parent_weight, np.where(panel.narrow, 0.01, 1)) + 1e-9
+        amounts = np.log(self.composition.sum(axis=1))
+        table = np.column_stack([self.shares, amounts])
+        sums = np.add.reduceat(weights[:, None] * table, panel.starts)
+        study_means = sums / np.add.reduceat(weights, panel.starts)[:, None]
+        # Comparisons across studies decide only for columns that no study compares with the rest.
+        centred = np.vstack([table - study_means[panel.study], table - np.average(table, axis=0, weights=weights)])
+        roots = np.sqrt(np.concatenate([weights, 1e-3 * np.minimum(weights, 1)]))
+        logs = np.linalg.lstsq(centred[:, :-1] * roots[:, None], centred[:, -1] * roots, rcond=1e-7)[0]
+        level = np.average(amounts - self.shares @ logs, weights=weights)
+        scales: np.ndarray = np.exp(logs + level)
+        return scales
 
 
 def _first_guess(panel: Panel, shares: np.ndarray) -> np.ndarray:
@@ -267,28 +273,6 @@ def remixed(
     return np.where(solution.any(axis=1, keepdims=True), solution, expected).astype(np.float32)
 
 
-def column_scales(panel: Panel, consensus: Consensus, parent_weight: float) -> np.ndarray:
-    """A factor for each column, so that all stand for the same number of transcripts.
-
-    A study's profiles have equal totals, so the amounts of each column that they were found to hold say how the
-    columns compare. The studies' figures are joined by least squares. Totals over a few chosen genes hardly count.
-    """
-    weights = panel.weights.max(axis=1) * consensus.weights * ~panel.mixtures
-    weights = weights * np.where(panel.of_parent, parent_weight, np.where(panel.narrow, 0.01, 1)) + 1e-9
-    amounts = np.log(consensus.composition.sum(axis=1))
-    table = np.column_stack([consensus.shares, amounts])
-    study_means = (
-        np.add.reduceat(weights[:, None] * table, panel.starts) / np.add.reduceat(weights, panel.starts)[:, None]
-    )
-    # Comparisons across studies decide only for columns that no study compares with the rest.
-    centred = np.vstack([table - study_means[panel.study], table - np.average(table, axis=0, weights=weights)])
-    roots = np.sqrt(np.concatenate([weights, 1e-3 * np.minimum(weights, 1)]))
-    logs = np.linalg.lstsq(centred[:, :-1] * roots[:, None], centred[:, -1] * roots, rcond=1e-7)[0]
-    level = np.average(amounts - consensus.shares @ logs, weights=weights)
-    scales: np.ndarray = np.exp(logs + level)
-    return scales
-
-
 def with_gaps_filled(
     values: np.ndarray, measured: np.ndarray, columns: Sequence[str], tree: CellTypeTree
 ) -> np.ndarray:
@@ -302,7 +286,7 @@ def with_gaps_filled(
     paths = [tree.path(column) if column in tree else [] for column in columns]
     for column in np.argsort(-counts, kind="stable"):
         gaps = ~measured[column]
-        others = np.flatnonzero(measured[:, gaps].sum(axis=1) > gaps.sum() / 2)
+        others = np.flatnonzero((measured & gaps).sum(axis=1) > gaps.sum() / 2)
         if not len(others) or counts[column] < LEAST_FITTED_GENES:
             continue
         families = {tuple(others)}

@@ -10,9 +10,8 @@ from cellbasis.core.notes import Note, Weight
 from cellbasis.core.options import Unit
 from cellbasis.deconv.parallel import one_blas_thread
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted import priors
-from cellbasis.registry.builders.weighted.columns import Selection
-from cellbasis.registry.builders.weighted.consensus import column_scales, fit_consensus, with_gaps_filled
+from cellbasis.registry.builders.weighted.columns import Selection, mrna_factors
+from cellbasis.registry.builders.weighted.consensus import Consensus, with_gaps_filled
 from cellbasis.registry.builders.weighted.panel import Panel
 from cellbasis.registry.builders.weighted.parameters import MODEL, WeightedParameters
 
@@ -50,13 +49,13 @@ class Estimate:
                     f"The samples of {listing(empty)} have no values for the genes that the datasets share. "
                     "Add another dataset, or leave the type out."
                 )
-            self.consensus = consensus = fit_consensus(panel, fit)
-            scaled = consensus.values * column_scales(panel, consensus, parent_weight)[:, None]
+            self.consensus = consensus = Consensus(panel, fit)
+            scaled = consensus.values * consensus.column_scales(panel, parent_weight)[:, None]
             evidence = consensus.evidence.astype(float)
             values = with_gaps_filled(scaled, evidence > 0, columns, self.tree)
         self.values, self.evidence = (pd.DataFrame(table.T, genes, columns) for table in (values, evidence))
         self.unit: Unit = "intensity" if all(study.on_arrays for study in panel.studies) else "tpm"
-        rna = self.tree.usual_mixture(columns) * priors.mrna_factors(columns, self.tree, {})[0].to_numpy()
+        rna = self.tree.usual_mixture(columns) * mrna_factors(columns, self.tree, {})[0].to_numpy()
         self.usual_rna = rna / rna.sum()
         self._support = consensus.shares.T * (consensus.weights * ~panel.mixtures)
         # A parent's effects set it apart from the new data, and a lone type's are partly its own.
@@ -95,6 +94,7 @@ class Estimate:
         """
         rows, panel = self.values.index.get_indexer(genes), self.panel
         weights, found = panel.weights[:, rows] * self.consensus.weights[:, None], {}
+        by_name = genes.argsort()  # as the examination has them, which spares it aligning each table
         for column, is_sort in zip(self.values.columns, (panel.labelled == 1).T & ~panel.alone, strict=True):
             own = np.flatnonzero(is_sort & weights.any(axis=1))
             studies = own[np.argsort(-weights[own].sum(axis=1), kind="stable")]
@@ -102,7 +102,8 @@ class Estimate:
             if len(own) > 1 and len(studies):
                 freedom = 1 - weights[studies] / (weights[own].sum(axis=0) + 1e-9)
                 errors = self.consensus.errors[np.ix_(studies, rows)] * (weights[studies] > 0)
-                found[column] = pd.DataFrame(np.exp(errors / np.maximum(freedom, 2 * MODEL.least_freedom)).T, genes)
+                ratios = np.exp(errors / np.maximum(freedom, 2 * MODEL.least_freedom))
+                found[column] = pd.DataFrame(ratios.T[by_name], genes[by_name])
         return found
 
     def axes(self, genes: pd.Index) -> np.ndarray:

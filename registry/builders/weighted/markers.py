@@ -11,9 +11,9 @@ from cellbasis.core.biology import Species
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.notes import Note
+from cellbasis.registry.builders.weighted.columns import is_rare
 from cellbasis.registry.builders.weighted.estimate import Estimate
 from cellbasis.registry.builders.weighted.parameters import MODEL
-from cellbasis.registry.builders.weighted.priors import is_rare
 
 ADDED = "added by name"
 BANNED = "banned_markers"

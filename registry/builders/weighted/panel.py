@@ -94,5 +94,6 @@ def common_genes(studies: Sequence[Study], wanted: Sequence[str] = ()) -> pd.Ind
     studies = [study for study in studies if not study.is_lone] or studies
     indexes = {id(study.profiles.index): study.profiles.index for study in studies}
     times = Counter(id(study.profiles.index) for study in studies)
-    counts = pd.concat([pd.Series(times[key], index) for key, index in indexes.items()]).groupby(level=0).sum()
-    return counts.index[(counts >= MODEL.least_coverage * len(studies)) | counts.index.isin(wanted)].rename("gene")
+    codes, genes = pd.factorize(pd.Index([], dtype=str).append(list(indexes.values())))
+    counts = np.bincount(codes, np.repeat(list(times.values()), [len(index) for index in indexes.values()]))
+    return genes[(counts >= MODEL.least_coverage * len(studies)) | genes.isin(wanted)].sort_values().rename("gene")

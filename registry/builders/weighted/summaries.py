@@ -3,6 +3,7 @@
 A summary depends on nothing but its dataset, so a store can keep it, and a rebuild reads only what is new.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.qc.likeness import known_median
+from cellbasis.core.biology import species_of
 from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
 from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
@@ -50,9 +52,19 @@ class Summaries:
         """Every label that has samples, mixtures and cell lines included."""
         return {name for summary in self.datasets.values() for name in summary["cell_types"].tolist()}
 
+    def by_study(self) -> Iterator[tuple[str, str, Summary, list[int]]]:
+        """Each study's dataset, its own name, the summary that holds it, and its rows there."""
+        for name, summary in sorted(self.datasets.items()):
+            parts = np.unique(summary["studies"])
+            for part in parts:
+                rows = np.flatnonzero(summary["studies"] == part).tolist()
+                yield name, f"{name} ({part})" if len(parts) > 1 else name, summary, rows
+
 
 def summarise(data: Expression) -> Summary:
     """The median profile of each cell type. A `study` column in the sample sheet takes the dataset apart."""
+    if not len(data.samples):
+        return {}
     linear = data.tpm() if data.unit else data.values
     samples = linear.to_numpy().T
     sheet = data.samples.reindex(columns=["study", "cell_type", "label", "n_cells"])
@@ -60,11 +72,11 @@ def summarise(data: Expression) -> Summary:
     groups = _groups(sheet, single_cells=bool((cells > 0).all()))
     medians = np.empty((len(groups), len(linear)), np.float32)
     variances = np.empty(medians.shape, np.float16)
-    counted = ~data.species.is_of_kind(linear.index, "library")
+    genes = "\n".join(map(str, linear.index.to_numpy(object))).encode()
     for row, (_, members) in enumerate(groups):
-        replicates = _with_equal_totals(samples[members], counted)
+        replicates = _with_equal_totals(samples[members], _counted(genes))
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down
-            medians[row] = _pooled(replicates, np.minimum(cells[None, members], ENOUGH_CELLS))[0]
+            medians[row] = _pooled(replicates, np.minimum(cells[members][None], ENOUGH_CELLS))[0]
             replicates = replicates[cells[members] >= LEAST_CELLS]
         else:
             medians[row] = known_median(replicates.T)[:, 0]
@@ -72,7 +84,7 @@ def summarise(data: Expression) -> Summary:
     return {
         "unit": np.array(data.unit or ""),
         "clustered": np.array((cells > 0).all() or data.unit == "umi"),
-        "genes": np.frombuffer("\n".join(map(str, linear.index.tolist())).encode(), np.uint8),
+        "genes": np.frombuffer(genes, np.uint8),
         "studies": np.array([study for (study, _, _), _ in groups], str),
         "cell_types": np.array([cell_type for (_, cell_type, _), _ in groups], str),
         "replicates": np.array([len(members) for _, members in groups], int),
@@ -81,15 +93,24 @@ def summarise(data: Expression) -> Summary:
     }
 
 
-def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, str, str], np.ndarray]]:
+def _groups(sheet: pd.DataFrame, single_cells: bool) -> list[tuple[tuple[str, str, str], list[int]]]:
     """The samples that are replicates of each other. Tissues, cell lines and tumours are each of their own kind."""
-    undescribed = sheet["cell_type"].isin(UNDESCRIBED)
-    kind = sheet["label"].astype(object).fillna("") if single_cells else sheet.index.to_series()
-    keys = [sheet["study"].astype(object).fillna(""), sheet["cell_type"], kind.astype(str).where(undescribed, "")]
-    groups = sorted(sheet.groupby([key.to_numpy(object) for key in keys]).indices.items())
+    members = defaultdict(list)
+    studies, labels = (sheet[part].astype(object).fillna("").tolist() for part in ("study", "label"))
+    kinds = labels if single_cells else sheet.index.tolist()
+    for place, (study, name, kind) in enumerate(zip(studies, sheet["cell_type"].tolist(), kinds, strict=True)):
+        if pd.notna(name):
+            members[study, name, str(kind) if name in UNDESCRIBED else ""].append(place)
+    groups = sorted(members.items())
     examples = [group for group in groups if group[0][1] in UNDESCRIBED]
     step = 1 + max(len(examples) - 1, 0) // MOST_UNDESCRIBED
     return [group for group in groups if group[0][1] not in UNDESCRIBED] + examples[::step]
+
+
+@lru_cache(maxsize=8)
+def _counted(genes: bytes) -> np.ndarray:
+    """Whether each gene counts towards a sample's total."""
+    return ~species_of(gene_index(genes)).is_of_kind(gene_index(genes), "library")
 
 
 def _with_equal_totals(replicates: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -152,17 +173,10 @@ class Study:
         return _pooled(self.summary["donor_variance"].take(genes, axis=1).astype(np.float32), self.pooling)
 
 
-def labels_by_study(summaries: Summaries) -> list[tuple[set[str], bool]]:
-    """Each study's labels, and whether they come from one clustering."""
-    return [
-        (set(part["cell_types"][rows].tolist()), part["clustered"].item()) for *_, part, rows in _by_study(summaries)
-    ]
-
-
 def studies_of(summaries: Summaries, homes: Mapping[str, str]) -> list[Study]:
     """The profiles of the cell types in `homes`. Those with the same home are mixed in their usual shares."""
     studies = []
-    for dataset, name, summary, rows in _by_study(summaries):
+    for dataset, name, summary, rows in summaries.by_study():
         labels = summary["cell_types"]
         rows = [row for row in rows if labels[row] in homes and (summary["medians"][row] > 0).any()]
         if not rows:
@@ -208,11 +222,3 @@ def _pooled(rows: np.ndarray, pooling: np.ndarray) -> np.ndarray:
     totals = pooling @ measured.astype(np.float32)
     means: np.ndarray = pooling @ np.where(measured, rows, 0) / np.where(totals > 0, totals, np.nan)
     return means
-
-
-def _by_study(summaries: Summaries) -> Iterator[tuple[str, str, Summary, list[int]]]:
-    for name, summary in sorted(summaries.datasets.items()):
-        parts = np.unique(summary["studies"])
-        for part in parts:
-            rows = np.flatnonzero(summary["studies"] == part).tolist()
-            yield name, f"{name} ({part})" if len(parts) > 1 else name, summary, rows

@@ -131,7 +131,11 @@ class UnknownPart:
         count = int(found["examples"].max())
         text = "New tissues and cells that show what {column} expresses: {count:,}."
         notes = (Note("unknown_part", text, column=REMAINDER, count=count),) if count else ()
-        return type(self)(pooled_levels(self.levels, found, parameters.prior_weight), factor, notes)
+        share = (found["examples"].reindex(self.levels.index) > 0) / (1 + parameters.prior_weight)
+        old, new = self.levels, found.reindex_like(self.levels).fillna(self.levels)
+        pooled = old.mul(1 - share, axis=0) + new.mul(share, axis=0)
+        pooled["excess"] = np.sqrt((1 - share) * old["excess"] ** 2 + share * new["excess"] ** 2)
+        return type(self)(pooled, factor, notes)
 
     def beside(self, new_columns: pd.DataFrame, tree: CellTypeTree) -> Self:
         """On the genes of a matrix's `new_columns`. What those of non-blood cells express is unknown no longer."""
@@ -206,10 +210,8 @@ def for_tissue(basis: Basis, unknown: UnknownPart | None) -> Basis:
         basis = replace(basis, notes=(*basis.notes, Note("no_unknown_part", text, column=REMAINDER)))
     else:
         basis = unknown.added_to(basis)
-    tables = dict(basis.layers)
-    if layers.USUAL_SHARES in tables:
-        tables[layers.USUAL_SHARES] = usual_shares(basis.values.columns)
-    return replace(basis, tissue=TISSUE, layers=tables)
+    shares = {layers.USUAL_SHARES: usual_shares(basis.values.columns)} if layers.USUAL_SHARES in basis.layers else {}
+    return replace(basis, tissue=TISSUE, layers=basis.layers | shares)
 
 
 def usual_shares(columns: pd.Index) -> pd.DataFrame:
@@ -282,14 +284,6 @@ def assumed_levels(columns: pd.DataFrame, tree: CellTypeTree) -> pd.DataFrame:
     variance = np.log(columns + OFFSET).var(axis=1).clip(upper=ASSUMED_VARIANCE) + LEAST_VARIANCE
     excess = ASSUMED_EXCESS * columns.median(axis=1)
     return pd.DataFrame({"typical": typical, "low": typical, "excess": excess, "variance": variance, "examples": 0.0})
-
-
-def pooled_levels(old: pd.DataFrame, new: pd.DataFrame, weight: float) -> pd.DataFrame:
-    """`old`, which counts `weight` times as much, moved towards `new` wherever that has examples."""
-    share = (new["examples"].reindex(old.index) > 0) / (1 + weight)
-    new = new.reindex_like(old).fillna(old)
-    pooled = old.mul(1 - share, axis=0) + new.mul(share, axis=0)
-    return pooled.assign(excess=np.sqrt((1 - share) * old["excess"] ** 2 + share * new["excess"] ** 2))
 
 
 def _quantile_by_row(values: np.ndarray, quantile: float) -> np.ndarray:

@@ -12,8 +12,8 @@ from cellbasis.core.celltypes import CellType, CellTypeTree
 from cellbasis.core.notes import Note
 from cellbasis.core.reliability import AGREEMENT
 from cellbasis.deconv.solvers.weighted import layers
-from cellbasis.registry.builders.weighted import priors, tissue
-from cellbasis.registry.builders.weighted.columns import Selection
+from cellbasis.registry.builders.weighted import tissue
+from cellbasis.registry.builders.weighted.columns import Selection, mrna_factors, usual_shares
 from cellbasis.registry.builders.weighted.estimate import PARENT, STUDY_COUNTS, Estimate, axes_layer
 from cellbasis.registry.builders.weighted.markers import choose_markers, with_added
 from cellbasis.registry.builders.weighted.panel import common_genes
@@ -46,7 +46,7 @@ class Parent:
         self.tree = tree.extended(CellType(names[column], name) for column, name in shared.items())
         self.factors = pd.Series([basis.mrna_factors.get(column, 1.0) for column in names], self.columns, dtype=float)
         if basis.protocol == "abis" and not basis.mrna_factors:  # it is scaled, though it does not say by how much
-            self.factors = priors.mrna_factors(self.columns, self.tree, {})[0]
+            self.factors = mrna_factors(self.columns, self.tree, {})[0]
         self.profiles = basis.values.rename(columns=names).clip(lower=0) / self.factors
         counts = basis.layers.get(STUDY_COUNTS, pd.DataFrame()).reindex_like(basis.values)
         self.study_counts = counts.astype(float).fillna(MODEL.unstated_studies).rename(columns=names)
@@ -55,7 +55,7 @@ class Parent:
     def child_factors(self, columns: Sequence[str], given: Mapping[str, float]) -> tuple[pd.Series, list[Note]]:
         """mRNA per cell: as given, else the parent's or its nearest relative's there, else the built-in figure."""
         inherited = {self.names[column]: factor for column, factor in self.basis.mrna_factors.items()}
-        return priors.mrna_factors(columns, self.tree, given, inherited)
+        return mrna_factors(columns, self.tree, given, inherited)
 
     def with_own_names(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table by cell type, with the parent's names for its columns."""
@@ -102,7 +102,7 @@ def updated(
     tables[layers.OTHER_GENES]["highest"] = at_most.drop(genes).max(axis=1)
     tables[layers.AXES] = axes_layer(estimate.axes(genes), genes, AS_BUILT.platform_axes)
     if layers.USUAL_SHARES in basis.layers or not parent.is_weighted:
-        tables[layers.USUAL_SHARES] = priors.usual_shares(columns, parent.tree)
+        tables[layers.USUAL_SHARES] = usual_shares(columns, parent.tree)
     if parent.is_weighted:
         tables |= _inherited_variation(parent, estimate, tables, matrix, factors, found[found["cell_type"].isin(new)])
 

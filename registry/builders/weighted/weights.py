@@ -15,6 +15,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from cellbasis.analysis.qc.likeness import known_median
 from cellbasis.registry.builders.weighted.panel import Panel
 from cellbasis.registry.builders.weighted.parameters import MODEL
 
@@ -56,7 +57,7 @@ def _pairs(panel: Panel) -> Iterator[tuple[int, str, float, float]]:
         for first, second in combinations(range(len(rows)), 2):
             differences = (logs[first] - logs[second])[values[first] + values[second] > 2 * MODEL.well_counted]
             if len(differences) >= MODEL.least_compared_genes:
-                sizes = np.sort(np.abs(differences - np.median(differences))).clip(MODEL.least_difference)
+                sizes = np.sort(np.abs(differences - known_median(differences[None])[0])).clip(MODEL.least_difference)
                 types = "\t".join(sorted(panel.cell_types[rows[place]] for place in (first, second)))
                 yield study, types, sizes[len(sizes) // 2], sizes[int(0.99 * len(sizes))]
 

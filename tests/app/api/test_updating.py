@@ -86,6 +86,15 @@ def test_a_type_is_added_from_data_that_the_matrix_holds(lab):
     assert lab.basis.rebuild(child.ref).n_cell_types == 5 and lab.verify() == []
 
 
+def test_the_notes_of_worth_and_export_have_kinds(lab):
+    lab.dataset.edit("first", study="ours", citation="Our sorts")
+    lab.cohort.edit("bulk", study="ours")
+    lab.basis.calibrate("lab", "bulk")
+    assert [note.kind for note in lab.basis.worth("lab@2").notes[-2:]] == ["not_counted", "calibration_left_out"]
+    kinds = {note.kind for note in lab.basis.export("lab@2").attrs["notes"]}
+    assert kinds == {"plain_table", "verdict", "flattered", "credit"}
+
+
 def test_worth_finds_the_dataset_that_helps_and_makes_no_version(lab):
     lab.basis.import_(simulated.profiles() ** 0.3, "flat", unit="tpm")
     added = simulated.add_sorted(lab, "basophils", 3, types=["basophil"])

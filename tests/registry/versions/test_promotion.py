@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cellbasis
 import simulated
+from cellbasis.analysis.evaluation import versions as scoring
 from cellbasis.analysis.evaluation.versions import is_worse
 from cellbasis.registry.versions.promotion import RegressionError
 
@@ -100,3 +102,23 @@ def test_show_leads_with_the_verdict_and_keeps_the_markers_for_when_they_are_ask
     lines = cli("basis", "show", "lab").out.splitlines()
     assert lines[0].startswith("On bulk, lab@1 has a mean r of") and len(lines) < 100
     assert len(cli("basis", "show", "lab", "--markers").out.splitlines()) == len(lab.basis.show("lab").markers) + 1
+
+
+def test_show_runs_each_version_once_on_a_cohort_and_a_calibration_scores_no_other(poor, monkeypatch):
+    poor.basis.import_(simulated.profiles(), "m", unit="tpm")
+    scored, run = [], scoring.run
+    monkeypatch.setattr(scoring, "run", lambda data, basis, *rest: scored.append(basis) or run(data, basis, *rest))
+    shown = poor.basis.show("m@2")
+    assert len(scored) == len({basis.content_hash for basis in scored}) == 2
+    pd.testing.assert_frame_equal(shown.resolution, poor.basis.show("m@2", accuracy=False).resolution)
+    scored.clear()
+    cellbasis.calibrate("m", store=poor)
+    assert not scored and "bulk" in str(poor.evaluations.list()["settings"].item())
+
+
+def test_a_version_is_checked_on_a_cohort_that_the_other_cannot_run_on(lab):
+    lab.basis.import_(simulated.profiles().rename(index=lambda gene: f"OTHER{gene}"), "m", unit="tpm")
+    lab.basis.import_(simulated.profiles(), "m", unit="tpm")
+    found = lab.basis.compare("m@2")
+    assert "m@1 cannot run on it" in found.comparison["note"].item() and not found.is_tested
+    assert found.resolution.set_index("cell_type").loc[simulated.TYPES, "r_after"].min() > 0.9
