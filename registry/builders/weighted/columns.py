@@ -1,20 +1,24 @@
-"""Which cell types become columns, and which studies inform them."""
+"""A matrix's columns: which cell types become them, which studies inform them, and what is known of them before."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from numbers import Real
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
 from cellbasis.core.errors import InputError, listing
 from cellbasis.core.messages import Verb
 from cellbasis.core.notes import Note
 from cellbasis.registry.builders.weighted.parameters import MODEL
-from cellbasis.registry.builders.weighted.priors import is_rare
-from cellbasis.registry.builders.weighted.summaries import Study, Summaries, labels_by_study, studies_of
+from cellbasis.registry.builders.weighted.summaries import Study, Summaries, studies_of
 
 BLOOD_MIXTURES = ("whole blood", "PBMC")
+NOT_IN_BLOOD = ("macrophage", "mast cell")
 COMMON_IN_TISSUE = ("plasma cell", "regulatory T cell")
 """In a tissue matrix these subsets keep a column of their own beside their class."""
 
@@ -32,6 +36,7 @@ class Selection:
     homes: dict[str, str]
     studies: list[Study]
     notes: list[Note]
+    tree: CellTypeTree
     for_tissue: bool
 
     @classmethod
@@ -49,8 +54,13 @@ class Selection:
             added, notes = _by_default(present - set(homes), known, summaries, for_tissue)
             homes |= added
         columns = [*inherited, *(name for name in tree.types if name in homes.values() and name not in inherited)]
-        studies = studies_of(summaries, _with_mixtures(homes, columns, present, tree))
-        if gone := _too_little_known(studies, columns, inherited, wanted, tree):
+        # Samples that mix columns, which are broad sorts and unsorted blood, stand for themselves.
+        mixed = [name for name in present - homes.keys() if name in BLOOD_MIXTURES or tree.is_sorted(name)]
+        studies = studies_of(summaries, homes | {name: name for name in mixed if may_hold(name, columns, tree).any()})
+        # The markers of a rare type that no study compares with another may be a platform's.
+        compared = {name for study in studies if not study.is_lone for name in study.profiles.columns} | set(inherited)
+        rare = compress(columns, is_rare(columns, tree))
+        if gone := [column for column in rare if compared and column not in {*compared, *wanted}]:
             text = "Left out {types:50}, sorted only by studies of one cell type. A type that is named gets a column."
             notes.append(Note("types_left_out", text, types=gone))
             studies = [study for study in studies if study.profiles.columns[0] not in gone]
@@ -65,7 +75,62 @@ class Selection:
             found = listing(columns) or "none"
             raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {found}.")
         told = {name for note in notes for name in note.fields["types"]}
-        return cls(columns, homes, studies, [*notes, *_fates(present - told, homes, columns, tree)], for_tissue)
+        return cls(columns, homes, studies, [*notes, *_fates(present - told, homes, columns, tree)], tree, for_tissue)
+
+
+def mrna_factors(
+    columns: Sequence[str],
+    tree: CellTypeTree,
+    given: Mapping[str, float],
+    inherited: Mapping[str, float] = MappingProxyType({}),
+) -> tuple[pd.Series, list[Note]]:
+    """Each type's factor or its nearest ancestor's, and a note on the types that have none.
+
+    Given factors come first, then a parent matrix's, then the built-in ones.
+    """
+    if unknown := [name for name in given if name not in tree]:
+        raise InputError(f"mrna_factors names unknown cell types: {listing(unknown)}. See ", LIST_TYPES, ".")
+    if bad := [name for name, factor in given.items() if not (isinstance(factor, Real) and 0 < float(factor) < np.inf)]:
+        raise InputError(f"mRNA factors must be positive numbers, and those of {listing(bad)} are not.")
+
+    def factor(column: str) -> float:
+        path = tree.path(column) if column in tree else [column]
+        found = (
+            known[step] for known in (given, inherited, tree.species.mrna_per_cell) for step in path if step in known
+        )
+        return next(found, np.nan)
+
+    factors = pd.Series({column: factor(column) for column in columns}, dtype=float)
+    notes = []
+    if len(missing := factors.index[factors.isna()]):
+        notes.append(
+            Note("mrna_assumed", "No mRNA content is known for {types}, so a T cell's was assumed.", types=missing)
+        )
+    return factors.fillna(1.0), notes
+
+
+def is_rare(columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
+    """Whether each type adds little to a sample of blood."""
+    absent = [name in tree and any(tree.covers(kind, name) for kind in NOT_IN_BLOOD) for name in columns]
+    rare: np.ndarray = np.array([tree.percent_of(name) < MODEL.rare_percent for name in columns]) | absent
+    return rare
+
+
+def usual_shares(columns: Sequence[str], tree: CellTypeTree) -> pd.DataFrame:
+    """A subset's usual share of its broad type, and a rare broad type's of all cells: the shares that are tested.
+
+    The common broad types get no row: nothing is assumed of B, CD4 T, CD8 T, NK, monocyte or neutrophil numbers.
+    """
+    percent = np.array([tree.species.usual_percent.get(column, 0.0) for column in columns])
+    broad = np.array([tree.at_level(column, "broad") if column in tree else column for column in columns])
+    table = np.zeros((len(columns), len(columns)))
+    for row in np.flatnonzero(percent).tolist():
+        members = (broad == broad[row]) & (percent > 0)
+        if (broad == broad[row]).sum() == 1 and percent[row] < MODEL.rare_percent:
+            members = percent > 0
+        if members.sum() > 1:
+            table[row, members] = percent[row] / percent[members].sum()
+    return pd.DataFrame(table, pd.Index(columns, name="cell_type"), list(columns))
 
 
 def may_hold(label: str, columns: Sequence[str], tree: CellTypeTree) -> np.ndarray:
@@ -121,7 +186,9 @@ def _kept_apart(labels: set[str], homes: Mapping[str, str], summaries: Summaries
     """
     tree = summaries.tree
     found: dict[str, str] = {}
-    studies = [(own & labels, clustered) for own, clustered in labels_by_study(summaries)]
+    studies = [
+        (labels & set(part["cell_types"][rows].tolist()), part["clustered"]) for *_, part, rows in summaries.by_study()
+    ]
     for own, clustered in studies:
         for broad in sorted(name for name in own if tree.can_be_column(name) and homes.get(name, name) == name):
             subsets = {
@@ -161,24 +228,3 @@ def _fates(labels: set[str], homes: Mapping[str, str], columns: Sequence[str], t
         "labels_dropped": ("Not used, as fitting no column: {types:50}.", [name for name in rest if name not in mixed]),
     }
     return [Note(kind, text, types=types) for kind, (text, types) in fates.items() if types]
-
-
-def _with_mixtures(
-    homes: Mapping[str, str], columns: Sequence[str], present: Collection[str], tree: CellTypeTree
-) -> dict[str, str]:
-    """`homes`, and as themselves the samples that mix columns: broad sorts, and unsorted blood."""
-    others = [name for name in present if name not in homes and (name in BLOOD_MIXTURES or tree.is_sorted(name))]
-    return dict(homes) | {name: name for name in others if may_hold(name, columns, tree).any()}
-
-
-def _too_little_known(
-    studies: Sequence[Study],
-    columns: Sequence[str],
-    inherited: Sequence[str],
-    wanted: Sequence[str],
-    tree: CellTypeTree,
-) -> list[str]:
-    """The rare types that no study compares with another, unless they are named. Their markers may be a platform's."""
-    compared = {name for study in studies if not study.is_lone for name in study.profiles.columns} | set(inherited)
-    rare = [column for column, is_so in zip(columns, is_rare(columns, tree), strict=True) if is_so]
-    return [column for column in rare if compared and column not in {*compared, *wanted}]
