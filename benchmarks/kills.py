@@ -30,8 +30,8 @@ import pandas as pd
 
 import cellbasis
 from cellbasis import Store
-from cellbasis.core.errors import CellbasisError, StoreError
 from cellbasis.core.hashing import seal_of
+from cellbasis.core.messages import CellbasisError, StoreError
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database

@@ -11,7 +11,7 @@ import pandas as pd
 
 import cellbasis
 from cellbasis.analysis.qc.checks import check
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
 
 TRIALS = 12
 SHARES = (1.0, 0.25)

@@ -17,8 +17,7 @@ from solvers import seconds
 
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.ingest.reading.basis import read_basis

@@ -10,9 +10,8 @@ import pandas as pd
 
 from cellbasis.core.biology import Species, recognise_species, species_of
 from cellbasis.core.documents import Document, table_from_document, table_to_document
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.core.notes import notes_from_document, notes_to_document
+from cellbasis.core.messages import InputError, listing, notes_from_document, notes_to_document
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record, Summarised
 

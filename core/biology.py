@@ -14,9 +14,8 @@ from typing import Self, get_args
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable, spread
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import SpeciesName
 
 LEAST_KNOWN, SURELY_KNOWN = 0.25, 0.97

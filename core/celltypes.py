@@ -10,8 +10,7 @@ from typing import Self, get_args
 import numpy as np
 
 from cellbasis.core.biology import HUMAN, Species
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import InputError, Option, Verb, listing
 from cellbasis.core.options import Level
 
 SORTED_ROOT = "blood cell"

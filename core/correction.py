@@ -16,7 +16,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.core.results import Deconvolution
 
 MEMBERS, CLASSES, GENES, LIMITS = LAYERS = tuple(

@@ -1,14 +1,15 @@
-"""Expression of genes in samples, and conversion between its units."""
+"""Expression of genes in samples, its units, and what it comes as: a bulk cohort, or a reference of sorted cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.biology import Species, species_of
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
+from cellbasis.core.biology import Species, one_species, recognise_species, species_named, species_of
+from cellbasis.core.celltypes import CellTypeTree
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import Unit
 
 COUNTED_UNITS = ("counts", "cpm")
@@ -119,3 +120,30 @@ class Cohort:
 
     expression: Expression
     measured: Measured | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Datasets of one species by name, each with one row per gene and a `cell_type` for each sample.
+
+    Samples that were set aside or that repeat another are already gone. Mixtures, cell lines and malignant cells
+    are still here, because some analyses use them; `columns` leaves them out.
+    """
+
+    datasets: dict[str, Expression]
+    tree: CellTypeTree
+
+    def __post_init__(self) -> None:
+        if species := one_species({name: recognise_species(data.values.index) for name, data in self.datasets.items()}):
+            object.__setattr__(self, "tree", self.tree.of(species_named(species)))
+
+    def columns(self, wanted: Sequence[str] = ()) -> dict[str, str]:
+        """The matrix column that each sorted cell type here goes into: one of `wanted`, or by the tree's default."""
+        present = {name for data in self.datasets.values() for name in data.samples["cell_type"].dropna().unique()}
+        columns = self.tree.partition(present, wanted)
+        if missing := set(wanted) - set(columns.values()):
+            raise InputError(f"No dataset holds samples of {listing(sorted(missing))}. Add one, or leave the type out.")
+        if len(found := set(columns.values())) < 2:
+            names = listing(found) or "none"
+            raise InputError(f"At least two sorted cell types are needed, and these datasets hold: {names}.")
+        return columns

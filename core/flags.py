@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Option, Weight
 from cellbasis.core.options import BUILT_IN_TISSUE
 
 MEANINGS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 
 
 def parse_parameters(kind: type, given: Mapping[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 
 AGREEMENT = "cytometry_agreement"
 """A layer by cell type, for columns and their roll-ups: `r` with cytometry, averaged over the `cohorts` that measured

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.core import flags
-from cellbasis.core.notes import Note, of_kind
+from cellbasis.core.messages import Note, of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.records import Summarised
 

@@ -8,9 +8,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import SPECIES, recognise_species
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.deconv.solvers.interface import Mask
 
 MIN_SHARE_OVERALL = 1 / 4

@@ -16,7 +16,7 @@ from cellbasis.core.biology import GenePanel, species_of
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.flags import summaries
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.deconv.flags import joined
 from cellbasis.deconv.preparation import per_transcript
 from cellbasis.deconv.solvers.interface import Floats, Mask

@@ -8,10 +8,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import species_of
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME, Expression
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.progress import Progress
 from cellbasis.core.quantiles import map_to_target, mean_quantiles
 from cellbasis.core.results import Settings

@@ -7,10 +7,9 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.correction import corrected
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME, Expression
 from cellbasis.core.flags import UNMEASURED, summaries
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.quantiles import map_to_target
 from cellbasis.core.results import Deconvolution, Settings

@@ -8,10 +8,9 @@ from typing import Literal
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.results import Settings
 from cellbasis.deconv.solvers import load_method
 from cellbasis.deconv.solvers.interface import Model

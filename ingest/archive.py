@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.core.errors import CellbasisError, InputError
+from cellbasis.core.messages import CellbasisError, InputError
 from cellbasis.ingest.limits import MAX_BYTES
 from cellbasis.ingest.text.numbers import guarded
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 MOST_LINKS = 40
 

@@ -1,6 +1,6 @@
 """How large an input may be. Each limit is checked before the memory that it guards is taken."""
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 MAX_BYTES = 8 * 2**30
 """Of a file, once decompressed."""

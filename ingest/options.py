@@ -7,9 +7,8 @@ from typing import Annotated, TypeAlias, TypedDict, get_args
 
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import InputError, Message, Option, listing
 from cellbasis.core.options import Log, SpeciesName, Unit
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame

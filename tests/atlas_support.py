@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
 from support import ROOT
 
 TREE = CellTypeTree.builtin()

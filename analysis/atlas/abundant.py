@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.atlas.pool import LEAST_SAMPLES, Pool
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import WHOLE_TRANSCRIPTOME
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.records import Findings
 
 MIN_MEAN = 5.0

@@ -6,9 +6,7 @@ import pandas as pd
 from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.enrichment import gene_sets, overlaps
 from cellbasis.analysis.atlas.pool import LEAST_GENES, Pool, unit_ranks
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.records import Findings
 
 PAIR = ["dataset", "cell_type", "other_dataset", "other_cell_type"]

@@ -11,10 +11,8 @@ import pandas as pd
 
 from cellbasis.analysis.atlas.pool import LEAST_GENES, LEAST_TPM, Pool, dataset_offsets
 from cellbasis.analysis.stats import limma
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Message, Note, Option, listing
 from cellbasis.core.records import Findings
 
 Scale = Literal["tpm", "tpm_tmm"]

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.stats.limma import false_discovery_rates
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.records import Findings
 
 GeneSets = Mapping[str, Collection[str]]

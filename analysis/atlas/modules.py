@@ -11,9 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.pool import Pool, unit_ranks
 from cellbasis.analysis.atlas.treecut import cut_tree
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 

@@ -10,12 +10,9 @@ import pandas as pd
 
 from cellbasis.analysis.stats.limma import LIBRARY_SIZE, DesignCells, fit_linear, tmm_factors
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.expression import Expression, Reference
+from cellbasis.core.messages import InputError, Note, Option, Verb, listing
 from cellbasis.core.options import Level
-from cellbasis.core.reference import Reference
 
 MIXTURE = "mixture"
 LEAST_COUNT = 4

@@ -7,9 +7,7 @@ from scipy.linalg import eigh
 from threadpoolctl import threadpool_limits
 
 from cellbasis.analysis.atlas.pool import Pool
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 

@@ -14,13 +14,11 @@ from cellbasis.analysis.atlas.modules import coexpression_modules, marker_module
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.tree import cell_type_tree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.expression import Reference
+from cellbasis.core.messages import InputError, Note, Option, listing
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
 
 AtlasSets = Literal["modules", "coexpression", "markers"]
 MOST_COMPARISONS = 4

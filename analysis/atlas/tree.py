@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.analysis.atlas.pool import Pool, unit_ranks
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 

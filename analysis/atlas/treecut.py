@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 
 CORE_SCATTER = (0.64, 0.73, 0.82, 0.91, 0.95)
 """By `deep_split`: the widest core, as a share of the way from the low merges to the cut."""

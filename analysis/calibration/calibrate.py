@@ -17,12 +17,9 @@ from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import Correction, uncorrected
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Cohort, Measured
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.expression import Cohort, Measured, Reference
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.settings import completed

@@ -18,8 +18,8 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import CENTRE, SPREAD, UNGATED, Correction, deviations, log_markers
 from cellbasis.core.donors import donor_column, people
-from cellbasis.core.errors import listing
 from cellbasis.core.expression import Cohort
+from cellbasis.core.messages import listing
 from cellbasis.deconv.settings import completed
 
 STANDARD_ERRORS = 4.0

@@ -14,9 +14,8 @@ from cellbasis.analysis.evaluation.agreement import Floats
 from cellbasis.analysis.evaluation.matching import main_types, makes_up, match
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
-from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.messages import InputError, Message, Option, Verb
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 
 MIN_R = 0.7
 FEWEST_SAMPLES = 4

@@ -13,9 +13,8 @@ from cellbasis.analysis.evaluation.agreement import Floats, agreement
 from cellbasis.analysis.evaluation.matching import Matched, main_types, match, widest
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 from cellbasis.core.results import Settings
 from cellbasis.deconv.origin import is_for_tissue
 from cellbasis.deconv.runner import run

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal, get_args
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 
 Factor = Literal["fitted", "rna-yield", "tmm", "housekeeping"]
 

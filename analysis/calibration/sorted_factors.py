@@ -14,9 +14,8 @@ from cellbasis.analysis.evaluation.matching import USE_LABELS, column_types
 from cellbasis.analysis.stats.limma import tmm_factors
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
+from cellbasis.core.messages import InputError, Option, listing
 
 UNIT_CELL = "PBMC"
 

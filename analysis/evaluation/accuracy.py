@@ -13,9 +13,7 @@ from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import USE_LABELS, Matched, main_types, match, shares
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.messages import InputError, Message, Note, Option, Weight, listing, of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 

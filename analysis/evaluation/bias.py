@@ -16,10 +16,8 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from cellbasis.analysis.evaluation.grid import SETUP, Grid, fits, report
 from cellbasis.analysis.studies.sheet import CONTROLS, sheet_column
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.records import Findings
 
 SHUFFLES = 999

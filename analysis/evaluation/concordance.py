@@ -10,9 +10,7 @@ from cellbasis.analysis.evaluation.agreement import FEWEST_FOR_R, agreement
 from cellbasis.analysis.evaluation.grid import Grid, Trial, report, require_any
 from cellbasis.analysis.evaluation.matching import USE_LABELS, column_types, main_types, makes_up
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Message, Note, Option
 from cellbasis.core.records import Findings
 
 SAME_MATRIX, SAME_METHOD, NEITHER = COMPARISONS = ("same matrix", "same method", "both differ")

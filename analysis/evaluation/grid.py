@@ -8,10 +8,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
-from cellbasis.core.messages import Message
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Message, Note, Weight
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution, Settings

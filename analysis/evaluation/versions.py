@@ -13,9 +13,8 @@ from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.analysis.evaluation.matching import main_types, match
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Cohort
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.messages import InputError, Note, Weight, listing, of_kind
 from cellbasis.core.records import Record
 from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Settings

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from cellbasis.core.errors import listing
+from cellbasis.core.messages import listing
 from cellbasis.core.records import Findings
 
 ERROR_COLUMN = re.compile(r"(baseline_)?(rmse|bias)(_low|_high|_before|_after|_method)?")

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
+from cellbasis.core.messages import InputError, Note, listing
 
 FEWEST_GENES = 10
 TOLERANCE = 1e-8

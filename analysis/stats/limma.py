@@ -19,7 +19,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import digamma, polygamma, stdtr, stdtrit
 
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 
 GENES_AT_ONCE = 1024
 RATIO_TRIM = 0.3

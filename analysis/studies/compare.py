@@ -14,7 +14,7 @@ from cellbasis.analysis.studies.gates import Gates, q_values
 from cellbasis.analysis.studies.genes import by_gaps
 from cellbasis.analysis.studies.model import MAIN_TERMS, build_model
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 TESTED = ["difference", "low", "high", "effect_size", "p", "q", "df", "r", "variance"]
 

@@ -10,9 +10,8 @@ from cellbasis.analysis.studies import genes
 from cellbasis.analysis.studies.design import left_out_notes
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.sheet import covariate, encoded
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight, listing
 
 
 def correct_expression(

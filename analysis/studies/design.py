@@ -17,9 +17,7 @@ from cellbasis.analysis.studies.sheet import (
     values_by_column,
 )
 from cellbasis.core.donors import likely_donor, people
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Message, Note, Option, Weight, listing
 from cellbasis.core.options import Scale
 
 MOST_NUMBERED_GROUPS = 12

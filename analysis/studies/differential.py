@@ -18,10 +18,8 @@ from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.analysis.studies.sheet import encoded
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.correction import UNGATED
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.options import Level
 
 MOST_OVERLAP = 2 / 3

@@ -11,7 +11,7 @@ from cellbasis.analysis.evaluation.matching import column_types, makes_up
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.correction import UNGATED
 from cellbasis.core.flags import MEANINGS, UNMEASURED, UNRELIABLE
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.core.options import Level
 
 FOREIGN_FLAGS = ("solid_tissue", "not_blood")

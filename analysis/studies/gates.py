@@ -14,8 +14,7 @@ from cellbasis.analysis.studies.design import StudySamples, Testing
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.model import StudyModel
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.reliability import LEAST_PARENT
 
 ALL_CELLS, RATIO = "all cells", "a ratio"

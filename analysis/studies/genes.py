@@ -17,10 +17,8 @@ from cellbasis.analysis.stats.mixed import fit_contrasts, is_estimable
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.options import Level
 
 SPARE_SAMPLES = 3

@@ -15,9 +15,8 @@ from cellbasis.analysis.studies.gates import ALL_CELLS
 from cellbasis.analysis.studies.result import SIGNIFICANCE, Analysis
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note, as_note
+from cellbasis.core.messages import InputError, Note, as_note
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.deconv.runner import run

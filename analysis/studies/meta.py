@@ -23,10 +23,8 @@ from cellbasis.analysis.studies.sheet import (
     label_key,
     sheet_column,
 )
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import only
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, as_note
+from cellbasis.core.messages import InputError, Note, Option, as_note, listing
 
 Sample = tuple[str, str]
 LEAST_PAIRED_DF = 3

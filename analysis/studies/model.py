@@ -10,9 +10,7 @@ import pandas as pd
 from cellbasis.analysis.stats.mixed import is_estimable
 from cellbasis.analysis.studies.design import StudySamples, with_exclusions
 from cellbasis.analysis.studies.sheet import encoded
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option, listing
 
 GROUP, TIME, INTERACTION = "group", "time", "group × time"
 AT_ONE_TIME, IN_ONE_GROUP = "group at one time", "time in one group"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cellbasis.core.notes import Weight, as_note
+from cellbasis.core.messages import Weight, as_note
 from cellbasis.core.records import Findings
 
 SIGNIFICANCE = 0.05

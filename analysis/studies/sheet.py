@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import InputError, Message, Option, listing
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-", "?")
 CONTROLS = ("healthy", "control", "controls", "healthy control", "healthy controls", "normal", "ctrl", "hc")

@@ -11,7 +11,7 @@ from cellbasis.analysis.studies.gates import ALL_CELLS, LEAST_FOR_RATIOS, LEAST_
 from cellbasis.analysis.studies.model import EVERYONE, INTERACTION, TIME
 from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.analysis.studies.sheet import plain_column
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.core.reliability import caution_notes
 
 FDR = "P values were adjusted by the method of Benjamini and Hochberg (1995)"

@@ -16,10 +16,8 @@ from cellbasis.api.inputs import CohortInput, Names, as_cohort, as_list, tree_of
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Message, Note, Option, Verb, listing
 from cellbasis.core.options import Level
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import whole_number

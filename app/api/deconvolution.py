@@ -23,11 +23,9 @@ from cellbasis.api.inputs import (
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.reliability import caution_notes, cautions_in

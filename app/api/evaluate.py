@@ -12,9 +12,8 @@ from cellbasis.api.recording import Recorder
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridKeywords, Relative
-from cellbasis.core.errors import InputError
 from cellbasis.core.hashing import hash_matrix
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 from cellbasis.core.options import Level
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings

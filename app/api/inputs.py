@@ -13,11 +13,9 @@ from cellbasis.api.handle import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.biology import SPECIES
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, NotFoundError
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, NotFoundError, Option
 from cellbasis.core.options import BUILT_INS, PUBLISHED, Unit
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import as_species, read_expression

@@ -9,8 +9,7 @@ import pandas as pd
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.handle import StoreHandle, guarded
-from cellbasis.core.errors import StoreError
-from cellbasis.core.notes import Note, Weight, as_note
+from cellbasis.core.messages import Note, StoreError, Weight, as_note
 from cellbasis.core.records import Findings
 
 

@@ -22,10 +22,8 @@ from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings, Record, Summarised
 from cellbasis.core.results import Deconvolution, Settings

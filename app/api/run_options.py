@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.keywords import Meaning, declared
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import of_kind
 from cellbasis.core.options import Level
 from cellbasis.core.reliability import PRIOR
 from cellbasis.core.results import Deconvolution

@@ -23,7 +23,7 @@ from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.core.options import SQL_SECONDS
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.results import Deconvolution

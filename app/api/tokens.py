@@ -4,7 +4,7 @@ import pandas as pd
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import told, verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.registry.store import tokens
 
 REVOKED = Note("revoked", "Revoked the token of {name}.", name="")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 from cellbasis.ingest.sheets.labels import match_label, suggest
 
 

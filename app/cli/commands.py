@@ -14,7 +14,7 @@ from cellbasis.api.verbs import TOPICS, Call, Declaration, every_verb, find, ver
 from cellbasis.cli import matrices, special, standalone  # noqa: F401 (importing them registers their presenters)
 from cellbasis.cli.presenters import presenter_of
 from cellbasis.cli.terminal import invocation
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.output.files import check_destinations
 from cellbasis.report.wording import FigureKeywords

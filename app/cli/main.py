@@ -11,8 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from cellbasis.cli import help, terminal
-from cellbasis.core.errors import CellbasisError
-from cellbasis.core.messages import Message
+from cellbasis.core.messages import CellbasisError, Message
 
 
 class Group(TyperGroup):

@@ -13,8 +13,8 @@ from cellbasis.cli.output import show_record, show_table
 from cellbasis.cli.presenters import FIGURES, Json, Plot, presents, require_suffix, require_table_file, run
 from cellbasis.cli.terminal import optional_store, say, say_notes
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
+from cellbasis.core.messages import InputError
 from cellbasis.core.records import Findings
 from cellbasis.output.files import check_destination, save_table
 

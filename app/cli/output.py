@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.cli.terminal import bars, harmless, in_shell
-from cellbasis.core.messages import Message, worded
-from cellbasis.core.notes import Weight, by_weight
+from cellbasis.core.messages import Message, Weight, by_weight, worded
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_table
 from cellbasis.output.table_formats import flat, plain, redirected_text, to_json

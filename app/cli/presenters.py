@@ -16,9 +16,8 @@ import typer
 from cellbasis.api.verbs import Call, Declaration, Function, find
 from cellbasis.cli.output import show_record, show_table
 from cellbasis.cli.terminal import bars, optional_store, say, say_notes, the_store
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_bytes, save_files, table_suffixes

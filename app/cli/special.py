@@ -15,9 +15,8 @@ from cellbasis.cli import presenters
 from cellbasis.cli.output import show_record, show_table
 from cellbasis.cli.presenters import Json, Output, Plot, presents, require_suffix, require_table_file, run
 from cellbasis.cli.terminal import bars, optional_store, say, say_notes, store_path, the_store
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellbasis.core.messages import Cure, Option, worded
-from cellbasis.core.notes import Weight, by_weight
+from cellbasis.core.messages import Cure, Option, Weight, by_weight, worded
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
 if TYPE_CHECKING:

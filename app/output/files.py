@@ -10,7 +10,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.ingest.atomic import is_stream, real_path, replacing, require_writable
 from cellbasis.registry.store.location import is_duckdb_file

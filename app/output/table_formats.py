@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Wording, in_python, worded
+from cellbasis.core.messages import InputError, Message, Wording, in_python, listing, worded
 from cellbasis.core.records import Findings
 from cellbasis.ingest.text.numbers import guarded
 

@@ -10,7 +10,7 @@ from cellbasis.analysis.studies.model import EVERYONE
 from cellbasis.analysis.studies.sheet import plain_column
 from cellbasis.analysis.studies.wording import and_list, counted
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.notes import Weight, by_weight, of_kind
+from cellbasis.core.messages import Weight, by_weight, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes
 from cellbasis.report.summaries import run_cautions, stand_out

@@ -13,9 +13,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import as_texts
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
 from cellbasis.ingest.sheets.labels import match_label

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
 from cellbasis.analysis.studies.wording import counted
-from cellbasis.core.notes import Weight, as_note
+from cellbasis.core.messages import Weight, as_note
 from cellbasis.core.records import Findings
 from cellbasis.registry import software
 from cellbasis.report import answers, tables, wording

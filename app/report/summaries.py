@@ -7,9 +7,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import listing
 from cellbasis.core.flags import MEANINGS, UNRELIABLE
-from cellbasis.core.notes import Weight, as_note
+from cellbasis.core.messages import Weight, as_note, listing
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import cautions_in
 from cellbasis.core.results import Deconvolution

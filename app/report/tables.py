@@ -19,8 +19,7 @@ from cellbasis.analysis.studies.result import SIGNIFICANCE
 from cellbasis.analysis.studies.wording import IN_LOGS
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.flags import UNMEASURED
-from cellbasis.core.messages import Message
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import Message, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.report.summaries import run_cautions, stand_out

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
-from cellbasis.core.errors import NotFoundError, listing
+from cellbasis.core.messages import NotFoundError, listing
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.database import Database
 

@@ -8,9 +8,19 @@ from pathlib import Path
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cellbasis.core.errors import CellbasisError, ConflictError, DownloadError, NotFoundError, StoreError
-from cellbasis.core.messages import Cure, Message, Option
-from cellbasis.core.notes import Note, as_note, restored
+from cellbasis.core.messages import (
+    CellbasisError,
+    ConflictError,
+    Cure,
+    DownloadError,
+    Message,
+    Note,
+    NotFoundError,
+    Option,
+    StoreError,
+    as_note,
+    restored,
+)
 
 STATUSES = {NotFoundError: 404, ConflictError: 409, DownloadError: 424, StoreError: 503, CellbasisError: 400}
 OUT_OF_MEMORY = Message(

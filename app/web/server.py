@@ -13,8 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from cellbasis.api.store import Store
-from cellbasis.core.errors import CellbasisError, InputError
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import CellbasisError, InputError, Option
 from cellbasis.registry import software
 from cellbasis.registry.store.tokens import new_secret
 from cellbasis.web.access.guard import Guard

@@ -15,7 +15,7 @@ import portalocker
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from cellbasis.core.errors import InputError, NotFoundError, StoreError, listing
+from cellbasis.core.messages import InputError, NotFoundError, StoreError, listing
 from cellbasis.ingest.formats.folders import tool_of
 from cellbasis.ingest.text.text_table import read_text_table
 

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 if TYPE_CHECKING:
     from cellbasis.deconv.solvers.interface import Method

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.core.options import Unit
 from cellbasis.core.progress import Progress
 from cellbasis.core.results import Settings

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma, gammaln
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Floats, Mask, Model, Problem, Solution
 from cellbasis.deconv.solvers.kernels import (

@@ -18,7 +18,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, ProtocolError
 from urllib3.util import Retry
 
-from cellbasis.core.errors import DownloadError, InputError
+from cellbasis.core.messages import DownloadError, InputError
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.text.files import decompressed

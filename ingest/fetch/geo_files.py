@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cellbasis.core.errors import DownloadError, InputError, listing
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import DownloadError, InputError, Message, Option, listing
 from cellbasis.core.progress import Progress
 from cellbasis.ingest.fetch.downloads import MAX_BYTES, cache_folder, download
 from cellbasis.ingest.formats.geo import platform_lines, read_geo, read_platform, recognises

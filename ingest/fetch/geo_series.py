@@ -11,8 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import DownloadError, InputError, listing
-from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.messages import DownloadError, InputError, Message, Option, Verb, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.ingest.atomic import replacing

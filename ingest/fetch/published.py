@@ -8,9 +8,8 @@ import numpy as np
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import DownloadError, InputError, NotFoundError, listing
 from cellbasis.core.hashing import hash_document
-from cellbasis.core.messages import Message, Option, Verb
+from cellbasis.core.messages import DownloadError, InputError, Message, NotFoundError, Option, Verb, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest.fetch.downloads import cache_folder, download, is_intact, sha256
 from cellbasis.ingest.reading.basis import read_basis

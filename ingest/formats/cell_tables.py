@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.ingest.formats import cells
 from cellbasis.ingest.formats.folders import folder_files
 from cellbasis.ingest.options import ReadOptions

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.donors import DONOR_HEADERS
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option, listing
 from cellbasis.ingest import limits
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.identifiers import share_like

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats import cell_tables, geo, hdf5, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
 from cellbasis.ingest.formats.quantifiers import QUANTIFIERS, is_gct, read_gct

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight, listing
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.quantifiers import HTSEQ, QUANTIFIERS, Quantifier
 from cellbasis.ingest.formats.tables import is_workbook, sheet_as_text

@@ -17,8 +17,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.biology import SPECIES
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import InputError, Option, Verb, listing
 from cellbasis.ingest import limits
 from cellbasis.ingest.options import OTHER_SPECIES_CURE, ReadOptions
 from cellbasis.ingest.text.files import File, open_file

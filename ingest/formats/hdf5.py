@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats import cells
 from cellbasis.ingest.formats.tables import no_such_table

@@ -9,9 +9,7 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.identifiers import SUMMARY_ROW

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import CellbasisError, InputError, listing
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import CellbasisError, InputError, Note, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats import cells

@@ -10,9 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option, listing
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.files import File, failure_reported
 from cellbasis.ingest.text.numbers import cell_text, guarded, unguarded

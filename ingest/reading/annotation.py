@@ -7,9 +7,8 @@ from os import PathLike
 import pandas as pd
 
 from cellbasis.core.biology import HUMAN, table_for
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable, entrez_ids_of_accessions, spread
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.ingest.formats import geo
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.reading.identifiers import gene_columns, gene_share

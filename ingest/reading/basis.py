@@ -9,10 +9,8 @@ import pyarrow as pa
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import species_of
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_matrix

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest.reading.identifiers import gene_share
 from cellbasis.ingest.text.matrix import Matrix, RawTable

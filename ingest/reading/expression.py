@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.biology import SPECIES, Species, table_for
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.messages import InputError, Note, Option, Weight, of_kind
 from cellbasis.core.options import Unit
 from cellbasis.ingest.formats.cell_tables import read_table
 from cellbasis.ingest.formats.detection import load_matrix

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cellbasis.core.biology import species_of
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import is_plain_text
 from cellbasis.ingest.text.files import File, open_file, source_name

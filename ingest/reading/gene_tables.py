@@ -5,8 +5,8 @@ import re
 import pandas as pd
 
 from cellbasis.core.biology import SPECIES, species_of
-from cellbasis.core.errors import InputError
 from cellbasis.core.genes import NAME_COLUMNS, GeneTable
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.numbers import MISSING

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cellbasis.core.biology import table_for
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable, spread
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.ingest.options import OTHER_SPECIES_CURE
 from cellbasis.ingest.text.rows import plain_name
 

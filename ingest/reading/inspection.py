@@ -9,9 +9,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import recognise_species
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Message
+from cellbasis.core.messages import InputError, Message
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record
 from cellbasis.deconv.coverage import Markers

@@ -11,9 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cellbasis.core.biology import table_for
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.genes import GeneTable, spread
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.messages import InputError, Note, Weight, listing, of_kind
 from cellbasis.ingest.reading.columns import ignored_note
 from cellbasis.ingest.reading.identifiers import (
     FEATURE,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.ingest.reading.evidence import LEAST_TYPICAL_GENES, Reference
 from cellbasis.ingest.reading.scale import LOG_CEILING
 from cellbasis.ingest.text.matrix import BLOCK_CELLS, Values, keep_rows, row_blocks

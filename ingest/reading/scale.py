@@ -11,10 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import COUNTED_UNITS, WHOLE_TRANSCRIPTOME
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Message, Note, Option, Weight, listing
 from cellbasis.core.options import Log, Unit
 from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.text.matrix import Matrix

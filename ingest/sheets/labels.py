@@ -10,9 +10,8 @@ from functools import lru_cache
 import pandas as pd
 
 from cellbasis.core.celltypes import LIST_TYPES, SORTED_ROOT, CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import InputError, Option, Verb, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.samples import folded, read_sheet
 

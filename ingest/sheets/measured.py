@@ -7,9 +7,8 @@ from dataclasses import astuple, replace
 import pandas as pd
 
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured, MeasuredColumn
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.gates import RED_CELL_INDEX, Gate, cell_type_of, is_whole, parse_gate
 from cellbasis.ingest.sheets.labels import LabelMap, decide_labels, match_all

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.flags import UNMEASURED
-from cellbasis.core.messages import Verb
+from cellbasis.core.messages import InputError, Verb, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_all
 from cellbasis.ingest.sheets.samples import SUMMARY_ROWS, read_sheet

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import SET_ASIDE, LabelMap, label_samples, match_all, match_label
 from cellbasis.ingest.sheets.merging import merged_sheet

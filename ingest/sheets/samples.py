@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name

@@ -10,10 +10,8 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.matching import makes_up, measured_totals, widest
 from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SORTED_ROOT, CellTypeTree
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.expression import Measured, MeasuredColumn
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Message, Note, Option, Weight, listing
 from cellbasis.ingest.sheets.gates import Gate, cell_type_of, is_whole
 from cellbasis.ingest.sheets.labels import CLUSTER_NUMBER, LabelMap, match_label
 from cellbasis.ingest.sheets.samples import folded

@@ -19,8 +19,7 @@ import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
-from cellbasis.core.errors import CellbasisError, InputError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import CellbasisError, InputError, Note
 from cellbasis.ingest import limits
 
 COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {

@@ -13,8 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.numbers import cell_text, classify, decimal_mark, parse_floats, require_finite, to_floats

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note
 
 BREAKS_TO_SPACES = str.maketrans("\t\r\n", "   ")
 _FORMULA = re.compile(r"'*\s*[-=+@]")

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight
 from cellbasis.ingest import limits
 from cellbasis.ingest.text.files import File
 from cellbasis.ingest.text.numbers import BREAKS_TO_SPACES, classify

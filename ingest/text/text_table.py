@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_table
 from cellbasis.ingest.options import Source

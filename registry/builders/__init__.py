@@ -1,7 +1,6 @@
 """The builders by name. Each is imported when first used, since some need slow libraries."""
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import InputError, Message, Option
 
 BUILDERS = {
     "weighted": "cellbasis.registry.builders.weighted.builder:build_summarised",

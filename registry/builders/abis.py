@@ -12,9 +12,8 @@ from cellbasis.analysis.atlas.differential import against_the_rest, passing
 from cellbasis.analysis.atlas.pool import Pool, pool_samples
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
+from cellbasis.core.messages import InputError, Message, Option, listing
 
 HIGHEST = 5000
 LEAST_TOTAL = 50

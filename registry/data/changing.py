@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError, InputError, listing
 from cellbasis.core.expression import Expression, Measured
-from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import ConflictError, InputError, Message, Note, Option, Verb, Weight, listing
 from cellbasis.ingest.sheets.merging import SAME_SHARE, by_cell_type, measurements_of, merged_sheet
 from cellbasis.registry.data import cohorts, datasets, expression_values, life_cycle, revisions
 from cellbasis.registry.data.copies import stored_copies

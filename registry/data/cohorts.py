@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Cohort
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import ConflictError, Note, Weight
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import revisions
 from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression

@@ -10,11 +10,9 @@ import sqlalchemy as sa
 
 from cellbasis.core.biology import recognise_species, species_named
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import NotFoundError, listing
 from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note, notes_from_document
+from cellbasis.core.messages import Note, NotFoundError, Verb, listing, notes_from_document
 from cellbasis.core.progress import Progress
 from cellbasis.registry.data import revisions
 from cellbasis.registry.store.database import Database, Transaction

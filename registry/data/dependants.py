@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import listing
+from cellbasis.core.messages import listing
 from cellbasis.core.recipe import Recipe
 from cellbasis.registry.data.revisions import SetKind
 from cellbasis.registry.store.database import Transaction

@@ -18,8 +18,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.errors import ConflictError, InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import ConflictError, InputError
 from cellbasis.core.options import Unit
 from cellbasis.ingest.archive import FAULTS, open_archive
 from cellbasis.ingest.options import ReadOptions

@@ -9,9 +9,9 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from cellbasis.core.biology import recognise_species
-from cellbasis.core.errors import StoreError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.messages import StoreError
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import double_rows, matrices, run_records, sample_set_revisions, single_rows
 

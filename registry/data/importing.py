@@ -14,9 +14,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.documents import change_column
-from cellbasis.core.errors import ConflictError, listing
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import ConflictError, Message, Note, Option, Weight, listing
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record

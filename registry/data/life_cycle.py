@@ -7,9 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from cellbasis.core.documents import change_column
-from cellbasis.core.errors import ConflictError
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, Note, Verb
 from cellbasis.registry.data import cohorts, dependants, expression_values, revisions
 from cellbasis.registry.data.dependants import SETTING_OF, Dependants, Kind
 from cellbasis.registry.data.revisions import SetKind

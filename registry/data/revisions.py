@@ -9,10 +9,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import ConflictError
 from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.core.notes import notes_from_document, notes_to_document
+from cellbasis.core.messages import ConflictError, notes_from_document, notes_to_document
 from cellbasis.core.records import Record
 from cellbasis.registry.data import expression_values
 from cellbasis.registry.store.database import Transaction

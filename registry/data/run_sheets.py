@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import NotFoundError, listing
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, NotFoundError, Weight, listing
 from cellbasis.registry.data import cohorts, revisions
 from cellbasis.registry.data.revisions import Revision, filled_cells
 from cellbasis.registry.store.database import Transaction

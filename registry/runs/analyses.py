@@ -10,9 +10,16 @@ import sqlalchemy as sa
 
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import ConflictError, NotFoundError, listing
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
+from cellbasis.core.messages import (
+    ConflictError,
+    Note,
+    NotFoundError,
+    Verb,
+    Weight,
+    listing,
+    notes_from_document,
+    notes_to_document,
+)
 from cellbasis.core.records import Findings
 from cellbasis.registry import software
 from cellbasis.registry.data.dependants import sources_of

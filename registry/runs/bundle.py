@@ -15,10 +15,9 @@ from pydantic import TypeAdapter
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.core.results import Settings

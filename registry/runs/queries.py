@@ -15,9 +15,7 @@ import sqlalchemy as sa
 from cellbasis.analysis.studies.sheet import column_name
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_by_name, donor_column, time_column
-from cellbasis.core.errors import InputError, NotFoundError, listing
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, NotFoundError, Verb, Weight, listing
 from cellbasis.core.records import Record
 from cellbasis.registry.data import datasets, expression_values, revisions, run_sheets
 from cellbasis.registry.data.cohorts import IS_COHORT

@@ -11,12 +11,10 @@ import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.documents import table_from_document, table_to_document
-from cellbasis.core.errors import NotFoundError
 from cellbasis.core.expression import Expression
 from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.hashing import hash_document, hash_matrix
-from cellbasis.core.messages import Message, Verb
-from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
+from cellbasis.core.messages import Message, Note, NotFoundError, Verb, Weight, notes_from_document, notes_to_document
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.registry import software
 from cellbasis.registry.data import cohorts, expression_values

@@ -13,8 +13,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, NotFoundError, listing
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, NotFoundError, Weight, listing
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.samples import SUMMARY_ROWS
 from cellbasis.registry.runs import queries, runs

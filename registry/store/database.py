@@ -19,10 +19,8 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError, InputError, StoreError
 from cellbasis.core.hashing import hash_document, seal_of
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import notes_to_document
+from cellbasis.core.messages import ConflictError, InputError, Option, StoreError, Verb, notes_to_document
 from cellbasis.ingest.atomic import copy_permissions, create_like
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.store import schema

@@ -14,7 +14,7 @@ import pandas as pd
 import portalocker
 import sqlalchemy as sa
 
-from cellbasis.core.errors import NotFoundError
+from cellbasis.core.messages import NotFoundError
 from cellbasis.ingest.atomic import create_like
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.data.erasure.mentions import Names

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from cellbasis.core import donors
 from cellbasis.core.celltypes import CellType, CellTypeTree
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, InputError, Note, NotFoundError, listing
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import lab_types, store_settings
 

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 import portalocker
 
-from cellbasis.core.errors import StoreError
+from cellbasis.core.messages import StoreError
 from cellbasis.ingest.atomic import create_like
 
 POLL_SECONDS = 0.004

@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 from alembic import command
 from alembic.config import Config
 
-from cellbasis.core.errors import ConflictError, InputError, StoreError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, InputError, Note, StoreError
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import put_in_place
 from cellbasis.migrations import FOLDER, REVISIONS

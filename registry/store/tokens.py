@@ -8,8 +8,7 @@ from pathlib import Path
 import pandas as pd
 import sqlalchemy as sa
 
-from cellbasis.core.errors import ConflictError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, Note
 from cellbasis.ingest.atomic import create_like
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name, unknown

@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import CellbasisError, StoreError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import seal_of
+from cellbasis.core.messages import CellbasisError, StoreError, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.registry.data import dependants, expression_values, revisions
 from cellbasis.registry.runs import runs, type_sums

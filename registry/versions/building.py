@@ -5,11 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.correction import Correction, uncorrected
-from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.expression import Cohort
 from cellbasis.core.hashing import hash_document
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, Note, Option, Verb, listing
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.core.parameters import parameters_document
 from cellbasis.core.progress import Progress, silent

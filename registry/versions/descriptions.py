@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.documents import Document
-from cellbasis.core.errors import listing
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight, listing
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import staleness, versions

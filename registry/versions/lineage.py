@@ -8,7 +8,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import ConflictError
+from cellbasis.core.messages import ConflictError
 from cellbasis.core.recipe import Recipe, Step
 from cellbasis.registry.data import cohorts, datasets, revisions
 from cellbasis.registry.data.cohorts import CohortRecord

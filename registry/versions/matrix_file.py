@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, Validati
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.correction import Correction
 from cellbasis.core.documents import Document
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 from cellbasis.core.options import Unit
 from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.deconv.solvers import METHODS

@@ -20,9 +20,7 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import ConflictError
-from cellbasis.core.messages import Cure, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import ConflictError, Cure, Note, Option, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts, datasets

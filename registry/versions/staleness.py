@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.core.options import BUILT_INS
 from cellbasis.registry.data import datasets
 from cellbasis.registry.store.database import Transaction

@@ -16,14 +16,11 @@ from typing import Any
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Cohort, Expression
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import of_kind
+from cellbasis.core.expression import Cohort, Expression, Reference
+from cellbasis.core.messages import InputError, Verb, of_kind
 from cellbasis.core.parameters import parse_parameters
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
 from cellbasis.deconv.settings import current_gene_names
 from cellbasis.registry.builders import BUILDERS, checked_builder
 from cellbasis.registry.builders.weighted.summaries import Summaries, Summary

@@ -17,9 +17,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import NotFoundError
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, NotFoundError, Verb, Weight
 from cellbasis.core.options import BUILT_IN, BUILT_INS, PUBLISHED
 
 ROUNDING = 0.005

@@ -8,8 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
-from cellbasis.core.messages import Verb
+from cellbasis.core.messages import ConflictError, InputError, NotFoundError, Verb, listing
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.recipe import Recipe
 from cellbasis.registry import software

@@ -10,9 +10,7 @@ from cellbasis.analysis.evaluation.matching import main_types
 from cellbasis.analysis.evaluation.versions import R_TOLERANCE, Benchmark, by_cohort, pooled
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
-from cellbasis.core.errors import ConflictError, InputError
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import ConflictError, InputError, Note, Verb, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import LEAST_R, LEAST_RECOVERY

@@ -15,7 +15,7 @@ from matrix import build_matrix, proportions
 from sources import gated_cohorts, read_published, sorted_datasets, tool
 from tables import show, subset_scores, without_own_donors
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.registry.versions.supplied import built_in
 
 BLOOD = {"CMI-PB 2021": "more/cohorts/cmipb_2021", "whole blood": "cohorts/newman_gse127813"}

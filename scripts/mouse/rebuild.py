@@ -19,8 +19,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import SPECIES
 from cellbasis.core.celltypes import CellType, CellTypeTree
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
 from cellbasis.deconv.resolution import examined
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import as_species, read_expression

@@ -18,8 +18,7 @@ from measured import TAUGHT_BY, read_measured, taught
 from cellbasis.analysis.evaluation.fingerprints import fingerprint
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER, CellType, CellTypeTree
-from cellbasis.core.expression import Cohort, Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Cohort, Expression, Reference
 from cellbasis.deconv.resolution import examined
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.ingest.options import ReadOptions

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellbasis.core.celltypes import CellType, CellTypeTree
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.sheets.labels import match_columns
 from support import DATA, SHARED, needs_shared
 

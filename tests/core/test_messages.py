@@ -2,8 +2,7 @@ import copy
 import pickle
 
 from cellbasis.cli.terminal import in_shell
-from cellbasis.core.errors import InputError
-from cellbasis.core.messages import Message, Option, Verb, worded
+from cellbasis.core.messages import InputError, Message, Option, Verb, worded
 
 CURES = (Option("gene_table", "my genes.tsv"), Verb("basis rebuild", ("lab; rm",)))
 ERROR = InputError("A name like --unit is wrong. Give ", CURES[0], ", or use ", CURES[1], ".")

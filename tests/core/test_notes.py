@@ -6,8 +6,18 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.cli.terminal import in_shell
-from cellbasis.core.messages import Message, Option, Verb, worded
-from cellbasis.core.notes import Note, Weight, by_weight, notes_from_document, notes_to_document, of_kind
+from cellbasis.core.messages import (
+    Message,
+    Note,
+    Option,
+    Verb,
+    Weight,
+    by_weight,
+    notes_from_document,
+    notes_to_document,
+    of_kind,
+    worded,
+)
 
 NOTE = Note(
     "stale",

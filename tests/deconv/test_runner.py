@@ -13,8 +13,8 @@ from pandas.testing import assert_frame_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from cellbasis.core.results import Settings
 from cellbasis.deconv import fit_statistics as fit
 from cellbasis.deconv import preparation as prepare

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cellbasis.core.biology import HUMAN
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.reading.evidence import Reference
 from cellbasis.ingest.reading.expression import read_expression
 

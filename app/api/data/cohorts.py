@@ -11,10 +11,9 @@ from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.verbs import verb
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap
 from cellbasis.ingest.sheets.measured import read_measured

@@ -14,13 +14,10 @@ from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, S
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
 from cellbasis.api.verbs import verb
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import CellbasisError, InputError
-from cellbasis.core.expression import Expression
+from cellbasis.core.expression import Expression, Reference
 from cellbasis.core.keywords import Meaning, spelt_out
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import CellbasisError, InputError, Note, Option, Verb
 from cellbasis.core.records import Findings
-from cellbasis.core.reference import Reference
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap, UnknownLabelsError, match_all
 from cellbasis.ingest.sheets.relabel import labelled, relabelled

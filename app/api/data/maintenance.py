@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle
 from cellbasis.registry.data.dependants import Dependants, Kind

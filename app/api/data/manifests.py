@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cellbasis.api.parameters import Parameter
-from cellbasis.core.errors import CellbasisError, InputError, listing
-from cellbasis.core.messages import Cure, Option, in_python, worded
+from cellbasis.core.messages import CellbasisError, Cure, InputError, Option, in_python, listing, worded
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import UnknownLabelsError
 from cellbasis.ingest.text.text_table import read_text_table

@@ -16,11 +16,9 @@ from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of,
 from cellbasis.api.parameters import parameters
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
-from cellbasis.core.errors import CellbasisError, InputError, listing
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import Meaning, only, spelt_out
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note, Weight, by_weight
+from cellbasis.core.messages import CellbasisError, InputError, Note, Option, Weight, by_weight, listing
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import LabelMap

@@ -9,8 +9,7 @@ from cellbasis.api.inputs import as_list
 from cellbasis.api.verbs import told, verb
 from cellbasis.api.vocabulary import known_types, tree_table
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import ConflictError, InputError
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, InputError, Note
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.registry.store import lab
 

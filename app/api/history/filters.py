@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from cellbasis.analysis.studies.sheet import values_by_column
 from cellbasis.api.design import WhereKeywords
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, as_texts, only
+from cellbasis.core.messages import InputError
 from cellbasis.registry.runs.queries import RunFilter
 
 When = str | date | None

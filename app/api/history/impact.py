@@ -24,9 +24,7 @@ from cellbasis.api.studies.meta import member_names, meta
 from cellbasis.api.studies.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import InputError, NotFoundError
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, NotFoundError, Option
 from cellbasis.core.results import Deconvolution
 from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs import analyses, runs

@@ -6,9 +6,8 @@ from typing import Annotated, ClassVar
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import Reason
 from cellbasis.api.verbs import verb
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note
 from cellbasis.core.records import Record
 from cellbasis.registry.runs import analyses, runs
 from cellbasis.registry.store.schema import evaluation_records, run_records

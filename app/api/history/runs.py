@@ -19,10 +19,8 @@ from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import declared, spelt_out
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, Option, of_kind
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution

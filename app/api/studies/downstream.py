@@ -25,9 +25,9 @@ from cellbasis.api.studies.study_inputs import (
     run_input,
 )
 from cellbasis.api.verbs import verb
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
+from cellbasis.core.messages import InputError
 from cellbasis.core.reliability import PRIOR
 from cellbasis.ingest.options import ReadKeywords, Source
 

@@ -32,11 +32,9 @@ from cellbasis.api.studies.study_inputs import (
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species, species_named
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import as_texts, only
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Option
 from cellbasis.core.options import Level
 from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.ingest.options import Source

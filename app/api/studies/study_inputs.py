@@ -16,11 +16,9 @@ from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_by_name, donor_column
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import as_texts, only
-from cellbasis.core.messages import Option
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, Option, of_kind
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.reliability import CAUTION, cautions_in
 from cellbasis.core.results import Deconvolution

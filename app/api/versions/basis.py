@@ -13,8 +13,7 @@ from cellbasis.api.inputs import Reason, Ref, basis_names, stored_basis
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.making import BasisMaking
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.errors import CellbasisError, ConflictError
-from cellbasis.core.messages import Message, Verb
+from cellbasis.core.messages import CellbasisError, ConflictError, Message, Verb
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes, cautions_in

@@ -23,9 +23,8 @@ from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.candidates import CohortSource, Relative, SortedKeywords
 from cellbasis.api.versions.making import CalibratedVersion, Parameters, Protocol
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning, only
-from cellbasis.core.messages import Option
+from cellbasis.core.messages import InputError, Option
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.solvers import METHODS

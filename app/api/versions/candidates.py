@@ -23,12 +23,10 @@ from cellbasis.api.inputs import (
 )
 from cellbasis.api.run_options import Threads
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Cohort
+from cellbasis.core.expression import Cohort, Reference
 from cellbasis.core.keywords import Meaning, only
-from cellbasis.core.messages import Message, Option
+from cellbasis.core.messages import InputError, Message, Option
 from cellbasis.core.recipe import Step
-from cellbasis.core.reference import Reference
 from cellbasis.deconv.settings import PROTOCOLS, current_gene_names
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source

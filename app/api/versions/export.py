@@ -8,7 +8,7 @@ import pandas as pd
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.ingest.atomic import is_stream
 from cellbasis.output.files import COMPRESSORS, save_bytes, save_files, table_suffixes
 from cellbasis.output.table_formats import r_matrix, table_bytes

@@ -18,10 +18,8 @@ from cellbasis.api.inputs import (
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError, listing
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, Message, Option, Verb, listing, of_kind
 from cellbasis.core.options import SpeciesName, Unit
 from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cellbasis.core.errors import StoreError
+from cellbasis.core.messages import StoreError
 from cellbasis.web.access.callers import Caller
 from cellbasis.web.pages.rendering import refusal
 from cellbasis.web.service import Service

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from cellbasis.api.parameters import Parameter, parameters
 from cellbasis.api.reports import Report
 from cellbasis.api.verbs import Call, Declaration
-from cellbasis.core.errors import NotFoundError, listing
+from cellbasis.core.messages import NotFoundError, listing
 from cellbasis.output.table_formats import table_bytes
 from cellbasis.web.api.bodies import FigureFormat, Name, Number, TableFormat, body_of, keyword, query_of
 from cellbasis.web.api.responses import A_FILE, JobResponse, Paging, ReportResponse, TablePage, Window, download

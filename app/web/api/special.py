@@ -16,9 +16,8 @@ from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import Call, Declaration, every_verb, told, verb, verbs_of
 from cellbasis.api.versions.export import packed, plain_table, table_file
-from cellbasis.core.errors import InputError
 from cellbasis.core.keywords import Meaning
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note
 from cellbasis.ingest.options import Source
 from cellbasis.output.table_formats import table_bytes
 from cellbasis.web.api.bodies import File, Name, Number, TableFormat

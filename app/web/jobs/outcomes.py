@@ -8,8 +8,7 @@ import pandas as pd
 
 from cellbasis.api.reports import Report
 from cellbasis.core.documents import Document, table_from_document, table_to_document
-from cellbasis.core.messages import Message
-from cellbasis.core.notes import Note, as_note, notes_to_document, restored
+from cellbasis.core.messages import Message, Note, as_note, notes_to_document, restored
 from cellbasis.core.records import Findings
 from cellbasis.output.table_formats import plain
 from cellbasis.web.errors import explain, without_folders

@@ -17,10 +17,8 @@ from starlette.exceptions import HTTPException
 from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
 from cellbasis.core.documents import Document
-from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.keywords import only
-from cellbasis.core.messages import Message
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import ConflictError, Message, Note, StoreError
 from cellbasis.deconv.parallel import available_cores
 from cellbasis.registry.store import jobs
 from cellbasis.web.cache import ReadCache

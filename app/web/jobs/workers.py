@@ -18,7 +18,7 @@ from typing import Any
 
 from cellbasis.api.store import Store
 from cellbasis.core.documents import Document
-from cellbasis.core.errors import CellbasisError
+from cellbasis.core.messages import CellbasisError
 from cellbasis.core.progress import Progress
 from cellbasis.web.errors import FAULT, OUT_OF_MEMORY
 from cellbasis.web.jobs import outcomes

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 from fastapi import APIRouter, Response
 
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import of_kind
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.report.tables import field_text
 from cellbasis.report.wording import heading

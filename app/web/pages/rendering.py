@@ -15,7 +15,7 @@ from cellbasis.analysis.studies.wording import and_list
 from cellbasis.api.parameters import Parameter, parameters
 from cellbasis.api.reports import Report
 from cellbasis.api.verbs import find
-from cellbasis.core.notes import by_weight
+from cellbasis.core.messages import by_weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.ingest.options import ReadKeywords
 from cellbasis.report import html

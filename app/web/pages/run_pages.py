@@ -12,7 +12,7 @@ from cellbasis.api.store import Store
 from cellbasis.api.studies.study_inputs import load_run
 from cellbasis.api.verbs import find
 from cellbasis.core.donors import donor_column, likely_donor
-from cellbasis.core.errors import InputError, NotFoundError
+from cellbasis.core.messages import InputError, NotFoundError
 from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.sheets.labels import match_label

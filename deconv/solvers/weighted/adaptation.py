@@ -7,7 +7,7 @@ sample gets the same factors, so this too sets only a level. Common types gain n
 
 import numpy as np
 
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import Floats, Problem
 from cellbasis.deconv.solvers.linalg import shares

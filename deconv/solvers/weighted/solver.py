@@ -19,7 +19,7 @@ from dataclasses import replace
 import pandas as pd
 
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Weight
 from cellbasis.deconv.parallel import chunks, in_threads
 from cellbasis.deconv.solvers.interface import NO_CONVERGENCE, Model, Problem, Solution
 from cellbasis.deconv.solvers.linalg import row_products

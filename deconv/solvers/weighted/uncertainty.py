@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from cellbasis.core.celltypes import REMAINDER
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.core.reliability import LEAST_PARENT
 from cellbasis.deconv.flags import by_type
 from cellbasis.deconv.solvers.interface import Floats, Mask, Problem

@@ -11,8 +11,8 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
+from cellbasis.core.messages import InputError
 from cellbasis.registry.builders.immunostates.pooling import (
     Moments,
     NormalisedPool,

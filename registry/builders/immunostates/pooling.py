@@ -10,12 +10,10 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
+from cellbasis.core.expression import Expression, Reference
+from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import Unit
 from cellbasis.core.quantiles import map_to_target, mean_quantiles
-from cellbasis.core.reference import Reference
 
 BLOCK_SAMPLES = 64
 MOST_GENES_EXPECTED = 20_000

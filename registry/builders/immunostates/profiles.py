@@ -6,8 +6,8 @@ from types import MappingProxyType
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
+from cellbasis.core.messages import InputError, listing
 from cellbasis.registry.builders import NO_KNOWN_COLUMN
 from cellbasis.registry.builders.immunostates.pooling import NormalisedPool, PoolParameters, assign_columns, survey
 

@@ -9,8 +9,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import REMAINDER
 from cellbasis.core.correction import LAYERS as CORRECTION_LAYERS
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, listing
 from cellbasis.core.options import BUILT_IN_TISSUE
 from cellbasis.core.reliability import RESOLUTION
 from cellbasis.deconv.origin import is_for_tissue

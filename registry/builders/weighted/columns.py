@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.celltypes import LIST_TYPES, CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.messages import Verb
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, Verb, listing
 from cellbasis.registry.builders.weighted.parameters import MODEL
 from cellbasis.registry.builders.weighted.summaries import Study, Summaries, studies_of
 

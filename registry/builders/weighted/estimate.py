@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import InputError, Note, Weight, listing
 from cellbasis.core.options import Unit
 from cellbasis.deconv.parallel import one_blas_thread
 from cellbasis.deconv.solvers.weighted import layers

@@ -9,8 +9,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import Species
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
-from cellbasis.core.errors import InputError, listing
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import InputError, Note, listing
 from cellbasis.registry.builders.weighted.columns import is_rare
 from cellbasis.registry.builders.weighted.estimate import Estimate
 from cellbasis.registry.builders.weighted.parameters import MODEL

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cellbasis.core.errors import InputError, listing
+from cellbasis.core.messages import InputError, listing
 
 LEAST_PRIOR_WEIGHT, MOST_PRIOR_WEIGHT = 0.01, 1e6
 

@@ -15,10 +15,8 @@ import pandas as pd
 from cellbasis.analysis.qc.likeness import known_median
 from cellbasis.core.biology import species_of
 from cellbasis.core.celltypes import UNDESCRIBED, CellTypeTree
-from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Expression
-from cellbasis.core.messages import Option
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
+from cellbasis.core.messages import InputError, Option
 
 SUMMARY_FORMAT = 4
 """Goes up whenever `summarise` would give another result, so that kept summaries are made again."""

@@ -17,7 +17,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import MALIGNANT, REMAINDER, SOLID_TISSUE, UNDESCRIBED, CellTypeTree
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.estimate import Estimate
 from cellbasis.registry.builders.weighted.markers import ERRATIC, OFFSET, choose_markers

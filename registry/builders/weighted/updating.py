@@ -9,7 +9,7 @@ import pandas as pd
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellType, CellTypeTree
-from cellbasis.core.notes import Note
+from cellbasis.core.messages import Note
 from cellbasis.core.reliability import AGREEMENT
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted import tissue

@@ -16,7 +16,7 @@ from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.donors import donor_column
 from cellbasis.core.expression import Cohort, Expression
 from cellbasis.core.hashing import hash_matrix
-from cellbasis.core.notes import Note, Weight, notes_from_document, notes_to_document
+from cellbasis.core.messages import Note, Weight, notes_from_document, notes_to_document
 from cellbasis.core.options import BUILT_INS
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import dependants, expression_values, life_cycle, revisions

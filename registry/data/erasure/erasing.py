@@ -9,9 +9,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.biology import SPECIES
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import NotFoundError, listing
-from cellbasis.core.messages import Message, Option
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Message, Note, NotFoundError, Option, Weight, listing
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record

@@ -12,10 +12,8 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from cellbasis.core.documents import table_to_document
-from cellbasis.core.errors import ConflictError, listing
 from cellbasis.core.hashing import hash_document
-from cellbasis.core.messages import Message
-from cellbasis.core.notes import notes_to_document
+from cellbasis.core.messages import ConflictError, Message, listing, notes_to_document
 from cellbasis.registry.data.erasure.mentions import Mentions, Subject, is_word, texts_in
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import erased_marks

@@ -8,8 +8,7 @@ from typing import Any
 
 from cellbasis.core.documents import Document
 from cellbasis.core.donors import donor_column
-from cellbasis.core.messages import Message, Option, Verb
-from cellbasis.core.notes import Note, as_note
+from cellbasis.core.messages import Message, Note, Option, Verb, as_note
 
 ERASED = "[erased]"
 ALL = "all"

@@ -11,8 +11,7 @@ import sqlalchemy as sa
 
 from cellbasis.core.documents import table_from_document
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError, listing
-from cellbasis.core.messages import Option, Verb
+from cellbasis.core.messages import ConflictError, InputError, NotFoundError, Option, Verb, listing
 from cellbasis.ingest.sheets.samples import folded
 from cellbasis.registry.data import copies, expression_values, revisions
 from cellbasis.registry.data.erasure import marks

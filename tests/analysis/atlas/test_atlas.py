@@ -18,7 +18,7 @@ from cellbasis.analysis.atlas.enrichment import changed_sets, enrichment, gene_s
 from cellbasis.analysis.atlas.pool import pool_samples
 from cellbasis.analysis.atlas.samplemap import sample_map
 from cellbasis.analysis.atlas.tree import cell_type_tree
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples
 from cellbasis.ingest.sheets.samples import attach_samples

@@ -11,9 +11,8 @@ from cellbasis.analysis.calibration.microarray import cross_platform_ratios
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.evaluation.fingerprints import was_fitted_on
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
-from cellbasis.core.expression import Cohort, Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Cohort, Expression, Reference
+from cellbasis.core.messages import InputError
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from simulated_cohorts import TYPES, measured_as, simulated_basis, simulated_cohort

@@ -13,8 +13,8 @@ from cellbasis.analysis.evaluation.agreement import agreement, with_intervals
 from cellbasis.analysis.evaluation.fingerprints import fingerprint, was_fitted_on
 from cellbasis.analysis.evaluation.grid import Grid
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort, Measured
+from cellbasis.core.messages import InputError
 from simulated_cohorts import TYPES, measured_as, score, simulated_basis, simulated_cohort
 
 TREE = CellTypeTree.builtin()

@@ -8,8 +8,8 @@ from scipy import stats
 from cellbasis.analysis.evaluation.bias import SheetMeaning, evaluate_disease_bias, evaluate_platform_bias, fisher_rule
 from cellbasis.analysis.evaluation.concordance import evaluate_concordance
 from cellbasis.analysis.evaluation.grid import Grid
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Cohort
+from cellbasis.core.messages import InputError
 from simulated_cohorts import simulated_basis, simulated_cohort
 
 BASIS = simulated_basis()

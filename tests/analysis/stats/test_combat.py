@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.analysis.stats.combat import combat, correct_batches
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from simulated_sorted import dataset, reference, true_profiles
 from support import ROOT
 

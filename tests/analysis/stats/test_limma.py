@@ -18,7 +18,7 @@ from cellbasis.analysis.stats.limma import (
     variance_prior,
     voom_weights,
 )
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 CASES = ["tpm", "tpm_tmm", "two_datasets"]
 

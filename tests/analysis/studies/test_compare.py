@@ -17,7 +17,7 @@ from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.sheet import in_order, label_key
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 
 @pytest.fixture

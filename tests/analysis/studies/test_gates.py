@@ -13,7 +13,7 @@ from cellbasis.analysis.studies.compare import compare_proportions
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.meta import MetaDesign, meta_analysis
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import of_kind
 from cellbasis.ingest.reading.expression import read_expression
 from real_tables import shared_table
 from support import DATA, needs_shared

@@ -17,8 +17,8 @@ from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.overlap import namesakes_agree, repeated_samples
 from cellbasis.api.inputs import as_cohort
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from support import DATA, needs_shared
 
 TYPES = ["naive B cell", "memory B cell", "CD4 T cell", "NK cell", "monocyte", "basophil"]

@@ -7,7 +7,7 @@ import pytest
 import cellbasis
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.meta import MetaDesign, contrast_labels, meta_analysis
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from support import DATA, needs_shared
 
 

@@ -10,7 +10,7 @@ import cellbasis
 from cellbasis.analysis.qc.checks import check
 from cellbasis.core.biology import SPECIES
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import ConflictError, InputError
+from cellbasis.core.messages import ConflictError, InputError
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.registry.versions.supplied import built_in

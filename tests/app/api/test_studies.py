@@ -13,7 +13,7 @@ from matplotlib.text import Text
 import cellbasis
 import simulated
 from cellbasis import InputError, Store
-from cellbasis.core.errors import NotFoundError
+from cellbasis.core.messages import NotFoundError
 from cellbasis.report.figures import figure_bytes
 from cellbasis.report.plots.style import cell_type_colours
 

@@ -13,7 +13,7 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.output.files import check_destination, check_destinations, save_bytes, save_files, save_table
 
 TABLE = pd.DataFrame({"B cell": [0.25, 0.5]}, index=pd.Index(["a", "b"], name="sample"))

@@ -12,8 +12,7 @@ from functools import partial
 import pytest
 
 import serving
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note, Weight
+from cellbasis.core.messages import Note, Option, Verb, Weight
 from cellbasis.web.jobs import outcomes
 from serving import Client
 from support import ROOT

@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers import pert

@@ -14,7 +14,7 @@ from cellbasis.core.basis import Basis
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import of_kind
 from cellbasis.core.results import Settings
 from cellbasis.deconv.runner import run
 from cellbasis.deconv.solvers.linalg import bounded_step

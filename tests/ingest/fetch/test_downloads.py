@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import DownloadError, NotFoundError
+from cellbasis.core.messages import DownloadError, NotFoundError
 from cellbasis.ingest.fetch import downloads
 from cellbasis.ingest.fetch.published import MATRICES, cached_basis, fetch_basis, recognise
 from cellbasis.ingest.reading.basis import read_basis

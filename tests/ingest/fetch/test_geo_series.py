@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import DownloadError, InputError
+from cellbasis.core.messages import DownloadError, InputError
 from cellbasis.ingest.fetch.geo_series import fetch_series, propose_sheet
 from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions

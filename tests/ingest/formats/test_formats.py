@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.biology import HUMAN
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from support import DATA, needs_shared

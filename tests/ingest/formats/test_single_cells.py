@@ -14,7 +14,7 @@ from scipy.sparse import csc_matrix, csr_matrix
 
 import cellbasis
 from cellbasis.core.biology import HUMAN
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats import r_parser
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.biology import HUMAN
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import of_kind
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from real_tables import shared_table

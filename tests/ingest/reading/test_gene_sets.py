@@ -3,7 +3,7 @@ import gzip
 import pandas as pd
 import pytest
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.reading.gene_sets import read_gene_lists, read_gmt
 from support import DATA, needs_shared
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cellbasis.core.biology import HUMAN
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import examine, read_expression

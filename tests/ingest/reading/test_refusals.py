@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, of_kind
 from cellbasis.ingest import limits
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.basis import read_basis, read_target

@@ -6,7 +6,7 @@ import pytest
 
 import cellbasis
 from cellbasis.core.biology import HUMAN, SPECIES, recognise_species
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 

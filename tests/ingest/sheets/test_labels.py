@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellbasis.core.celltypes import SORTED_ROOT, CellType, CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.sheets.labels import (
     UnknownLabelsError,
     label_samples,

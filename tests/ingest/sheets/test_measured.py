@@ -7,8 +7,7 @@ import pytest
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, of_kind
 from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.merging import by_cell_type
 from cellbasis.ingest.sheets.samples import sheet_for

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.sheets.labels import UnknownLabelsError
 from cellbasis.ingest.sheets.measured import read_measured
 from cellbasis.ingest.sheets.proportions import read_proportions

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from atlas_support import FOUR, from_r, planted, r_datasets, reference, simulated
 from cellbasis.analysis.atlas.pool import pool_samples
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import InputError
 from cellbasis.deconv.runner import run
 from cellbasis.registry.builders import abis
 from cellbasis.registry.builders.abis import AbisParameters, assemble, noisy_genes, rank_markers

@@ -8,7 +8,7 @@ import pytest
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.core.reliability import AGREEMENT, cautions_in
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.deconv.solvers.weighted import layers

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build, lineage_of, prefix_aurocs
 from simulated_sorted import GENES, LINEAGES, PLANTED, TYPES, dataset, reference, shuffled, true_profiles
 

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
 from cellbasis.registry.builders.immunostates.profiles import ProfileParameters, reestimate
 from simulated_sorted import GENES, TYPES, dataset, reference, true_profiles

@@ -10,7 +10,7 @@ import cellbasis
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import label_samples, match_columns

@@ -10,8 +10,7 @@ from scipy.sparse import csr_matrix
 
 import cellbasis
 from cellbasis.core.celltypes import CellTypeTree
-from cellbasis.core.expression import Expression
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Expression, Reference
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters, extend
 from cellbasis.registry.builders.weighted.parameters import ExtendParameters

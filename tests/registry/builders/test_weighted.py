@@ -8,8 +8,7 @@ import pytest
 from scipy.optimize import nnls
 
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import InputError
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import InputError, of_kind
 from cellbasis.core.recipe import Step
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.builder import WeightedParameters

@@ -5,7 +5,7 @@ import pytest
 import cellbasis
 import simulated
 from cellbasis.core.donors import donor_column
-from cellbasis.core.errors import ConflictError
+from cellbasis.core.messages import ConflictError
 from cellbasis.registry.data import run_sheets
 from open_stores import query
 from support import DATA, needs_shared

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import simulated
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError
+from cellbasis.core.messages import ConflictError, InputError, NotFoundError
 from cellbasis.output.files import save_table
 from cellbasis.registry.data.datasets import UnknownGeneError
 from open_stores import query

@@ -19,9 +19,7 @@ from cellbasis.analysis.evaluation import accuracy
 from cellbasis.api import deconvolution
 from cellbasis.api.studies import downstream
 from cellbasis.core.documents import table_to_document
-from cellbasis.core.errors import ConflictError, NotFoundError, StoreError
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note, of_kind
+from cellbasis.core.messages import ConflictError, Note, NotFoundError, Option, StoreError, Verb, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.registry.data.erasure.mentions import Mentions, Names, People, Subject
 from cellbasis.registry.store import jobs, schema

@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 import simulated
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.registry.data.importing import ImportConflictError
 from old_stores import released
 from open_stores import kept_open

@@ -7,7 +7,7 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.core.errors import ConflictError, InputError
+from cellbasis.core.messages import ConflictError, InputError
 from cellbasis.registry.versions import lineage, versions
 
 READ = {"unit": "tpm", "log": "none"}

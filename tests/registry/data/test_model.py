@@ -16,7 +16,7 @@ import pytest
 
 import simulated
 from cellbasis import Store
-from cellbasis.core.errors import ConflictError
+from cellbasis.core.messages import ConflictError
 from open_stores import kept_open, query
 
 READ = {"unit": "tpm", "log": "none", "exact_genes": True}

@@ -5,8 +5,7 @@ import pytest
 
 import simulated
 from cellbasis import Store
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError
-from cellbasis.core.notes import of_kind
+from cellbasis.core.messages import ConflictError, InputError, NotFoundError, of_kind
 
 READ = {"unit": "tpm", "log": "none"}
 SHEET = pd.DataFrame({"sample": [f"m{number}" for number in range(12)], "arm": ["a", "b"] * 6, "age": "40"})

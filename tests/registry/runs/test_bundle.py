@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import cellbasis
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 
 @pytest.fixture(scope="module")

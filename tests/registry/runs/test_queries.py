@@ -7,7 +7,7 @@ import pytest
 
 import simulated
 from cellbasis import Store
-from cellbasis.core.errors import InputError, NotFoundError
+from cellbasis.core.messages import InputError, NotFoundError
 
 READ = {"unit": "tpm", "log": "none", "method": "nnls", "permutations": 0}
 SPLIT = ["naive_B_cell", "memory_B_cell", "classical monocyte", "CD16 monocyte", "my cluster"]

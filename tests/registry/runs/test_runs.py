@@ -5,7 +5,7 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 
 READ = {"unit": "tpm", "log": "none"}
 

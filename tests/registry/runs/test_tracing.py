@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import simulated
-from cellbasis.core.errors import NotFoundError
+from cellbasis.core.messages import NotFoundError
 
 EDITS = {
     "as exported": lambda table: table.reset_index(),

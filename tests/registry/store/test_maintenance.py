@@ -13,8 +13,8 @@ import sqlalchemy as sa
 
 import simulated
 from cellbasis import Store
-from cellbasis.core.errors import ConflictError, StoreError
 from cellbasis.core.expression import Expression
+from cellbasis.core.messages import ConflictError, StoreError
 from cellbasis.migrations import REVISIONS
 from cellbasis.registry.data import expression_values
 from cellbasis.registry.store import schema, store_file

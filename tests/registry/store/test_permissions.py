@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from cellbasis import Store
-from cellbasis.core.errors import ConflictError, StoreError
+from cellbasis.core.messages import ConflictError, StoreError
 from cellbasis.registry.store import store_file
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import is_duckdb_file

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from support import ROOT
 
 REFUSED = [

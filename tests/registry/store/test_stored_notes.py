@@ -11,10 +11,8 @@ import sqlalchemy as sa
 import simulated
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.core.basis import Basis
-from cellbasis.core.errors import StoreError
 from cellbasis.core.hashing import hash_document, seal_of
-from cellbasis.core.messages import Option, Verb
-from cellbasis.core.notes import Note, Weight, of_kind
+from cellbasis.core.messages import Note, Option, StoreError, Verb, Weight, of_kind
 from cellbasis.core.recipe import Recipe
 from cellbasis.core.records import Findings
 from cellbasis.registry.data import changing, revisions

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import duckdb
 import pytest
 
-from cellbasis.core.errors import StoreError
+from cellbasis.core.messages import StoreError
 from cellbasis.registry.store import database
 
 

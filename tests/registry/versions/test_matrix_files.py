@@ -13,7 +13,7 @@ import cellbasis
 import simulated
 from cellbasis.api.inputs import as_basis
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.errors import InputError
+from cellbasis.core.messages import InputError
 from cellbasis.registry.versions import matrix_file
 from simulated_cohorts import simulated_basis
 from support import DATA, needs_shared

@@ -11,7 +11,7 @@ import pytest
 
 import cellbasis
 from cellbasis.analysis.calibration.scaling import scaled
-from cellbasis.core.reference import Reference
+from cellbasis.core.expression import Reference
 from cellbasis.deconv.solvers.weighted import layers
 from cellbasis.registry.builders.weighted.summaries import Summaries
 from cellbasis.registry.versions.supplied import built_in

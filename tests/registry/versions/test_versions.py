@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import simulated
-from cellbasis.core.errors import ConflictError, InputError, NotFoundError
+from cellbasis.core.messages import ConflictError, InputError, NotFoundError
 from cellbasis.registry.versions import building, staleness, steps
 
 
