@@ -26,8 +26,9 @@ def hash_matrix(matrix: pd.DataFrame) -> str:
         # Zero and NaN each have several bit patterns.
         block = np.ascontiguousarray(values[start : start + step].take(columns, axis=1), dtype="<f8") + 0.0
         block[np.isnan(block)] = np.nan
-        for name, row in zip(names[start : start + step], block, strict=True):
-            rows.append(hashlib.sha256(f"{name}\0".encode() + row.tobytes()).digest())
+        content, width = block.tobytes(), block.itemsize * len(columns)
+        for at, name in enumerate(names[start : start + step]):
+            rows.append(hashlib.sha256(f"{name}\0".encode() + content[at * width : (at + 1) * width]).digest())
     labels = json.dumps(matrix.columns[columns].tolist()).encode()
     return hashlib.sha256(labels + b"".join(sorted(rows))).hexdigest()
 

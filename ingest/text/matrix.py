@@ -1,7 +1,8 @@
 """A table split into its text and its numbers, before anything is known about its genes."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -28,6 +29,7 @@ Keep = Callable[[int, Values], None]
 FLOAT64_VALUES = 50_000_000
 """Larger tables are held as float32."""
 BLOCK_CELLS = 250_000
+PARSERS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,18 +133,21 @@ def parse_grid(grid: CellGrid, numeric: list[int], textual: list[int], keep: Kee
         else:
             values[start : start + len(block)] = parsed
 
-    # The next block's lines are read while this one is parsed. Its faults are raised first, as they come first.
-    with ThreadPoolExecutor(1) as parser:
-        filling = parser.submit(lambda: None)
+    # Lines are read while earlier blocks are parsed. Their faults are raised first, as they come first.
+    with ThreadPoolExecutor(1 if keep else PARSERS) as parsers:
+        filling = deque[Future[None]]()
         try:
             while block := list(islice(rows, max(1, BLOCK_CELLS // width))):
                 labels, numbers = zip(*(split(text) for _, text in block), strict=True)
-                filling.result()
-                filling = parser.submit(fill, len(texts), block, numbers)
+                filling.append(parsers.submit(fill, len(texts), block, numbers))
+                if len(filling) > PARSERS:
+                    filling[0].result()
+                    filling.popleft()
                 texts += labels
                 limits.require_within(grid.name, len(texts) * len(textual), limits.MAX_TEXT_CELLS, "cells of text")
         finally:
-            filling.result()
+            for pending in filling:
+                pending.result()
     columns = [(grid.names[column], [row[at].strip() for row in texts]) for at, column in enumerate(textual)]
     return Matrix(
         grid.name, columns, [grid.names[at] for at in numeric], values[: len(texts)], notes=grid.notes + notes

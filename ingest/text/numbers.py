@@ -108,7 +108,7 @@ def parse_floats(rows: Sequence[str], mark: str, locate: Locate) -> NDArray[np.f
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(column + (column == ord("\t"))),
-            pyarrow.csv.ReadOptions(column_names=["value"], block_size=2**19),
+            pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False),
             pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types={"value": pa.float64()}, null_values=MISSING, decimal_point=mark),
             memory_pool=pa.system_memory_pool(),  # the default one has each block's pages mapped afresh

@@ -134,7 +134,8 @@ class Uncertainty:
             share, variance = _shares(refined, refined.covariance, self.groups)
             unmeasured |= share < np.sqrt(variance) / 2
         present = (fits.weights > 0).mean(axis=1)
-        by_absence = largest_shift(fits.absence_covariance()) * (present < NEARLY_ALL_GENES)
+        is_thin = present < NEARLY_ALL_GENES
+        by_absence = is_thin * (largest_shift(fits.absence_covariance()) if is_thin.any() else 0)
         by_counting = largest_shift(fits.counting_covariance())
         return {
             "too_few_reads": by_counting > HOPELESS_SHIFT,
