@@ -323,7 +323,7 @@ def main() -> None:
     for samples in arguments.samples:
         with tempfile.TemporaryDirectory() as inputs:
             data, rows = arguments.data.absolute(), {}
-            # Each in a fresh process, since a blood@2 counts its parent's memory as its own.
+            # Each in a fresh process, since a child counts its parent's memory as its own.
             with chdir(inputs), get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
                 pool.apply(write_inputs, (data, samples))
                 for door in arguments.door:
