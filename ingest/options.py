@@ -72,15 +72,14 @@ class ReadOptions:
 
     def refuse(self, reason: str, *names: str) -> None:
         """Raise if any of these options was given. `reason` says why it has nothing to act on."""
-        if given := next((name for name in names if _is_given(getattr(self, name))), None):
+        if given := next(filter(self._asks_for, names), None):
             raise InputError(f"{reason}, so ", Option(given), " does not apply. Leave it out.")
 
     def refuse_reading(self, name: str) -> None:
         """For values that have been read before, such as a stored cohort's."""
-        log = [] if self.log == "none" else ["log"]
-        self.refuse(f"{name} has been read already", *log, "annotation", "sum_by", "table_name")
+        self.refuse(f"{name} has been read already", "log", "annotation", "sum_by", "table_name")
 
-
-def _is_given(value: object) -> bool:
-    """A DataFrame has no truth value."""
-    return bool(value) if isinstance(value, bool | Sequence) else value is not None
+    def _asks_for(self, option: str) -> bool:
+        """A DataFrame has no truth value, and to call values linear asks for nothing."""
+        value = None if option == "log" and self.log == "none" else getattr(self, option)
+        return bool(value) if isinstance(value, bool | Sequence) else value is not None

@@ -50,12 +50,6 @@ def record_of(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
-def write_record(path: Path, address: str) -> None:
-    record = {"address": address, "date": datetime.now(UTC).isoformat(timespec="seconds"), "sha256": sha256(path)}
-    with replacing(record_of(path)) as draft:
-        draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-
-
 def is_intact(path: Path) -> bool:
     """Whether the file is there, and still has the hash on its record."""
     try:
@@ -125,7 +119,9 @@ def download(
             if is_page:
                 raise DownloadError(f"{address} sent a web page (perhaps a CAPTCHA) in place of the data.") from error
             raise DownloadError(f"{address} sent a bad file: ", error.message) from error
-    write_record(path, address)
+    record = {"address": address, "date": datetime.now(UTC).isoformat(timespec="seconds"), "sha256": sha256(path)}
+    with replacing(record_of(path)) as draft:
+        draft.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
     return path
 
 

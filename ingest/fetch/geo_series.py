@@ -17,14 +17,17 @@ from cellbasis.core.records import Record
 from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.fetch.geo_files import SeriesFiles, checked_accession
 from cellbasis.ingest.formats.geo import GeoFile, read_geo
-from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.sheets.labels import match_label, named_types
 from cellbasis.ingest.text.files import open_file
 from cellbasis.ingest.text.numbers import guarded
 
 SUPPLEMENTARY_TABLE = re.compile(r"GSE\d+[\w.+-]*\.(txt|tsv|csv|tab|gct|xlsx?)(\.gz)?", re.ASCII | re.IGNORECASE)
 MOST_SUPPLEMENTS = 6
+
+Fetched = tuple[Path | None, list[Path], list[str]]
+"""The `expression`, further `originals` and first `notes` of a `GeoSeries`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,13 +49,6 @@ class GeoSeries(Record):
     samples: str
     originals: tuple[str, ...]
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Values:
-    expression: Path | None
-    originals: list[Path]
-    notes: list[str]
 
 
 def fetch_series(
@@ -77,14 +73,15 @@ def fetch_series(
     matrix, sheet = _copied(matrix, folder), folder / f"{stem}_samples.tsv"
     sheet_note = _write_sheet(propose_sheet(geo.samples, accession, tree), sheet)
     target = folder / f"{stem}_expression.txt.gz"
-    values = _annotated(files, matrix, actual, target) if geo.has_values else _sequenced(files, geo, target)
-    notes = [*values.notes, sheet_note]
-    expression = None if values.expression is None else str(values.expression)
+    values, originals, notes = (
+        _annotated(files, matrix, actual, target) if geo.value_tables else _sequenced(files, geo, target)
+    )
+    notes.append(sheet_note)
+    expression = None if values is None else str(values)
     if expression:
         add = Verb("dataset add", (expression,), (Option("samples", str(sheet)), Option("name", stem.lower())))
         notes.append(Message("Bulk samples: ", Verb("deconvolve", (expression,)), ". Sorted cells: ", add, "."))
-    originals = tuple(map(str, [matrix, *values.originals]))
-    return GeoSeries(accession, actual, expression, str(sheet), originals, tuple(notes))
+    return GeoSeries(accession, actual, expression, str(sheet), tuple(map(str, [matrix, *originals])), tuple(notes))
 
 
 def _require_folder(folder: Path) -> None:
@@ -93,7 +90,7 @@ def _require_folder(folder: Path) -> None:
         raise InputError(f"{folder} cannot be written as a folder. Choose another.")
 
 
-def _annotated(files: SeriesFiles, matrix: Path, platform: str, target: Path) -> _Values:
+def _annotated(files: SeriesFiles, matrix: Path, platform: str, target: Path) -> Fetched:
     """The series matrix followed by a platform table of probes and genes, as in a SOFT file."""
     try:
         annotation = _copied(files.platform(platform), files.folder)
@@ -101,13 +98,13 @@ def _annotated(files: SeriesFiles, matrix: Path, platform: str, target: Path) ->
     except (DownloadError, InputError) as error:
         if _problem_reading(matrix):
             raise type(error)(f"The probes of {matrix} need the annotation of {platform}. ", error.message) from error
-        return _Values(matrix, [], [f"{platform} gave no annotation, but the rows already name genes."])
+        return matrix, [], [f"{platform} gave no annotation, but the rows already name genes."]
     table = ["!platform_table_begin", "ID\tGene symbol", *(genes.index + "\t" + genes), "!platform_table_end"]
     _write_lines(target, (line for _, line in open_file(matrix).lines()), table)
-    return _Values(target, [annotation], list(filter(None, [_problem_reading(target)])))
+    return target, [annotation], list(filter(None, [_problem_reading(target)]))
 
 
-def _sequenced(files: SeriesFiles, geo: GeoFile, target: Path) -> _Values:
+def _sequenced(files: SeriesFiles, geo: GeoFile, target: Path) -> Fetched:
     """NCBI's counts or, failing those, the submitter's tables."""
     samples = geo.samples.index
     try:
@@ -121,7 +118,7 @@ def _sequenced(files: SeriesFiles, geo: GeoFile, target: Path) -> _Values:
     absent = samples.difference(next(_counts_of(samples, counts)).split("\t"))
     if len(absent):
         notes.append(f"NCBI has no counts for {len(absent)} of the {len(samples)} samples: {listing(absent)}.")
-    return _Values(target, [_copied(counts, files.folder)], notes)
+    return target, [_copied(counts, files.folder)], notes
 
 
 def _counts_of(samples: pd.Index, path: Path) -> Iterator[str]:
@@ -141,7 +138,7 @@ def _counts_of(samples: pd.Index, path: Path) -> Iterator[str]:
         raise InputError(f"{path.name} has no rows below its header.")
 
 
-def _supplements(files: SeriesFiles, geo: GeoFile, why: str) -> _Values:
+def _supplements(files: SeriesFiles, geo: GeoFile, why: str) -> Fetched:
     offered = [address.rpartition("/")[2] for address in geo.values_of("series_supplementary_file")]
     tables, notes = [], [why]
     for name in list(filter(SUPPLEMENTARY_TABLE.fullmatch, offered))[:MOST_SUPPLEMENTS]:
@@ -153,9 +150,9 @@ def _supplements(files: SeriesFiles, geo: GeoFile, why: str) -> _Values:
         others = f" The series' supplementary files are {listing(offered)}." if offered else ""
         raise DownloadError(notes[0], *(Message(" ", note) for note in notes[1:]), others)
     if len(tables) > 1:
-        return _Values(None, tables, [*notes, f"Choose one of the submitter's tables: {listing(tables, len(tables))}."])
+        return None, tables, [*notes, f"Choose one of the submitter's tables: {listing(tables, len(tables))}."]
     notes.append(f"Took the submitter's table {tables[0].name} instead.")
-    return _Values(tables[0], tables, [*notes, *filter(None, [_problem_reading(tables[0])])])
+    return tables[0], tables, [*notes, *filter(None, [_problem_reading(tables[0])])]
 
 
 def _problem_reading(path: Path) -> str | None:

@@ -14,8 +14,8 @@ from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.ingest.formats import cells
 from cellbasis.ingest.formats.folders import folder_files
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.identifiers import gene_share
+from cellbasis.ingest.reading.layout import sample_columns
 from cellbasis.ingest.text.files import File, failure_reported, open_file, source_name
 from cellbasis.ingest.text.matrix import Matrix, RawTable, Values
 from cellbasis.ingest.text.rows import plain_name, read_records

@@ -226,14 +226,13 @@ def _linear_layer(name: str, count: int, layers: Sequence[Layer], options: ReadO
     widest_first = sorted(layers, key=lambda layer: -len(layer.genes))
     limits.require_within(name, len(widest_first[0].genes), limits.MAX_ROWS, "genes")
     if counted := next(filter(Layer.holds_counts, widest_first), None):
-        if options.log != "none":
-            options.refuse(f"{name} holds counts", "log")
+        options.refuse(f"{name} holds counts", "log")
         return replace(counted, log_base=None)
     for layer in widest_first:
         first = layer.first_values()
         if first.min() < 0:
             continue
-        if first.max() >= HIGHEST_LOG and options.log != "none":
+        if first.max() >= HIGHEST_LOG:
             options.refuse(f"The values of {name} are too large to be logarithms", "log")
         if first.max() >= HIGHEST_LOG or options.log:
             return replace(layer, log_base={"2": 2.0, "e": np.e, "10": 10.0}.get(options.log or ""))

@@ -1,8 +1,7 @@
 """From any source to a table, by the format that its content shows."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -19,24 +18,13 @@ from cellbasis.ingest.text.rows import DELIMITERS, Records, find_grid, names_ide
 
 FORMAT_OPTIONS = {"sum_by": "does not describe single cells", "table_name": "holds only one table"}
 """The read options that only some formats act on, and why the others refuse them."""
-
-
-@dataclass(frozen=True)
-class ExpressionFormat:
-    """`options` lists those of `FORMAT_OPTIONS` that `read` acts on, or else refuses."""
-
-    name: str
-    recognises: Callable[[File], bool]
-    read: Callable[[File, ReadOptions], Matrix | RawTable]
-    options: tuple[str, ...] = ()
-
-
-EXPRESSION_FORMATS = [
-    ExpressionFormat("HDF5", hdf5.recognises, hdf5.read, ("sum_by", "table_name")),
-    ExpressionFormat("R data", r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
-    ExpressionFormat("GEO", geo.recognises, geo.read),
-    ExpressionFormat("GCT", is_gct, read_gct),
-]
+EXPRESSION_FORMATS = {
+    "HDF5": (hdf5.recognises, hdf5.read, ("sum_by", "table_name")),
+    "R data": (r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
+    "GEO": (geo.recognises, geo.read, ()),
+    "GCT": (is_gct, read_gct, ()),
+}
+"""How to know each, how to read it, and which of `FORMAT_OPTIONS` its reader acts on, or else refuses."""
 FRAME_FORMATS = {
     "Parquet": (tables.is_parquet, tables.read_parquet),
     "R data": (r_files.recognises, r_files.read_table),
@@ -45,15 +33,15 @@ FRAME_FORMATS = {
 }
 
 
-def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
-    """The format's name, and the table as that format holds it."""
+def load_table(source: Source) -> Records | pd.DataFrame:
+    """The table as its format holds it."""
     source = source.obs if hasattr(source, "obs_names") else source  # type: ignore[union-attr]
     if isinstance(source, pd.DataFrame | pd.Series):
-        return "DataFrame", pd.DataFrame(source)
+        return pd.DataFrame(source)
     if not isinstance(source, str | PathLike):
         raise InputError(f"A table is given as a path or a DataFrame, not as {type(source).__name__}.")
     file = open_file(source)
-    return _table_in(tables.sheet_as_text(file) if tables.is_workbook(file) else file)
+    return _table_in(tables.sheet_as_text(file) if tables.is_workbook(file) else file)[1]
 
 
 def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | RawTable]:
@@ -63,8 +51,7 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
         return "AnnData", hdf5.read_anndata(name, source, options)
     if not isinstance(source, str | PathLike):
         _refuse_options(name, options, ("sum_by",))
-        format_name, table = load_table(source)
-        return format_name, raw_frame(name, table)
+        return "DataFrame", raw_frame(name, load_table(source))
     if os.path.exists(source) and (matrices := cell_tables.market_files(Path(source))):  # noqa: PTH110 (as below)
         _refuse_options(name, options, ("sum_by",))
         return "10x", cell_tables.read_market(matrices, options)
@@ -74,10 +61,11 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
     file = open_file(source)
     if tables.is_workbook(file):
         file, options = tables.sheet_as_text(file, options.table_name), replace(options, table_name=None)
-    format = next((format for format in EXPRESSION_FORMATS if format.recognises(file)), None)
-    _refuse_options(name, options, format.options if format else ("sum_by",))
-    if format:
-        return format.name, format.read(file, options)
+    for format_name, (recognises, read, taken) in EXPRESSION_FORMATS.items():
+        if recognises(file):
+            _refuse_options(name, options, taken)
+            return format_name, read(file, options)
+    _refuse_options(name, options, ("sum_by",))
     if tool := next((tool for tool in QUANTIFIERS if tool.recognises(file)), None):
         _refuse_options(name, options)
         sample = sample_name(name, tool.endings) or name.split(".")[0] or name

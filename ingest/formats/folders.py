@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -22,13 +22,6 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
 TABLE_SUFFIXES = (*WORKBOOK_SUFFIXES, ".csv", ".tsv", ".txt", ".tab", ".parquet", ".rds", ".numbers")
 LOST_SHARE = 0.1
 """A file that lacks genes which make up this much of the other samples, and is as much smaller, was cut short."""
-
-
-@dataclass(frozen=True)
-class SampleFiles:
-    tool: Quantifier
-    paths: dict[str, Path]
-    notes: tuple[Note, ...]
 
 
 def sample_name(file_name: str, endings: Sequence[str]) -> str:
@@ -59,7 +52,8 @@ def opened(path: Path) -> File:
     return sheet_as_text(file) if path.suffix.lower() in WORKBOOK_SUFFIXES and is_workbook(file) else file
 
 
-def find_samples(folder: Path) -> SampleFiles:
+def find_samples(folder: Path) -> tuple[Quantifier, dict[str, Path], list[Note]]:
+    """The tool, each sample's file, and notes on the files that are left out."""
     paths = folder_files(folder)
     recognised = {path: tool_of(path) for path in paths}
     tools = {path: tool for path, tool in recognised.items() if tool}
@@ -74,16 +68,14 @@ def find_samples(folder: Path) -> SampleFiles:
     _require_every_sample(folder, tool, best, others)
 
     notes = []
-    twins = [path for path in set(outputs) - set(chosen) if not _is_routine_twin(path, best, tool)]
-    if twins:
+    if twins := [path for path in set(outputs) - set(chosen) if not _is_routine_twin(path, best, tool)]:
         files = [str(path.relative_to(folder)) for path in sorted(twins)]
         notes.append(Note("second_files", "Left out second files of the same samples: {files:10}.", files=files))
-    unread = _other_files(folder, others, best)
-    if unread:
+    if unread := _other_files(folder, others, best):
         files = [str(path.relative_to(folder)) for path in unread]
         template = "Left out files that are not {tool} output: {files:10}."
         notes.append(Note("other_files", template, tool=tool.name, files=files))
-    return SampleFiles(tool, dict(zip(_names(folder, chosen, tool), chosen, strict=True)), tuple(notes))
+    return tool, dict(zip(_names(folder, chosen, tool), chosen, strict=True)), notes
 
 
 def tool_of(path: Path) -> Quantifier | None:
@@ -201,13 +193,13 @@ def _rank(path: Path, tool: Quantifier) -> int:
 
 def read_folder(folder: Path, options: ReadOptions) -> tuple[str, Matrix]:
     """The tool's name, and its samples side by side."""
-    files = find_samples(folder)
-    join = _with_any_genes if files.tool.omits_genes else _with_same_genes
-    matrix = join(source_name(folder), _samples(files, options), len(files.paths))
-    if len(set(matrix.columns)) < len(matrix.columns) == len(files.paths):  # such as each sample's aligned.bam
-        matrix = replace(matrix, columns=list(files.paths))
-    read = Note("files_read", "Read {count:,} {tool} {count:file|files}.", count=len(files.paths), tool=files.tool.name)
-    return files.tool.name, replace(matrix, notes=(read, *files.notes, *dict.fromkeys(matrix.notes)))
+    tool, paths, left_out = find_samples(folder)
+    join = _with_any_genes if tool.omits_genes else _with_same_genes
+    matrix = join(source_name(folder), _samples(tool, paths, options), len(paths))
+    if len(set(matrix.columns)) < len(matrix.columns) == len(paths):  # such as each sample's aligned.bam
+        matrix = replace(matrix, columns=list(paths))
+    read = Note("files_read", "Read {count:,} {tool} {count:file|files}.", count=len(paths), tool=tool.name)
+    return tool.name, replace(matrix, notes=(read, *left_out, *dict.fromkeys(matrix.notes)))
 
 
 def with_sample_names(matrix: Matrix, name: str) -> Matrix:
@@ -222,10 +214,10 @@ def with_sample_names(matrix: Matrix, name: str) -> Matrix:
     return replace(matrix, columns=columns, notes=(*matrix.notes, note))
 
 
-def _samples(files: SampleFiles, options: ReadOptions) -> Iterator[Matrix]:
-    for sample, path in files.paths.items():
+def _samples(tool: Quantifier, paths: dict[str, Path], options: ReadOptions) -> Iterator[Matrix]:
+    for sample, path in paths.items():
         try:
-            yield replace(with_sample_names(files.tool.read(opened(path), options), sample), name=sample)
+            yield replace(with_sample_names(tool.read(opened(path), options), sample), name=sample)
         except InputError as error:
             raise InputError(f"Sample {sample}: ", error.message) from error
 

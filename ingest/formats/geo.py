@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from gzip import BadGzipFile
 from itertools import islice
@@ -65,11 +65,11 @@ class GeoFile:
     file: File
     fields: dict[str, list[str]]
     samples: pd.DataFrame
-    tables: list[TableSpan] = field(default_factory=list)
+    tables: list[TableSpan]
 
     @property
-    def has_values(self) -> bool:
-        return any(table.kind != "platform" and table.rows > 0 for table in self.tables)
+    def value_tables(self) -> list[TableSpan]:
+        return [table for table in self.tables if table.kind != "platform" and table.rows > 0]
 
     def values_of(self, *names: str) -> list[str]:
         return list(dict.fromkeys(value for name in names for value in self.fields.get(name, []) if value))
@@ -218,7 +218,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
     geo.require_expression()
     if not options.exact_genes:
         geo.require_known_species()
-    tables = [table for table in geo.tables if table.kind != "platform" and table.rows > 0]
+    tables = geo.value_tables
     if not tables and geo.samples.empty:
         raise InputError(
             f"{file.name} is a platform's annotation, with no expression values. Give it with ",

@@ -15,10 +15,9 @@ from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
-from cellbasis.ingest.reading.columns import sample_columns
 from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.reading.identifiers import PROBE, gene_share, repair_dates, share_like
-from cellbasis.ingest.reading.layout import arrange
+from cellbasis.ingest.reading.layout import arrange, sample_columns
 from cellbasis.ingest.reading.repairs import sum_duplicates, without_copies
 from cellbasis.ingest.reading.scale import LINEAR_TAIL, LOG_CEILING
 from cellbasis.ingest.text.files import source_name
@@ -39,10 +38,9 @@ def read_basis(
     options = ReadOptions(unit=unit, table_name=table_name)
     _, loaded = load_matrix(source, options)
     matrix = sample_columns(loaded, None, options.unit) if isinstance(loaded, RawTable) else loaded
-    layout = arrange(matrix, None, None, what="cell type")
-    matrix = layout.matrix
+    matrix, ids = arrange(matrix, None, None, what="cell type")
     limits.require_within(matrix.name, len(matrix.columns), limits.MAX_CELL_TYPES, "cell types")
-    rows, ids, copies = without_copies(matrix.values, layout.ids)
+    rows, ids, copies = without_copies(matrix.values, ids)
     table = species_of(ids).genes
     ids, notes = repair_dates(ids, table)
     named = np.array([bool(gene) for gene in ids])

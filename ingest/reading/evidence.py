@@ -244,12 +244,8 @@ class Evidence:
 
 def _log_t(departures: Floats, covariance: Floats, wanted: NDArray[np.bool_]) -> float:
     """The log density of a multivariate t, on the wanted features alone."""
-    part, departures, size, df = (
-        covariance[np.ix_(wanted, wanted)],
-        departures[wanted],
-        wanted.sum(),
-        DEGREES_OF_FREEDOM,
-    )
+    part, departures = covariance[np.ix_(wanted, wanted)], departures[wanted]
+    size, df = wanted.sum(), DEGREES_OF_FREEDOM
     constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
     distance = departures @ np.linalg.solve(part, departures)
     return float(constant - np.linalg.slogdet(part)[1] / 2 - (df + size) / 2 * np.log1p(distance / df))

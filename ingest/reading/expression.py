@@ -1,8 +1,9 @@
 """Reading expression: any source in, linear values by gene symbol out, with a note of all that was inferred."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,42 +17,21 @@ from cellbasis.ingest.formats.cell_tables import read_table
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading import identifiers
-from cellbasis.ingest.reading.annotation import probe_genes, read_annotation
 from cellbasis.ingest.reading.evidence import Evidence
-from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table
+from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table, probe_genes, read_annotation
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
 from cellbasis.ingest.reading.layout import arrange
 from cellbasis.ingest.reading.repairs import blank_filled_zeros, sum_duplicates, without_copies
-from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, Scale, check_unit, infer_unit, settle_scale
+from cellbasis.ingest.reading.scale import BASES, SCALE_NAMES, Reading, check_unit, infer_unit, settle_scale
 from cellbasis.ingest.sheets.samples import attach_samples, read_sheet
 from cellbasis.ingest.text.matrix import Matrix, RawTable, Values, keep_rows
 
 DEFAULTS = ReadOptions()
 
 
-@dataclass(frozen=True, eq=False)
-class ReadTable:
-    """Expression, with what was found on the way to it.
-
-    Attributes:
-        identifiers: How many rows were named by each kind of identifier.
-        offset: What had been added before taking logarithms.
-        duplicates: The genes that had several rows.
-    """
-
-    expression: Expression
-    format: str
-    transposed: bool
-    rows: int
-    identifiers: dict[str, int]
-    log: Scale
-    offset: float
-    duplicates: list[str]
-
-
 def read_expression(source: Source, options: ReadOptions = DEFAULTS) -> Expression:
     """Read a file, a folder of quantifier output, a DataFrame or AnnData."""
-    return examine(source, options).expression
+    return examine(source, options)[0]
 
 
 def read_as_written(source: Source, unit: Unit | None) -> Expression:
@@ -61,7 +41,8 @@ def read_as_written(source: Source, unit: Unit | None) -> Expression:
     return Expression(pd.DataFrame(matrix.values, pd.Index(matrix.labels[0][1], name="gene"), matrix.columns), unit)
 
 
-def examine(source: Source, options: ReadOptions) -> ReadTable:
+def examine(source: Source, options: ReadOptions) -> tuple[Expression, dict[str, Any]]:
+    """The expression, and what was found on the way to it, under the names that a `TableReport` has for that."""
     own = load_gene_table(options.gene_table)
     if options.samples is not None:
         options = replace(options, read_labels=partial(read_sheet, options.samples, ("barcode", "cell", "cell_type")))
@@ -73,9 +54,9 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
         annotation = probe_genes(matrix.probes, own)
     else:
         annotation = read_annotation(options.annotation, own)
-    layout = arrange(matrix, own, annotation)
-    values, ids, copies = without_copies(layout.matrix.values, layout.ids)
-    matrix = replace(layout.matrix, values=values)
+    matrix, rows = arrange(matrix, own, annotation)
+    values, ids, copies = without_copies(matrix.values, rows)
+    matrix = replace(matrix, values=values)
     naming, from_probes = _name_genes(matrix, ids, own, annotation, options)
     table = table_for(naming.genes, own)
 
@@ -84,7 +65,7 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
     # Rows that are about to be dropped are evidence too: without them, TPM would not sum to a million.
     evidence = Evidence.gather(values, matrix.columns, naming.symbols, table, is_real)
     if is_linear := matrix.summed_cells or matrix.unit not in (None, "intensity"):
-        _require_no_base(matrix, options)
+        options.refuse(f"{matrix.name} gives linear {matrix.unit}", "log")
     reading = settle_scale(matrix, ids, evidence, options.log or ("none" if is_linear else None))
     unit, unit_notes = _settle_unit(matrix, reading, options.unit, from_probes)
     offset, log_notes = _made_linear(values, reading, unit, is_declared=options.log is not None)
@@ -100,9 +81,8 @@ def examine(source: Source, options: ReadOptions) -> ReadTable:
         expression = attach_samples(expression, options.samples)
     if options.species:
         expression = as_species(expression, SPECIES[options.species])
-    return ReadTable(
-        expression, format_name, layout.transposed, len(layout.ids), naming.kinds, reading.scale, offset, duplicates
-    )
+    found = {"format": format_name, "rows": len(rows), "identifiers": naming.kinds, "duplicates": duplicates}
+    return expression, found | {"scale": SCALE_NAMES[reading.scale], "offset": offset}
 
 
 def as_species(expression: Expression, wanted: Species) -> Expression:
@@ -146,11 +126,6 @@ def _name_genes(
     else:
         naming = identifiers.resolve(matrix.name, ids, table, matrix.platform)
     return replace(naming, notes=(*notes, *naming.notes)), from_probes
-
-
-def _require_no_base(matrix: Matrix, options: ReadOptions) -> None:
-    if options.log != "none":
-        options.refuse(f"{matrix.name} gives linear {matrix.unit}", "log")
 
 
 def _settle_unit(

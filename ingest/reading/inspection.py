@@ -1,7 +1,7 @@
 """What a table holds, as it would be read, without storing anything."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from cellbasis.core.basis import Basis
 from cellbasis.core.biology import recognise_species
 from cellbasis.core.expression import Expression
-from cellbasis.core.messages import InputError, Message
+from cellbasis.core.messages import InputError, Message, of_kind
 from cellbasis.core.options import Unit
 from cellbasis.core.records import Record
 from cellbasis.deconv.coverage import Markers
@@ -20,7 +20,6 @@ from cellbasis.deconv.settings import current_gene_names
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.expression import examine
 from cellbasis.ingest.reading.gene_tables import load_gene_table
-from cellbasis.ingest.reading.scale import SCALE_NAMES
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.matrix import row_blocks
 
@@ -81,41 +80,49 @@ class TableReport(Record):
     first_duplicates: list[str]
     bad_samples: list[BadSample]
     notes: list[str]
-    markers: str | None = None
-    coverage: list[TypeCoverage] = field(default_factory=list)
-    needs_unit: bool = False
-    warnings: tuple[Message, ...] = ()
+    markers: str
+    coverage: list[TypeCoverage]
+    needs_unit: bool
+    warnings: tuple[Message, ...]
 
 
-def inspect(
-    source: Source, options: ReadOptions, basis_for: Callable[[Expression], Basis] | None = None
-) -> TableReport:
-    """Layout, identifiers, unit, scale, duplicates, bad samples and, given a way to choose a basis, its markers."""
-    table = examine(source, options)
-    expression = table.expression
-    report = TableReport(
+def inspect(source: Source, options: ReadOptions, basis_for: Callable[[Expression], Basis]) -> TableReport:
+    """Layout, identifiers, unit, scale, duplicates, bad samples, and the markers of the basis that is chosen for it."""
+    expression, found = examine(source, options)
+    duplicates, basis = found.pop("duplicates"), basis_for(expression)
+    if not options.exact_genes:
+        basis = basis.renamed(current_gene_names(basis, [expression], load_gene_table(options.gene_table)))
+    markers = Markers.of(basis)
+    present = markers.table.index.isin(expression.values.index)
+    warnings: tuple[Message, ...]
+    try:
+        markers.require_in(expression)
+    except InputError as refusal:
+        verdict, warnings = refusal.message, (refusal.message,)
+    else:
+        verdict, warnings = Message("enough to deconvolve"), foreseen_warnings(expression, basis)
+    return TableReport(
         file=source_name(source),
-        format=table.format,
-        layout="samples in rows" if table.transposed else "genes in rows",
-        rows=table.rows,
+        **found,
+        layout="samples in rows" if of_kind(expression.notes, "transposed") else "genes in rows",
         genes=expression.values.index.nunique(),
         samples=expression.values.shape[1],
         first_samples=expression.values.columns[:EXAMPLES].tolist(),
         sample_fields=expression.samples.columns.tolist(),
         platform=expression.platform,
         species=recognise_species(expression.values.index),
-        identifiers=table.identifiers,
         unit=expression.unit,
         unit_inferred=options.unit is None,
-        scale=SCALE_NAMES[table.log],
         scale_inferred=options.log is None,
-        offset=table.offset,
-        duplicate_genes=len(table.duplicates),
-        first_duplicates=table.duplicates[:EXAMPLES],
+        duplicate_genes=len(duplicates),
+        first_duplicates=duplicates[:EXAMPLES],
         bad_samples=_bad_samples(expression.values),
         notes=list(expression.notes),
+        markers=Message(f"{present.sum():,} of {len(present):,}: ", verdict),
+        coverage=markers.coverage(present).assign(too_few=markers.few(present)).to_dict("records"),
+        needs_unit=needs_unit(expression, basis),
+        warnings=warnings,
     )
-    return report if basis_for is None else _with_basis(report, expression, basis_for(expression), options)
 
 
 def _bad_samples(table: pd.DataFrame) -> list[BadSample]:
@@ -142,24 +149,3 @@ def _bad_samples(table: pd.DataFrame) -> list[BadSample]:
         if (sizes[at] < FAINT * usual).any():
             problems.append((name, "far less signal than the other samples"))
     return [{"sample": name, "problem": problem} for name, problem in problems]
-
-
-def _with_basis(report: TableReport, expression: Expression, basis: Basis, options: ReadOptions) -> TableReport:
-    if not options.exact_genes:
-        basis = basis.renamed(current_gene_names(basis, [expression], load_gene_table(options.gene_table)))
-    markers = Markers.of(basis)
-    present = markers.table.index.isin(expression.values.index)
-    warnings: tuple[Message, ...]
-    try:
-        markers.require_in(expression)
-    except InputError as refusal:
-        verdict, warnings = refusal.message, (refusal.message,)
-    else:
-        verdict, warnings = Message("enough to deconvolve"), foreseen_warnings(expression, basis)
-    return replace(
-        report,
-        markers=Message(f"{present.sum():,} of {len(present):,}: ", verdict),
-        coverage=markers.coverage(present).assign(too_few=markers.few(present)).to_dict("records"),
-        needs_unit=needs_unit(expression, basis),
-        warnings=warnings,
-    )

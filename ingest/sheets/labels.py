@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -280,19 +280,24 @@ def label_samples(expression: Expression, tree: CellTypeTree, label_map: LabelMa
     return replace(expression, samples=samples.assign(label=labels, cell_type=types))
 
 
+def mapped_labels(labels: Collection[str], label_map: LabelMap) -> dict[str, str | None]:
+    """The labels that a map settles. Letter case is ignored only for a row of the map that names no label exactly."""
+    loosely = {folded(label): cell_type for label, cell_type in label_map.items() if label not in labels}
+    found = {label: loosely[folded(label)] for label in labels if folded(label) in loosely}
+    return found | {label: cell_type for label, cell_type in label_map.items() if label in labels}
+
+
 def decide_labels(labels: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None) -> dict[str, str | None]:
     """The labels that the map or the tree settles."""
-    labels, exact = list(labels), label_map or {}
-    loose = {folded(label): name for label, name in exact.items() if label not in labels}
     matched = {label: match_label(label, tree) for label in labels}
-    decided: dict[str, str | None] = {}
+    mapped, decided = mapped_labels(matched, label_map or {}), dict[str, str | None]()
     for label, name in matched.items():
         key = folded(label)
-        if label in exact or key in loose:
-            decided[label] = exact[label] if label in exact else loose[key]
+        if label in mapped:
+            decided[label] = mapped[label]
         elif _sets_aside(label):
             decided[label] = None
-        elif key in NARROWER_BESIDE_PARENT and any(matched[o] == name and folded(o) != key for o in labels):
+        elif key in NARROWER_BESIDE_PARENT and any(matched[o] == name and folded(o) != key for o in matched):
             decided[label] = NARROWER_BESIDE_PARENT[key]
         elif name is not None:
             decided[label] = name

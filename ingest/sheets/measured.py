@@ -78,21 +78,18 @@ def _read_cells(
     join = join_samples(table, samples)
     across = join_samples(pd.DataFrame({"sample": table.columns[1:]}), samples)
     plain = {plain_name(column): column for column in table}
-    units = table[plain["unit" if "unit" in plain else "units"]] if {"unit", "units"} & set(plain) else ""
+    unit_columns = [plain[known] for known in ("unit", "units") if known in plain]
+    units = table[unit_columns[0]] if unit_columns else ""
     if len(across.names) > len(join.names):
         labels = (table.iloc[:, 0] + " " + units).str.strip()
         rows = table[list(across.names)].assign(label=labels).drop_duplicates()
         if len(repeated := rows["label"][rows["label"].duplicated()]):
             raise InputError(f"{name} has rows that disagree for {listing(repeated)}. Keep one of each.")
-        return (
-            across,
-            list(map(parse_gate, rows["label"])),
-            rows.set_index("label").T.rename_axis("sample"),
-            list(across.names),
-        )
+        cells = rows.set_index("label").T.rename_axis("sample")
+        return across, list(map(parse_gate, cells)), cells, cells.index.tolist()
     population = next((plain[known] for known in POPULATION_COLUMNS if known in plain), None)
     if population and not table[population].str.fullmatch(NUMBER).any():
-        rows = join.rows(name, [population, *(plain[unit] for unit in ("unit", "units") if unit in plain)])
+        rows = join.rows(name, [population, *unit_columns])
         gates, cells = _from_long(rows.assign(unit=units), join.key, population, plain.get("parentname"))
         return join, gates, cells, cells.index.tolist()
     rows = join.rows(name)

@@ -242,13 +242,9 @@ def _are_counts(name: str, bare: list[Column], others: list[Column], divisor: in
     as_shares = [*shares, *(replace(column, values=column.values / divisor) for column in bare)]
     if _highest(bare).median() > 100 * ROUNDING or (divisor == 100 and _is_too_little(as_shares, tree)):
         return True
-    total, counted = (
-        _total_of(bare, tree),
-        any(column.gate.measure == "count" and not column.is_total for column in others),
-    )
-    for column in (
-        column for column in others if column.is_total and column.cell_type and column.gate.measure != "percent"
-    ):
+    total = _total_of(bare, tree)
+    counted = any(column.gate.measure == "count" and not column.is_total for column in others)
+    for column in (other for other in others if other.is_total and other.cell_type and other.gate.measure != "percent"):
         if column.values.max() > ROUNDING and _are_alike(total, column.values):
             return True
         could_be_counts = column.values.max() > ROUNDING and not counted and not (total > column.values).any()
@@ -360,9 +356,8 @@ def check_tree(name: str, measured: Measured, tree: CellTypeTree) -> list[Note]:
             f"In {name}, there are values below 0 or above 100% for {listing(outside)}. "
             "Give fractions or percentages, or cell counts with their total."
         )
-    if (
-        (values.sum(axis=1) - 1).abs() < 0.03
-    ).all():  # classes that share no cell, such as plasma cells and other B cells
+    # These are classes that share no cell, such as plasma cells and other B cells.
+    if ((values.sum(axis=1) - 1).abs() < 0.03).all():
         return []
     totals, notes = measured_totals(measured, tree), []
     totals = totals[[cell_type for cell_type in totals if "mixture" not in tree.path(cell_type)]]
@@ -377,16 +372,6 @@ def check_tree(name: str, measured: Measured, tree: CellTypeTree) -> list[Note]:
             )
         if excess.any():
             template = "In {file}, {subsets} come to more than {parent} in {samples}. Check those values."
-            samples = excess.index[excess]
-            notes.append(
-                Note(
-                    "subsets_exceed",
-                    template,
-                    Weight.WARNING,
-                    file=name,
-                    subsets=subsets,
-                    parent=parent,
-                    samples=samples,
-                )
-            )
+            fields = {"file": name, "subsets": subsets, "parent": parent, "samples": excess.index[excess]}
+            notes.append(Note("subsets_exceed", template, Weight.WARNING, **fields))
     return notes

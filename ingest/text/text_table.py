@@ -29,7 +29,7 @@ def read_text_table(
         repeats: Accept columns that share a name.
     """
     name = source_name(source)
-    _, table = load_table(source)
+    table = load_table(source)
     notes = table.notes if isinstance(table, Records) else ()
     if isinstance(table, Records):
         wanted = {plain_name(column) for column in expected}

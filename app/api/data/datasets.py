@@ -20,7 +20,7 @@ from cellbasis.core.messages import CellbasisError, InputError, Note, Option, Ve
 from cellbasis.core.records import Findings
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import LabelMap, UnknownLabelsError, match_all
-from cellbasis.ingest.sheets.relabel import labelled, relabelled
+from cellbasis.ingest.sheets.merging import labelled, relabelled
 from cellbasis.ingest.sheets.samples import read_sheet, sheet_for, with_reasons
 from cellbasis.registry.data import datasets, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft

@@ -22,7 +22,7 @@ from cellbasis.core.messages import CellbasisError, InputError, Note, Option, We
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import LabelMap
-from cellbasis.ingest.sheets.relabel import known_samples
+from cellbasis.ingest.sheets.merging import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
 from cellbasis.output.files import save_files, table_file_bytes
 from cellbasis.registry.data import changing, exports, life_cycle, revisions

@@ -13,9 +13,9 @@ from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.reading.inspection import inspect
 from cellbasis.output.table_formats import to_json
 from real_tables import real_annotation, shared_table, til10
@@ -117,7 +117,7 @@ def test_annotation_tables(text):
 
 def test_sample_records_without_values():
     geo = read_geo(FORMATS / "GSE107011_family.soft.gz")
-    assert not geo.has_values
+    assert not geo.value_tables
     assert geo.samples.loc["GSM2859411", ["title", "cell type"]].tolist() == [
         "DZQV_CD8_naive_rep4",
         "Naive CD8 T cells",

@@ -4,12 +4,14 @@ import random
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from cellbasis.core.basis import Basis
 from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
+from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.reading.inspection import inspect
 from cellbasis.ingest.text.text_table import read_text_table
 
@@ -31,6 +33,7 @@ SEEDS = {
     "htseq": "".join(f"{gene}\t{at}\n" for at, gene in enumerate(GENES)),
 }
 PIECES = [*'\t\n\r",;#!^ -.0e\0é=', "", "NA", "inf", "1e308", "-1e308", "\n\n", "\t\t", "9" * 30, "gene", "²", "1,000"]
+BASIS = Basis(pd.DataFrame({"T": [9.0, 1.0], "B": [1.0, 9.0]}, ["CD3E", "CD19"]))
 OPTIONS = [{}, {"log": "2"}, {"unit": "counts"}, {"unit": "intensity", "log": "none"}, {"exact_genes": True}]
 READERS = [read_basis, read_target, read_text_table, read_annotation]
 
@@ -58,7 +61,7 @@ def read_damaged(kind, seed):
     with suppress(InputError):
         rng.choice(READERS)("fuzzed")
     try:
-        return inspect("fuzzed", ReadOptions(**rng.choice(OPTIONS)))["samples"] > 0
+        return inspect("fuzzed", ReadOptions(**rng.choice(OPTIONS)), lambda _: BASIS)["samples"] > 0
     except InputError:
         return False
 

@@ -9,9 +9,10 @@ import pytest
 
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError
+from cellbasis.ingest.expression import examine, read_expression
 from cellbasis.ingest.options import ReadOptions
-from cellbasis.ingest.reading.annotation import read_annotation
-from cellbasis.ingest.reading.expression import examine, read_expression
+from cellbasis.ingest.reading.gene_tables import read_annotation
+from cellbasis.ingest.reading.scale import SCALE_NAMES
 from real_tables import shared_table, small_cohort, til10
 from support import DATA, needs_shared
 
@@ -52,11 +53,11 @@ def gpl570():
 def test_real_tables_load_as_their_sources_describe(folder):
     about = json.loads((DATA / folder / "about.json").read_text())
     options = ReadOptions(annotation=gpl570() if "probe" in about.get("feature_id", "") else None)
-    reading = examine(DATA / folder / "expression.tsv.gz", options)
-    assert reading.expression.values.shape[1] == about["n_samples"]
-    assert reading.log == next((base for base in ("2", "10") if f"log{base}" in about["unit"]), "none")
-    assert reading.offset == ("+1" in about["unit"])
-    assert reading.expression.unit == next(unit for words, unit in UNITS.items() if words in about["unit"])
+    expression, found = examine(DATA / folder / "expression.tsv.gz", options)
+    assert expression.values.shape[1] == about["n_samples"]
+    assert found["scale"] == next((scale for scale in ("log2", "log10") if scale in about["unit"]), "linear")
+    assert found["offset"] == ("+1" in about["unit"])
+    assert expression.unit == next(unit for words, unit in UNITS.items() if words in about["unit"])
 
 
 def tpm():
@@ -114,9 +115,9 @@ INFERRED = {
 @pytest.mark.parametrize("case", INFERRED)
 def test_inferred_and_said(case):
     make, unit, log = INFERRED[case]
-    reading = examine(make(), ReadOptions())
-    assert (reading.expression.unit, reading.log) == (unit, log)
-    assert (f"Inferred the unit {unit}" if unit else "unit is not known") in " ".join(reading.expression.notes)
+    expression, found = examine(make(), ReadOptions())
+    assert (expression.unit, found["scale"]) == (unit, SCALE_NAMES[log])
+    assert (f"Inferred the unit {unit}" if unit else "unit is not known") in " ".join(expression.notes)
 
 
 @pytest.mark.parametrize("folder", FOLDERS[:6])
