@@ -15,7 +15,6 @@ from cellbasis.analysis.atlas.tree import cell_type_tree, newick
 from cellbasis.api.inputs import CohortInput, Names, as_cohort, as_list, tree_of
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import verb
-from cellbasis.api.vocabulary import known_types
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import InputError, Message, Note, Option, Verb, listing
 from cellbasis.core.options import Level
@@ -23,6 +22,7 @@ from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import whole_number
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.reading.gene_sets import GeneListSource, GeneSetSource, read_gene_lists, read_gmt
+from cellbasis.ingest.sheets.labels import known_types
 
 __all__ = [
     "coexpression",

@@ -90,7 +90,7 @@ def as_basis(source: BasisSource, store: StoreHandle | None = None) -> NamedBasi
         name, at, _ = source.partition("@")
         if _is_name(source, name, basis_names(store)):
             if store:
-                return _in_use(source, store)
+                return stored_basis(source, store, in_use=True)
             if not at and (basis := supplied(name, CellTypeTree.builtin())):
                 return NamedBasis(name, None, basis)
             raise NotFoundError(f"There is no basis file {source!r}, and no store to look that name up in.")
@@ -127,19 +127,13 @@ def basis_names(store: StoreHandle | None) -> list[str]:
         return as_list([*BUILT_INS, *versions.names(transaction), *PUBLISHED])
 
 
-def stored_basis(ref: str, store: StoreHandle) -> NamedBasis:
+def stored_basis(ref: str, store: StoreHandle, *, in_use: bool = False) -> NamedBasis:
+    """With `in_use`, a retired matrix's bare name is refused. Its versions can still be named, as to repeat a paper."""
     from cellbasis.registry.versions import versions
 
     with store.database.read() as transaction:
-        return versions.load(transaction, ref)
-
-
-def _in_use(ref: str, store: StoreHandle) -> NamedBasis:
-    """A retired matrix's bare name means nothing, but its versions can still be named, as to repeat a paper."""
-    from cellbasis.registry.versions import versions
-
-    with store.database.read() as transaction:
-        versions.require_in_use(transaction, ref)
+        if in_use:
+            versions.require_in_use(transaction, ref)
         return versions.load(transaction, ref)
 
 
@@ -162,7 +156,12 @@ def read_named_matrix(
         if is_described or unit not in (None, basis.unit):
             raise InputError(f"{name} states its own unit, protocol and cell types. Leave those options out.")
         return NamedBasis(name, None, basis)
-    basis = read_matrix(source, tree, unit=unit, protocol=protocol, target=target, labels=labels)
+    from cellbasis.ingest.fetch.published import recognise
+    from cellbasis.ingest.reading.basis import read_basis
+    from cellbasis.ingest.sheets.labels import match_columns
+
+    basis = recognise(read_basis(source, unit=unit, protocol=protocol or "standard", target=target))
+    basis = replace(basis, cell_types=match_columns(basis.values.columns, tree, label_map_of(labels, tree)))
     original = None if is_described else _original_of(basis.values, tree, store)
     if original is None or unit not in (None, original.basis.unit):
         return NamedBasis(name, None, basis, tuple(bulk_warning(name, basis)))
@@ -181,25 +180,6 @@ def _original_of(values: pd.DataFrame, tree: CellTypeTree, store: StoreHandle | 
     return built_in_original(values, tree)
 
 
-def read_matrix(
-    source: Source,
-    tree: CellTypeTree,
-    *,
-    unit: Unit | None = None,
-    protocol: str | None = None,
-    target: Source | None = None,
-    labels: LabelSource | None = None,
-) -> Basis:
-    """A basis from a file or table, with its columns placed in the tree and a published matrix known for what it is."""
-    from cellbasis.ingest.fetch.published import recognise
-    from cellbasis.ingest.reading.basis import read_basis
-    from cellbasis.ingest.sheets.labels import match_columns
-
-    basis = recognise(read_basis(source, unit=unit, protocol=protocol or "standard", target=target))
-    cell_types = match_columns(basis.values.columns, tree, label_map_of(labels, tree))
-    return replace(basis, cell_types=cell_types)
-
-
 def as_cohort(
     source: Source,
     store: StoreHandle | None = None,
@@ -212,17 +192,7 @@ def as_cohort(
     """A stored cohort, or one read now. A sheet or measurements given here join either kind."""
     options = ReadOptions(**read, samples=samples)
     if store and is_stored_cohort(source, store):
-        cohort = stored_cohort(str(source), store)
-        options.refuse_reading(f"The cohort {source}")
-        if options.unit not in (None, cohort.expression.unit) and cohort.expression.unit is not None:
-            raise InputError(
-                f"The cohort {source} is stored in {cohort.expression.unit}. Leave out ", Option("unit"), "."
-            )
-        cohort = replace(cohort, expression=replace(cohort.expression, unit=cohort.expression.unit or options.unit))
-        if options.species:
-            cohort = replace(cohort, expression=as_species(cohort.expression, SPECIES[options.species]))
-        if samples is not None:
-            cohort = replace(cohort, expression=attach_samples(cohort.expression, samples))
+        cohort = _stored_cohort(str(source), store, options)
     elif isinstance(source, Stored):
         raise NotFoundError(f"{source!r} can only be a name in the store, and here a file is needed.")
     else:
@@ -237,21 +207,29 @@ def as_cohort(
 
 
 def is_stored_cohort(source: Source, store: StoreHandle | None) -> bool:
-    return bool(store and isinstance(source, str) and _is_name(source, source, _cohort_names(store)))
-
-
-def stored_cohort(name: str, store: StoreHandle) -> Cohort:
+    if store is None or not isinstance(source, str):
+        return False
     from cellbasis.registry.data import cohorts
 
     with store.database.read() as transaction:
-        return cohorts.load(transaction, name)
+        return _is_name(source, source, list(cohorts.listed(transaction)["name"]))
 
 
-def _cohort_names(store: StoreHandle) -> list[str]:
+def _stored_cohort(name: str, store: StoreHandle, options: ReadOptions) -> Cohort:
     from cellbasis.registry.data import cohorts
 
     with store.database.read() as transaction:
-        return list(cohorts.listed(transaction)["name"])
+        cohort = cohorts.load(transaction, name)
+    options.refuse_reading(f"The cohort {name}")
+    unit = cohort.expression.unit or options.unit
+    if options.unit not in (None, unit):
+        raise InputError(f"The cohort {name} is stored in {unit}. Leave out ", Option("unit"), ".")
+    expression = replace(cohort.expression, unit=unit)
+    if options.species:
+        expression = as_species(expression, SPECIES[options.species])
+    if options.samples is not None:
+        expression = attach_samples(expression, options.samples)
+    return replace(cohort, expression=expression)
 
 
 def with_platform(expression: Expression, platform: str | None) -> Expression:

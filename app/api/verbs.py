@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from operator import attrgetter
 from types import ModuleType
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, TypeVar
 
 from cellbasis.api.handle import StoreHandle
 from cellbasis.api.parameters import Parameter, parameters
@@ -42,21 +42,6 @@ TOPICS = {
 }
 
 
-class _Details(TypedDict, total=False):
-    arguments: str
-    python_only: str
-    is_command: bool
-    get: str
-    doing: str
-    post: str
-    did: str
-    logs: Mapping[str, str]
-    label: str
-    form: str
-    page: str
-    tell: Callable[..., Mapping[str, Any]]
-
-
 @dataclass(frozen=True)
 class Declaration:
     """A verb. In its texts, `{topic}` is the section that has it, and `{routes}` and `{pages}` are that topic's.
@@ -78,7 +63,7 @@ class Declaration:
     """
 
     words: str
-    function: Callable[..., Any]
+    function: Callable[..., Any] = lambda: None
     path: str = ""
     arguments: str | None = None
     python_only: str = ""
@@ -92,6 +77,12 @@ class Declaration:
     form: str = ""
     page: str | None = None
     tell: Callable[..., Mapping[str, Any]] | None = None
+
+    def __call__(self, function: Function) -> Function:
+        """Declare a function as this verb."""
+        whole: Any = spelt_out(function)
+        whole.declaration = replace(self, function=whole)
+        return whole  # type: ignore[no-any-return]
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -130,15 +121,8 @@ class Declaration:
         return [(method, address) for method, text in (("POST", post), ("GET", self.get)) for address in text.split()]
 
 
-def verb(words: str, **details: Unpack[_Details]) -> Callable[[Function], Function]:
-    """Declare a function as a verb. `Declaration` says what the details mean."""
-
-    def declare(function: Function) -> Function:
-        whole: Any = spelt_out(function)
-        whole.declaration = Declaration(words, whole, **details)
-        return whole  # type: ignore[no-any-return]
-
-    return declare
+verb = Declaration
+"""As a decorator: `@verb("basis promote", doing="Promoting {}")`."""
 
 
 def told(*notes: str, **record: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from cellbasis.ingest.options import ReadKeywords
 from cellbasis.output.files import check_destinations
 from cellbasis.report.wording import FigureKeywords
 
+SECTIONS = ("Arguments", "Options", "Reading expression", "The figure")
 PLACEHOLDERS = {int: "N", float: "NUMBER"}
 PLACEHOLDER_WORDS = dict.fromkeys(("by", "group", "covariate", "subject", "time", "categorical", "keep"), "COLUMN") | {
     "since": "DATE",
@@ -63,12 +64,7 @@ def _help_entry(declared: Declaration) -> dict[str, Any]:
     every, arguments = _parameters(declared)
     reading = ReadKeywords.__annotations__.keys() if ReadKeywords.__annotations__.keys() <= every.keys() else ()
     labels = {name: _label(part, name in arguments) for name, part in every.items()}
-    sections: dict[str, list[tuple[str, str]]] = {
-        "Arguments": [],
-        "Options": [],
-        "Reading expression": [],
-        "The figure": [],
-    }
+    sections: dict[str, list[tuple[str, str]]] = {title: [] for title in SECTIONS}
     for name, part in every.items():
         title = "Arguments" if name in arguments else "Reading expression" if name in reading else "Options"
         title = "The figure" if name in FigureKeywords.__annotations__ and "x_label" in every else title

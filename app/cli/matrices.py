@@ -16,7 +16,7 @@ from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError
 from cellbasis.core.records import Findings
-from cellbasis.output.files import check_destination, save_table
+from cellbasis.output.files import check_destinations, save_table
 
 MatrixFile = Annotated[Path | None, Meaning("A .zip file for the whole matrix, or a table for other tools.")]
 SHOWN_ROWS = 20
@@ -103,7 +103,7 @@ def _export_basis(call: Call[pd.DataFrame], output: MatrixFile = None) -> None:
 
     require_table_file(output, ".zip")
     if output:
-        check_destination(output, call.given["ref"])
+        check_destinations([output], [call.given["ref"]])
     store = optional_store()
     values = export(as_basis(call.given["ref"], store), output, store, all_genes="all_genes" in call.given)
     if output is None:
@@ -119,7 +119,7 @@ def _calibrate(call: Call[Any], output: MatrixFile = None, plot: Plot = None, as
     require_table_file(output, ".zip")
     require_suffix(plot, *FIGURES)
     if output and output.suffix.lower() != ".zip":
-        check_destination(_target_file(output), *call.given.values())
+        check_destinations([_target_file(output)], call.given.values())
     if output is None and not makes_version(call.given, optional_store()):
         raise InputError(
             "A version can only be made from a stored matrix and a stored cohort. Add them with `cellbasis basis "

@@ -21,6 +21,7 @@ from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.core.records import Findings
 from cellbasis.output.files import save_bytes, save_files, table_suffixes
+from cellbasis.output.table_formats import table_bytes
 from cellbasis.report.wording import FigureKeywords
 
 if TYPE_CHECKING:
@@ -206,8 +207,6 @@ def draw(found: Findings, plot: Path | None, look: FigureKeywords | None = None)
 
 def write_to_complete(table: pd.DataFrame, name: str, kind: str, folder: Path = Path()) -> Path:
     """Never over a file that may have been edited already."""
-    from cellbasis.output.table_formats import table_bytes
-
     content, stem = table_bytes(table), re.sub(r"[^\w.-]", "_", name)
     paths = (folder / f"{stem}.{kind}{f'.{n}' if n > 1 else ''}.tsv" for n in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == content)

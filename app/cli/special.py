@@ -20,6 +20,7 @@ from cellbasis.core.messages import InputError, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.core.results import Deconvolution
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.sheets.samples import read_sheet
 from cellbasis.output.files import save_bytes
 
 NEWICK = (".nwk", ".newick", ".tre", ".tree")
@@ -134,7 +135,7 @@ def _add_token(call: Call[str], as_json: Json = False) -> None:
 
 @presents("types list")
 def _list_types(call: Call[pd.DataFrame], as_json: Json = False) -> None:
-    from cellbasis.api.vocabulary import tree_table
+    from cellbasis.ingest.sheets.labels import tree_table
 
     show_table(tree_table(tree_of(optional_store())), as_json)
 
@@ -169,8 +170,6 @@ def _add(
 
 def _to_complete(manifest: pd.DataFrame, proposal: pd.DataFrame, path: Path, labels: str | None) -> str:
     """Write both beside the manifest, where its paths hold, and say what to do."""
-    from cellbasis.ingest.sheets.samples import read_sheet
-
     if not os.access(path.parent, os.W_OK):
         return (
             f"Correct {path}, and give the same command again. Its folder is read-only, so nothing was written there."

@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from cellbasis.core.messages import InputError
 from cellbasis.core.options import FIGURE_FORMATS
 from cellbasis.ingest.atomic import is_stream, real_path, replacing, require_writable
+from cellbasis.ingest.formats.detection import is_in_quantifier_folder
+from cellbasis.output.table_formats import WRITERS, table_bytes
 from cellbasis.registry.store.location import is_duckdb_file
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-TABLE_SUFFIXES = ("", ".tsv", ".txt", ".tab", ".csv", ".xlsx", ".json", ".parquet", ".rds")
-COMPRESSIONS = (".gz", ".bz2", ".xz")
 STORE_SIDE_FILES = (".wal", ".lock", ".queue", ".revoked", ".tmp")
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "": bytes,
@@ -29,15 +27,13 @@ COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-def save_table(table: "pd.DataFrame", path: Path) -> None:
+def save_table(table: pd.DataFrame, path: Path) -> None:
     """Write a table in the format that the file's suffix names; `.gz`, `.bz2` or `.xz` after it compresses."""
     save_bytes(table_file_bytes(table, path), path)
 
 
-def table_file_bytes(table: "pd.DataFrame", path: Path) -> bytes:
+def table_file_bytes(table: pd.DataFrame, path: Path) -> bytes:
     """What `save_table` would write there."""
-    from cellbasis.output.table_formats import table_bytes
-
     format, compression = table_suffixes(path)
     return COMPRESSORS[compression](table_bytes(table, format))
 
@@ -49,19 +45,14 @@ def save_bytes(content: bytes, path: Path) -> None:
 def save_files(contents: Mapping[Path, bytes]) -> None:
     """Write files that belong together. None is replaced until all are written."""
     for path in contents:
-        check_destination(path)
+        check_destinations([path])
     with ExitStack() as drafts:
         for path, content in contents.items():
             drafts.enter_context(replacing(path)).write_bytes(content)
 
 
-def check_destination(path: Path, *inputs: object) -> None:
-    """Refuse, before the work is done, a file that cannot be written or that must not be lost."""
-    check_destinations([path], inputs)
-
-
 def check_destinations(outputs: Iterable[Path], inputs: Iterable[object] = ()) -> None:
-    """`check_destination` for all of a command's files, which must also differ. Any object may be an input."""
+    """Before the work, refuse files that cannot be written, must not be lost or clash. Any object may be an input."""
     files = [path for path in outputs if not is_stream(path)]
     sources = list(_paths_among(inputs))
     for path in files:
@@ -94,11 +85,8 @@ def _require_no_input(path: Path, source: Path) -> None:
     if not source.is_dir():
         if _would_replace(path, source):
             raise InputError(f"{source} is also an input, and would be lost. Choose another name for the output.")
-    elif path.exists():
-        from cellbasis.ingest.formats.detection import is_in_quantifier_folder
-
-        if is_in_quantifier_folder(path, source):
-            raise InputError(f"{path} is in the input folder, and would be lost. Choose another name for the output.")
+    elif path.exists() and is_in_quantifier_folder(path, source):
+        raise InputError(f"{path} is in the input folder, and would be lost. Choose another name for the output.")
 
 
 def _would_replace(output: Path, other: Path) -> bool:
@@ -117,9 +105,9 @@ def _would_replace(output: Path, other: Path) -> bool:
 def table_suffixes(path: Path) -> tuple[str, str]:
     """The suffixes of the format and of any compression. Refuses a name that promises what is not written."""
     name = Path(path.name.lower())
-    compression = name.suffix if name.suffix in COMPRESSIONS else ""
+    compression = name.suffix if name.suffix in COMPRESSORS else ""
     format = Path(name.stem).suffix if compression else name.suffix
-    if format not in TABLE_SUFFIXES:
+    if format not in WRITERS:
         raise InputError(
             f"A table cannot be saved as {path.name}. End its name in .tsv, .csv, .xlsx, .json, .parquet or .rds."
         )

@@ -28,7 +28,7 @@ HARMLESS = re.compile(r"[-+][0-9]*\.?[0-9]*")
 
 
 def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
-    """The table in the format of one of `TABLE_SUFFIXES`."""
+    """The table in the format of one of the suffixes of `WRITERS`."""
     write = WRITERS.get(suffix.lower())
     if write is None:
         raise InputError(f"A table cannot be written as {suffix}. Choose {listing(filter(None, WRITERS), 9)}.")

@@ -214,6 +214,34 @@ def suggest(text: str, tree: CellTypeTree) -> list[str]:
     return list(dict.fromkeys(name.cell_type for name in named + partly))[:MOST_SUGGESTIONS]
 
 
+def known_types(texts: Iterable[str], tree: CellTypeTree) -> list[str]:
+    """The tree's name for each cell type that a caller typed."""
+    names = []
+    for text in texts:
+        name = match_label(text, tree)
+        if name is None:
+            close = suggest(text, tree)
+            hint = f"Did you mean {listing(close, 3)}? " if close else ""
+            raise InputError(f"{text!r} is not a known cell type. {hint}See ", LIST_TYPES, ".")
+        names.append(name)
+    return names
+
+
+def tree_table(tree: CellTypeTree) -> pd.DataFrame:
+    """The types that a label can name, with their synonyms."""
+    return pd.DataFrame(
+        {
+            "cell_type": name,
+            "parent": node.parent,
+            "sorted": tree.can_be_column(name),
+            "broad": tree.at_level(name, "broad"),
+            "lineage": tree.at_level(name, "lineage"),
+            "synonyms": "; ".join(node.synonyms),
+        }
+        for name, node in tree.types.items()
+    )
+
+
 def match_columns(columns: Iterable[str], tree: CellTypeTree, label_map: LabelMap | None = None) -> dict[str, str]:
     """The type of each column of a matrix that has one."""
     return {label: name for label, name in decide_labels(columns, tree, label_map).items() if name is not None}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cellbasis.api.inputs import as_cohort, read_matrix
+from cellbasis.api.inputs import as_cohort, read_named_matrix
 from cellbasis.core.basis import Basis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort
@@ -61,7 +61,8 @@ class Data:
 
     def matrix(self, name: str, unit: str, protocol: str = "standard", target: str | None = None) -> Basis:
         home = self.folder / "signatures"
-        return read_matrix(home / f"{name}.tsv", TREE, unit=unit, protocol=protocol, target=target and home / target)
+        quantiles = target and home / target
+        return read_named_matrix(home / f"{name}.tsv", None, unit=unit, protocol=protocol, target=quantiles).basis
 
     def draw(self, findings: Findings, figure: str, name: str, caption: str) -> None:
         self.image_folder.mkdir(exist_ok=True)

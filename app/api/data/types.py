@@ -7,10 +7,9 @@ import pandas as pd
 from cellbasis.api.handle import Section
 from cellbasis.api.inputs import as_list
 from cellbasis.api.verbs import told, verb
-from cellbasis.api.vocabulary import known_types, tree_table
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.messages import ConflictError, InputError, Note
-from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.ingest.sheets.labels import known_types, match_label, tree_table
 from cellbasis.registry.store import lab
 
 

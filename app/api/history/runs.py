@@ -17,7 +17,6 @@ from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, 
 from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
 from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
 from cellbasis.api.verbs import verb
-from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.keywords import declared, spelt_out
 from cellbasis.core.messages import InputError, Option, of_kind
@@ -26,7 +25,7 @@ from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.options import ReadKeywords, Source
-from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.ingest.sheets.labels import known_types, match_label
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table

@@ -16,7 +16,6 @@ from cellbasis.api.inputs import (
     tree_of,
 )
 from cellbasis.api.verbs import verb
-from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError, Message, Option, Verb, listing, of_kind
@@ -25,6 +24,7 @@ from cellbasis.core.recipe import Step
 from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.ingest.options import Source
+from cellbasis.ingest.sheets.labels import known_types
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, checked_builder
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store.lab import checked_name

@@ -9,7 +9,7 @@ import pytest
 import cellbasis
 import simulated
 from cellbasis.analysis.evaluation.accuracy import trimmed
-from cellbasis.api.inputs import read_matrix
+from cellbasis.api.inputs import read_named_matrix
 from cellbasis.registry.builders.abis import noisy_genes
 
 TPM = ("--unit", "tpm", "--log", "none")
@@ -52,7 +52,7 @@ def test_sizes_and_noise_filters_vary_the_matrix(lab, cli):
     built = sizes.query("matrix != 'matrix.tsv' and not noise_filter")
     assert built["genes"].tolist() == [2 * len(simulated.TYPES), 4 * len(simulated.TYPES)]
     assert sizes.query("matrix == 'matrix.tsv'")["noise_filter"].tolist() == [False, True] * 2
-    basis = read_matrix("matrix.tsv", lab.types.tree())
+    basis = read_named_matrix("matrix.tsv", lab, protocol="standard").basis
     assert (
         trimmed(basis, None, None).values.max(axis=None)
         > 5000

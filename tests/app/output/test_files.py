@@ -14,7 +14,7 @@ import pytest
 import cellbasis
 import simulated
 from cellbasis.core.messages import InputError
-from cellbasis.output.files import check_destination, check_destinations, save_bytes, save_files, save_table
+from cellbasis.output.files import check_destinations, save_bytes, save_files, save_table
 
 TABLE = pd.DataFrame({"B cell": [0.25, 0.5]}, index=pd.Index(["a", "b"], name="sample"))
 QUANT = "Name\tLength\tEffectiveLength\tTPM\tNumReads\nCD19\t10\t8\t1\t2\n"
@@ -129,7 +129,7 @@ def test_harmless_places_are_accepted():
 def test_a_store_and_its_side_files_are_refused(ending):
     Path("lab.duckdb").write_bytes(bytes(8) + b"DUCK")
     with pytest.raises(InputError, match=r"is a database|The store lab\.duckdb uses"):
-        check_destination(Path(f"lab.duckdb{ending}"))
+        check_destinations([Path(f"lab.duckdb{ending}")])
 
 
 def test_no_tsv_file_holds_a_live_formula(lab, cli, monkeypatch):

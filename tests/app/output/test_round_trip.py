@@ -15,7 +15,8 @@ from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.samples import read_sheet
-from cellbasis.output.files import COMPRESSIONS, TABLE_SUFFIXES, save_table
+from cellbasis.output.files import COMPRESSORS, save_table
+from cellbasis.output.table_formats import WRITERS
 
 FORMATS = [".tsv", ".csv", ".xlsx", ".json", ".parquet", ".rds"]
 AWKWARD = [
@@ -79,9 +80,9 @@ def test_expression_and_matrices(suffix, columns):
         assert_same(read_basis(path).values, table, suffix)
 
 
-@pytest.mark.parametrize("compression", ["", *COMPRESSIONS])
+@pytest.mark.parametrize("compression", COMPRESSORS)
 def test_every_name_that_can_be_written(compression):
-    for suffix in TABLE_SUFFIXES:
+    for suffix in WRITERS:
         assert read_target(saved(pd.DataFrame({"target": [0.5, 2, 30]}), suffix + compression)) == (0.5, 2, 30)
 
 
