@@ -13,7 +13,6 @@ from cellbasis.core.keywords import Meaning
 
 SUPPLIED = ("self", "cls", "call", "store", "progress", "record")
 """Parameters that a front end fills in, and does not ask for."""
-REQUIRED = inspect.Parameter.empty
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Parameter:
 
     @property
     def is_required(self) -> bool:
-        return self.default is REQUIRED
+        return self.default is inspect.Parameter.empty
 
     @property
     def is_file(self) -> bool:
@@ -71,7 +70,8 @@ def parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     # The result's type is left out, since it may be imported only when the function runs.
     annotated = SimpleNamespace(__annotations__={name: part.annotation for name, part in given.items()})
     hints = get_type_hints(annotated, inspect.unwrap(function).__globals__, include_extras=True)
-    texts = described(function)
+    entries = re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", section(function, "Args"), re.MULTILINE)
+    texts = {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}
     return {name: _parameter(name, hints[name], part.default, texts.get(name, "")) for name, part in given.items()}
 
 
@@ -79,11 +79,6 @@ def section(function: Callable[..., Any], title: str) -> str:
     """What stands under a heading of a docstring."""
     found = re.search(rf"^{title}:\n((?:    .*\n?)+)", inspect.getdoc(function) or "", re.MULTILINE)
     return found[1] if found else ""
-
-
-def described(function: Callable[..., Any]) -> dict[str, str]:
-    entries = re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", section(function, "Args"), re.MULTILINE)
-    return {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}
 
 
 def _parameter(name: str, hint: Any, default: Any, text: str) -> Parameter:

@@ -11,7 +11,7 @@ import typer
 
 from cellbasis.api.parameters import Parameter, parameters
 from cellbasis.api.verbs import TOPICS, Call, Declaration, every_verb, find, verbs_of
-from cellbasis.cli import matrices, special, standalone  # noqa: F401 (importing them registers their presenters)
+from cellbasis.cli import matrices, special  # noqa: F401 (importing them registers their presenters)
 from cellbasis.cli.presenters import presenter_of
 from cellbasis.cli.terminal import invocation
 from cellbasis.core.messages import InputError
@@ -55,7 +55,7 @@ def command_function(path: str) -> Callable[..., None]:
 
 def help_index() -> dict[str, dict[str, Any]]:
     """What `help.index` reads."""
-    commands = [found for found in (*verbs_of(standalone, standalone.__name__), *every_verb()) if found.is_command]
+    commands = [found for found in (*verbs_of(special, special.__name__), *every_verb()) if found.is_command]
     groups: dict[str, dict[str, Any]] = {name: {"about": topic.about} for name, topic in TOPICS.items()}
     return groups | {declared.words: _help_entry(declared) for declared in sorted(commands, key=attrgetter("words"))}
 
@@ -69,9 +69,10 @@ def _help_entry(declared: Declaration) -> dict[str, Any]:
         title = "Arguments" if name in arguments else "Reading expression" if name in reading else "Options"
         title = "The figure" if name in FigureKeywords.__annotations__ and "x_label" in every else title
         sections[title].append((labels[name], _meaning(part, name in arguments)))
+    own_words = (inspect.getdoc(presenter_of(declared)) or "").partition("Args:")[0].strip()
     return {
         "path": declared.path,
-        "about": "\n\n".join(filter(None, [declared.about, _presenter_about(declared)])),
+        "about": "\n\n".join(filter(None, [declared.about, own_words])),
         "usage": [labels[name] if every[name].is_required else f"[{labels[name]}]" for name in arguments],
         "sections": {title: rows for title, rows in sections.items() if rows},
     }
@@ -88,10 +89,6 @@ def _parameters(declared: Declaration) -> tuple[dict[str, Parameter], list[str]]
     every = declared.parameters | parameters(presenter_of(declared))
     required = [name for name, part in declared.parameters.items() if part.is_required]
     return every, required if declared.arguments is None else declared.arguments.split()
-
-
-def _presenter_about(declared: Declaration) -> str:
-    return (inspect.getdoc(presenter_of(declared)) or "").partition("Args:")[0].strip()
 
 
 def _is_assignments(part: Parameter) -> bool:

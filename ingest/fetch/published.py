@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,44 +21,24 @@ MAX_BYTES = 2**24
 
 
 @dataclass(frozen=True)
-class Pinned:
-    """A file at a commit: `repository/commit/path`, and its SHA-256."""
-
-    location: str
-    sha256: str
-
-    @property
-    def path(self) -> Path:
-        return cache_folder() / "published" / self.sha256[:16] / self.location.rpartition("/")[2]
-
-    def fetch(self) -> None:
-        base = os.environ.get("CELLBASIS_PUBLISHED_URL") or DEFAULT_ADDRESS
-        download(f"{base.rstrip('/')}/{self.location}", self.path, self._check, limit=MAX_BYTES)
-
-    def _check(self, path: Path) -> None:
-        if sha256(path) != self.sha256:
-            raise InputError(f"{path.name} does not have the SHA-256 checksum of the published file.")
-
-
-@dataclass(frozen=True)
 class Published:
     """
     Attributes:
+        files: The SHA-256 of the matrix, then of any target quantiles, by `repository/commit/path`.
         fingerprint: Of the matrix's labels and rounded values, which a copy in another format keeps.
     """
 
-    matrix: Pinned
+    files: dict[str, str]
     fingerprint: str
     unit: Unit
     protocol: str
     tissue: str
     licence: str
     citation: str
-    target: Pinned | None = None
 
     @property
-    def files(self) -> list[Pinned]:
-        return [self.matrix, *filter(None, [self.target])]
+    def paths(self) -> list[Path]:
+        return [cache_folder() / "published" / digest[:16] / Path(place).name for place, digest in self.files.items()]
 
     def credited(self, basis: Basis) -> Basis:
         return replace(
@@ -65,21 +46,18 @@ class Published:
         )
 
     def read(self, tree: CellTypeTree) -> Basis:
-        target = self.target.path if self.target else None
-        basis = read_basis(self.matrix.path, unit=self.unit, protocol=self.protocol, target=target)
+        matrix, *targets = self.paths
+        basis = read_basis(matrix, unit=self.unit, protocol=self.protocol, target=next(iter(targets), None))
         return replace(self.credited(basis), cell_types=match_columns(basis.values.columns, tree))
 
 
-_METAINTEGRATOR = "cran/MetaIntegrator/137fec9bd904336227c097c0d222c4816cfc1e09/data"
+_IMMUNOSTATES = "cran/MetaIntegrator/137fec9bd904336227c097c0d222c4816cfc1e09/data/immunoStatesMatrix.RData"
 _ABIS = "giannimonaco/ABIS/21af79a8395e94417c3645472b6286ce834edfe3/data"
 _MONACO = "Monaco et al. 2019, Cell Reports 26:1627, doi:10.1016/j.celrep.2019.01.041"
 
 MATRICES = {
     "immunostates": Published(
-        Pinned(
-            f"{_METAINTEGRATOR}/immunoStatesMatrix.RData",
-            "2b37e2e8727d5eb35f9c7a81effa2ddfec79749d0bb430d44972c8856519b2ef",
-        ),
+        {_IMMUNOSTATES: "2b37e2e8727d5eb35f9c7a81effa2ddfec79749d0bb430d44972c8856519b2ef"},
         fingerprint="fbe3cf508c487b0a",
         unit="intensity",
         protocol="standard",
@@ -88,7 +66,7 @@ MATRICES = {
         citation="Vallania et al. 2018, Nature Communications 9:4735, doi:10.1038/s41467-018-07242-6",
     ),
     "abis-seq": Published(
-        Pinned(f"{_ABIS}/sigmatrixRNAseq.txt", "a86eaadb747a9d69e9a22df2e0d01af785244211c68111b568e603d57816bb23"),
+        {f"{_ABIS}/sigmatrixRNAseq.txt": "a86eaadb747a9d69e9a22df2e0d01af785244211c68111b568e603d57816bb23"},
         fingerprint="b151adc1397d5151",
         unit="tpm",
         protocol="abis",
@@ -97,14 +75,16 @@ MATRICES = {
         citation=_MONACO,
     ),
     "abis-microarray": Published(
-        Pinned(f"{_ABIS}/sigmatrixMicro.txt", "9327d5b37fcdddcb2ab59786c775fc17f79e33f74c07848127bfd19d192d23ab"),
+        {
+            f"{_ABIS}/sigmatrixMicro.txt": "9327d5b37fcdddcb2ab59786c775fc17f79e33f74c07848127bfd19d192d23ab",
+            f"{_ABIS}/target.txt": "af127b07a66b71ae9608e1cb3b0969e42fb8676c58e3176af2566b5031c6a43d",
+        },
         fingerprint="0fc0d94f56b11dd3",
         unit="intensity",
         protocol="abis",
         tissue="PBMC",
         licence="GPL-2",
         citation=_MONACO,
-        target=Pinned(f"{_ABIS}/target.txt", "af127b07a66b71ae9608e1cb3b0969e42fb8676c58e3176af2566b5031c6a43d"),
     ),
 }
 
@@ -114,23 +94,28 @@ def fetch_basis(name: str, tree: CellTypeTree) -> Basis:
     published = MATRICES.get(name)
     if published is None:
         raise NotFoundError(f"There is no published matrix {name!r} to fetch. Choose from {listing(MATRICES)}.")
+    base = (os.environ.get("CELLBASIS_PUBLISHED_URL") or DEFAULT_ADDRESS).rstrip("/")
     try:
-        for file in published.files:
-            file.fetch()
+        for (place, digest), path in zip(published.files.items(), published.paths, strict=True):
+            download(f"{base}/{place}", path, partial(_require_hash, digest), limit=MAX_BYTES)
     except DownloadError as error:
-        options = [Option("name", name), Option("protocol", published.protocol)]
-        if published.target:
-            options.append(Option("target", published.target.path.name))
-        by_hand = Verb("basis import", (published.matrix.path.name,), tuple(options))
+        matrix, *targets = (path.name for path in published.paths)
+        options = (Option("name", name), Option("protocol", published.protocol))
+        by_hand = Verb("basis import", (matrix,), (*options, *(Option("target", target) for target in targets)))
         advice = Message(" Try again later, or download it yourself and store it with ", by_hand, ".")
         raise DownloadError(error.message, advice) from error
     return published.read(tree)
 
 
+def _require_hash(digest: str, path: Path) -> None:
+    if sha256(path) != digest:
+        raise InputError(f"{path.name} does not have the SHA-256 checksum of the published file.")
+
+
 def cached_basis(name: str, tree: CellTypeTree) -> Basis | None:
     """A published matrix that has been fetched before. This never uses the network."""
     published = MATRICES.get(name)
-    return published.read(tree) if published and all(is_intact(file.path) for file in published.files) else None
+    return published.read(tree) if published and all(map(is_intact, published.paths)) else None
 
 
 def recognise(basis: Basis) -> Basis:

@@ -87,7 +87,7 @@ def read_table(raw: RawTable, genes: GeneTable | None, options: ReadOptions) -> 
     known = [*described, *options.read_labels()]
     has_types = set(map(plain_name, known)) & set(cells.TYPE_COLUMNS)
     if has_types and cells.look_like_cells(len(described), layers, are_typed=not described.index.is_unique):
-        return _summed(matrix, described, layers, options)
+        return cells.summed(matrix.name, described, layers, options, *matrix.notes)
     return matrix
 
 
@@ -110,12 +110,7 @@ def _summed_from_disk(raw: RawTable, genes: GeneTable | None, is_turned: bool, o
 
         matrix = sample_columns(replace(raw, parse=partial(raw.parse, keep=keep)), genes, options.unit)
         described, names = _cells_and_genes(matrix, is_turned)
-        return _summed(matrix, described, [cells.Layer(names, entries)], options)
-
-
-def _summed(matrix: Matrix, described: pd.DataFrame, layers: list[cells.Layer], options: ReadOptions) -> Matrix:
-    sums = cells.summed(matrix.name, described, layers, options)
-    return replace(sums, notes=(*matrix.notes, *sums.notes))
+        return cells.summed(matrix.name, described, [cells.Layer(names, entries)], options, *matrix.notes)
 
 
 def _cells_and_genes(matrix: Matrix, is_turned: bool) -> tuple[pd.DataFrame, pd.DataFrame]:

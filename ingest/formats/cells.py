@@ -104,8 +104,8 @@ def look_like_cells(count: int, layers: Sequence[Layer], are_typed: bool = False
     return bool((zeros > 0.75 and (count >= 1000 or are_typed)) or (is_shallow and (has_counts or count >= 500)))
 
 
-def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: ReadOptions) -> Matrix:
-    """A sample for each donor and type. `cells` has a row for each cell, under its name."""
+def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: ReadOptions, *earlier: Note) -> Matrix:
+    """A sample for each donor and type. `cells` has a row for each cell, under its name. `earlier` notes are kept."""
     cells, notes = _with_labels(name, as_text(cells), options)
     plain = {plain_name(column): column for column in reversed(cells.columns) if cells[column].ne("").any()}
     donor_column = next((plain[known] for known in DONOR_COLUMNS if known in plain), None)
@@ -144,7 +144,7 @@ def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: Rea
         template = "Left out {cells:,} cells that have no {columns}."
         notes.append(Note("cells_left_out", template, cells=(~labelled).sum(), columns=" or no ".join(by)))
     matrix = gathered(name, linear, member, _with_donor_and_type(samples, by, donor_column, type_column))
-    return replace(matrix, genes_in_rows=True, summed_cells=True, notes=tuple(notes))
+    return replace(matrix, genes_in_rows=True, summed_cells=True, notes=(*earlier, *notes))
 
 
 def gathered(name: str, layer: Layer, member: Any, samples: pd.DataFrame) -> Matrix:

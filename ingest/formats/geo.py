@@ -235,7 +235,8 @@ def read(file: File, options: ReadOptions) -> Matrix:
     platforms = geo.values_of("sample_platform_id", "dataset_platform")
     if len(platforms) > 1:
         raise InputError(f"{file.name} mixes the platforms {listing(platforms)}. Use the series matrix of one of them.")
-    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _one_table(file, tables[0])
+    lines = islice(file.lines(), tables[0].begin, tables[0].end - 1)
+    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _parsed(file.name, tables[0], lines)
     sequenced = "SRA" in geo.values_of("sample_type") or geo.values_of("sample_library_strategy")
     return replace(
         matrix,
@@ -246,10 +247,6 @@ def read(file: File, options: ReadOptions) -> Matrix:
         notes=file.notes,
         probes=geo.platform_rows(),
     )
-
-
-def _one_table(file: File, table: TableSpan) -> Matrix:
-    return _parsed(file.name, table, islice(file.lines(), table.begin, table.end - 1))
 
 
 def _sample_tables(file: File, tables: list[TableSpan]) -> Matrix:

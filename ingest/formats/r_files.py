@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ from cellbasis.ingest.formats.r_objects import (
     is_table,
     matrix_entries,
     matrix_shape,
-    matrix_values,
+    table_values,
 )
 from cellbasis.ingest.formats.tables import no_such_table, several_tables
 from cellbasis.ingest.options import ReadOptions
@@ -71,9 +70,8 @@ class Experiment:
         template = "Read the {container}'s {assay}" + (", of {assays:8}." if len(self.assays) > 1 else ".")
         note = Note("assay", template, container=self.kind, assay=assay, assays=self.assays)
         if self._holds_cells(options):
-            matrix = cells.summed(name, samples, [self._layer(assay, genes, name)], options)
-            return replace(matrix, notes=(note, *matrix.notes))
-        raw = raw_frame(name, pd.DataFrame(self._values(assay, name), rows, columns, copy=False))
+            return cells.summed(name, samples, [self._layer(assay, genes, name)], options, note)
+        raw = raw_frame(name, pd.DataFrame(table_values(self.assays[assay], name), rows, columns, copy=False))
         matrix = raw.parse(list(range(1, len(raw.names))), [0])
         unit = None if options.unit else ASSAY_UNITS.get(plain_name(assay))
         matrix = replace(matrix, samples=samples, platform=self.platform, unit=unit, genes_in_rows=True, notes=(note,))
@@ -91,14 +89,10 @@ class Experiment:
     def _holds_cells(self, options: ReadOptions) -> bool:
         return bool(options.sum_by) or self.kind in ("SingleCellExperiment", "SpatialExperiment", "Seurat", "matrix")
 
-    def _values(self, assay: str, name: str) -> Any:
-        table = self.assays[assay]
-        return data_frame(table).to_numpy() if is_data_frame(table) else matrix_values(table, name)
-
     def _layer(self, assay: str, genes: pd.DataFrame, name: str) -> cells.Layer:
-        if is_data_frame(self.assays[assay]):
-            return cells.Layer(genes, partial(cells.entries_of, self._values(assay, name), cells_in_rows=False))
-        return cells.Layer(genes, partial(matrix_entries, self.assays[assay]), 2 if assay == "logcounts" else None)
+        if is_data_frame(table := self.assays[assay]):
+            return cells.Layer(genes, partial(cells.entries_of, table_values(table, name), cells_in_rows=False))
+        return cells.Layer(genes, partial(matrix_entries, table), 2 if assay == "logcounts" else None)
 
     def _names(self, assay: RValue, what: str) -> tuple[list[str], list[str]]:
         """Names that the container keeps win over the assay's. Where there are none, numbers stand in."""

@@ -152,7 +152,7 @@ def as_frame(value: RValue, name: str) -> pd.DataFrame:
     if is_data_frame(value):
         return data_frame(value)
     rows, columns = dimension_names(value)
-    return pd.DataFrame(matrix_values(value, name), index=rows, columns=columns, copy=False)
+    return pd.DataFrame(table_values(value, name), index=rows, columns=columns, copy=False)
 
 
 def is_data_frame(value: RValue) -> bool:
@@ -199,8 +199,10 @@ def matrix_entries(value: RValue) -> Entries:
     return dense_entries(blocks(numbers), height, cells_in_rows=True)
 
 
-def matrix_values(value: RValue, name: str) -> Any:
-    """As an array. `name` is the file's, for messages."""
+def table_values(value: RValue, name: str) -> Any:
+    """A data frame or a matrix as an array. `name` is the file's, for messages."""
+    if is_data_frame(value):
+        return data_frame(value).to_numpy()
     shape = matrix_shape(value)
     assert shape is not None
     limits.require_shape(name, *shape)

@@ -11,10 +11,9 @@ import pandas as pd
 from cellbasis.core.biology import species_of
 from cellbasis.core.messages import InputError
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats.detection import is_plain_text
+from cellbasis.ingest.formats.detection import is_plain_text, read_text_table
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.rows import plain_name
-from cellbasis.ingest.text.text_table import read_text_table
 
 GeneSetSource: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 GeneListSource: TypeAlias = GeneSetSource | pd.DataFrame
@@ -53,11 +52,9 @@ def read_gmt(source: GeneSetSource) -> dict[str, list[str]]:
 
 def read_gene_lists(source: GeneListSource) -> dict[str, list[str]]:
     """From a bare list of genes, a table with a `gene` column, or a GMT file."""
-    if isinstance(source, Mapping):
-        return _resolved(source)
     if isinstance(source, pd.DataFrame):
         return _from_table(source, "genes")
-    if ".gmt" in Path(source).name.lower():
+    if isinstance(source, Mapping) or ".gmt" in Path(source).name.lower():
         return read_gmt(source)
     file, name = open_file(source), Path(source).name.removesuffix(".gz").rsplit(".", 1)[0]
     if not is_plain_text(file):

@@ -10,12 +10,12 @@ from cellbasis.core.biology import HUMAN, SPECIES, species_of, table_for
 from cellbasis.core.genes import NAME_COLUMNS, GeneTable, entrez_ids_of_accessions, spread
 from cellbasis.core.messages import InputError, Option, listing
 from cellbasis.ingest.formats import geo
+from cellbasis.ingest.formats.detection import read_text_table, to_numbers
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.reading.identifiers import gene_columns, gene_share
 from cellbasis.ingest.text.files import open_file, source_name
 from cellbasis.ingest.text.numbers import MISSING
 from cellbasis.ingest.text.rows import plain_name
-from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 COLUMNS = {
     "symbol": r"(approved|gene|hgnc)?symbol|gene(name)?",

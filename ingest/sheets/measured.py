@@ -9,6 +9,7 @@ import pandas as pd
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Measured, MeasuredColumn
 from cellbasis.core.messages import InputError, Note, listing
+from cellbasis.ingest.formats.detection import to_numbers
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.gates import RED_CELL_INDEX, Gate, cell_type_of, is_whole, parse_gate
 from cellbasis.ingest.sheets.labels import LabelMap, decide_labels, match_all
@@ -16,7 +17,6 @@ from cellbasis.ingest.sheets.samples import STANDARD_COLUMNS, SUMMARY_ROWS, Join
 from cellbasis.ingest.sheets.shares import CONVENTIONAL, Column, check_tree, shares_of_all_cells
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name
-from cellbasis.ingest.text.text_table import to_numbers
 
 NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s*%?"
 FLAGS = r"^(?:[-+*#.]{2,}|[-*])$|(?<=\d) ?(?:[HL]{1,2}|[*!R@↑↓]+)$"

@@ -8,12 +8,12 @@ import pandas as pd
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.flags import UNMEASURED
 from cellbasis.core.messages import InputError, Verb, listing
+from cellbasis.ingest.formats.detection import read_text_table, to_numbers
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_all
 from cellbasis.ingest.sheets.samples import SUMMARY_ROWS, read_sheet
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name
-from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags", UNMEASURED)}
 

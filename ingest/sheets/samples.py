@@ -11,10 +11,10 @@ import pandas as pd
 from cellbasis.core.donors import donor_column
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import InputError, Note, Weight, listing
+from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name
-from cellbasis.ingest.text.text_table import read_text_table
 
 STANDARD_COLUMNS = ("sample", "cell_type", "label", "donor", "disease", "study", "tissue", "platform", "gsm")
 """Columns that the program looks for, however their headers are written. Others keep their spelling."""
@@ -162,9 +162,8 @@ def match_samples(given: Sequence[str], samples: pd.Index) -> dict[str, str]:
         pending = _unique_by(spell, [name for name in dict.fromkeys(given) if name and name not in found])
         found |= {name: free[key] for key, name in pending.items() if key in free}
     files = [name for name in dict.fromkeys(given) if name not in found and name.casefold().endswith(".fcs")]
-    return found | _named_in_files(
-        files, [sample for sample in samples if sample not in found.values()] if files else []
-    )
+    left = [sample for sample in samples if sample not in found.values()] if files else []
+    return found | _named_in_files(files, left)
 
 
 def _named_in_files(files: list[str], samples: list[str]) -> dict[str, str]:

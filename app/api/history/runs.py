@@ -24,10 +24,10 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.settings import carried_over
+from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import known_types, match_label
 from cellbasis.ingest.sheets.samples import attach_samples
-from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.output.table_formats import workbook
 from cellbasis.registry.data import run_sheets

@@ -3,6 +3,7 @@ import hashlib
 import json
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -122,8 +123,8 @@ def test_retry_after_is_obeyed_up_to_a_limit(site, get, monkeypatch):
     ],
 )
 def test_published_matrices_are_fetched_once(site, name, unit, protocol, quantiles):
-    for file in MATRICES[name].files:
-        site.serve(f"/{file.location}", (DATA / "signatures/upstream" / file.path.name).read_bytes())
+    for place in MATRICES[name].files:
+        site.serve(f"/{place}", (DATA / "signatures/upstream" / Path(place).name).read_bytes())
     assert cached_basis(name, TREE) is None
     basis = fetch_basis(name, TREE)
     table = pd.read_csv(DATA / f"signatures/{name.replace('-', '_')}.tsv", sep="\t", index_col=0)
@@ -137,8 +138,8 @@ def test_published_matrices_are_fetched_once(site, name, unit, protocol, quantil
 
 @needs_shared
 def test_a_changed_matrix_is_refused(site):
-    file = MATRICES["abis-seq"].matrix
-    site.serve(f"/{file.location}", (DATA / "signatures/upstream" / file.path.name).read_bytes().replace(b"1", b"2", 1))
+    (place,) = MATRICES["abis-seq"].files
+    site.serve(f"/{place}", (DATA / "signatures/upstream" / Path(place).name).read_bytes().replace(b"1", b"2", 1))
     with pytest.raises(DownloadError, match=r"SHA-256.*basis\.import_"):
         fetch_basis("abis-seq", TREE)
     assert cached_basis("abis-seq", TREE) is None
