@@ -43,6 +43,7 @@ ASSAY_UNITS: dict[str, Unit] = {
     "cpm": "cpm",
 }
 """The names that tools give their assays, the preferred first."""
+RNA_EXPERIMENTS = ("rna", "geneexpression")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,8 @@ class Experiment:
         template = "Read the {container}'s {assay}" + (", of {assays:8}." if len(self.assays) > 1 else ".")
         note = Note("assay", template, container=self.kind, assay=assay, assays=self.assays)
         if self._holds_cells(options):
+            if kinds := next((column for column in ("Type", "feature_type") if column in self.genes), None):
+                genes["feature_type"] = self.genes[kinds].tolist()
             return cells.summed(name, samples, [self._layer(assay, genes, name)], options, note)
         raw = raw_frame(name, pd.DataFrame(table_values(self.assays[assay], name), rows, columns, copy=False))
         matrix = raw.parse(list(range(1, len(raw.names))), [0])
@@ -173,12 +176,17 @@ def as_experiment(value: RValue) -> Experiment | None:
 
 
 def _summarized_experiment(value: RValue, kind: str) -> Experiment:
+    samples, others = data_frame(value["colData"]), value["int_colData"]["listData"]["altExps"]["listData"].members
+    if value["int_colData"] and "Barcode" in samples and not _index_names(samples):  # as DropletUtils leaves cells
+        samples = samples.set_axis(samples["Barcode"].tolist())
+    # The main experiment of single cells may be their antibodies, or corrected values of a few genes.
+    value = next((other["se"] for name, other in others.items() if plain_name(name) in RNA_EXPERIMENTS), value)
     # Before Bioconductor 3.10, the assays were in a reference class.
     assays = value["assays"]["data"] or value["assays"][".xData"][".->data"] or value["assays"][".xData"]["data"]
     ranges = value["rowRanges"]
     names = value["NAMES"] or ranges["ranges"]["NAMES"] or ranges["partitioning"]["NAMES"]
     genes = data_frame((ranges or value)["elementMetadata"])
-    return Experiment(kind, assays["listData"].members, genes, data_frame(value["colData"]), names.texts())
+    return Experiment(kind, assays["listData"].members, genes, samples, names.texts())
 
 
 def _index_names(table: pd.DataFrame) -> list[str]:

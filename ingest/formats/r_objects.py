@@ -83,6 +83,10 @@ class RValue:
     def texts(self) -> list[str]:
         """Of any vector, as R would print it, with empty text for NA."""
         whole = self._expanded
+        if "Rle" in self.classes:  # Bioconductor's runs of equal values
+            lengths = self["lengths"]._floats().astype(int)
+            limits.require_within("An R vector", int(lengths.sum()), limits.MAX_ROWS, "rows")
+            return list(np.repeat(self["values"].texts(), lengths).tolist())
         if whole.kind == "STR":
             return [cell_text(_decoded(node)) for node in whole._content]
         if whole.kind == "LGL":

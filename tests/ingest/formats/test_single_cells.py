@@ -125,6 +125,38 @@ def test_seurat_without_counts():
     assert read_expression(SAVED / "Seurat_normalised.rds").values.loc["CD19", "a|B"] == pytest.approx(2 * 2e4 / 21)
 
 
+UMIS = pd.DataFrame(np.outer(range(1, 7), range(1, 9)) % 9, ["CD3E", "CD19", "CD14", "NKG7", "LYZ", "MS4A1"])
+"""The cells of each SingleCellExperiment, which `r/make.R` saved."""
+
+
+def by_donor_and_type(values):
+    return values.T.groupby(np.array(["a|B", "b|B"] * 2 + ["a|T", "b|T"] * 2)).sum().T.to_dict()
+
+
+@pytest.mark.parametrize("name", ["SingleCellExperiment", "SingleCellExperiment_antibodies"])
+def test_a_single_cell_experiment_gives_the_counts_of_its_rna(name, small_blocks):
+    summed = read_expression(SAVED / f"{name}.rds")
+    assert summed.values.to_dict() == by_donor_and_type(UMIS)
+    assert summed.samples.loc["b|T"].to_dict() == {"donor": "b", "cell_type": "T", "n_cells": "2"}
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("SingleCellExperiment_normalised", None), ("SingleCellExperiment", "logcounts")]
+)
+def test_logcounts_are_base_two(name, table):
+    summed = read_expression(SAVED / f"{name}.rds", ReadOptions(table_name=table))
+    expected = pd.DataFrame(by_donor_and_type(UMIS / UMIS.sum() * UMIS.sum().mean()))
+    np.testing.assert_allclose(summed.values, expected)
+
+
+def test_droplets_have_barcodes_in_a_column_and_antibodies_among_the_genes():
+    path = SAVED / "SingleCellExperiment_droplets.rds"
+    assert read_expression(path).values.to_dict() == by_donor_and_type(UMIS[:5])
+    labels = pd.DataFrame({"barcode": ["ACGTACGTACGTCA-1"], "cell_type": ["NK"]})
+    summed = read_expression(path, ReadOptions(samples=labels))
+    assert summed.values.to_dict() == {"b|NK": UMIS[1][:5].to_dict()}
+
+
 @pytest.mark.parametrize("name", ["matrix", "dgCMatrix", "dgTMatrix", "dgRMatrix", "dgeMatrix", "data_frame"])
 def test_an_r_matrix_with_labels(name, small_blocks):
     labels = pd.DataFrame({"cell": ["001", "Zoë", "c"], "kind": ["B", "T", "T"]})

@@ -51,3 +51,29 @@ keep(lm(age ~ 1, sheet)["call"], "no_table")
 keep(unname(counts), "no_names")
 cells <- DataFrame(donor = "d", cell_type = c("B", "T", "T"), row.names = samples)
 keep(SummarizedExperiment(list(counts = sparse), colData = cells), "cells")
+
+# Single cells as scater and scran leave them: with logs, a reduced dimension, and antibodies named after genes.
+suppressMessages(library(SingleCellExperiment))
+umis <- Matrix(outer(1:6, 1:8) %% 9, sparse = TRUE, dimnames = list(genes, paste0("cell", 1:8)))
+sizes <- colSums(umis) / mean(colSums(umis))
+logs <- Matrix(log2(sweep(as.matrix(umis), 2, sizes, "/") + 1), sparse = TRUE)
+types <- rep(c("B", "T"), each = 4)
+experiment <- SingleCellExperiment(
+  list(logcounts = logs, counts = umis),
+  colData = DataFrame(donor = rep(c("a", "b"), 4), cell_type = factor(types), qc = I(DataFrame(low = logical(8)))),
+  reducedDims = list(PCA = cbind(1:8, 8:1)),
+  altExps = list(ADT = SingleCellExperiment(list(counts = 1000 * umis[1:2, ])))
+)
+sizeFactors(experiment) <- sizes
+keep(experiment, "SingleCellExperiment")
+keep(`assays<-`(experiment, value = list(logcounts = logs)), "SingleCellExperiment_normalised")
+keep(swapAltExp(experiment, "ADT", saved = "RNA"), "SingleCellExperiment_antibodies")
+# As DropletUtils reads Cell Ranger's output: ids for row names, and barcodes in place of column names.
+barcodes <- paste0(strrep("ACGT", 3), outer(c("A", "C"), c("A", "C", "G", "T"), paste0), "-1")
+droplets <- SingleCellExperiment(
+  list(counts = `dimnames<-`(umis, list(ids, NULL))),
+  rowData = DataFrame(ID = ids, Symbol = genes, Type = rep(c("Gene Expression", "Antibody Capture"), c(5, 1))),
+  colData = DataFrame(Sample = rep(c("a", "b"), 4), Barcode = barcodes)
+)
+colLabels(droplets) <- Rle(types)
+keep(droplets, "SingleCellExperiment_droplets")
