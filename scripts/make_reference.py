@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 import cellbasis
-from cellbasis.api.parameters import section
+from cellbasis.api.verbs import section
 from cellbasis.cli import help as cli_help
 from cellbasis.cli.commands import help_index
 from cellbasis.core.keywords import declared

@@ -6,7 +6,6 @@ from typing import Unpack, cast
 
 import pandas as pd
 
-from cellbasis.api.handle import StoreHandle, guarded
 from cellbasis.api.inputs import (
     BasisSource,
     CohortInput,
@@ -21,7 +20,7 @@ from cellbasis.api.inputs import (
     unique_names,
 )
 from cellbasis.api.run_options import RunKeywords
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import StoreHandle, guarded, verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out

@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any, Unpack
 
 from cellbasis.analysis.evaluation.grid import Grid, facts
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import to_list, tree_of
 from cellbasis.api.recording import Recorder
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import StoreHandle, verb
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.candidates import BasisSources, CohortSources, GridKeywords, Relative
 from cellbasis.core.hashing import hash_matrix

@@ -5,9 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack, overload
 
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import BasisSource, as_basis, default_basis, matches_as_typed, tree_of
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import StoreHandle, verb
 from cellbasis.core.basis import BasisDescription, NamedBasis
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import Message, Option

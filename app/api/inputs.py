@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias, Unpack
 
 import pandas as pd
 
-from cellbasis.api.handle import StoreHandle
+from cellbasis.api.verbs import Stored, StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.biology import SPECIES
 from cellbasis.core.celltypes import CellTypeTree
@@ -23,11 +23,6 @@ from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.reading.identifiers import are_features
 from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.registry.versions.supplied import built_in_original, bulk_warning, original_among, supplied
-
-
-class Stored(str):
-    """A name that is only looked up in the store, never taken for a path. In a type, it says that names will do."""
-
 
 Names: TypeAlias = str | Sequence[str]
 CohortInput: TypeAlias = Stored | Source

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellbasis.analysis.evaluation.wording import headline
 from cellbasis.analysis.studies.result import Analysis
-from cellbasis.api.handle import StoreHandle, guarded
+from cellbasis.api.verbs import StoreHandle, guarded
 from cellbasis.core.messages import Note, StoreError, Weight, as_note
 from cellbasis.core.records import Findings
 

@@ -12,13 +12,12 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.sheet import column_name, sheet_column
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.design import DesignKeywords
-from cellbasis.api.handle import Section
 from cellbasis.api.history.filters import RunFilterKeywords
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import Names, Ref, RunId, tree_of
 from cellbasis.api.studies.downstream import comparison
 from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Section, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis, NamedBasis

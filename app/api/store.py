@@ -12,14 +12,13 @@ from cellbasis.api import deconvolution
 from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.history.labels import Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.tokens import Tokens
-from cellbasis.api.verbs import store_verbs, told, verb
+from cellbasis.api.verbs import StoreHandle, store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out

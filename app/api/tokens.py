@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from cellbasis.api.handle import Section
-from cellbasis.api.verbs import told, verb
+from cellbasis.api.verbs import Section, told, verb
 from cellbasis.core.messages import Note
 from cellbasis.registry.store import tokens
 

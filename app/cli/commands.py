@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cellbasis.api.parameters import Parameter, parameters
-from cellbasis.api.verbs import TOPICS, Call, Declaration, every_verb, find, verbs_of
+from cellbasis.api.verbs import TOPICS, Call, Declaration, Parameter, every_verb, find, parameters, verbs_of
 from cellbasis.cli import matrices, special  # noqa: F401 (importing them registers their presenters)
 from cellbasis.cli.presenters import presenter_of
 from cellbasis.cli.terminal import invocation

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
-from cellbasis.api.handle import Section
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Section, verb
 from cellbasis.core.messages import Note, Weight
 from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle

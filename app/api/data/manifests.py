@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellbasis.api.parameters import Parameter
+from cellbasis.api.verbs import Parameter
 from cellbasis.core.messages import CellbasisError, Cure, InputError, Option, in_python, listing, worded
 from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import Source

@@ -13,8 +13,7 @@ import pandas as pd
 from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
 from cellbasis.api.data.manifests import Row, add_rows
 from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of, tree_of, with_platform
-from cellbasis.api.parameters import parameters
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import parameters, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import Meaning, only, spelt_out

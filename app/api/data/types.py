@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cellbasis.api.handle import Section
 from cellbasis.api.inputs import as_list
-from cellbasis.api.verbs import told, verb
+from cellbasis.api.verbs import Section, told, verb
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.messages import ConflictError, InputError, Note
 from cellbasis.ingest.sheets.labels import known_types, match_label, tree_table

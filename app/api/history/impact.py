@@ -16,13 +16,12 @@ from cellbasis.analysis.studies.differential import differential_expression
 from cellbasis.analysis.studies.overlap import namesakes_agree
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design import DesignKeywords
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.history.labels import Labels
-from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
+from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.meta import member_names, meta
 from cellbasis.api.studies.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Stored, StoreHandle, verb
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.messages import InputError, Note, NotFoundError, Option
 from cellbasis.core.results import Deconvolution

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-from cellbasis.api.handle import Section
 from cellbasis.api.inputs import Reason
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Section, verb
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError, Note
 from cellbasis.core.records import Record

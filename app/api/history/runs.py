@@ -10,13 +10,12 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
-from cellbasis.api.handle import guarded
 from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
-from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
+from cellbasis.api.inputs import BasisSource, RunId, as_basis, as_list, basis_warnings, tree_of
 from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
 from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Stored, guarded, verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.keywords import declared, spelt_out
 from cellbasis.core.messages import InputError, Option, of_kind

@@ -11,7 +11,6 @@ from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design import CorrectionKeywords, DesignKeywords, DifferentialKeywords
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_cohort, as_list, is_stored_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.study_inputs import (
@@ -24,7 +23,7 @@ from cellbasis.api.studies.study_inputs import (
     prepared,
     run_input,
 )
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import StoreHandle, verb
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import only, spelt_out
 from cellbasis.core.messages import InputError

@@ -15,8 +15,7 @@ from cellbasis.analysis.studies.overlap import repeated_samples
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.wording import and_list, answer_note
 from cellbasis.api.design import TestingKeywords
-from cellbasis.api.handle import StoreHandle
-from cellbasis.api.inputs import BasisSource, Names, Stored, as_basis, as_cohort, tree_of
+from cellbasis.api.inputs import BasisSource, Names, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.run_options import estimation_paragraph
 from cellbasis.api.studies.study_inputs import (
@@ -29,7 +28,7 @@ from cellbasis.api.studies.study_inputs import (
     prepared,
     run_input,
 )
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Stored, StoreHandle, verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species, species_named
 from cellbasis.core.expression import Expression

@@ -10,9 +10,9 @@ import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates, flags_of
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, label_map_of
 from cellbasis.api.run_options import estimation_paragraph
+from cellbasis.api.verbs import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_by_name, donor_column

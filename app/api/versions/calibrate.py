@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Unpack
 
 from cellbasis.analysis.calibration.parameters import DEFAULT_LIMIT, DEFAULT_MIN_R, CalibrationParameters, Factor
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import (
     BasisSource,
     CohortInput,
@@ -17,7 +16,7 @@ from cellbasis.api.inputs import (
     tree_of,
 )
 from cellbasis.api.recording import Recorder
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import StoreHandle, verb
 from cellbasis.api.versions import candidates
 from cellbasis.api.versions.basis import Bases
 from cellbasis.api.versions.candidates import CohortSource, Relative, SortedKeywords

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import (
     BasisSource,
     CohortInput,
     LabelSource,
     Names,
-    Stored,
     as_basis,
     as_cohort,
     is_stored_cohort,
@@ -22,6 +20,7 @@ from cellbasis.api.inputs import (
     with_platform,
 )
 from cellbasis.api.run_options import Threads
+from cellbasis.api.verbs import Stored, StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.expression import Cohort, Reference
 from cellbasis.core.keywords import Meaning, only

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from cellbasis.api.handle import Section
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import Section, verb
 from cellbasis.core.records import Findings
 from cellbasis.registry.runs import analyses
 

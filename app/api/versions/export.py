@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import tree_of
+from cellbasis.api.verbs import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.messages import Note
 from cellbasis.ingest.atomic import is_stream

@@ -10,8 +10,7 @@ from fastapi import Path as InPath
 from fastapi import Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, create_model
 
-from cellbasis.api.inputs import Stored
-from cellbasis.api.parameters import Parameter
+from cellbasis.api.verbs import Parameter, Stored
 from cellbasis.web.uploads import Uploads
 
 

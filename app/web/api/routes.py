@@ -10,9 +10,8 @@ from typing import Annotated, Any
 import pandas as pd
 from fastapi import APIRouter, Depends, Query, Response
 
-from cellbasis.api.parameters import Parameter, parameters
 from cellbasis.api.reports import Report
-from cellbasis.api.verbs import Call, Declaration
+from cellbasis.api.verbs import Call, Declaration, Parameter, parameters
 from cellbasis.core.messages import NotFoundError, listing
 from cellbasis.output.table_formats import table_bytes
 from cellbasis.web.api.bodies import FigureFormat, Name, Number, TableFormat, body_of, keyword, query_of

@@ -11,10 +11,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from cellbasis.api.inputs import Stored, to_list
+from cellbasis.api.inputs import to_list
 from cellbasis.api.reports import Report
 from cellbasis.api.store import Store
-from cellbasis.api.verbs import Call, Declaration, every_verb, told, verb, verbs_of
+from cellbasis.api.verbs import Call, Declaration, Stored, every_verb, told, verb, verbs_of
 from cellbasis.api.versions.export import packed, plain_table, table_file
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError, Note

@@ -12,9 +12,8 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from cellbasis.analysis.studies.wording import and_list
-from cellbasis.api.parameters import Parameter, parameters
 from cellbasis.api.reports import Report
-from cellbasis.api.verbs import find
+from cellbasis.api.verbs import Parameter, find, parameters
 from cellbasis.core.messages import by_weight
 from cellbasis.core.options import BUILT_IN
 from cellbasis.ingest.options import ReadKeywords
