@@ -24,6 +24,8 @@ from cellbasis.ingest.text.numbers import guarded
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
 LARGE_CELLS = 200_000
+BY_COLUMN_NAME = {".json": "JSON", ".parquet": "Parquet", ".rds": "R"}
+"""The formats in which no two columns may share a name."""
 HARMLESS = re.compile(r"[-+][0-9]*\.?[0-9]*")
 
 
@@ -32,7 +34,10 @@ def table_bytes(table: pd.DataFrame, suffix: str = ".tsv") -> bytes:
     write = WRITERS.get(suffix.lower())
     if write is None:
         raise InputError(f"A table cannot be written as {suffix}. Choose {listing(filter(None, WRITERS), 9)}.")
-    return write(flat(table))
+    table, format = flat(table), BY_COLUMN_NAME.get(suffix.lower())
+    if format and len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"{format} cannot hold two columns named {listing(repeated)}. Write the table as .tsv.")
+    return write(table)
 
 
 def redirected_text(table: pd.DataFrame) -> str:
@@ -93,15 +98,9 @@ def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: Any) ->
     return sheet.write_string(row, column, text, *style) if text else None
 
 
-def _json(table: pd.DataFrame) -> bytes:
-    _require_distinct_columns(table, "JSON")
-    return to_json(table).encode()
-
-
 def _parquet(table: pd.DataFrame) -> bytes:
     import pyarrow as pa
 
-    _require_distinct_columns(table, "Parquet")
     table = table.rename(columns=str)
     try:
         return bytes(table.to_parquet(index=False))
@@ -115,7 +114,6 @@ def _rds(table: pd.DataFrame) -> bytes:
     from rdata.conversion import convert_python_to_r_data
     from rdata.unparser import unparse_data
 
-    _require_distinct_columns(table, "R")
     columns = {str(name): _r_column(column) for name, column in table.reset_index(drop=True).items()}
     frame = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(table) + 1))
     return bytes(unparse_data(convert_python_to_r_data(frame), file_type="rds"))
@@ -157,17 +155,11 @@ def _with_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFram
     return table
 
 
-def _require_distinct_columns(table: pd.DataFrame, format: str) -> None:
-    repeated = table.columns[table.columns.duplicated()]
-    if len(repeated):
-        raise InputError(f"{format} cannot hold two columns named {listing(repeated)}. Write the table as .tsv.")
-
-
 WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
     **dict.fromkeys(("", ".tsv", ".txt", ".tab"), _tsv),
     ".csv": _csv,
     ".xlsx": lambda table: workbook({"cellbasis": table}),
-    ".json": _json,
+    ".json": lambda table: to_json(table).encode(),
     ".parquet": _parquet,
     ".rds": _rds,
 }

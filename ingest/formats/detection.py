@@ -106,13 +106,11 @@ def _refuse_options(name: str, options: ReadOptions, taken: tuple[str, ...] = ()
 
 
 def _table_in(file: File) -> tuple[str, Records | pd.DataFrame]:
-    if file.stand_in is not None:
-        return "workbook", tables.read_delimited(file)
     for name, (recognises, read) in FRAME_FORMATS.items():
-        if recognises(file):
+        if file.stand_in is None and recognises(file):
             return name, read(file)
     records = tables.read_delimited(file)
-    return f"{DELIMITERS[records.delimiter]}-delimited text", records
+    return f"{DELIMITERS[records.delimiter]}-delimited text" if file.stand_in is None else "workbook", records
 
 
 def read_text_table(

@@ -25,8 +25,8 @@ from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_columns, match_label
+from cellbasis.ingest.sheets.measured import read_proportions
 from cellbasis.ingest.sheets.merging import joined_sheet
-from cellbasis.ingest.sheets.proportions import read_proportions
 
 ENOUGH_FOR_CAUTIONS = 100
 """Samples of a measured cohort. More would slow every test, and hardly move an r."""

@@ -94,7 +94,7 @@ def calibrate(
         >>> child = cellbasis.calibrate("blood", "bulk.tsv", measured="flow.csv").basis
     """
     from cellbasis.analysis.calibration import calibrate as pure
-    from cellbasis.ingest.sheets.proportions import read_yields
+    from cellbasis.ingest.sheets.measured import read_yields
 
     tree, datasets = tree_of(store), to_list(options.get("datasets"))
     per_cell = {} if yields is None else read_yields(yields, tree, label_map_of(options.get("labels"), tree))
