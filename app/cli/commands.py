@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cellbasis.api.parameters import Parameter, parameters
-from cellbasis.api.verbs import TOPICS, Call, Declaration, every_verb, find, verbs_of
-from cellbasis.cli import matrices, special, standalone  # noqa: F401 (importing them registers their presenters)
+from cellbasis.api.verbs import TOPICS, Call, Declaration, Parameter, every_verb, find, parameters, verbs_of
+from cellbasis.cli import matrices, special  # noqa: F401 (importing them registers their presenters)
 from cellbasis.cli.presenters import presenter_of
 from cellbasis.cli.terminal import invocation
 from cellbasis.core.messages import InputError
@@ -19,6 +18,7 @@ from cellbasis.ingest.options import ReadKeywords
 from cellbasis.output.files import check_destinations
 from cellbasis.report.wording import FigureKeywords
 
+SECTIONS = ("Arguments", "Options", "Reading expression", "The figure")
 PLACEHOLDERS = {int: "N", float: "NUMBER"}
 PLACEHOLDER_WORDS = dict.fromkeys(("by", "group", "covariate", "subject", "time", "categorical", "keep"), "COLUMN") | {
     "since": "DATE",
@@ -54,7 +54,7 @@ def command_function(path: str) -> Callable[..., None]:
 
 def help_index() -> dict[str, dict[str, Any]]:
     """What `help.index` reads."""
-    commands = [found for found in (*verbs_of(standalone, standalone.__name__), *every_verb()) if found.is_command]
+    commands = [found for found in (*verbs_of(special, special.__name__), *every_verb()) if found.is_command]
     groups: dict[str, dict[str, Any]] = {name: {"about": topic.about} for name, topic in TOPICS.items()}
     return groups | {declared.words: _help_entry(declared) for declared in sorted(commands, key=attrgetter("words"))}
 
@@ -63,19 +63,15 @@ def _help_entry(declared: Declaration) -> dict[str, Any]:
     every, arguments = _parameters(declared)
     reading = ReadKeywords.__annotations__.keys() if ReadKeywords.__annotations__.keys() <= every.keys() else ()
     labels = {name: _label(part, name in arguments) for name, part in every.items()}
-    sections: dict[str, list[tuple[str, str]]] = {
-        "Arguments": [],
-        "Options": [],
-        "Reading expression": [],
-        "The figure": [],
-    }
+    sections: dict[str, list[tuple[str, str]]] = {title: [] for title in SECTIONS}
     for name, part in every.items():
         title = "Arguments" if name in arguments else "Reading expression" if name in reading else "Options"
         title = "The figure" if name in FigureKeywords.__annotations__ and "x_label" in every else title
         sections[title].append((labels[name], _meaning(part, name in arguments)))
+    own_words = (inspect.getdoc(presenter_of(declared)) or "").partition("Args:")[0].strip()
     return {
         "path": declared.path,
-        "about": "\n\n".join(filter(None, [declared.about, _presenter_about(declared)])),
+        "about": "\n\n".join(filter(None, [declared.about, own_words])),
         "usage": [labels[name] if every[name].is_required else f"[{labels[name]}]" for name in arguments],
         "sections": {title: rows for title, rows in sections.items() if rows},
     }
@@ -92,10 +88,6 @@ def _parameters(declared: Declaration) -> tuple[dict[str, Parameter], list[str]]
     every = declared.parameters | parameters(presenter_of(declared))
     required = [name for name, part in declared.parameters.items() if part.is_required]
     return every, required if declared.arguments is None else declared.arguments.split()
-
-
-def _presenter_about(declared: Declaration) -> str:
-    return (inspect.getdoc(presenter_of(declared)) or "").partition("Args:")[0].strip()
 
 
 def _is_assignments(part: Parameter) -> bool:

@@ -104,8 +104,8 @@ def look_like_cells(count: int, layers: Sequence[Layer], are_typed: bool = False
     return bool((zeros > 0.75 and (count >= 1000 or are_typed)) or (is_shallow and (has_counts or count >= 500)))
 
 
-def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: ReadOptions) -> Matrix:
-    """A sample for each donor and type. `cells` has a row for each cell, under its name."""
+def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: ReadOptions, *earlier: Note) -> Matrix:
+    """A sample for each donor and type. `cells` has a row for each cell, under its name. `earlier` notes are kept."""
     cells, notes = _with_labels(name, as_text(cells), options)
     plain = {plain_name(column): column for column in reversed(cells.columns) if cells[column].ne("").any()}
     donor_column = next((plain[known] for known in DONOR_COLUMNS if known in plain), None)
@@ -144,7 +144,7 @@ def summed(name: str, cells: pd.DataFrame, layers: Sequence[Layer], options: Rea
         template = "Left out {cells:,} cells that have no {columns}."
         notes.append(Note("cells_left_out", template, cells=(~labelled).sum(), columns=" or no ".join(by)))
     matrix = gathered(name, linear, member, _with_donor_and_type(samples, by, donor_column, type_column))
-    return replace(matrix, genes_in_rows=True, summed_cells=True, notes=tuple(notes))
+    return replace(matrix, genes_in_rows=True, summed_cells=True, notes=(*earlier, *notes))
 
 
 def gathered(name: str, layer: Layer, member: Any, samples: pd.DataFrame) -> Matrix:
@@ -226,14 +226,13 @@ def _linear_layer(name: str, count: int, layers: Sequence[Layer], options: ReadO
     widest_first = sorted(layers, key=lambda layer: -len(layer.genes))
     limits.require_within(name, len(widest_first[0].genes), limits.MAX_ROWS, "genes")
     if counted := next(filter(Layer.holds_counts, widest_first), None):
-        if options.log != "none":
-            options.refuse(f"{name} holds counts", "log")
+        options.refuse(f"{name} holds counts", "log")
         return replace(counted, log_base=None)
     for layer in widest_first:
         first = layer.first_values()
         if first.min() < 0:
             continue
-        if first.max() >= HIGHEST_LOG and options.log != "none":
+        if first.max() >= HIGHEST_LOG:
             options.refuse(f"The values of {name} are too large to be logarithms", "log")
         if first.max() >= HIGHEST_LOG or options.log:
             return replace(layer, log_base={"2": 2.0, "e": np.e, "10": 10.0}.get(options.log or ""))

@@ -1,42 +1,43 @@
-"""From any source to a table, by the format that its content shows."""
+"""From any source to a table, by the format that its content shows: expression as numbers, and a sheet as text."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from cellbasis.core.messages import InputError
+from cellbasis.core.messages import InputError, listing
+from cellbasis.ingest import limits
 from cellbasis.ingest.formats import cell_tables, geo, hdf5, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
 from cellbasis.ingest.formats.quantifiers import QUANTIFIERS, is_gct, read_gct
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame, raw_text
-from cellbasis.ingest.text.rows import DELIMITERS, Records, find_grid, names_identifiers
+from cellbasis.ingest.text.numbers import cell_text, decimal_mark, to_floats
+from cellbasis.ingest.text.rows import (
+    DELIMITERS,
+    Records,
+    find_grid,
+    names_identifiers,
+    plain_name,
+    with_index_as_columns,
+)
 
 FORMAT_OPTIONS = {"sum_by": "does not describe single cells", "table_name": "holds only one table"}
 """The read options that only some formats act on, and why the others refuse them."""
-
-
-@dataclass(frozen=True)
-class ExpressionFormat:
-    """`options` lists those of `FORMAT_OPTIONS` that `read` acts on, or else refuses."""
-
-    name: str
-    recognises: Callable[[File], bool]
-    read: Callable[[File, ReadOptions], Matrix | RawTable]
-    options: tuple[str, ...] = ()
-
-
-EXPRESSION_FORMATS = [
-    ExpressionFormat("HDF5", hdf5.recognises, hdf5.read, ("sum_by", "table_name")),
-    ExpressionFormat("R data", r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
-    ExpressionFormat("GEO", geo.recognises, geo.read),
-    ExpressionFormat("GCT", is_gct, read_gct),
-]
+EXPRESSION_FORMATS = {
+    "HDF5": (hdf5.recognises, hdf5.read, ("sum_by", "table_name")),
+    "R data": (r_files.recognises, r_files.read_matrix, ("sum_by", "table_name")),
+    "GEO": (geo.recognises, geo.read, ()),
+    "GCT": (is_gct, read_gct, ()),
+}
+"""How to know each, how to read it, and which of `FORMAT_OPTIONS` its reader acts on, or else refuses."""
 FRAME_FORMATS = {
     "Parquet": (tables.is_parquet, tables.read_parquet),
     "R data": (r_files.recognises, r_files.read_table),
@@ -45,15 +46,15 @@ FRAME_FORMATS = {
 }
 
 
-def load_table(source: Source) -> tuple[str, Records | pd.DataFrame]:
-    """The format's name, and the table as that format holds it."""
+def _load_table(source: Source) -> Records | pd.DataFrame:
+    """The table as its format holds it."""
     source = source.obs if hasattr(source, "obs_names") else source  # type: ignore[union-attr]
     if isinstance(source, pd.DataFrame | pd.Series):
-        return "DataFrame", pd.DataFrame(source)
+        return pd.DataFrame(source)
     if not isinstance(source, str | PathLike):
         raise InputError(f"A table is given as a path or a DataFrame, not as {type(source).__name__}.")
     file = open_file(source)
-    return _table_in(tables.sheet_as_text(file) if tables.is_workbook(file) else file)
+    return _table_in(tables.sheet_as_text(file) if tables.is_workbook(file) else file)[1]
 
 
 def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | RawTable]:
@@ -63,8 +64,7 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
         return "AnnData", hdf5.read_anndata(name, source, options)
     if not isinstance(source, str | PathLike):
         _refuse_options(name, options, ("sum_by",))
-        format_name, table = load_table(source)
-        return format_name, raw_frame(name, table)
+        return "DataFrame", raw_frame(name, _load_table(source))
     if os.path.exists(source) and (matrices := cell_tables.market_files(Path(source))):  # noqa: PTH110 (as below)
         _refuse_options(name, options, ("sum_by",))
         return "10x", cell_tables.read_market(matrices, options)
@@ -74,10 +74,11 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
     file = open_file(source)
     if tables.is_workbook(file):
         file, options = tables.sheet_as_text(file, options.table_name), replace(options, table_name=None)
-    format = next((format for format in EXPRESSION_FORMATS if format.recognises(file)), None)
-    _refuse_options(name, options, format.options if format else ("sum_by",))
-    if format:
-        return format.name, format.read(file, options)
+    for format_name, (recognises, read, taken) in EXPRESSION_FORMATS.items():
+        if recognises(file):
+            _refuse_options(name, options, taken)
+            return format_name, read(file, options)
+    _refuse_options(name, options, ("sum_by",))
     if tool := next((tool for tool in QUANTIFIERS if tool.recognises(file)), None):
         _refuse_options(name, options)
         sample = sample_name(name, tool.endings) or name.split(".")[0] or name
@@ -105,10 +106,64 @@ def _refuse_options(name: str, options: ReadOptions, taken: tuple[str, ...] = ()
 
 
 def _table_in(file: File) -> tuple[str, Records | pd.DataFrame]:
-    if file.stand_in is not None:
-        return "workbook", tables.read_delimited(file)
     for name, (recognises, read) in FRAME_FORMATS.items():
-        if recognises(file):
+        if file.stand_in is None and recognises(file):
             return name, read(file)
     records = tables.read_delimited(file)
-    return f"{DELIMITERS[records.delimiter]}-delimited text", records
+    return f"{DELIMITERS[records.delimiter]}-delimited text" if file.stand_in is None else "workbook", records
+
+
+def read_text_table(
+    source: Source, *, expected: Collection[str] = (), pad: bool = False, repeats: bool = False
+) -> pd.DataFrame:
+    """Any table, as stripped text that is indexed by line. Missing cells are empty, and so is an unnamed first header.
+
+    Its `attrs["notes"]` has what the user should hear of how the file was read.
+
+    Args:
+        expected: Names that the header is likely to hold, in any case, which tell it from title rows.
+        pad: Accept rows that stop short of the header.
+        repeats: Accept columns that share a name.
+    """
+    name = source_name(source)
+    table = _load_table(source)
+    notes = table.notes if isinstance(table, Records) else ()
+    if isinstance(table, Records):
+        wanted = {plain_name(column) for column in expected}
+        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad)
+        limits.require_within(name, table.most * len(grid.names), limits.MAX_TEXT_CELLS, "cells")
+        names, rows = grid.names, {number: [cell.strip() for cell in text.split("\t")] for number, text in grid.rows}
+    else:
+        limits.require_within(name, table.size, limits.MAX_TEXT_CELLS, "cells")
+        table = with_index_as_columns(table)
+        names = [cell_text(column) for column in table.columns]
+        cells = ([cell_text(cell) for cell in row] for row in table.astype(object).to_numpy().tolist())
+        rows = {number: row for number, row in enumerate(cells, 2) if any(row)}
+    if not rows:
+        raise InputError(f"{name} has no rows below its header. The table is empty or truncated.")
+    text = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), dtype=str)
+    used = [at for at, column in enumerate(names) if column or (text[at] != "").any()]
+    names = [names[at] or ("" if at == used[0] else f"column {at + 1}") for at in used]
+    if not repeats and (repeated := [column for column, uses in Counter(names).items() if uses > 1]):
+        raise InputError(f"{name} has duplicate column names: {listing(repeated)}. Give each column its own name.")
+    text = text[used].set_axis(names, axis=1)
+    text.attrs["notes"] = notes
+    return text
+
+
+def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Columns from `read_text_table` as floats, with NaN for missing cells. 12% becomes 0.12."""
+    texts = table.to_numpy().ravel().tolist()
+
+    def locate(position: int) -> str:
+        row, column = divmod(position, table.shape[1])
+        return f"{name}, {table.index.name or 'line'} {table.index[row]}, column {table.columns[column]}"
+
+    cells = pa.array([text.removesuffix("%") for text in texts], pa.string())
+    numbers = to_floats(cells, decimal_mark(cells, locate)[0], locate)
+    percent = np.array([text.endswith("%") for text in texts], dtype=bool)
+    bare = ~percent & (np.abs(numbers) > 0)
+    if percent.any() and bare.any():
+        raise InputError(f"{locate(int(bare.argmax()))}: this number has no % sign and others do. Write all alike.")
+    numbers = np.where(percent, numbers / 100, numbers)
+    return pd.DataFrame(numbers.reshape(table.shape), index=table.index, columns=table.columns)

@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from gzip import BadGzipFile
 from itertools import islice
@@ -65,11 +65,11 @@ class GeoFile:
     file: File
     fields: dict[str, list[str]]
     samples: pd.DataFrame
-    tables: list[TableSpan] = field(default_factory=list)
+    tables: list[TableSpan]
 
     @property
-    def has_values(self) -> bool:
-        return any(table.kind != "platform" and table.rows > 0 for table in self.tables)
+    def value_tables(self) -> list[TableSpan]:
+        return [table for table in self.tables if table.kind != "platform" and table.rows > 0]
 
     def values_of(self, *names: str) -> list[str]:
         return list(dict.fromkeys(value for name in names for value in self.fields.get(name, []) if value))
@@ -218,7 +218,7 @@ def read(file: File, options: ReadOptions) -> Matrix:
     geo.require_expression()
     if not options.exact_genes:
         geo.require_known_species()
-    tables = [table for table in geo.tables if table.kind != "platform" and table.rows > 0]
+    tables = geo.value_tables
     if not tables and geo.samples.empty:
         raise InputError(
             f"{file.name} is a platform's annotation, with no expression values. Give it with ",
@@ -235,7 +235,8 @@ def read(file: File, options: ReadOptions) -> Matrix:
     platforms = geo.values_of("sample_platform_id", "dataset_platform")
     if len(platforms) > 1:
         raise InputError(f"{file.name} mixes the platforms {listing(platforms)}. Use the series matrix of one of them.")
-    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _one_table(file, tables[0])
+    lines = islice(file.lines(), tables[0].begin, tables[0].end - 1)
+    matrix = _sample_tables(file, tables) if tables[0].kind == "sample" else _parsed(file.name, tables[0], lines)
     sequenced = "SRA" in geo.values_of("sample_type") or geo.values_of("sample_library_strategy")
     return replace(
         matrix,
@@ -246,10 +247,6 @@ def read(file: File, options: ReadOptions) -> Matrix:
         notes=file.notes,
         probes=geo.platform_rows(),
     )
-
-
-def _one_table(file: File, table: TableSpan) -> Matrix:
-    return _parsed(file.name, table, islice(file.lines(), table.begin, table.end - 1))
 
 
 def _sample_tables(file: File, tables: list[TableSpan]) -> Matrix:

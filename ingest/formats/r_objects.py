@@ -83,6 +83,10 @@ class RValue:
     def texts(self) -> list[str]:
         """Of any vector, as R would print it, with empty text for NA."""
         whole = self._expanded
+        if "Rle" in self.classes:  # Bioconductor's runs of equal values
+            lengths = self["lengths"]._floats().astype(int)
+            limits.require_within("An R vector", int(lengths.sum()), limits.MAX_ROWS, "rows")
+            return list(np.repeat(self["values"].texts(), lengths).tolist())
         if whole.kind == "STR":
             return [cell_text(_decoded(node)) for node in whole._content]
         if whole.kind == "LGL":
@@ -152,7 +156,7 @@ def as_frame(value: RValue, name: str) -> pd.DataFrame:
     if is_data_frame(value):
         return data_frame(value)
     rows, columns = dimension_names(value)
-    return pd.DataFrame(matrix_values(value, name), index=rows, columns=columns, copy=False)
+    return pd.DataFrame(table_values(value, name), index=rows, columns=columns, copy=False)
 
 
 def is_data_frame(value: RValue) -> bool:
@@ -199,8 +203,10 @@ def matrix_entries(value: RValue) -> Entries:
     return dense_entries(blocks(numbers), height, cells_in_rows=True)
 
 
-def matrix_values(value: RValue, name: str) -> Any:
-    """As an array. `name` is the file's, for messages."""
+def table_values(value: RValue, name: str) -> Any:
+    """A data frame or a matrix as an array. `name` is the file's, for messages."""
+    if is_data_frame(value):
+        return data_frame(value).to_numpy()
     shape = matrix_shape(value)
     assert shape is not None
     limits.require_shape(name, *shape)

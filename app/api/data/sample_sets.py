@@ -13,8 +13,7 @@ import pandas as pd
 from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
 from cellbasis.api.data.manifests import Row, add_rows
 from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of, tree_of, with_platform
-from cellbasis.api.parameters import parameters
-from cellbasis.api.verbs import verb
+from cellbasis.api.verbs import parameters, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.expression import Expression
 from cellbasis.core.keywords import Meaning, only, spelt_out
@@ -22,7 +21,7 @@ from cellbasis.core.messages import CellbasisError, InputError, Note, Option, We
 from cellbasis.ingest.options import ReadKeywords, ReadOptions, Source
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.sheets.labels import LabelMap
-from cellbasis.ingest.sheets.relabel import known_samples
+from cellbasis.ingest.sheets.merging import known_samples
 from cellbasis.ingest.sheets.samples import attach_samples, split_reasons
 from cellbasis.output.files import save_files, table_file_bytes
 from cellbasis.registry.data import changing, exports, life_cycle, revisions

@@ -10,14 +10,12 @@ from typing import Unpack
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
-from cellbasis.api.handle import guarded
 from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
-from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
+from cellbasis.api.inputs import BasisSource, RunId, as_basis, as_list, basis_warnings, tree_of
 from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
 from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
-from cellbasis.api.verbs import verb
-from cellbasis.api.vocabulary import known_types
+from cellbasis.api.verbs import Stored, guarded, verb
 from cellbasis.core.basis import NamedBasis
 from cellbasis.core.keywords import declared, spelt_out
 from cellbasis.core.messages import InputError, Option, of_kind
@@ -25,10 +23,10 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.settings import carried_over
+from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import ReadKeywords, Source
-from cellbasis.ingest.sheets.labels import match_label
+from cellbasis.ingest.sheets.labels import known_types, match_label
 from cellbasis.ingest.sheets.samples import attach_samples
-from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.output.table_formats import workbook
 from cellbasis.registry.data import run_sheets

@@ -10,9 +10,9 @@ import pandas as pd
 
 from cellbasis.analysis.studies.design import Design
 from cellbasis.analysis.studies.estimates import Estimates, flags_of
-from cellbasis.api.handle import StoreHandle
 from cellbasis.api.inputs import as_basis, label_map_of
 from cellbasis.api.run_options import estimation_paragraph
+from cellbasis.api.verbs import StoreHandle
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_by_name, donor_column
@@ -25,8 +25,8 @@ from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_columns, match_label
-from cellbasis.ingest.sheets.proportions import read_proportions
-from cellbasis.ingest.sheets.relabel import joined_sheet
+from cellbasis.ingest.sheets.measured import read_proportions
+from cellbasis.ingest.sheets.merging import joined_sheet
 
 ENOUGH_FOR_CAUTIONS = 100
 """Samples of a measured cohort. More would slow every test, and hardly move an r."""
