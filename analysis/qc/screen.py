@@ -64,7 +64,10 @@ class Screen:
                 cells = np.ix_(self.owners == place, columns)
                 self.has_gene[place, columns], self.logs[cells] = 1, logs
                 self.departures[cells] = logs - same_type @ logs / same_type.sum(axis=1, keepdims=True)
-        self.squares, self.departure_squares = self.logs**2, self.departures**2
+        # Samples × datasets: each sample's sum over the genes that it shares with each.
+        self.sums, self.squares, self.departure_squares = (
+            table @ self.has_gene.T for table in (self.logs, self.logs**2, self.departures**2)
+        )
         self.is_alone = np.count_nonzero(self.departures, axis=1) == 0
         self.shared_genes = self.has_gene @ self.has_gene.T
 
@@ -74,12 +77,12 @@ class Screen:
         these, owners = slice(start, end), self.owners[:end]
         shared = self.shared_genes[place, owners]
 
-        def sides(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def sides(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """For each pair of samples, each one's sum over the genes that both have."""
-            return (table[these] @ self.has_gene.T)[:, owners], table[:end] @ self.has_gene[place]
+            return sums[these, owners], sums[:end, place]
 
         genes = np.maximum(shared, 1)
-        mean = np.subtract(*sides(self.logs)) / genes
+        mean = np.subtract(*sides(self.sums)) / genes
         variance = (np.add(*sides(self.squares)) - 2 * self.logs[these] @ self.logs[:end].T) / genes - mean**2
         lengths = np.sqrt(np.multiply(*sides(self.departure_squares)))
         correlation = self.departures[these] @ self.departures[:end].T / (lengths + 1e-6)

@@ -13,14 +13,13 @@ from cellbasis.analysis.studies.sheet import column_name, sheet_column
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.design import DesignKeywords
 from cellbasis.api.handle import Section
-from cellbasis.api.history.filters import RunFilterKeywords
-from cellbasis.api.history.runs import Runs
+from cellbasis.api.history.records import Evaluations
+from cellbasis.api.history.runs import RunFilterKeywords, Runs
 from cellbasis.api.inputs import Names, Ref, RunId, tree_of
 from cellbasis.api.studies.downstream import comparison
 from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.basis import Bases
-from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import InputError, Note, Option, Weight

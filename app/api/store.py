@@ -13,7 +13,7 @@ from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.history.labels import Labels
+from cellbasis.api.history.records import Evaluations, Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
@@ -21,7 +21,6 @@ from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.tokens import Tokens
 from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
-from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Note
 from cellbasis.core.options import SQL_SECONDS
@@ -32,7 +31,7 @@ from cellbasis.registry.data.erasure import erasing
 from cellbasis.registry.data.erasure.erasing import Erasure
 from cellbasis.registry.data.erasure.targets import Request
 from cellbasis.registry.data.importing import Imported, import_store
-from cellbasis.registry.store import lab, log, verification
+from cellbasis.registry.store import lab, log, store_file, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -104,8 +103,6 @@ class Store(StoreHandle):
         Example:
             >>> store = Store.init("lab.duckdb")
         """
-        from cellbasis.registry.store import store_file
-
         store_file.create(Database(named_store(path) or DEFAULT_STORE, actor or ""))
         return cls(path, actor=actor, progress=progress)
 
@@ -194,8 +191,7 @@ class Store(StoreHandle):
         Example:
             >>> store.log(search="set aside")
         """
-        with self.database.read() as transaction:
-            entries = log.entries(transaction, subject)
+        entries = self.database.look_up(log.entries, subject)
         deeds = {action: deed for declared in store_verbs() for action, deed in declared.logs.items()}
         entries["what"] = entries["action"].map(lambda action: deeds.get(action, action.capitalize()))
         shown = entries.drop(columns="id").astype(str).fillna("")
@@ -225,11 +221,7 @@ class Store(StoreHandle):
         Example:
             >>> store.donor_column("volunteer")
         """
-        if header is not None and header.strip() != (self.donor_column() or ""):
-            with self.database.write() as transaction:
-                lab.change_setting(transaction, lab.DONOR_COLUMN, header.strip())
-        with self.database.read() as transaction:
-            return lab.preferred_donor_column(transaction)
+        return lab.set_and_read(self.database, lab.DONOR_COLUMN, header and header.strip(), "") or None
 
     @verb(
         "erase",
@@ -330,8 +322,6 @@ class Store(StoreHandle):
         Example:
             >>> store.backup("monday.duckdb")
         """
-        from cellbasis.registry.store import store_file
-
         store_file.backup(self.database, Path(path))
 
     @verb("upgrade", did="Upgraded the store", label="An upgrade, from whoever runs the service", tell=_tell_upgrade)
@@ -344,8 +334,6 @@ class Store(StoreHandle):
         Example:
             >>> Store("lab.duckdb").upgrade()
         """
-        from cellbasis.registry.store import store_file
-
         return store_file.upgrade(self.database)
 
     def __repr__(self) -> str:

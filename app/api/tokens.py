@@ -52,5 +52,4 @@ class Tokens(Section):
         Example:
             >>> store.tokens.list()
         """
-        with self.database.read() as transaction:
-            return tokens.listed(transaction).drop(columns="secret_hash")
+        return self.database.look_up(tokens.listed).drop(columns="secret_hash")

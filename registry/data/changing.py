@@ -50,8 +50,7 @@ def with_file(database: Database, verb: str, before: Revision | None, incoming: 
     """The draft of `add`, `append` or `replace`. Datasets are kept as float32, with one row for each gene."""
     after, notes, tpm_factors = incoming, given.notes, []
     if before and verb == "append":
-        with database.read() as transaction:
-            stored = revisions.expression_of(transaction, before)
+        stored = database.look_up(revisions.expression_of, before)
         after, given = _appended(before, stored, incoming, given)
         notes = (*notes, *given.notes)
     elif before and verb == "replace":
@@ -142,8 +141,7 @@ def reverted(database: Database, before: Revision, number: int | None) -> Draft:
             f"{before.name} has not been changed since it was added, so there is nothing to go back to."
         )
     number = before.number - 1 if number is None else number
-    with database.read() as transaction:
-        earlier = revisions.read(transaction, before.kind, before.name, number)
+    earlier = database.look_up(revisions.read, before.kind, before.name, number)
     if earlier.sheet.index.empty:
         raise ConflictError(f"Every sample of revision {number} has been erased. Name another.")
     went_back = Note("reverted", "{name} is as it was at revision {number}.", name=before.name, number=number)

@@ -9,7 +9,6 @@ from cellbasis.core.expression import Cohort
 from cellbasis.core.messages import ConflictError, Note, Weight
 from cellbasis.ingest.sheets.merging import measurements_of
 from cellbasis.registry.data import revisions
-from cellbasis.registry.data.expression_values import READ_FROM, HashedExpression
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, run_records, sample_set_revisions, sample_sets
@@ -43,6 +42,11 @@ def summaries(transaction: Transaction) -> dict[str, CohortRecord]:
     return {row["name"]: CohortRecord(**row) for row in transaction.rows(query)}
 
 
+def measured(transaction: Transaction) -> list[CohortRecord]:
+    """Those in use that have measured proportions."""
+    return [cohort for cohort in summaries(transaction).values() if cohort.measured and not cohort.retired]
+
+
 def record(transaction: Transaction, name: str) -> CohortRecord:
     every = summaries(transaction)
     if name not in every:
@@ -64,12 +68,6 @@ def load(transaction: Transaction, name: str, revision: int | None = None) -> Co
     return Cohort(replace(expression, notes=tuple(notes)), measured)
 
 
-def holding(transaction: Transaction, hashed: HashedExpression, name: str) -> str | None:
-    """The cohort that has or had these values. Of several: the one called `name`, else the oldest in use."""
-    hashes = [hashed.content_hash, hashed.expression.values.attrs.get(READ_FROM, "")]
-    return _best_holder(transaction, hashes, name)
-
-
 def link_runs(transaction: Transaction) -> None:
     """Give each run that has no stored cohort the one with its values, if there is one now."""
     stored = sa.select(matrices.c.content_hash).select_from(revisions.EVERY_REVISION).where(IS_COHORT).correlate(None)
@@ -79,11 +77,12 @@ def link_runs(transaction: Transaction) -> None:
         .where(run_records.c.stored_cohort.is_(None), matrices.c.content_hash.in_(stored))
     )
     for run in transaction.rows(unlinked):
-        cohort = _best_holder(transaction, [run["content_hash"]], run["cohort"])
+        cohort = holding(transaction, [run["content_hash"]], run["cohort"])
         transaction.update(run_records, {"id": run["id"]}, stored_cohort=cohort)
 
 
-def _best_holder(transaction: Transaction, hashes: list[str], name: str) -> str | None:
+def holding(transaction: Transaction, hashes: list[str], name: str) -> str | None:
+    """The cohort that has or had values of such a hash. Of several: the one called `name`, else the oldest in use."""
     query = (
         sa.select(sample_sets.c.name)
         .select_from(revisions.EVERY_REVISION)

@@ -1,7 +1,7 @@
 """Reading sorted-cell datasets from the store: one, many for a computation, or one gene across them all."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +14,15 @@ from cellbasis.core.expression import COUNTED_UNITS, Expression
 from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import Note, NotFoundError, Verb, listing, notes_from_document
 from cellbasis.core.progress import Progress
+from cellbasis.deconv.parallel import chunks
 from cellbasis.registry.data import revisions
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets, single_rows
 
 DATASETS_PER_LOCK = 16
-IN_USE = (sample_sets.c.kind == "dataset", revisions.IS_LATEST, ~sample_sets.c.retired)
+IS_DATASET = sample_sets.c.kind == "dataset"
+IN_USE = (IS_DATASET, revisions.IS_LATEST, ~sample_sets.c.retired)
 GENE_ROWS = revisions.EVERY_REVISION.join(single_rows, single_rows.c.matrix_id == matrices.c.id)
 
 
@@ -65,10 +67,6 @@ def record(transaction: Transaction, name: str) -> DatasetRecord:
     return found[name]
 
 
-def sheet(transaction: Transaction, name: str, revision: int | None = None) -> pd.DataFrame:
-    return revisions.read(transaction, "dataset", name, revision).samples
-
-
 def load(transaction: Transaction, name: str, revision: int | None = None) -> Expression:
     """A dataset as it is today, or as it was at an earlier revision."""
     return revisions.expression_of(transaction, revisions.read(transaction, "dataset", name, revision))
@@ -82,8 +80,7 @@ def samples_in_use(transaction: Transaction) -> pd.DataFrame:
 
 def current_revisions(database: Database, names: Sequence[str] = ()) -> dict[str, int]:
     """Today's revision of these datasets, or of all in use, oldest dataset first."""
-    with database.read() as transaction:
-        every = records(transaction)
+    every = database.look_up(records)
     if strange := [name for name in names if name not in every]:
         raise unknown("dataset", strange[0], every)
     chosen = {name: each.revision for name, each in every.items() if (name in names if names else not each.retired)}
@@ -92,15 +89,31 @@ def current_revisions(database: Database, names: Sequence[str] = ()) -> dict[str
     return chosen
 
 
-def snapshot(database: Database, wanted: Mapping[str, int], progress: Progress) -> dict[str, Expression]:
-    """A revision never changes, so the lock can be given up between datasets and the snapshot still holds."""
-    names, loaded = list(wanted), {}
-    for start in range(0, len(names), DATASETS_PER_LOCK):
+def stream(database: Database, wanted: Mapping[str, int]) -> Iterator[Expression]:
+    """These revisions in order. A revision never changes, so the lock can be given up between datasets."""
+    for batch in chunks(len(wanted), DATASETS_PER_LOCK):
+        keys = list(wanted.items())[batch]
+        is_wanted = sa.tuple_(sample_sets.c.name, sample_set_revisions.c.revision).in_(keys)
         with database.read() as transaction:
-            for name in names[start : start + DATASETS_PER_LOCK]:
-                loaded[name] = load(transaction, name, wanted[name])
-        progress("Reading datasets", len(loaded), len(names))
+            found = {each.name: each for each in revisions.select(transaction, IS_DATASET, is_wanted)}
+            # One that has gone meanwhile is looked up alone, for the refusal.
+            chosen = [found.get(key[0]) or revisions.read(transaction, "dataset", *key) for key in keys]
+            loaded = [revisions.expression_of(transaction, revision) for revision in chosen]
+        yield from loaded
+
+
+def snapshot(database: Database, wanted: Mapping[str, int], progress: Progress) -> dict[str, Expression]:
+    loaded = {}
+    for name, data in zip(wanted, stream(database, wanted), strict=True):
+        loaded[name] = data
+        progress("Reading datasets", len(loaded), len(wanted))
     return loaded
+
+
+def labelled(data: Expression) -> Expression:
+    """Without the samples that are set aside."""
+    has_type = data.samples["cell_type"].notna()
+    return data if has_type.all() else data.select(has_type.index[has_type])
 
 
 def repeats_note(count: int, name: str, original: str) -> str:
@@ -112,11 +125,7 @@ def without_repeats(loaded: dict[str, Expression]) -> tuple[dict[str, Expression
     """Each dataset less the samples that were set aside or that repeat an earlier one, and notes on the repeats."""
     from cellbasis.analysis.qc.repeats import find_repeats
 
-    kept = {}
-    for name, data in loaded.items():
-        labelled = data.samples["cell_type"].notna()
-        if labelled.any():
-            kept[name] = data if labelled.all() else data.select(labelled.index[labelled])
+    kept = {name: labelled(data) for name, data in loaded.items() if data.samples["cell_type"].count()}
     notes = []
     for (name, original), repeats in find_repeats(kept).groupby(["dataset", "same_as_dataset"], sort=False):
         notes.append(repeats_note(len(repeats), name, original))

@@ -90,19 +90,18 @@ def load(transaction: Transaction, number: int, **annotation: Any) -> Expression
     height, width = record["n_genes"], len(record["samples"])
     table, precision = (double_rows, np.float64) if record["is_double"] else (single_rows, np.float32)
     values = np.empty((height, width), precision)
-    genes, lengths = np.full(height, None, object), np.full(height, np.nan)
     query = f"SELECT position, gene, length, amounts FROM {table.name} WHERE matrix_id = {number:d}"
-    found = 0
-    for batch in transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // max(1, width))):
-        places = batch["position"].to_numpy()
-        found += len(places)
-        genes[places] = batch["gene"].to_numpy(zero_copy_only=False)
-        lengths[places] = batch["length"].to_numpy(zero_copy_only=False)
-        values[places] = stacked(batch["amounts"], width)
-    if found != height or pd.isna(genes).any():
+    batches, rows = transaction.duckdb.sql(query).to_arrow_reader(max(1, BLOCK_CELLS // max(1, width))), []
+    for batch in batches:
+        values[batch["position"].to_numpy()] = stacked(batch["amounts"], width)
+        rows.append(batch.drop_columns("amounts"))
+    about = pa.Table.from_batches(rows, batches.schema.remove(3))
+    about = about.take(np.argsort(about["position"].to_numpy(), kind="stable"))
+    if not np.array_equal(about["position"].to_numpy(), np.arange(height)):
         raise StoreError(f"Rows of stored table {number} are missing or repeated. Restore the store from a backup.")
-    index = pd.Index(genes, name="gene", dtype=str)
-    known = pd.Series(lengths, index)[~index.duplicated()].dropna()
+    index = pd.Index(about["gene"], name="gene", dtype=str)
+    known = pd.Series(about["length"].to_numpy(), index)
+    known = known[~index.duplicated() if known.count() else slice(0)].dropna()
     frame = pd.DataFrame(values, index, pd.Index(record["samples"], name="sample", dtype=str), copy=False)
     frame.attrs[READ_FROM] = record["content_hash"]
     return Expression(frame, record["unit"], lengths=known if len(known) else None, **annotation)

@@ -22,7 +22,7 @@ from cellbasis.registry.data import cohorts, dependants, expression_values, life
 from cellbasis.registry.data.dependants import Kind
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.data.expression_values import HashedExpression
-from cellbasis.registry.runs import runs, type_sums
+from cellbasis.registry.runs import runs
 from cellbasis.registry.store import lab, log, schema, store_file
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
@@ -251,7 +251,7 @@ class _Copier:
             number = self.run_ids[row["id"]] = runs.insert(self.ours, samples, **row | place)
             self._tell("run", str(number), f"their run {row['id']}, on {row['cohort']}")
         cohorts.link_runs(self.ours)
-        type_sums.list_new_layouts(self.ours)
+        runs.list_new_layouts(self.ours)
 
     def evaluations(self) -> None:
         known = self._by_origin(schema.evaluation_records)

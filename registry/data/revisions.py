@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.expression import Expression, Measured
 from cellbasis.core.hashing import hash_document, hash_matrix
+from cellbasis.core.keywords import only
 from cellbasis.core.messages import ConflictError, notes_from_document, notes_to_document
 from cellbasis.core.records import Record
 from cellbasis.registry.data import expression_values
@@ -208,17 +209,10 @@ def sheet_from_document(document: dict[str, Any]) -> pd.DataFrame:
 
 def _from_row(row: dict[str, Any]) -> Revision:
     measured = row["measured"]
-    return Revision(
-        kind=row["kind"],
-        name=row["name"],
-        values_hash=row["content_hash"],
-        sheet=sheet_from_document(row["sheet"]),
-        gene_table_hash=row["gene_table_hash"],
-        platform=row["platform"],
-        set_aside=row["set_aside"],
-        measured=measured and Measured(table_from_document(measured["values"]), measured["cell_types"]),
-        tpm_factors=row["tpm_factors"],
-        notes=notes_from_document(row["notes"]),
-        retired=row["retired"],
-        stored={part: row[part] for part in STORED},
-    )
+    parsed = {
+        "values_hash": row["content_hash"],
+        "sheet": sheet_from_document(row["sheet"]),
+        "measured": measured and Measured(table_from_document(measured["values"]), measured["cell_types"]),
+        "notes": notes_from_document(row["notes"]),
+    }
+    return Revision(**only(Revision, row) | parsed, stored={part: row[part] for part in STORED})

@@ -1,10 +1,10 @@
 """Runs and their estimates, across the whole history. A run that cannot answer is named, never just left out."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from cellbasis.analysis.studies.sheet import column_name
+from cellbasis.analysis.studies.sheet import column_name, values_by_column
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.donors import donor_by_name, donor_column, time_column
+from cellbasis.core.keywords import as_texts
 from cellbasis.core.messages import InputError, Note, NotFoundError, Verb, Weight, listing
 from cellbasis.core.records import Record
 from cellbasis.registry.data import datasets, expression_values, revisions, run_sheets
 from cellbasis.registry.data.cohorts import IS_COHORT
 from cellbasis.registry.data.copies import stored_copies
 from cellbasis.registry.data.run_sheets import RunSheet
-from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
+from cellbasis.registry.runs.runs import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import MADE, REMARKS, bases, run_records, run_samples
@@ -29,6 +30,8 @@ from cellbasis.registry.versions import versions
 
 LISTED = ("cohort", "basis", "version", "method", "protocol", "n_samples", *MADE, "stored_cohort", *REMARKS)
 
+RunFilter = Mapping[str, Any]
+"""The keywords by which `store.runs` chooses runs."""
 Unanswered = dict[int, str]
 """Why each run cannot answer, as words that follow "because"."""
 
@@ -43,48 +46,6 @@ WANTED = pa.schema({"run_id": pa.int32(), "cell_type": pa.string(), "positions":
 
 DONOR, TIME = "donor", "time"
 """Each stands for whichever column of a sheet names that."""
-
-
-@dataclass(frozen=True)
-class RunFilter:
-    """`until` is exclusive, and times are UTC. A sample must have one of the values in each column of `where`."""
-
-    cohort: str | None = None
-    sample: str | None = None
-    basis: str | None = None
-    method: str | None = None
-    dataset: str | None = None
-    search: str | None = None
-    retracted: bool = False
-    since: datetime | None = None
-    until: datetime | None = None
-    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def conditions(self, transaction: Transaction) -> list[sa.ColumnElement[bool]]:
-        """All but `where`, which needs the sheets."""
-        run = run_records.c
-        names = [run.cohort, run.stored_cohort, sa.func.json_extract_string(run.details, "$.input")]
-        conditions: list[sa.ColumnElement[bool]] = [] if self.retracted else [run.retracted.is_(None)]
-        if self.cohort is not None:
-            files = [sa.func.split_part(name, "/", -1) for name in names]
-            conditions.append(sa.or_(*(is_named(name, self.cohort) for name in (*names, *files))))
-        if self.sample is not None:
-            conditions.append(_has_sample(is_named(run_samples.c.sample, self.sample)))
-        if self.basis is not None:
-            conditions.append(_used_basis(transaction, self.basis))
-        if self.method is not None:
-            conditions.append(is_named(run.method, self.method))
-        if self.dataset is not None:
-            conditions.append(_rests_on(transaction, self.dataset))
-        ref = sa.func.concat(run.basis, "@", run.version)
-        for word in (self.search or "").split():
-            mentions = [_contains(name, word) for name in (*names, ref, run.method, run.created_by, run.label)]
-            conditions.append(sa.or_(*mentions, _has_sample(_contains(run_samples.c.sample, word))))
-        if self.since:
-            conditions.append(run.created_at >= self.since)
-        if self.until:
-            conditions.append(run.created_at < self.until)
-        return conditions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,9 +71,9 @@ class SearchChoices(Record):
 
 def find(transaction: Transaction, wanted: RunFilter) -> pd.DataFrame:
     """Runs, oldest first. With `where`, those in which some sample matches."""
-    query = sa.select(run_records.c.id.label("run_id"), *run_records.c[LISTED]).where(*wanted.conditions(transaction))
-    found = transaction.frame(query.order_by(run_records.c.id)).astype({"version": "Int64"})
-    if not wanted.where:
+    query = sa.select(run_records.c.id.label("run_id"), *run_records.c[LISTED]).order_by(run_records.c.id)
+    found = transaction.frame(query.where(*_conditions(transaction, wanted))).astype({"version": "Int64"})
+    if not _sheet_values(wanted):
         return _explained(found, {})
     samples, unanswered = _matching_samples(transaction, found["run_id"].tolist(), wanted, ())
     return _explained(found[found["run_id"].isin(samples["run_id"])], unanswered)
@@ -124,12 +85,12 @@ def estimates(
     """A row per run, sample and cell type, with these `columns` of the sheets. Identical runs count once."""
     query = sa.select(*run_records.c["id", "matrix_id", "basis_id", "result_hash"]).order_by(run_records.c.id)
     outcomes = {
-        row.pop("id"): tuple(row.values()) for row in transaction.rows(query.where(*wanted.conditions(transaction)))
+        row.pop("id"): tuple(row.values()) for row in transaction.rows(query.where(*_conditions(transaction, wanted)))
     }
     runs = set(outcomes)
     unanswered: Unanswered = {}
     samples, notes = None, []
-    if wanted.where or columns:
+    if _sheet_values(wanted) or columns:
         samples, unanswered = _matching_samples(transaction, sorted(runs), wanted, columns)
         runs, notes = set(samples["run_id"]), samples.attrs.pop("notes")
     firsts = {outcomes[run]: run for run in sorted(runs, reverse=True)}
@@ -148,7 +109,7 @@ def estimates(
                 unanswered[run] = f"the cell types estimated there do not make up {cell_type}"
     wanted_rows = pa.Table.from_pylist([dict(zip(WANTED.names, row, strict=True)) for row in rows], WANTED)
     transaction.duckdb.register("wanted", wanted_rows)
-    sample = wanted.sample and wanted.sample.strip()
+    sample = wanted.get("sample") and wanted["sample"].strip()
     found = transaction.duckdb.sql(ESTIMATES, params={"sample": sample}).to_arrow_table().to_pandas()
     transaction.duckdb.unregister("wanted")
     if samples is not None:
@@ -163,7 +124,7 @@ def has_column(transaction: Transaction, name: str) -> bool:
 
 
 def choices(transaction: Transaction) -> SearchChoices:
-    runs, tree = find(transaction, RunFilter()), lab.tree(transaction)
+    runs, tree = find(transaction, {}), lab.tree(transaction)
     answerable = {name for layout in layouts(transaction) for name in layout.totals(tree)}
     preferred = lab.preferred_donor_column(transaction)
     sheets = {id(sheet): sheet.samples for sheet in run_sheets.today_of(transaction, runs["run_id"]).values()}
@@ -184,6 +145,50 @@ def choices(transaction: Transaction) -> SearchChoices:
     )
 
 
+def _conditions(transaction: Transaction, wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
+    """All but those that need the sheets."""
+    run = run_records.c
+    names = [run.cohort, run.stored_cohort, sa.func.json_extract_string(run.details, "$.input")]
+    if not wanted.get("retracted"):
+        yield run.retracted.is_(None)
+    if (since := wanted.get("since")) is not None:
+        yield run.created_at >= _moment(since)
+    if (until := wanted.get("until")) is not None:
+        yield run.created_at < _moment(until, days_on=1)
+    if (cohort := wanted.get("cohort")) is not None:
+        files = [sa.func.split_part(name, "/", -1) for name in names]
+        yield sa.or_(*(is_named(name, cohort) for name in (*names, *files)))
+    if (sample := wanted.get("sample")) is not None:
+        yield _has_sample(is_named(run_samples.c.sample, sample))
+    if (basis := wanted.get("basis")) is not None:
+        yield _used_basis(transaction, basis)
+    if (method := wanted.get("method")) is not None:
+        yield is_named(run.method, method)
+    if (dataset := wanted.get("dataset")) is not None:
+        yield _rests_on(transaction, dataset)
+    ref = sa.func.concat(run.basis, "@", run.version)
+    for word in (wanted.get("search") or "").split():
+        mentions = [_contains(name, word) for name in (*names, ref, run.method, run.created_by, run.label)]
+        yield sa.or_(*mentions, _has_sample(_contains(run_samples.c.sample, word)))
+
+
+def _sheet_values(wanted: RunFilter) -> Mapping[str, Sequence[str]]:
+    """A sample must have one of the values in each of these columns."""
+    return values_by_column([*as_texts({DONOR: wanted.get("donor") or ()}), *as_texts(wanted.get("where"))])
+
+
+def _moment(when: str | date, days_on: int = 0) -> datetime:
+    """A time in UTC. A date stands for its start, moved on by `days_on`."""
+    text = when if isinstance(when, str) else when.isoformat()
+    try:
+        if len(text) <= len("2026-12-31"):
+            return datetime.combine(date.fromisoformat(text), time()) + timedelta(days_on)
+        exact = datetime.fromisoformat(text)
+        return exact.astimezone(UTC).replace(tzinfo=None) if exact.tzinfo else exact
+    except (ValueError, OverflowError):
+        raise InputError(f"{text!r} is not a date. Write it as 2026-03-31 or 2026-03-31T14:00.") from None
+
+
 def _positions_of(cell_type: str, layout: RunLayout, tree: CellTypeTree) -> Positions:
     if summed := layout.totals(tree).get(cell_type):
         return {cell_type: summed}
@@ -197,7 +202,7 @@ def _matching_samples(
 ) -> tuple[pd.DataFrame, Unanswered]:
     """`run_id`, `sample` and the `shown` columns of the samples that pass `where`, by today's sheets."""
     preferred = lab.preferred_donor_column(transaction)
-    allowed = {name: {comparable(value, name) for value in values} for name, values in wanted.where.items()}
+    allowed = {name: {comparable(value, name) for value in values} for name, values in _sheet_values(wanted).items()}
     notes: list[str] = []
     rows, unanswered, seen = [], {}, set()
     sheets = run_sheets.today_of(transaction, runs)
@@ -318,15 +323,8 @@ def _rests_on(transaction: Transaction, dataset: str) -> sa.ColumnElement[bool]:
             Verb("dataset list"),
             ".",
         )
-    by_ref = {version.ref: version for version in versions.history(transaction)}
-
-    def drew_on(version: versions.BasisVersion) -> bool:
-        if any(used["kind"] == "dataset" and used["name"] == name for used in version.inputs):
-            return True
-        origin = by_ref.get(version.recipe.origin or "")
-        return origin is not None and drew_on(origin)
-
-    hashes = {version.content_hash for version in by_ref.values() if drew_on(version)}
+    every = versions.history(transaction)
+    hashes = {version.content_hash for version in every if ("dataset", name) in versions.drawn_on(transaction, version)}
     return run_records.c.basis_id.in_(sa.select(bases.c.id).where(bases.c.content_hash.in_(hashes)))
 
 

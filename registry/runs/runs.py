@@ -1,7 +1,11 @@
-"""Deconvolution runs on record: the input, the matrix, the settings and the result."""
+"""Deconvolution runs on record: the input, the matrix, the settings and the result.
 
+A run's layout says which of its columns add up to each cell type of the tree, so that one question suits every matrix.
+"""
+
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from cellbasis.analysis.evaluation.matching import column_types, makes_up
 from cellbasis.core.basis import Basis
+from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.documents import table_from_document, table_to_document
 from cellbasis.core.expression import Expression
 from cellbasis.core.flags import UNMEASURED
@@ -19,14 +25,15 @@ from cellbasis.core.results import Deconvolution, Settings
 from cellbasis.registry import software
 from cellbasis.registry.data import cohorts, expression_values
 from cellbasis.registry.data.erasure import marks
-from cellbasis.registry.runs import type_sums
-from cellbasis.registry.store import schema
+from cellbasis.registry.store import lab, schema
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.schema import run_records, run_samples
 from cellbasis.registry.versions import bases, versions
 
 FIT_NUMBERS = ["fit_r", "fit_rmse", "fit_p"]
 BOUNDS = ["low", "high"]
+Positions = dict[str, list[int]]
+"""The columns to add up for each cell type, counted from 0."""
 
 
 def result_hash(result: Deconvolution) -> str:
@@ -60,7 +67,8 @@ def record(
     }
     cohort, name, version = (result.provenance[part] for part in ("cohort", "basis", "version"))
     with database.write() as transaction:
-        stored_cohort = cohorts.holding(transaction, stored_input, cohort)
+        known_as = [stored_input.content_hash, expression.values.attrs.get(expression_values.READ_FROM, "")]
+        stored_cohort = cohorts.holding(transaction, known_as, cohort)
         if stored_cohort is None:
             marks.refuse_return(
                 transaction, expression.values, Message("Take them out of the table, and run it again.")
@@ -95,7 +103,7 @@ def record(
             intervals_hash=hash_document(bounds),
             software=software(),
         )
-        type_sums.list_new_layouts(transaction)
+        list_new_layouts(transaction)
         said = Note("run", "{input} with {basis}", input=cohort, basis=result.basis_ref)
         transaction.log("deconvolve", f"run {number}", said)
     return replace(result, provenance={"run_id": number, **result.provenance, "cohort": cohort})
@@ -189,3 +197,57 @@ def _sample_rows(result: Deconvolution) -> pa.Table:
         }
         | {part: pa.array(result.fit[part], from_pandas=True) for part in result.fit.columns}
     )
+
+
+@dataclass(frozen=True, eq=False)
+class RunLayout:
+    """The columns that some runs share, and the tree's names for them."""
+
+    basis_hash: str
+    columns: Sequence[str]
+    cell_types: Mapping[str, str]
+    runs: Sequence[int]
+
+    def renamed(self, tree: CellTypeTree) -> Positions:
+        """The columns themselves, under their names in the tree where they have one."""
+        types = column_types(self.columns, self.cell_types, tree)
+        positions: Positions = {}
+        for position, column in enumerate(self.columns):
+            positions.setdefault(types.get(column, column), []).append(position)
+        return positions
+
+    def totals(self, tree: CellTypeTree) -> Positions:
+        """Every type that the columns make up, with all of its subsets. Tregs alone do not make up CD4 T cells."""
+        renamed = self.renamed(tree)
+        positions = {name: found for name, found in renamed.items() if name not in tree}
+        for name in tree.types:
+            parts = [part for part in renamed if part in tree and tree.covers(name, part)]
+            if parts and makes_up(name, parts, tree):
+                positions[name] = sorted(position for part in parts for position in renamed[part])
+        return positions
+
+
+def layouts(transaction: Transaction, *, unlisted: bool = False) -> list[RunLayout]:
+    """The layouts of all runs, or only those that `type_sums` does not list once."""
+    listed = "SELECT count(*) FROM type_sums t WHERE t.basis_hash = b.content_hash AND t.run_columns = r.cell_types"
+    query = f"""
+        SELECT b.content_hash, r.cell_types, any_value(b.id), list(r.id)
+        FROM run_records r JOIN bases b ON b.id = r.basis_id
+        WHERE {f"({listed}) != 1" if unlisted else "true"} GROUP BY ALL"""
+    found = transaction.duckdb.execute(query).fetchall()
+    if not found:
+        return []
+    query = "SELECT id, json_extract(details, '$.cell_types') FROM bases WHERE id IN (SELECT unnest(?))"
+    cell_types = dict(transaction.duckdb.execute(query, [[row[2] for row in found]]).fetchall())
+    return [RunLayout(digest, columns, json.loads(cell_types[basis]), runs) for digest, columns, basis, runs in found]
+
+
+def list_new_layouts(transaction: Transaction) -> None:
+    """Bring the table behind the view `cell_type_totals` up to date. Call it after adding runs."""
+    if not (new := layouts(transaction, unlisted=True)):
+        return
+    tree = lab.tree(transaction)
+    for layout in new:
+        totals = layout.totals(tree)
+        sums = {"cell_types": list(totals), "positions": list(totals.values())}
+        transaction.insert(schema.type_sums, basis_hash=layout.basis_hash, run_columns=layout.columns, **sums)

@@ -17,8 +17,7 @@ from cellbasis.core.messages import InputError, Note, NotFoundError, Weight, lis
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.ingest.sheets.samples import SUMMARY_ROWS
 from cellbasis.registry.runs import queries, runs
-from cellbasis.registry.runs.queries import RunFilter
-from cellbasis.registry.runs.type_sums import Positions, RunLayout, layouts
+from cellbasis.registry.runs.runs import Positions, RunLayout, layouts
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import erased_runs, run_records, run_samples
@@ -83,7 +82,7 @@ def _trace(transaction: Transaction, table: pd.DataFrame) -> pd.DataFrame:
             "No recorded run gives these numbers. They may have been edited, or made with another store."
         )
     matches = pd.DataFrame(found, columns=["run_id", "values_matched", "largest_difference"]).drop_duplicates("run_id")
-    listed = queries.find(transaction, RunFilter(retracted=True)).merge(matches)
+    listed = queries.find(transaction, {"retracted": True}).merge(matches)
     listed = listed.sort_values("largest_difference", kind="stable", ignore_index=True)
     best = runs.row(transaction, int(listed["run_id"][0]))
     ref = f"{best['basis']}@{best['version']}" if best["version"] else best["basis"]

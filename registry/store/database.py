@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import duckdb
 import pandas as pd
@@ -36,6 +36,9 @@ USER_SQL = Path(__file__).with_name("user_sql.py")
 CATALOG = "store"
 ROW_GROUP = 2048
 """DuckDB writes a table's last row group again to add to it. At its default size, that is several whole cohorts."""
+
+Given = ParamSpec("Given")
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,13 @@ class Database:
             self.require_current(transaction)
             yield transaction
 
+    def look_up(
+        self, find: Callable[Concatenate[Transaction, Given], Found], *given: Given.args, **named: Given.kwargs
+    ) -> Found:
+        """What one function finds, in a read of its own."""
+        with self.read() as transaction:
+            return find(transaction, *given, **named)
+
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """One transaction: all of it lands, or none."""
@@ -195,15 +205,13 @@ class Database:
         """
         if self.erasures is not None:
             return self
-        with self.read() as transaction:
-            return replace(self, erasures=transaction.count_erasures())
+        return replace(self, erasures=self.look_up(Transaction.count_erasures))
 
     def query(self, sql: str, seconds: float) -> pd.DataFrame:
         """A user's SQL, in a process of its own that can only read the store, and that is stopped at its limits."""
         if seconds <= 0:
             raise InputError("The time limit must be above zero.")
-        with self.read():
-            pass
+        self.look_up(self.require_current)
         command = [sys.executable, "-P", "-X", "utf8", str(USER_SQL), str(self.path), str(seconds)]
         try:
             with self.locked(shared=True):

@@ -50,18 +50,15 @@ def finish(transaction: Transaction, number: int, **ended: Any) -> None:
     transaction.update(jobs, {"id": number}, **ended)
 
 
-def load(database: Database, number: int) -> dict[str, Any]:
-    with database.read() as transaction:
-        job = transaction.numbered(jobs, number)
-    if job is None:
+def load(transaction: Transaction, number: int) -> dict[str, Any]:
+    if (job := transaction.numbered(jobs, number)) is None:
         raise NotFoundError(f"There is no job {number}.")
     return job
 
 
-def listed(database: Database) -> pd.DataFrame:
+def listed(transaction: Transaction) -> pd.DataFrame:
     """Every job without its outcome, oldest first."""
-    with database.read() as transaction:
-        return transaction.frame(sa.select(*(c for c in jobs.c if c.name != "outcome")).order_by(jobs.c.id))
+    return transaction.frame(sa.select(*(c for c in jobs.c if c.name != "outcome")).order_by(jobs.c.id))
 
 
 def states(database: Database, rows: Sequence[Mapping[str, Any]]) -> list[str]:

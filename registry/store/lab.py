@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from cellbasis.core import donors
 from cellbasis.core.celltypes import CellType, CellTypeTree
 from cellbasis.core.messages import ConflictError, InputError, Note, NotFoundError, listing
-from cellbasis.registry.store.database import Transaction
+from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.schema import lab_types, store_settings
 
 DONOR_COLUMN = "donor-column"
 LONGEST = 100
+Value = TypeVar("Value")
 
 
 def tree(transaction: Transaction) -> CellTypeTree:
@@ -39,10 +40,16 @@ def setting(transaction: Transaction, name: str) -> Any:
     return next(iter(transaction.scalars(sa.select(store_settings.c.value).filter_by(name=name))), None)
 
 
-def change_setting(transaction: Transaction, name: str, value: Any) -> None:
-    transaction.delete(store_settings, name=name)
-    transaction.insert(store_settings, name=name, value=value)
-    transaction.log("setting", name, Note("setting", "{value}", value=str(value)))
+def set_and_read(database: Database, name: str, value: Value | None, unset: Value) -> Value:
+    """A setting, changed first if a new `value` is given."""
+    stored: Value = database.look_up(setting, name) or unset
+    if value is None or value == stored:
+        return stored
+    with database.write() as transaction:
+        transaction.delete(store_settings, name=name)
+        transaction.insert(store_settings, name=name, value=value)
+        transaction.log("setting", name, Note("setting", "{value}", value=str(value)))
+    return value
 
 
 def preferred_donor_column(transaction: Transaction) -> str | None:

@@ -7,14 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from alembic import command
-from alembic.config import Config
-
 from cellbasis.core.messages import ConflictError, InputError, Note, StoreError
 from cellbasis.core.progress import Progress, silent
 from cellbasis.ingest.atomic import put_in_place
 from cellbasis.migrations import FOLDER, REVISIONS
-from cellbasis.registry.runs.type_sums import list_new_layouts
+from cellbasis.registry.runs.runs import list_new_layouts
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.database import CATALOG, ROW_GROUP, Database, Transaction
 from cellbasis.registry.store.location import in_use, is_duckdb_file
@@ -29,6 +26,9 @@ TABLES = """SELECT format('"{}"."{}"', schema_name, replace(table_name, '"', '""
 
 
 def migrate(transaction: Transaction) -> None:
+    from alembic import command
+    from alembic.config import Config
+
     config = Config(attributes={"connection": transaction.connection})
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     command.upgrade(config, "head")
@@ -43,8 +43,7 @@ def create(database: Database) -> None:
                 with _draft_of(database) as draft, draft.connect(read_only=False) as transaction:
                     migrate(transaction)
                     transaction.log("init", "store")
-    with database.read():
-        pass
+    database.look_up(database.require_current)
 
 
 def backup(database: Database, path: Path) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,10 +13,10 @@ from cellbasis.core.hashing import seal_of
 from cellbasis.core.messages import CellbasisError, StoreError, listing
 from cellbasis.core.progress import Progress, silent
 from cellbasis.registry.data import dependants, expression_values, revisions
-from cellbasis.registry.runs import runs, type_sums
+from cellbasis.registry.runs import runs
 from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.versions import bases, lineage
+from cellbasis.registry.versions import bases, staleness
 
 Check = Callable[[Transaction], str | None]
 SUBJECTS = {
@@ -28,6 +27,7 @@ SUBJECTS = {
     "sample_sets": "{kind} {name}",
     "type_sums": "the sums for the matrix {basis_hash:.12}",
 }
+HASHED = {schema.matrices: "stored table", schema.bases: "stored basis", schema.run_records: "run"}
 SECONDS_PER_LOCK = 1.0
 
 
@@ -40,13 +40,11 @@ def verify(database: Database, progress: Progress = silent) -> list[str]:
     checks |= {"references": _references, "inputs of versions": _lineage, "type sums": _type_sums}
     checks |= {"log": log.chain_fault, "records in the log": _logged_records}
     with database.read() as transaction, suppress(sa.exc.DBAPIError):  # the check of its table reports that
-        for title, columns, check in (
-            ("stored table {id}", [schema.matrices.c.id], table_fault),
-            ("stored basis {id}", [schema.bases.c.id], basis_fault),
-            ("run {id}", [schema.run_records.c.id], run_fault),
-            ("{kind} {name}", list(schema.sample_sets.c["id", "kind", "name"]), _sheets),
-        ):
-            checks |= {title.format(**row): partial(check, row["id"]) for row in transaction.rows(sa.select(*columns))}
+        for table, noun in HASHED.items():
+            numbers = transaction.scalars(sa.select(table.c.id))
+            checks |= {f"{noun} {number}": partial(_hashes, table, number) for number in numbers}
+        for row in transaction.rows(sa.select(*schema.sample_sets.c["id", "kind", "name"])):
+            checks[f"{row['kind']} {row['name']}"] = partial(_sheets, row["id"])
     return _run_checks(database, checks, progress)
 
 
@@ -55,6 +53,10 @@ def require(what: str, fault: str | None) -> None:
         raise StoreError(
             f"Nothing was changed, because the store is damaged ({what}: {fault}). Restore a backup first."
         )
+
+
+def require_hashes(transaction: Transaction, table: sa.Table, number: int, loaded: Expression | None = None) -> None:
+    require(f"{HASHED[table]} {number}", _hashes(table, number, transaction, loaded))
 
 
 def _run_checks(database: Database, checks: dict[str, Check], progress: Progress) -> list[str]:
@@ -100,14 +102,14 @@ def _lineage(transaction: Transaction) -> str | None:
         ref = dependants.ref_of(version)
         if not {version["parent"], version["recipe"]["origin"]} <= refs:
             return f"the parent of {ref} is missing"
-        if lost := lineage.missing_inputs(transaction, version["inputs"]):
+        if lost := staleness.missing_inputs(transaction, version["inputs"]):
             return f"{ref} was made from {lost[0]}, which the store no longer holds as it was"
     return None
 
 
 def _type_sums(transaction: Transaction) -> str | None:
-    runs = [run for layout in type_sums.layouts(transaction, unlisted=True) for run in layout.runs]
-    return f"missing or repeated for run {listing(sorted(runs), 20)}" if runs else None
+    numbers = [run for layout in runs.layouts(transaction, unlisted=True) for run in layout.runs]
+    return f"missing or repeated for run {listing(sorted(numbers), 20)}" if numbers else None
 
 
 def _logged_records(transaction: Transaction) -> str | None:
@@ -122,32 +124,21 @@ def _logged_records(transaction: Transaction) -> str | None:
     return f"deleted outside cellbasis: {listing(map(' '.join, lost), 20)}" if lost else None
 
 
-def _mismatch(recorded: dict[str, Any], **found: str) -> str | None:
-    return None if all(recorded[name] == digest for name, digest in found.items()) else "does not match its hash"
-
-
-def table_fault(number: int, transaction: Transaction, loaded: Expression | None = None) -> str | None:
-    recorded = transaction.first(sa.select(schema.matrices).filter_by(id=number))
-    if recorded is None:  # removed since the checks were listed
-        return None
-    hashed = expression_values.HashedExpression.of(loaded or expression_values.load(transaction, number))
-    return _mismatch(recorded, content_hash=hashed.content_hash, layout_hash=hashed.layout_hash)
-
-
-def basis_fault(number: int, transaction: Transaction) -> str | None:
-    recorded = transaction.first(sa.select(*schema.bases.c["content_hash", "document_hash"]).filter_by(id=number))
-    if recorded is None:
-        return None
-    document = bases.stored_document(transaction, number)
-    content = Basis.from_document(document).content_hash
-    return _mismatch(recorded, content_hash=content, document_hash=bases.document_hash(content, document))
-
-
-def run_fault(number: int, transaction: Transaction) -> str | None:
-    recorded = transaction.first(sa.select(*schema.run_records.c["result_hash", "intervals_hash"]).filter_by(id=number))
-    if recorded is None:
-        return None
-    return _mismatch(recorded, **runs.hashes(transaction, number))
+def _hashes(table: sa.Table, number: int, transaction: Transaction, loaded: Expression | None = None) -> str | None:
+    """Whether a stored table, basis or run gives the hashes in its row. A table's values may be `loaded` already."""
+    columns = [column for column in table.c if column.name.endswith("_hash")]
+    if (recorded := transaction.first(sa.select(*columns).filter_by(id=number))) is None:
+        return None  # removed since the checks were listed
+    if table is schema.matrices:
+        hashed = expression_values.HashedExpression.of(loaded or expression_values.load(transaction, number))
+        found = {"content_hash": hashed.content_hash, "layout_hash": hashed.layout_hash}
+    elif table is schema.bases:
+        document = bases.stored_document(transaction, number)
+        content = Basis.from_document(document).content_hash
+        found = {"content_hash": content, "document_hash": bases.document_hash(content, document)}
+    else:
+        found = runs.hashes(transaction, number)
+    return None if found == recorded else "does not match its hash"
 
 
 def _sheets(set_id: int, transaction: Transaction) -> str | None:

@@ -23,10 +23,10 @@ from cellbasis.core.donors import donor_column
 from cellbasis.core.messages import ConflictError, Cure, Note, Option, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
-from cellbasis.registry.data import cohorts, datasets
+from cellbasis.registry.data import cohorts, datasets, revisions
 from cellbasis.registry.data.life_cycle import as_reason
 from cellbasis.registry.store import lab
-from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.database import Database
 from cellbasis.registry.versions import staleness, steps, versions
 from cellbasis.registry.versions.versions import CURRENT
 
@@ -96,8 +96,7 @@ def assess(database: Database, named: NamedBasis, progress: Progress, most: int 
 
     With `most`, only so many samples of each cohort count, evenly spread.
     """
-    with database.read() as transaction:
-        tree = lab.tree(transaction)
+    tree = database.look_up(lab.tree)
     fair = (benchmark for benchmark in benchmarks(database, [named], progress) if not benchmark.flatters(named))
     tables = by_cohort(named.basis, (benchmark.thinned(most) for benchmark in fair) if most else fair, tree)
     return mean_r(tables.values()), accuracy_note(named.ref, tables, tree)
@@ -147,17 +146,16 @@ def benchmarks(database: Database, matrices: Sequence[NamedBasis], progress: Pro
     """The measured samples of each cohort in use that may be of these matrices' species, read one cohort at a time."""
     species = one_species({each.ref: recognise_species(each.basis.values.index) for each in matrices})
     with database.read() as transaction:
-        records = [each for each in cohorts.summaries(transaction).values() if each.measured and not each.retired]
-        records = [each for each in records if not species or each.species in (None, species)]
+        records = [each for each in cohorts.measured(transaction) if not species or each.species in (None, species)]
         if not records:
             return
         copies = {version.content_hash: version.ref for version in reversed(versions.history(transaction))}
-        refs = {each.ref: each.ref if each.version else copies.get(each.basis.content_hash) for each in matrices}
-        read = {name: _drawn_on(transaction, ref) for name, ref in refs.items()}
+        refs = {each.ref: each.ref if each.version else copies.get(each.basis.content_hash, "") for each in matrices}
+        read = {name: versions.drawn_on(transaction, versions.find(transaction, ref)) for name, ref in refs.items()}
         every, drawn_on = datasets.records(transaction), set().union(*read.values())
-        sheets = {name: datasets.sheet(transaction, name) for kind, name in sorted(drawn_on) if kind == "dataset"}
+        used = [revisions.read(transaction, "dataset", name) for kind, name in sorted(drawn_on) if kind == "dataset"]
         header = lab.preferred_donor_column(transaction)
-    sorts = {name: _origins(every[name], sheet, header) for name, sheet in sheets.items()}
+    sorts = {each.name: _origins(every[each.name], each.sheet, header) for each in used}
     for done, record in enumerate(records):
         progress("Comparing accuracy", done, len(records))
         with database.read() as transaction:
@@ -172,14 +170,6 @@ def benchmarks(database: Database, matrices: Sequence[NamedBasis], progress: Pro
                 unfair[ref] = f"shares {shared} with {related[0]}, whose sorts are in {ref}"
         yield Benchmark(record.name, cohort, unfair)
     progress("Comparing accuracy", len(records), len(records))
-
-
-def _drawn_on(transaction: Transaction, ref: str | None) -> set[tuple[str, str]]:
-    """The kind and name of all that a version and its origins read."""
-    version = versions.find(transaction, ref) if ref else None
-    if version is None:
-        return set()
-    return {(used["kind"], used["name"]) for used in version.inputs} | _drawn_on(transaction, version.recipe.origin)
 
 
 def _origins(record: Record, sheet: pd.DataFrame, donor_header: str | None) -> set[str]:

@@ -18,10 +18,10 @@ from cellbasis.analysis.qc.repeats import find_repeats
 from cellbasis.analysis.qc.screen import PROBE_FORMAT, Screen, probe
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
-from cellbasis.core.progress import Progress, silent
+from cellbasis.core.progress import Progress
 from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
 from cellbasis.registry.builders.weighted.summaries import SUMMARY_FORMAT, Summary, summarise
-from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, records, repeats_note, snapshot
+from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, labelled, records, repeats_note, stream
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.schema import dataset_summaries
 from cellbasis.registry.versions.versions import Inputs
@@ -125,7 +125,7 @@ class _Datasets:
         new = [place for place, pair in enumerate(keys) if not all(key in self.cache for key in pair)]
         with ThreadPoolExecutor(self.threads) as pool:
             pending = []
-            for place, data in self._load(new):
+            for place, data in zip(new, self._load(new), strict=True):
                 pending.append(pool.submit(work, place, data))
                 if len(pending) > 2 * DATASETS_PER_LOCK:  # bounds the datasets held in memory
                     pending[-2 * DATASETS_PER_LOCK].result()
@@ -151,7 +151,7 @@ class _Datasets:
         """For each repeated sample: its dataset, its place there, and the dataset of its original."""
         key = self._key(group[-1], "repeats", group)
         if key not in self.cache:
-            loaded = {str(member): data for member, (_, data) in enumerate(self._load(group))}
+            loaded = {str(member): data for member, data in enumerate(self._load(group))}
             rows = [
                 (int(row.dataset), loaded[row.dataset].samples.index.get_loc(row.sample), int(row.same_as_dataset))
                 for row in find_repeats(loaded).itertuples()
@@ -162,17 +162,13 @@ class _Datasets:
     def summary(self, place: int, repeats: list[int]) -> Summary:
         key = self._summary_key(place, repeats)
         if key not in self.cache:
-            [(_, data)] = self._load([place])
+            [data] = self._load([place])
             self.cache[key] = summarise(data.select(data.samples.index.delete(repeats)))
         return self.cache[key]
 
-    def _load(self, places: list[int]) -> Iterator[tuple[int, Expression]]:
-        for start in range(0, len(places), DATASETS_PER_LOCK):
-            batch = places[start : start + DATASETS_PER_LOCK]
-            revisions = {self.inputs[place]["name"]: self.inputs[place]["revision"] for place in batch}
-            for place, data in zip(batch, snapshot(self.database, revisions, silent).values(), strict=True):
-                labelled = data.samples["cell_type"].notna()
-                yield place, data if labelled.all() else data.select(labelled.index[labelled])
+    def _load(self, places: list[int]) -> Iterator[Expression]:
+        revisions = {self.inputs[place]["name"]: self.inputs[place]["revision"] for place in places}
+        return map(labelled, stream(self.database, revisions))
 
     def _summary_key(self, place: int, repeats: list[int]) -> Key:
         return self.sources[place], f"summary {SUMMARY_FORMAT} {hash_document(repeats)}"

@@ -97,6 +97,14 @@ def find(transaction: Transaction, ref: str) -> BasisVersion | None:
     return resolve(transaction, ref) if ref.partition("@")[0] in names(transaction) else None
 
 
+def drawn_on(transaction: Transaction, version: BasisVersion | None) -> set[tuple[str, str]]:
+    """The kind and name of all that a version and its origins read."""
+    if version is None:
+        return set()
+    origin = find(transaction, version.recipe.origin) if version.recipe.origin else None
+    return {(used["kind"], used["name"]) for used in version.inputs} | drawn_on(transaction, origin)
+
+
 def load(transaction: Transaction, ref: str) -> NamedBasis:
     """A version's matrix. A supplied matrix that the store has not taken in yet counts as its version 1."""
     name, _, tag = ref.partition("@")

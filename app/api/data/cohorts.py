@@ -170,8 +170,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> store.cohort.load("vaccine").expression.values
         """
-        with self.database.read() as transaction:
-            return cohorts.load(transaction, name, revision)
+        return self.database.look_up(cohorts.load, name, revision)
 
     def names(self) -> Sequence[str]:
         """The names of the cohorts in use.
@@ -182,8 +181,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> [store.deconvolve(name) for name in store.cohort.names()]
         """
-        with self.database.read() as transaction:
-            return tuple(name for name, cohort in cohorts.summaries(transaction).items() if not cohort.retired)
+        return tuple(name for name, cohort in self.database.look_up(cohorts.summaries).items() if not cohort.retired)
 
     @spelt_out
     def has_exact_genes(self, name: Name) -> bool:
@@ -207,8 +205,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> store.cohort.list()
         """
-        with self.database.read() as transaction:
-            return cohorts.listed(transaction)
+        return self.database.look_up(cohorts.listed)
 
     def _with_measurements(
         self, revision: Revision, measured: "Source | None", labels: "Source | LabelMap | None"
@@ -223,5 +220,4 @@ class Cohorts(SampleSets[CohortChange]):
         return dataclasses.replace(revision, measured=merged), given.notes
 
     def _result(self, change: Change) -> CohortChange:
-        with self.database.read() as transaction:
-            return CohortChange(**cohorts.record(transaction, change.name) | change, added=change.changed)
+        return CohortChange(**self.database.look_up(cohorts.record, change.name) | change, added=change.changed)

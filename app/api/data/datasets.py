@@ -134,8 +134,7 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.load("linsley").tpm()
         """
-        with self.database.read() as transaction:
-            return datasets.load(transaction, name, revision)
+        return self.database.look_up(datasets.load, name, revision)
 
     @verb("dataset relabel", doing="Changing {}", did="Relabelled {}")
     def relabel(
@@ -233,8 +232,7 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.samples()["cell_type"].value_counts()
         """
-        with self.database.read() as transaction:
-            return datasets.samples_in_use(transaction)
+        return self.database.look_up(datasets.samples_in_use)
 
     @verb("dataset gene")
     def gene(self, identifier: str) -> pd.DataFrame:
@@ -250,8 +248,7 @@ class Datasets(SampleSets[DatasetChange]):
         Example:
             >>> store.dataset.gene("MS4A1").groupby("cell_type")["value"].median()
         """
-        with self.database.read() as transaction:
-            return datasets.gene_everywhere(transaction, identifier.strip())
+        return self.database.look_up(datasets.gene_everywhere, identifier.strip())
 
     @verb("dataset list", get="/datasets", label="Datasets")
     def list(self) -> pd.DataFrame:
@@ -282,8 +279,7 @@ class Datasets(SampleSets[DatasetChange]):
         return []
 
     def _result(self, change: Change) -> DatasetChange:
-        with self.database.read() as transaction:
-            return DatasetChange(**datasets.record(transaction, change.name) | change, added=change.changed)
+        return DatasetChange(**self.database.look_up(datasets.record, change.name) | change, added=change.changed)
 
 
 def _uses(type_counts: Mapping[str, int], tree: CellTypeTree) -> Note:

@@ -1,13 +1,13 @@
 """The verbs that datasets, cohorts and matrices share."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar, cast
 
 from cellbasis.api.handle import Section
 from cellbasis.api.verbs import verb
-from cellbasis.core.messages import Note, Weight
+from cellbasis.core.messages import ConflictError, Note, Weight
+from cellbasis.core.options import BUILT_INS
 from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle
 from cellbasis.registry.data.dependants import Dependants, Kind
@@ -37,7 +37,7 @@ Result = TypeVar("Result", bound=Change)
 
 
 @dataclass(frozen=True)
-class Maintained(Section, ABC, Generic[Result]):
+class Maintained(Section, Generic[Result]):
     _kind: ClassVar[Kind]
     _follows: bool = True
     """False where the matrices are seen to once, after many changes."""
@@ -48,7 +48,7 @@ class Maintained(Section, ABC, Generic[Result]):
 
         Args:
             old: Its name.
-            new: A name that is free.
+            new: A name that is free. A matrix cannot take that of a built-in one.
 
         Returns:
             What changed, with the matrices and runs that it touches.
@@ -56,10 +56,15 @@ class Maintained(Section, ABC, Generic[Result]):
         Example:
             >>> store.dataset.rename("data2", "linsley")
         """
+        reserved = BUILT_INS if self._kind == "basis" else ()
+        if new in reserved and new != old:
+            raise ConflictError(f"{new} is a built-in matrix, which only a promotion changes. Choose another name.")
         with self.database.write() as transaction:
             affected = life_cycle.rename(transaction, self._kind, old, new)
-        done = Note("renamed", "Renamed {old} to {new}.", old=old, new=new)
-        return self._result(self._change(new, affected, done, follow=False))
+        change = self._change(new, affected, Note("renamed", "Renamed {old} to {new}.", old=old, new=new), follow=False)
+        if old in reserved and change.changed:
+            change.notes.append(f"{old} now means the matrix that this release ships.")
+        return change
 
     @verb("{topic} retire", doing="Retiring {}", did="Retired {}")
     def retire(self, name: str, reason: str = "") -> Result:
@@ -76,7 +81,7 @@ class Maintained(Section, ABC, Generic[Result]):
         """
         with self.database.write() as transaction:
             affected = life_cycle.set_retired(transaction, self._kind, name, True, reason)
-        return self._result(self._change(name, affected, Note("retired", "Retired {name}.", name=name)))
+        return self._change(name, affected, Note("retired", "Retired {name}.", name=name))
 
     @verb("{topic} reinstate", doing="Reinstating {}", did="Reinstated {}")
     def reinstate(self, name: str, reason: str = "") -> Result:
@@ -93,7 +98,7 @@ class Maintained(Section, ABC, Generic[Result]):
         """
         with self.database.write() as transaction:
             affected = life_cycle.set_retired(transaction, self._kind, name, False, reason)
-        return self._result(self._change(name, affected, Note("reinstated", "Reinstated {name}.", name=name)))
+        return self._change(name, affected, Note("reinstated", "Reinstated {name}.", name=name))
 
     @verb("{topic} remove", doing="Removing {}", did="Removed {}", page="{pages}?done={job}")
     def remove(self, name: str, reason: str = "", *, dry_run: bool = False) -> Change:
@@ -116,19 +121,19 @@ class Maintained(Section, ABC, Generic[Result]):
         template = "This would remove {what}. Nothing has been removed yet." if dry_run else "Removed {what}."
         return Change(name, not dry_run, versions, [], [Note("removal", template, Weight.ANSWER, what=what)])
 
-    def _change(self, name: str, affected: Dependants | None, *notes: str, follow: bool = True) -> Change:
+    def _change(self, name: str, affected: Dependants | None, *notes: str, follow: bool = True) -> Result:
         if affected is None:
-            return Change(name, False, [], [], [NOTHING_CHANGED])
+            return self._result(Change(name, False, [], [], [NOTHING_CHANGED]))
         reach = [Note("affects", "This affects {records}.", records=str(affected))] if affected else []
         # Any dataset may join an open recipe, but a cohort matters only to the matrices that name it.
         may_be_stale = follow and self._follows and (self._kind != "cohort" or affected.versions)
         following = self._follow_changes() if may_be_stale else ()
-        return Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following])
+        return self._result(Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following]))
 
-    @abstractmethod
     def _follow_changes(self) -> Sequence[str]:
-        """Notes on the matrices that are stale now."""
+        """Notes on the matrices that are stale now. Retiring a matrix makes no other stale."""
+        return ()
 
-    @abstractmethod
     def _result(self, change: Change) -> Result:
         """The change, with whatever else this kind's verbs give back."""
+        return cast(Result, change)

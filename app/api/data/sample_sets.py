@@ -143,7 +143,7 @@ class SampleSets(Maintained[Result]):
             raise InputError("Say what to change, for example with ", Option("platform"), ".")
         with self.database.write() as transaction:
             affected = life_cycle.edit(transaction, self._kind, name, details, reason)
-        return self._result(self._change(name, affected, Note("edited", "Edited {name}.", name=name)))
+        return self._change(name, affected, Note("edited", "Edited {name}.", name=name))
 
     @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
     def set_aside(self, name: Name, samples: str | Sequence[str], reason: str = "") -> Result:
@@ -241,8 +241,7 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.cohort.revisions("vaccine")
         """
-        with self.database.read() as transaction:
-            return revisions.history(transaction, self._kind, name)
+        return self.database.look_up(revisions.history, self._kind, name)
 
     @verb("{topic} export", python_only="path")
     def export(self, name: Name, path: str | PathLike[str] | None = None) -> pd.DataFrame:
@@ -258,7 +257,7 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.cohort.export("vaccine", "vaccine.zip")
         """
-        tables = self._tables(name)
+        tables = self.database.look_up(exports.tables, self._kind, name)
         if path is not None:
             save_files(_files(tables, Path(path)))
         return tables.values
@@ -273,19 +272,14 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> content = store.cohort.archive("vaccine")
         """
-        return _zipped(self._tables(name))
+        return _zipped(self.database.look_up(exports.tables, self._kind, name))
 
     def _hidden_problems(self, error: CellbasisError, row: Row) -> Sequence[CellbasisError]:
         """What else is wrong with a manifest's row, since `add` stops at the first."""
         return []
 
-    def _tables(self, name: str) -> exports.Tables:
-        with self.database.read() as transaction:
-            return exports.tables(transaction, self._kind, name)
-
     def _latest(self, name: str) -> Revision:
-        with self.database.read() as transaction:
-            return revisions.read(transaction, self._kind, name)
+        return self.database.look_up(revisions.read, self._kind, name)
 
     def _start(self, name: str, options: AddKeywords) -> tuple[str, Revision | None]:
         """Which kind of `add` this is, and what the name holds so far."""
@@ -294,8 +288,7 @@ class SampleSets(Maintained[Result]):
             raise InputError("Give either ", Option("append"), " or ", Option("replace"), ", not both.")
         if options.get("append") or options.get("replace"):
             return "append" if options.get("append") else "replace", self._latest(name)
-        with self.database.read() as transaction:
-            return "add", revisions.find(transaction, self._kind, name)
+        return "add", self.database.look_up(revisions.find, self._kind, name)
 
     def _read(
         self, data: Source, export: Export | None, samples: "Source | None", given: Mapping[str, Any]
@@ -331,7 +324,7 @@ class SampleSets(Maintained[Result]):
                 life_cycle.edit(transaction, self._kind, name, export.details, "")
         template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
         done = Note("stored", template, kind=self._kind, name=name, number=before.number + 1 if before else 1)
-        return self._result(self._change(name, stored.affected, *draft.notes, *stored.notes, done))
+        return self._change(name, stored.affected, *draft.notes, *stored.notes, done)
 
     def _follow_changes(self) -> Sequence[str]:
         return Bases(self.store).follow_changes()

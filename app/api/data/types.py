@@ -29,8 +29,7 @@ class Types(Section):
         Example:
             >>> store.types.tree().path("naive B cell")
         """
-        with self.database.read() as transaction:
-            return lab.tree(transaction)
+        return self.database.look_up(lab.tree)
 
     @verb(
         "types add",

@@ -17,7 +17,7 @@ from cellbasis.analysis.studies.overlap import namesakes_agree
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design import DesignKeywords
 from cellbasis.api.handle import StoreHandle
-from cellbasis.api.history.labels import Labels
+from cellbasis.api.history.records import Labels
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.meta import member_names, meta
@@ -161,8 +161,7 @@ class ImpactVerbs(Labels):
         Example:
             >>> store.runs.analysis(1).methods
         """
-        with self.database.read() as transaction:
-            return analyses.load(transaction, analysis)
+        return self.database.look_up(analyses.load, analysis)
 
 
 class Reviewer:
@@ -184,8 +183,7 @@ class Reviewer:
 
     def review(self, run: int | None = None) -> Analysis:
         """The analyses of one run or of all, the labelled first. Of unlabelled ones that asked the same, the latest."""
-        with self.store.database.read() as transaction:
-            found = analyses.summaries(transaction, run, analyses.TESTS)
+        found = self.store.database.look_up(analyses.summaries, run, analyses.TESTS)
         found.sort(key=lambda summary: not summary["label"])
         latest = {(summary["kind"], str(summary["settings"]), summary["label"]): summary for summary in found}
         redone = []
@@ -198,8 +196,7 @@ class Reviewer:
 
     def _redo(self, summary: dict[str, Any]) -> impact.Redone:
         settings = summary["settings"]
-        with self.store.database.read() as transaction:
-            then = analyses.load(transaction, summary["analysis_id"])
+        then = self.store.database.look_up(analyses.load, summary["analysis_id"])
         column = settings["design"]["group"] if then.kind != "meta" else ""
         redone = impact.Redone(then, tuple(settings["runs"]), settings["basis"], column=column, label=summary["label"])
         try:

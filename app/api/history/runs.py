@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import pandas as pd
 
 from cellbasis.api.deconvolution import estimate_expression
+from cellbasis.api.design import WhereKeywords
 from cellbasis.api.handle import guarded
-from cellbasis.api.history.filters import RunFilterKeywords, run_filter
 from cellbasis.api.history.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
 from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
@@ -19,7 +19,7 @@ from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.keywords import declared, spelt_out
+from cellbasis.core.keywords import Meaning, declared, spelt_out
 from cellbasis.core.messages import InputError, Option, of_kind
 from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
@@ -37,6 +37,21 @@ from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpa
 from cellbasis.registry.runs.queries import SearchChoices
 from cellbasis.report.summaries import run_findings
 from cellbasis.report.wording import spoken
+
+
+class RunFilterKeywords(WhereKeywords, total=False):
+    cohort: Annotated[str | None, Meaning("A stored cohort's name, a run's, or an input file's.", "Cohort")]
+    sample: Annotated[str | None, Meaning("A sample's name.", "Sample")]
+    donor: Annotated[str | None, Meaning("A donor, as the sample sheets name them.", "Donor")]
+    basis: Annotated[str | None, Meaning("A matrix's name, or one version of it.", "Matrix")]
+    dataset: Annotated[str | None, Meaning("Runs whose matrix drew on this sorted dataset.", "Dataset")]
+    method: Annotated[str | None, Meaning("A method.", "Method")]
+    search: Annotated[
+        str | None, Meaning("Part of a label, or of the name of a cohort, sample, matrix, method or user.", "Search")
+    ]
+    retracted: Annotated[bool, Meaning("Retracted runs too.", "Retracted runs too", False)]
+    since: Annotated[str | date | None, Meaning("From this day or time, in UTC, such as 2026-03-31.", "From")]
+    until: Annotated[str | date | None, Meaning("Up to and including this day.", "Until")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,8 +140,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.result(1).intervals
         """
-        with self.database.read() as transaction:
-            return runs.load_result(transaction, run)
+        return self.database.look_up(runs.load_result, run)
 
     @spelt_out
     def samples(self, run: RunId) -> pd.DataFrame:
@@ -138,8 +152,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.samples(1)["group"]
         """
-        with self.database.read() as transaction:
-            today = run_sheets.today(transaction, run)
+        today = self.database.look_up(run_sheets.today, run)
         today.samples.attrs["notes"] = list(today.notes)
         return today.samples
 
@@ -159,9 +172,9 @@ class Runs(ImpactVerbs):
         then = load_run(run, self.store)
         table = then.result.table()
         table.attrs["notes"] = [*of_kind(then.notes, "retracted"), *table.attrs.get("notes", ())]
-        whole = {".zip": self._packed, ".xlsx": self._supplement}.get(Path(path or "").suffix.lower())
+        whole = {".zip": self.bundle, ".xlsx": self.supplement}.get(Path(path or "").suffix.lower())
         if path is not None and whole:
-            save_bytes(whole(then), Path(path))
+            save_bytes(whole(run), Path(path))
         elif path is not None:
             save_table(table, Path(path))
         return table
@@ -176,7 +189,31 @@ class Runs(ImpactVerbs):
         Example:
             >>> Path("supplement.xlsx").write_bytes(store.runs.supplement(1))
         """
-        return self._supplement(load_run(run, self.store))
+        then = load_run(run, self.store)
+        shown, result, basis = self._described(then), then.result, then.basis
+        with self.database.read() as transaction:
+            asked = analyses.summaries(transaction, run, ("comparison", "meta"))
+            tests = [
+                pd.DataFrame([{part: row[part] for part in ("analysis_id", "label", "question")}]).merge(table, "cross")
+                for row in asked
+                for name, table in analyses.load(transaction, row["analysis_id"]).tables.items()
+                if name in ("differences", "by_time", "pooled")
+            ]
+        words = {"Methods": shown.methods, "Run": f"{run}: {shown.cohort}", **shown.header}
+        words |= {f"Analysis {row['analysis_id']}": row["answer"] for row in asked}
+        words |= {"Warnings": " ".join(map(spoken, shown.warnings)) or "None."}
+        credits = {"Software": shown.software, "Matrix": result.basis_ref, "Matrix SHA-256": shown.basis_hash}
+        credits |= {"Cite": basis.citation or "Not stated.", "Licence": basis.licence or "Not stated."}
+        sheets = {
+            "estimates": shown.estimates,
+            "intervals": _or_else(result.intervals, f"The method {shown.method} gives no intervals."),
+            "samples": then.sheet.rename_axis("sample"),
+            "tests": _or_else(pd.concat(tests) if tests else None, "No comparison of this run is on record."),
+            "flags": _or_else(run_findings(result).tables["flags"], "No sample was flagged."),
+            "methods": pd.DataFrame(words.items(), columns=["item", "text"]),
+            "credits": pd.DataFrame(credits.items(), columns=["item", "text"]),
+        }
+        return workbook(sheets)
 
     @spelt_out
     def bundle(self, run: RunId) -> bytes:
@@ -188,7 +225,8 @@ class Runs(ImpactVerbs):
         Example:
             >>> Path("run.zip").write_bytes(store.runs.bundle(1))
         """
-        return self._packed(load_run(run, self.store))
+        then = load_run(run, self.store)
+        return pack(self._whole(then), self._described(then).methods)
 
     @verb("runs replay", doing="Replaying {}", page="")
     def replay(self, run: RunId) -> Replay:
@@ -247,8 +285,7 @@ class Runs(ImpactVerbs):
             >>> store.runs.which("figure2.xlsx")
         """
         text = read_text_table(table)
-        with self.database.read() as transaction:
-            found = tracing.trace(transaction, text)
+        found = self.database.look_up(tracing.trace, text)
         found.attrs["name"] = "runs"
         return found
 
@@ -269,9 +306,11 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.estimates(cell_type="monocyte", where={"day": 7}, columns="donor")
         """
-        name = None if cell_type is None else self._cell_type(cell_type)
-        with self.database.read() as transaction:
-            return queries.estimates(transaction, run_filter(filters), name, as_list(columns))
+        name, tree = cell_type and cell_type.strip(), tree_of(self.store)
+        # The tree's name for it, or else a column of some run that the tree does not know.
+        if name is not None and (match_label(name, tree) or not self.database.look_up(queries.has_column, name)):
+            [name] = known_types([name], tree)
+        return self.database.look_up(queries.estimates, filters, name, as_list(columns))
 
     def choices(self) -> SearchChoices:
         """List what the history can be searched by.
@@ -282,8 +321,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.choices().donors
         """
-        with self.database.read() as transaction:
-            return queries.choices(transaction)
+        return self.database.look_up(queries.choices)
 
     @verb("runs list", get="/runs", label="History", form="history")
     def list(self, **filters: Unpack[RunFilterKeywords]) -> pd.DataFrame:
@@ -295,17 +333,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.list(dataset="linsley", since="2026-01-01")
         """
-        with self.database.read() as transaction:
-            return queries.find(transaction, run_filter(filters))
-
-    def _cell_type(self, text: str) -> str:
-        """The tree's name for it, or else a column of some run that the tree does not know."""
-        tree = tree_of(self.store)
-        if match_label(text, tree) is None:
-            with self.database.read() as transaction:
-                if queries.has_column(transaction, text.strip()):
-                    return text.strip()
-        return known_types([text], tree)[0]
+        return self.database.look_up(queries.find, filters)
 
     def _described(self, then: RecordedRun) -> RunDescription:
         with self.database.read() as transaction:
@@ -326,40 +354,11 @@ class Runs(ImpactVerbs):
             notes=tuple(dict.fromkeys((*warnings, *result.notes))),
         )
 
-    def _supplement(self, then: RecordedRun) -> bytes:
-        shown, run, result, basis = self._described(then), then.number, then.result, then.basis
-        with self.database.read() as transaction:
-            asked = analyses.summaries(transaction, run, ("comparison", "meta"))
-            tests = [
-                pd.DataFrame([{part: row[part] for part in ("analysis_id", "label", "question")}]).merge(table, "cross")
-                for row in asked
-                for name, table in analyses.load(transaction, row["analysis_id"]).tables.items()
-                if name in ("differences", "by_time", "pooled")
-            ]
-        words = {"Methods": shown.methods, "Run": f"{run}: {shown.cohort}", **shown.header}
-        words |= {f"Analysis {row['analysis_id']}": row["answer"] for row in asked}
-        words |= {"Warnings": " ".join(map(spoken, shown.warnings)) or "None."}
-        credits = {"Software": shown.software, "Matrix": result.basis_ref, "Matrix SHA-256": shown.basis_hash}
-        credits |= {"Cite": basis.citation or "Not stated.", "Licence": basis.licence or "Not stated."}
-        sheets = {
-            "estimates": shown.estimates,
-            "intervals": _or_else(result.intervals, f"The method {shown.method} gives no intervals."),
-            "samples": then.sheet.rename_axis("sample"),
-            "tests": _or_else(pd.concat(tests) if tests else None, "No comparison of this run is on record."),
-            "flags": _or_else(run_findings(result).tables["flags"], "No sample was flagged."),
-            "methods": pd.DataFrame(words.items(), columns=["item", "text"]),
-            "credits": pd.DataFrame(credits.items(), columns=["item", "text"]),
-        }
-        return workbook(sheets)
-
     def _whole(self, then: RecordedRun) -> Bundle:
         with self.database.read() as transaction:
             record, expression = runs.summary(transaction, then.number), runs.load_input(transaction, then.number)
         del record["settings"]
         return Bundle(record, expression, then.basis, then.result.settings, then.result.table())
-
-    def _packed(self, then: RecordedRun) -> bytes:
-        return pack(self._whole(then), self._described(then).methods)
 
 
 def _or_else(table: pd.DataFrame | None, why_empty: str) -> pd.DataFrame:

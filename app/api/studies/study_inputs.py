@@ -69,8 +69,7 @@ def load_run(run: int, store: StoreHandle | None) -> RecordedRun:
 def run_input(run: int, store: StoreHandle) -> Expression:
     from cellbasis.registry.runs import runs
 
-    with store.database.read() as transaction:
-        return runs.load_input(transaction, run)
+    return store.database.look_up(runs.load_input, run)
 
 
 def load_estimates(

@@ -4,26 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import Change
+from cellbasis.analysis.evaluation.versions import VersionComparison
 from cellbasis.api.inputs import Reason, Ref, basis_names, stored_basis
 from cellbasis.api.verbs import verb
 from cellbasis.api.versions.making import BasisMaking
 from cellbasis.core.basis import NamedBasis
-from cellbasis.core.messages import CellbasisError, ConflictError, Message, Verb
-from cellbasis.core.options import BUILT_INS
+from cellbasis.core.messages import CellbasisError, Message, Verb
 from cellbasis.core.records import Findings
 from cellbasis.core.reliability import caution_notes, cautions_in
+from cellbasis.deconv.resolution import resolution_of
 from cellbasis.registry.store import lab
-from cellbasis.registry.versions import descriptions, staleness, versions
+from cellbasis.registry.versions import descriptions, promotion, staleness, versions, worth
 from cellbasis.registry.versions.descriptions import VersionDescription
-
-if TYPE_CHECKING:
-    from cellbasis.analysis.evaluation.versions import VersionComparison
-    from cellbasis.registry.versions.promotion import Promotion
+from cellbasis.registry.versions.promotion import Promotion, promote
 
 AUTO_REBUILD = "auto-rebuild"
 
@@ -32,27 +28,6 @@ class Bases(BasisMaking):
     """Basis matrices. A REF is `name` (the promoted version), `name@3`, `name@latest` or `name@alias`."""
 
     _kind = "basis"
-
-    @verb("basis rename", doing="Renaming {}", did="Renamed {}", post="/bases/{name}/rename")
-    def rename(self, old: str, new: str) -> Change:
-        """Give a matrix another name. Its versions, aliases and runs follow.
-
-        Args:
-            old: Its name.
-            new: A name that is free, and not that of a built-in matrix.
-
-        Returns:
-            What changed, with the matrices and runs that it touches.
-
-        Example:
-            >>> store.basis.rename("test2", "lab")
-        """
-        if new in BUILT_INS and new != old:
-            raise ConflictError(f"{new} is a built-in matrix, which only a promotion changes. Choose another name.")
-        change = super().rename(old, new)
-        if old in BUILT_INS and change.changed:
-            change.notes.append(f"{old} now means the matrix that this release ships.")
-        return change
 
     @verb("basis status", get="/status", label="Matrices")
     def status(self) -> pd.DataFrame:
@@ -66,8 +41,7 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.status().query("stale")
         """
-        with self.database.read() as transaction:
-            table = staleness.status(transaction)
+        table = self.database.look_up(staleness.status)
         table.attrs["notes"] = next_steps(table)
         return table
 
@@ -84,11 +58,7 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.auto_rebuild(True)
         """
-        if on is not None and on != self.auto_rebuild():
-            with self.database.write() as transaction:
-                lab.change_setting(transaction, AUTO_REBUILD, on)
-        with self.database.read() as transaction:
-            return bool(lab.setting(transaction, AUTO_REBUILD))
+        return bool(lab.set_and_read(self.database, AUTO_REBUILD, on, False))
 
     def follow_changes(self) -> Sequence[str]:
         """Rebuild what is stale, if `auto_rebuild` is on. Every change to a dataset or cohort calls this.
@@ -111,7 +81,7 @@ class Bases(BasisMaking):
         return notes
 
     @verb("basis compare", get="/bases/{ref}/compare", label="Is it better?")
-    def compare(self, ref: str, against: str | None = None) -> "VersionComparison":
+    def compare(self, ref: str, against: str | None = None) -> VersionComparison:
         """Score two versions on your measured cohorts. Nothing changes.
 
         Args:
@@ -124,8 +94,6 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.compare("immunostates@2").notes[0]
         """
-        from cellbasis.registry.versions import promotion
-
         return promotion.compare(self.database, ref, against, self.store.progress)[0]
 
     @verb("basis promote", doing="Promoting {}", did="Promoted", page="matrices/{subject}?done={job}")
@@ -137,7 +105,7 @@ class Bases(BasisMaking):
         alias: str = versions.CURRENT,
         force: bool = False,
         dry_run: bool = False,
-    ) -> "Promotion":
+    ) -> Promotion:
         """Make runs use this version, unless it is less accurate.
 
         Args:
@@ -151,8 +119,6 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.promote("immunostates@2", "adds the Linsley sorts")
         """
-        from cellbasis.registry.versions.promotion import promote
-
         return promote(self.database, ref, alias, reason, force=force, dry_run=dry_run, progress=self.store.progress)
 
     @verb("basis worth", doing="Weighing the datasets of {}", page="jobs/{job}", label="Which data helped?")
@@ -166,9 +132,7 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.worth("lab").notes[0]
         """
-        from cellbasis.registry.versions.worth import worth
-
-        return worth(self.database, ref, self.store.progress)
+        return worth.worth(self.database, ref, self.store.progress)
 
     @verb("basis diff")
     def diff(self, before: str, after: str) -> Findings:
@@ -199,9 +163,6 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.show("lab").influence
         """
-        from cellbasis.deconv.resolution import resolution_of
-        from cellbasis.registry.versions import promotion
-
         with self.database.read() as transaction:
             shown = descriptions.describe(transaction, ref)
             start = descriptions.yardstick(transaction, shown.ref)
@@ -256,8 +217,7 @@ class Bases(BasisMaking):
         Example:
             >>> "blood" in store.basis.names()
         """
-        with self.database.read() as transaction:
-            retired = versions.retired_bases(transaction)
+        retired = self.database.look_up(versions.retired_bases)
         return [name for name in basis_names(self.store) if name not in retired]
 
     @verb("basis list", arguments="name", get="/bases", label="Matrices")
@@ -273,14 +233,7 @@ class Bases(BasisMaking):
         Example:
             >>> store.basis.list("lab")
         """
-        with self.database.read() as transaction:
-            return descriptions.listed(transaction, name)
-
-    def _follow_changes(self) -> Sequence[str]:
-        return ()  # retiring a matrix makes no other stale
-
-    def _result(self, change: Change) -> Change:
-        return change
+        return self.database.look_up(descriptions.listed, name)
 
 
 def next_steps(status: pd.DataFrame) -> list[str]:

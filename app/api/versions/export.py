@@ -22,8 +22,7 @@ def packed(named: NamedBasis, store: StoreHandle | None) -> bytes:
         return matrix_file.pack(named, pd.DataFrame(), [])
     from cellbasis.registry.versions import descriptions
 
-    with store.database.read() as transaction:
-        chain = descriptions.ancestors(transaction, named.ref)
+    chain = store.database.look_up(descriptions.ancestors, named.ref)
     records = [{"ref": version.ref, "recipe": asdict(version.recipe), "inputs": version.inputs} for version in chain]
     return matrix_file.pack(named, descriptions.lineage_table(chain), records)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated, TypeAlias
 
+from cellbasis.analysis.evaluation.fingerprints import fitted_on
 from cellbasis.api.data.maintenance import Change, Maintained
 from cellbasis.api.inputs import (
     LabelSource,
@@ -28,11 +29,7 @@ from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, checked_builder
 from cellbasis.registry.data import cohorts
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, versions
-
-if TYPE_CHECKING:
-    from cellbasis.registry.versions.building import Built
-
+from cellbasis.registry.versions import bases, building, promotion, versions
 
 Parameters: TypeAlias = Annotated[Mapping[str, object] | None, Meaning(flag="--set")]
 Builder: TypeAlias = Annotated[str | None, Meaning(choices=tuple(BUILDERS))]
@@ -175,8 +172,6 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.build("lab", exclude="pilot", ban_markers=["XIST"])
         """
-        from cellbasis.registry.versions import building
-
         if genes_from and (builder not in (None, "immunostates") or cell_types):
             raise InputError(
                 Option("genes_from"), " keeps a version's genes and cell types, and needs the immunostates builder."
@@ -216,8 +211,6 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.extend("immunostates", "linsley")
         """
-        from cellbasis.registry.versions import building, promotion
-
         step = self._step(
             "extend", datasets, exclude, cell_types, parameters, add_markers=add_markers, ban_markers=ban_markers
         )
@@ -251,8 +244,6 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.calibrate("blood", "counted").findings.tables["accuracy"]
         """
-        from cellbasis.registry.versions import building
-
         if cohort is None and (parameters or {}).get("factor", "fitted") == "fitted":
             cohort = self._only_measured_cohort()
         step = replace(self._step("calibrate", datasets, (), (), parameters), cohort=cohort, matched=matched)
@@ -273,8 +264,6 @@ class BasisMaking(Maintained[Change]):
         Example:
             >>> store.basis.rebuild("lab").ref
         """
-        from cellbasis.registry.versions import building
-
         built = building.rebuild(self.database, name, self.store.progress)
         made, latest = self._made(built), stored_basis(f"{built.version.name}@{versions.LATEST}", self.store)
         if not built.is_new and of_kind(basis_warnings(latest, self.store), "stale"):
@@ -283,10 +272,7 @@ class BasisMaking(Maintained[Change]):
         return made
 
     def _only_measured_cohort(self) -> str:
-        with self.database.read() as transaction:
-            names = [
-                name for name, each in cohorts.summaries(transaction).items() if each.measured and not each.retired
-            ]
+        names = [cohort.name for cohort in self.database.look_up(cohorts.measured)]
         if not names:
             raise InputError(
                 "No stored cohort has measured proportions. Give one some with ", Verb("cohort annotate"), "."
@@ -296,8 +282,7 @@ class BasisMaking(Maintained[Change]):
         return names[0]
 
     def _builder_of(self, name: str) -> str:
-        with self.database.read() as transaction:
-            starts = [step.action for version in versions.history(transaction, name) for step in version.recipe.steps]
+        starts = [step.action for each in self.database.look_up(versions.history, name) for step in each.recipe.steps]
         return next((action for action in reversed(starts) if action in BUILDERS), DEFAULT_BUILDER)
 
     def _step(
@@ -313,13 +298,10 @@ class BasisMaking(Maintained[Change]):
         return Step(action, named, excluded, cell_types=wanted, parameters={**(parameters or {}), **given})
 
     def _add(self, name: str, basis: Basis, made_by: str, notes: Sequence[str]) -> NewVersion:
-        from cellbasis.analysis.evaluation.fingerprints import fitted_on
-        from cellbasis.registry.versions import building
-
         basis = replace(basis, fitted_on=fitted_on(basis))  # so that children inherit it
         return self._made(building.add_given(self.database, name, basis, made_by), first=notes)
 
-    def _made(self, built: "Built", first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
+    def _made(self, built: building.Built, first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
         version = built.version
         with self.database.read() as transaction:
             basis, promoted = bases.load(transaction, version.basis_id), versions.resolve(transaction, version.name)

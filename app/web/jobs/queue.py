@@ -142,7 +142,7 @@ class Jobs:
     def get(self, number: int) -> Job:
         if job := self.in_memory(number):
             return job
-        row = self._read(jobs.load, self._store.database, number)
+        row = self._read(self._store.database.look_up, jobs.load, number)
         [state] = jobs.states(self._store.database, [row])
         return Job.from_row(row | {"state": state})
 
@@ -159,7 +159,7 @@ class Jobs:
 
     def listed(self) -> pd.DataFrame:
         """Every server's jobs, oldest first."""
-        every = self._read(jobs.listed, self._store.database)
+        every = self._read(self._store.database.look_up, jobs.listed)
         recorded = zip(every["id"], jobs.states(self._store.database, every.to_dict("records")), strict=True)
         states = [job.state if (job := self.in_memory(number)) else state for number, state in recorded]
         return every.assign(state=states).drop(columns="server")

@@ -28,7 +28,7 @@ from cellbasis.registry.runs import runs
 from cellbasis.registry.store import lab, log, schema, verification
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import evaluation_records, events, jobs, run_records, sample_sets, version_records
-from cellbasis.registry.versions import bases, lineage
+from cellbasis.registry.versions import bases, staleness
 
 NAME_ONLY = "loses a mention of the name"
 SUMMARIES_STAY = Note(
@@ -128,7 +128,7 @@ class Edits:
             key = {"set_id": old.stored["set_id"], "revision": old.number}
             self.transaction.update(schema.sample_set_revisions, key, matrix_id=table, **new.columns())
             found = {"kind": new.kind, "content_hash": new.values_hash, "sheet_hash": new.sheet_hash}
-            hashes[new.kind, new.name, old.number] = lineage.hashes_for(found)
+            hashes[new.kind, new.name, old.number] = staleness.hashes_for(found)
         if is_emptied:
             self.transaction.update(sample_sets, {"id": key["set_id"]}, retired=True)
         for version in dependants.version_rows(self.transaction):
@@ -141,7 +141,7 @@ class Edits:
             if inputs != version["inputs"]:
                 self.transaction.update(version_records, schema.key_of(version_records, version), inputs=inputs)
 
-    def _drew_on_erased(self, used: lineage.Input) -> bool:
+    def _drew_on_erased(self, used: staleness.Input) -> bool:
         """Whether a version's input had any of the samples in use."""
         for place in self.affected:
             if (place.kind, place.name) == (used["kind"], used["name"]):
@@ -180,7 +180,7 @@ class Edits:
 
     def _rewrite_run(self, run: dict[str, Any], erased: set[str], changes: dict[str, Any]) -> None:
         if erased:
-            verification.require(f"run {run['id']}", verification.run_fault(run["id"], self.transaction))
+            verification.require_hashes(self.transaction, run_records, run["id"])
             rows = schema.run_samples.delete().filter_by(run_id=run["id"])
             self.transaction.connection.execute(rows.where(schema.run_samples.c.sample.in_(erased)))
             changes = changes | {
@@ -194,7 +194,7 @@ class Edits:
     def _table_without(self, table: int, erased: frozenset[str]) -> tuple[int, str]:
         """Store the rest of a table, and give its number and hash."""
         rest = expression_values.load(self.transaction, table)
-        verification.require(f"stored table {table}", verification.table_fault(table, self.transaction, rest))
+        verification.require_hashes(self.transaction, schema.matrices, table, rest)
         rest = rest.select(rest.values.columns.difference(list(erased), sort=False))
         hashed = HashedExpression.of(Expression(rest.values.iloc[:0], rest.unit) if rest.values.empty else rest)
         return expression_values.save(self.transaction, hashed), hashed.content_hash
@@ -229,7 +229,7 @@ class Edits:
                     yield from fingerprint(Cohort(values, measured))
 
     def _rewrite_basis(self, number: int, basis: Basis) -> None:
-        verification.require(f"stored basis {number}", verification.basis_fault(number, self.transaction))
+        verification.require_hashes(self.transaction, schema.bases, number)
         details = {part: value for part, value in basis.to_document().items() if part != "values"}
         digest = bases.HashedBasis.of(basis).document_hash
         self.transaction.update(schema.bases, {"id": number}, details=details, document_hash=digest)

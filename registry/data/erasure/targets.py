@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -164,7 +165,8 @@ class Targets:
                 raise NotFoundError(
                     f"There is no dataset, cohort or run on a file named {name!r}. A cohort's runs go with it."
                 )
-        self._values: dict[int, pd.DataFrame] = {}
+        # The latest table is kept, since a request often names many samples of one.
+        self._load = lru_cache(maxsize=1)(partial(expression_values.load, transaction))
         for sample in request.samples:
             self._follow("sample", sample, {place: {sample} for place in self.places if sample in place.samples})
         for donor in request.donors:
@@ -176,15 +178,8 @@ class Targets:
             }
             for place in self._follow("donor", donor, holders):
                 place.erased_donors |= spelt[place]
-        self._values.clear()
+        self._load.cache_clear()
         self.marks -= {mark for mark, place, copy in self._found_copies if copy not in place.erased_samples}
-
-    def _load(self, table: int) -> pd.DataFrame:
-        """The latest table is kept, since a request often names many samples of one."""
-        if table not in self._values:
-            self._values.clear()
-            self._values[table] = expression_values.load(self.transaction, table).values
-        return self._values[table]
 
     def _follow(self, what: str, name: str, holders: dict[Place, set[str]]) -> set[Place]:
         """Erase one sample or donor, with every copy of their values. Gives the places that it is in."""
@@ -226,7 +221,7 @@ class Targets:
         found = []
         every_table = {table for place in self.places for table in place.tables}
         for table, names in source.newest_tables(samples).items():
-            values = self._load(table)
+            values = self._load(table).values
             alike = copies.stored_copies(self.transaction, values[names], every_table, copies.NEAR_WITHIN)
             mark_of = marks.of_values(values[names])
             self.marks.update(mark_of.values())
