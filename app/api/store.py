@@ -12,13 +12,12 @@ from cellbasis.api import deconvolution
 from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
-from cellbasis.api.handle import StoreHandle
+from cellbasis.api.handle import Section, StoreHandle
 from cellbasis.api.history.records import Evaluations, Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
 from cellbasis.api.run_options import RunKeywords
-from cellbasis.api.tokens import Tokens
 from cellbasis.api.verbs import store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
 from cellbasis.core.keywords import Meaning, spelt_out
@@ -31,7 +30,7 @@ from cellbasis.registry.data.erasure import erasing
 from cellbasis.registry.data.erasure.erasing import Erasure
 from cellbasis.registry.data.erasure.targets import Request
 from cellbasis.registry.data.importing import Imported, import_store
-from cellbasis.registry.store import lab, log, store_file, verification
+from cellbasis.registry.store import lab, log, store_file, tokens, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -55,6 +54,55 @@ def _tell_upgrade(formats: tuple[str, str]) -> dict[str, Any]:
     before, after = formats
     text = "The store is up to date." if before == after else "Upgraded the store from schema {before} to {after}."
     return told(Note("upgraded", text, before=before, after=after))
+
+
+def _tell_revoked(_: None, name: str) -> dict[str, Any]:
+    return told(Note("revoked", "Revoked the token of {name}.", name=name))
+
+
+class Tokens(Section):
+    """Named tokens for the web app and the HTTP API."""
+
+    @verb("token add", did="Added a token")
+    def add(self, name: str, *, read_only: bool = False) -> str:
+        """Make a token, and give it this once.
+
+        Args:
+            name: Who holds it. The log puts its work down to this name.
+            read_only: It can look and download, but change nothing.
+
+        Returns:
+            Its secret, which cannot be had again.
+
+        Example:
+            >>> store.tokens.add("visitor", read_only=True)
+        """
+        with self.database.write() as transaction:
+            return tokens.add(transaction, name, read_only)
+
+    @verb("token revoke", did="Revoked a token", tell=_tell_revoked)
+    def revoke(self, name: str) -> None:
+        """Shut a token out, from servers that are running too.
+
+        Args:
+            name: Who holds it.
+
+        Example:
+            >>> store.tokens.revoke("visitor")
+        """
+        tokens.revoke(self.database, name)
+
+    @verb("token list")
+    def list(self) -> pd.DataFrame:
+        """List the tokens.
+
+        Returns:
+            A row for each, with its name and whether it is read-only.
+
+        Example:
+            >>> store.tokens.list()
+        """
+        return self.database.look_up(tokens.listed).drop(columns="secret_hash")
 
 
 class Store(StoreHandle):

@@ -6,19 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from cachetools import LRUCache, cached
 
 from cellbasis.core.messages import NotFoundError, listing
 from cellbasis.core.records import Findings
-from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.database import Database, Found, Given
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Given = ParamSpec("Given")
-Found = TypeVar("Found")
 
 SETTLED_SECONDS = 2.5
 """Some file systems keep times in steps of two seconds, so a second write within one step would go unseen."""

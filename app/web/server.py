@@ -16,9 +16,9 @@ from cellbasis.api.store import Store
 from cellbasis.core.messages import CellbasisError, InputError, Option
 from cellbasis.registry import software
 from cellbasis.registry.store.tokens import new_secret
-from cellbasis.web.access.guard import Guard
+from cellbasis.web.access import Access, Guard
 from cellbasis.web.api import special
-from cellbasis.web.api.responses import ErrorResponse
+from cellbasis.web.api.schemas import ErrorResponse
 from cellbasis.web.errors import explain
 from cellbasis.web.jobs.workers import Workers
 from cellbasis.web.pages import data_pages, matrix_pages, run_pages, store_pages
@@ -79,7 +79,7 @@ class Server:
         self, store: Store, workers: Workers, host: str, port: int, names: Sequence[str], upload_limit: int
     ) -> None:
         secret = new_secret()
-        service = self.service = Service(store, secret, upload_limit, workers)
+        self.service, access = Service(store, upload_limit, workers), Access(store.database, secret)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._socket = socket.create_server((host, port), family=family, backlog=512)
@@ -95,7 +95,8 @@ class Server:
         machine = [] if self.is_loopback else [socket.gethostname()]
         shown = machine[0] if address.is_unspecified else f"[{bound}]" if address.version == 6 else bound
         self.link = f"http://{shown}:{port}/?token={secret}"
-        guarded = Guard(application(service), service, [host, *machine, *names], any_address=not self.is_loopback)
+        hosts = [host, *machine, *names]
+        guarded = Guard(application(self.service), access, upload_limit, hosts, any_address=not self.is_loopback)
         # An access log would hold the token of each link.
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(

@@ -8,7 +8,6 @@ from fastapi import Depends, Request
 
 from cellbasis.api.store import Store
 from cellbasis.api.verbs import Call, find
-from cellbasis.web.access.callers import Access, Caller
 from cellbasis.web.cache import Drawings, ReadCache
 from cellbasis.web.jobs.queue import Jobs
 from cellbasis.web.jobs.workers import Workers
@@ -18,11 +17,10 @@ from cellbasis.web.uploads import Uploads
 class Service:
     """Routes read `store` through `read`. Only jobs write, each through a handle that bears its caller's name."""
 
-    def __init__(self, store: Store, secret: str, upload_limit: int, workers: Workers) -> None:
+    def __init__(self, store: Store, upload_limit: int, workers: Workers) -> None:
         self.store = store
         self.read = ReadCache(store.database, 64)
         self.drawings = Drawings()
-        self.access = Access(store.database, secret)
         self.uploads = Uploads(upload_limit)
         self.jobs = Jobs(store, workers, lambda: self.private_folders)
 
@@ -44,10 +42,9 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _caller(request: Request) -> Caller:
-    caller: Caller = request.state.caller
-    return caller
+async def _caller(request: Request) -> str:
+    return str(request.state.caller.name)
 
 
 Lab = Annotated[Service, Depends(_service)]
-Who = Annotated[Caller, Depends(_caller)]
+Who = Annotated[str, Depends(_caller)]

@@ -115,8 +115,7 @@ def sorted_inputs(version: BasisVersion) -> Inputs:
 
 def without(database: Database, version: BasisVersion, now: Inventory, dataset: str | None) -> Basis:
     """What a version's recipe makes of the data that it read but for one dataset, with no calibration."""
-    with database.read() as transaction:
-        basis = versions.load(transaction, version.recipe.origin).basis if version.recipe.origin else None
+    basis = database.look_up(versions.load, version.recipe.origin).basis if version.recipe.origin else None
     inputs = [used for used in sorted_inputs(version) if used["name"] != dataset]
     left = []
     for number, step in enumerate(version.recipe.steps):

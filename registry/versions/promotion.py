@@ -20,13 +20,14 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.donors import donor_column
-from cellbasis.core.messages import ConflictError, Cure, Note, Option, Weight
+from cellbasis.core.messages import ConflictError, Cure, InputError, Note, Option, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts, datasets, revisions
 from cellbasis.registry.data.life_cycle import as_reason
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.schema import aliases
 from cellbasis.registry.versions import staleness, steps, versions
 from cellbasis.registry.versions.versions import CURRENT
 
@@ -106,7 +107,9 @@ def promote(
     database: Database, ref: str, alias: str, reason: str, *, force: bool, dry_run: bool, progress: Progress
 ) -> Promotion:
     """Only the alias behind the bare name is guarded: any other is a bookmark, which no run follows unasked."""
-    versions.checked_alias(alias)
+    if alias.isdigit() or alias == versions.LATEST:
+        raise InputError(f"{alias!r} already means a version, so it cannot be an alias. Choose another word.")
+    lab.checked_name(alias, "alias")
     with database.read() as transaction:
         candidate = versions.resolve(transaction, ref)
         previous = versions.aliases_of(transaction, candidate.name).get(alias)
@@ -138,7 +141,9 @@ def promote(
         if versions.resolve(transaction, candidate.ref) != candidate:
             raise ConflictError(f"Somebody else has just changed {candidate.ref}. Look at it, then try again.")
         moved = Note("moved", template, alias=alias, previous=previous)
-        versions.move_alias(transaction, candidate, alias, moved, *notes, as_reason(reason))
+        transaction.delete(aliases, name=candidate.name, alias=alias)
+        transaction.insert(aliases, name=candidate.name, alias=alias, number=candidate.number)
+        transaction.log("basis promote", candidate.ref, moved, *notes, as_reason(reason))
     return outcome(True, "{pointer} now means {basis}.")
 
 

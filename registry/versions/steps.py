@@ -27,7 +27,7 @@ from cellbasis.registry.builders.weighted.summaries import Summaries, Summary
 
 ACTIONS = BUILDERS | {
     "extend": "cellbasis.registry.builders.weighted.builder:extend",
-    "reestimate": "cellbasis.registry.builders.immunostates.profiles:reestimate",
+    "reestimate": "cellbasis.registry.builders.immunostates.builder:reestimate",
     "calibrate": "cellbasis.analysis.calibration.calibrate:calibrate",
 }
 """Each is imported when first used, since some need slow libraries."""

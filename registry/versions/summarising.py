@@ -8,7 +8,6 @@ date, only unused.
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,14 @@ from cellbasis.analysis.qc.screen import PROBE_FORMAT, Screen, probe
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
 from cellbasis.core.progress import Progress
-from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
+from cellbasis.deconv.parallel import available_cores, chunks, in_threads, one_blas_thread
 from cellbasis.registry.builders.weighted.summaries import SUMMARY_FORMAT, Summary, summarise
 from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, labelled, records, repeats_note, stream
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.schema import dataset_summaries
 from cellbasis.registry.versions.versions import Inputs
 
-MOST_THREADS = 8
+MOST_THREADS, MOST_IN_MEMORY = 8, 32
 LEAST_GROWTH = 0.04
 """DuckDB rewrites the whole table to add a row, so a smaller addition is quicker to work out again."""
 
@@ -115,23 +114,19 @@ class _Datasets:
         self.cache, self.threads = SummaryCache(database, self.sources), min(available_cores(), MOST_THREADS)
 
     def read_new(self, progress: Progress) -> None:
-        """Probe and summarise each dataset that has not been, while the next ones are being read."""
-
-        def work(place: int, data: Expression) -> None:
-            self.cache[self._key(place, "probe")] = probe(data)
-            self.cache[self._summary_key(place, [])] = summarise(data)
-
+        """Probe and summarise each dataset that has not been. Each thread reads its own, a few at a time."""
         keys = [(self._key(place, "probe"), self._summary_key(place, [])) for place in range(len(self.inputs))]
         new = [place for place, pair in enumerate(keys) if not all(key in self.cache for key in pair)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            pending = []
-            for place, data in zip(new, self._load(new), strict=True):
-                pending.append(pool.submit(work, place, data))
-                if len(pending) > 2 * DATASETS_PER_LOCK:  # bounds the datasets held in memory
-                    pending[-2 * DATASETS_PER_LOCK].result()
-                progress("Reading datasets", len(pending), len(new))
-            for job in pending:
-                job.result()
+        size = min(1 + len(new) // (2 * self.threads), MOST_IN_MEMORY // self.threads, DATASETS_PER_LOCK)
+
+        def work(batch: slice) -> None:
+            for place, data in zip(new[batch], self._load(new[batch]), strict=True):
+                self.cache[keys[place][0]], self.cache[keys[place][1]] = probe(data), summarise(data)
+
+        def in_datasets(task: str, batches: int, _: int) -> None:
+            progress(task, min(batches * size, len(new)), len(new))
+
+        in_threads(work, chunks(len(new), size), self.threads, in_datasets, "Reading datasets")
 
     def suspect_groups(self) -> list[list[int]]:
         """Groups of datasets within which samples may repeat. None repeats between groups."""

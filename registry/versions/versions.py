@@ -8,7 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cellbasis.core.basis import Basis, NamedBasis
-from cellbasis.core.messages import ConflictError, InputError, NotFoundError, Verb, listing
+from cellbasis.core.messages import ConflictError, NotFoundError, Verb, listing
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.recipe import Recipe
 from cellbasis.registry import software
@@ -206,15 +206,3 @@ def append(
         transaction.insert(aliases, name=name, alias=CURRENT, number=1)
     transaction.log("basis add", f"{name}@{number}", made_by + (f", after {parent}" if parent else ""))
     return resolve(transaction, f"{name}@{number}")
-
-
-def checked_alias(alias: str) -> str:
-    if alias.isdigit() or alias == LATEST:
-        raise InputError(f"{alias!r} already means a version, so it cannot be an alias. Choose another word.")
-    return checked_name(alias, "alias")
-
-
-def move_alias(transaction: Transaction, version: BasisVersion, alias: str, *notes: str) -> None:
-    transaction.delete(aliases, name=version.name, alias=alias)
-    transaction.insert(aliases, name=version.name, alias=alias, number=version.number)
-    transaction.log("basis promote", version.ref, *notes)

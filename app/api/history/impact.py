@@ -20,7 +20,7 @@ from cellbasis.api.handle import StoreHandle
 from cellbasis.api.history.records import Labels
 from cellbasis.api.inputs import BasisSource, Stored, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
-from cellbasis.api.studies.meta import member_names, meta
+from cellbasis.api.studies.meta import members_of, meta
 from cellbasis.api.studies.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.core.basis import Basis, NamedBasis
@@ -232,8 +232,8 @@ class Reviewer:
 
     def _meta(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
         inputs, added = [*settings["runs"], *settings["cohorts"]], then.tables["sheet"]
-        names = member_names(inputs, self.store) if len(added) else []  # which reads every input
-        sheets = [_given_sheet(added[added["cohort"] == name].drop(columns="cohort")) for name in names]
+        members = members_of(inputs, self.store) if len(added) else []  # which reads every input
+        sheets = [_given_sheet(added[added["cohort"] == each.name].drop(columns="cohort")) for each in members]
         basis = Stored(named.ref) if named.version else named.basis
         now = meta(
             inputs,

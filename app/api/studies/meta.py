@@ -98,7 +98,7 @@ def meta(
         >>> cellbasis.meta([1, 2, 3], ["day", "visit"], reference="0", case="7", store=store).answer
     """
     recorder = Recorder(store if record else None)
-    members = _members([runs] if isinstance(runs, str | int) else list(runs), store)
+    members = members_of([runs] if isinstance(runs, str | int) else list(runs), store)
     sheets = list(samples) if isinstance(samples, list | tuple) else [samples]
     if len(sheets) not in (1, len(members)):
         raise InputError("Give one sheet for all the cohorts, or one for each, with ", Option("samples"), ".")
@@ -142,12 +142,8 @@ def meta(
     return recorder.analysis(found, settings, {"sheet": pd.concat(added, ignore_index=True)})
 
 
-def member_names(runs: Sequence[int | str], store: StoreHandle) -> list[str]:
-    """What the tables of a meta-analysis call each of its runs and cohorts."""
-    return [member.name for member in _members(list(runs), store)]
-
-
-def _members(runs: list[int | str], store: StoreHandle) -> list[_Member]:
+def members_of(runs: list[int | str], store: StoreHandle) -> list[_Member]:
+    """Each under the name that the tables of a meta-analysis give it."""
     if len(runs) < 2 or len(set(runs)) < len(runs):
         raise InputError("Pooling takes two or more different runs or cohorts. Name each once.")
     members = []

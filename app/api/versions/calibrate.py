@@ -115,8 +115,7 @@ def calibrate(
         )
         if made.findings is None:
             return made
-        with store.database.read() as transaction:
-            step = versions.resolve(transaction, made.ref).recipe.steps[-1]
+        step = store.database.look_up(versions.resolve, made.ref).recipe.steps[-1]
         settings = {"basis": made.ref, "cohorts": list(filter(None, (step.cohort, step.matched))), **asdict(chosen)}
         findings = recorder.evaluation(made.findings, settings)
         return replace(made, findings=findings, notes=list(dict.fromkeys([*findings.notes, *made.notes])))

@@ -15,8 +15,22 @@ from cellbasis.api.reports import Report
 from cellbasis.api.verbs import Call, Declaration
 from cellbasis.core.messages import NotFoundError, listing
 from cellbasis.output.table_formats import table_bytes
-from cellbasis.web.api.bodies import FigureFormat, Name, Number, TableFormat, body_of, keyword, query_of
-from cellbasis.web.api.responses import A_FILE, JobResponse, Paging, ReportResponse, TablePage, Window, download
+from cellbasis.web.api.schemas import (
+    A_FILE,
+    FigureFormat,
+    JobResponse,
+    Name,
+    Number,
+    Paging,
+    ReportResponse,
+    TableFormat,
+    TablePage,
+    Window,
+    body_of,
+    download,
+    keyword,
+    query_of,
+)
 from cellbasis.web.service import Lab, Who
 
 Adapter = Callable[..., Mapping[str, Any]]
@@ -76,7 +90,7 @@ class Route:
             is_unconfirmed = "yes" in self.declared.parameters and not call.given.get("yes")
             is_preview = is_unconfirmed or bool(call.given.get("dry_run"))
             kind = self.declared.words + " preview" * is_preview
-            job = lab.jobs.submit(caller.name, kind, self._subject(call.given), call, is_quiet=kind == "inspect")
+            job = lab.jobs.submit(caller, kind, self._subject(call.given), call, is_quiet=kind == "inspect")
             response.headers["Location"] = f"/api/jobs/{job.id}"
             return Window().job(job)
 

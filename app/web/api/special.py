@@ -20,9 +20,20 @@ from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError, Note
 from cellbasis.ingest.options import Source
 from cellbasis.output.table_formats import table_bytes
-from cellbasis.web.api.bodies import File, Name, Number, TableFormat
-from cellbasis.web.api.responses import A_FILE, JobResponse, Paging, TablePage, UploadResponse, Window, download
 from cellbasis.web.api.routes import Adapter, Route, publish_files
+from cellbasis.web.api.schemas import (
+    A_FILE,
+    File,
+    JobResponse,
+    Name,
+    Number,
+    Paging,
+    TableFormat,
+    TablePage,
+    UploadResponse,
+    Window,
+    download,
+)
 from cellbasis.web.service import Lab
 
 router = APIRouter()

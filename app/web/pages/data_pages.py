@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from cellbasis.api.data.sample_sets import SampleSets
 from cellbasis.api.reports import Report
 from cellbasis.core.messages import CellbasisError
-from cellbasis.web.api.bodies import Name, Text
+from cellbasis.web.api.schemas import Name, Text
 from cellbasis.web.errors import explain
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page, rows

@@ -9,7 +9,7 @@ from cellbasis.core.messages import of_kind
 from cellbasis.core.options import BUILT_INS, PUBLISHED
 from cellbasis.report.tables import field_text
 from cellbasis.report.wording import heading
-from cellbasis.web.api.bodies import Name, Text
+from cellbasis.web.api.schemas import Name, Text
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page
 from cellbasis.web.service import Lab

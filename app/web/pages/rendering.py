@@ -90,7 +90,7 @@ async def _show(
         led_here = lab.jobs.get(done) if done else None
         if led_here:
             lab.jobs.mark_seen(led_here)
-        tray = [job for job in lab.jobs.unseen(caller.name) if job.id != context.get("watched")]
+        tray = [job for job in lab.jobs.unseen(caller) if job.id != context.get("watched")]
         return HTMLResponse(render(request, template, page=page, done=led_here, tray=tray, **context), status)
 
     return show

@@ -17,7 +17,7 @@ from cellbasis.core.records import Findings
 from cellbasis.deconv.settings import carried_over
 from cellbasis.ingest.sheets.labels import match_label
 from cellbasis.registry.runs.analyses import KINDS as ANALYSIS_KINDS
-from cellbasis.web.api.bodies import Number, RunId, Text, as_query, query_of
+from cellbasis.web.api.schemas import Number, RunId, Text, as_query, query_of
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import DESIGN, Page, rows
 from cellbasis.web.service import Lab, Service

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from cellbasis.api.verbs import TOPICS
-from cellbasis.web.api.bodies import Number, Text
+from cellbasis.web.api.schemas import Number, Text
 from cellbasis.web.pages import choices
 from cellbasis.web.pages.rendering import Page, environment, render, rows, segment
 from cellbasis.web.service import Lab

@@ -16,9 +16,8 @@ import numpy as np
 
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.deconv.parallel import available_cores, in_threads
-from cellbasis.registry.builders.weighted.panel import Panel
+from cellbasis.registry.builders.weighted.panel import Panel, agreement, first_weights, prior_weights
 from cellbasis.registry.builders.weighted.parameters import MODEL, WeightedParameters
-from cellbasis.registry.builders.weighted.weights import agreement, first_weights, prior_weights
 
 ROUNDS, ROUNDS_PER_GENE = 18, 14
 SETTLED_STEP, SETTLED_EFFECT = 0.03, 0.4

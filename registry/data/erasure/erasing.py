@@ -50,8 +50,7 @@ class Erasure(Record):
 
 
 def preview(database: Database, request: Request) -> Erasure:
-    with database.read() as transaction:
-        targets, mentions, edits = _plan(transaction, request)
+    targets, mentions, edits = database.look_up(_plan, request)
     found = [
         Note("erasing", "From {place}: {samples:20}.", place=place.title, samples=sorted(place.erased_samples))
         for place in targets.places
@@ -62,8 +61,7 @@ def preview(database: Database, request: Request) -> Erasure:
 
 
 def erase(database: Database, request: Request, reason: str, progress: Progress) -> Erasure:
-    with database.read() as transaction:
-        Targets(transaction, request)  # an ambiguous name is refused before anybody is kept waiting
+    database.look_up(Targets, request)  # an ambiguous name is refused before anybody is kept waiting
     progress("Erasing", 0, 1)
     with store_file.rewriting(database, progress) as transaction:
         targets, mentions, edits = _plan(transaction, request)

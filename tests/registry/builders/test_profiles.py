@@ -7,8 +7,12 @@ from pandas.testing import assert_frame_equal
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.messages import InputError
-from cellbasis.registry.builders.immunostates.builder import ImmunoStatesParameters, build
-from cellbasis.registry.builders.immunostates.profiles import ProfileParameters, reestimate
+from cellbasis.registry.builders.immunostates.builder import (
+    ImmunoStatesParameters,
+    ProfileParameters,
+    build,
+    reestimate,
+)
 from simulated_sorted import GENES, TYPES, dataset, reference, true_profiles
 
 TRUTH = true_profiles()[TYPES]

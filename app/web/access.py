@@ -1,12 +1,15 @@
-"""What every request must pass before a route sees it or any of its body is read.
+"""Who may call: whom a token or a cookie stands for, and what a request must pass before any of its body is read.
 
 A browser sends a host's cookies to all of its ports, so a server that another user runs on this machine would be
 handed ours. Pages therefore live below a random path, `/s/KEY/`, and the cookie goes to that path alone.
 """
 
+import hmac
 import ipaddress
 import re
+import secrets
 from collections.abc import Iterable
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from starlette.concurrency import run_in_threadpool
@@ -17,9 +20,10 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cellbasis.core.messages import StoreError
-from cellbasis.web.access.callers import Caller
+from cellbasis.registry.store import tokens
+from cellbasis.registry.store.database import Database
+from cellbasis.web.cache import ReadCache
 from cellbasis.web.pages.rendering import refusal
-from cellbasis.web.service import Service
 
 LARGEST_JSON = 4 * 10**6
 SAFE_METHODS = ("GET", "HEAD")
@@ -38,11 +42,58 @@ HEADERS = {
 }
 
 
+@dataclass(frozen=True)
+class Caller:
+    """`cookie` signs this caller's browser in until the server stops, and `key` is the path that it is sent to."""
+
+    name: str
+    read_only: bool
+    key: str
+    cookie: str
+
+
+class Access:
+    """The token of the printed link, which lasts as long as the server, and the store's named ones. Only as hashes."""
+
+    def __init__(self, database: Database, secret: str) -> None:
+        self._database, self._salt, self._cache = database, secrets.token_bytes(32), ReadCache(database, 1)
+        self._owner = self._caller(tokens.hash_secret(secret), database.actor, False)
+        self._known = self._read()
+
+    def by_token(self, secret: str) -> Caller | None:
+        return self.by_cookie(*self._sign(tokens.hash_secret(secret)))
+
+    def by_cookie(self, key: str, cookie: str) -> Caller | None:
+        caller = self._owner if key == self._owner.key else self._named(key)
+        return caller if caller and hmac.compare_digest(caller.cookie.encode(), cookie.encode()) else None
+
+    def _named(self, key: str) -> Caller | None:
+        """A known token needs no turn at the store, however busy that is, until some token is revoked."""
+        mark, callers = self._known
+        if key not in callers or mark != tokens.revocation_mark(self._database):
+            self._known = mark, callers = self._cache(self._read)
+        return callers.get(key)
+
+    def _read(self) -> tuple[bytes, dict[str, Caller]]:
+        with self._database.read() as transaction:
+            mark, listed = tokens.revocation_mark(self._database), tokens.listed(transaction)
+        callers = [self._caller(row.secret_hash, row.name, bool(row.read_only)) for row in listed.itertuples()]
+        return mark, {caller.key: caller for caller in callers}
+
+    def _caller(self, digest: str, name: str, read_only: bool) -> Caller:
+        return Caller(name, read_only, *self._sign(digest))
+
+    def _sign(self, digest: str) -> tuple[str, str]:
+        """A token's key and cookie."""
+        signed = hmac.digest(self._salt, digest.encode(), "sha512").hex()
+        return signed[:16], signed[64:]
+
+
 class Guard:
     """`names` are the hosts that requests may be addressed to besides loopback; `any_address` adds all numeric ones."""
 
-    def __init__(self, app: ASGIApp, service: Service, names: Iterable[str], *, any_address: bool) -> None:
-        self._app, self._service, self._any_address = app, service, any_address
+    def __init__(self, app: ASGIApp, access: Access, limit: int, names: Iterable[str], *, any_address: bool) -> None:
+        self._app, self._access, self._upload_limit, self._any_address = app, access, limit, any_address
         self._names = {"localhost", *(name.lower() for name in names)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,7 +118,7 @@ class Guard:
                 return await _signed_out(caller)(scope, receive, send_with_headers)
             if caller.read_only and request.method not in SAFE_METHODS:
                 raise HTTPException(403, "This token is read-only. Ask for one that can write.")
-            limit = self._service.uploads.limit if scope["path"] == "/api/uploads" else LARGEST_JSON
+            limit = self._upload_limit if scope["path"] == "/api/uploads" else LARGEST_JSON
             receive = _limited(request, receive, limit)
         except HTTPException as error:
             return await refusal(request, error.status_code, error.detail)(scope, receive, send_with_headers)
@@ -99,7 +150,7 @@ class Guard:
             return False
 
     def _identify(self, request: Request, key: str | None) -> Caller:
-        access, caller = self._service.access, None
+        access, caller = self._access, None
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             # People paste the whole link as often as its token.
