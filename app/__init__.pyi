@@ -6,7 +6,6 @@ from .api.data.cohorts import CohortChange as CohortChange
 from .api.data.cohorts import CohortDetails as CohortDetails
 from .api.data.datasets import DatasetChange as DatasetChange
 from .api.data.datasets import DatasetDetails as DatasetDetails
-from .api.data.maintenance import Change as Change
 from .api.data.manifests import ManifestError as ManifestError
 from .api.deconvolution import deconvolve as deconvolve
 from .api.deconvolution import estimate as estimate
@@ -53,6 +52,7 @@ from .registry.data.datasets import UnknownGeneError as UnknownGeneError
 from .registry.data.erasure.erasing import Erasure as Erasure
 from .registry.data.importing import ImportConflictError as ImportConflictError
 from .registry.data.importing import Imported as Imported
+from .registry.data.life_cycle import Change as Change
 from .registry.runs.bundle import Replay as Replay
 from .registry.runs.queries import SearchChoices as SearchChoices
 from .registry.versions.descriptions import VersionDescription as VersionDescription

@@ -30,7 +30,7 @@ from cellbasis.registry.data.erasure import erasing
 from cellbasis.registry.data.erasure.erasing import Erasure
 from cellbasis.registry.data.erasure.targets import Request
 from cellbasis.registry.data.importing import Imported, import_store
-from cellbasis.registry.store import lab, log, store_file, tokens, verification
+from cellbasis.registry.store import lab, log, service, store_file, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -78,7 +78,7 @@ class Tokens(Section):
             >>> store.tokens.add("visitor", read_only=True)
         """
         with self.database.write() as transaction:
-            return tokens.add(transaction, name, read_only)
+            return service.add_token(transaction, name, read_only)
 
     @verb("token revoke", did="Revoked a token", tell=_tell_revoked)
     def revoke(self, name: str) -> None:
@@ -90,7 +90,7 @@ class Tokens(Section):
         Example:
             >>> store.tokens.revoke("visitor")
         """
-        tokens.revoke(self.database, name)
+        service.revoke_token(self.database, name)
 
     @verb("token list")
     def list(self) -> pd.DataFrame:
@@ -102,7 +102,7 @@ class Tokens(Section):
         Example:
             >>> store.tokens.list()
         """
-        return self.database.look_up(tokens.listed).drop(columns="secret_hash")
+        return self.database.look_up(service.list_tokens).drop(columns="secret_hash")
 
 
 class Store(StoreHandle):

@@ -20,7 +20,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cellbasis.core.messages import StoreError
-from cellbasis.registry.store import tokens
+from cellbasis.registry.store import service
 from cellbasis.registry.store.database import Database
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.pages.rendering import refusal
@@ -57,11 +57,11 @@ class Access:
 
     def __init__(self, database: Database, secret: str) -> None:
         self._database, self._salt, self._cache = database, secrets.token_bytes(32), ReadCache(database, 1)
-        self._owner = self._caller(tokens.hash_secret(secret), database.actor, False)
+        self._owner = self._caller(service.hash_secret(secret), database.actor, False)
         self._known = self._read()
 
     def by_token(self, secret: str) -> Caller | None:
-        return self.by_cookie(*self._sign(tokens.hash_secret(secret)))
+        return self.by_cookie(*self._sign(service.hash_secret(secret)))
 
     def by_cookie(self, key: str, cookie: str) -> Caller | None:
         caller = self._owner if key == self._owner.key else self._named(key)
@@ -70,13 +70,13 @@ class Access:
     def _named(self, key: str) -> Caller | None:
         """A known token needs no turn at the store, however busy that is, until some token is revoked."""
         mark, callers = self._known
-        if key not in callers or mark != tokens.revocation_mark(self._database):
+        if key not in callers or mark != service.revocation_mark(self._database):
             self._known = mark, callers = self._cache(self._read)
         return callers.get(key)
 
     def _read(self) -> tuple[bytes, dict[str, Caller]]:
         with self._database.read() as transaction:
-            mark, listed = tokens.revocation_mark(self._database), tokens.listed(transaction)
+            mark, listed = service.revocation_mark(self._database), service.list_tokens(transaction)
         callers = [self._caller(row.secret_hash, row.name, bool(row.read_only)) for row in listed.itertuples()]
         return mark, {caller.key: caller for caller in callers}
 

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from cellbasis.api.store import Store
 from cellbasis.core.messages import CellbasisError, InputError, Option
 from cellbasis.registry import software
-from cellbasis.registry.store.tokens import new_secret
+from cellbasis.registry.store.service import new_secret
 from cellbasis.web.access import Access, Guard
 from cellbasis.web.api import special
 from cellbasis.web.api.schemas import ErrorResponse

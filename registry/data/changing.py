@@ -13,9 +13,9 @@ from cellbasis.core.messages import ConflictError, InputError, Message, Note, Op
 from cellbasis.ingest.sheets.merging import SAME_SHARE, by_cell_type, measurements_of, merged_sheet
 from cellbasis.registry.data import cohorts, datasets, expression_values, life_cycle, revisions
 from cellbasis.registry.data.copies import stored_copies
-from cellbasis.registry.data.dependants import Dependants
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.data.expression_values import HashedExpression
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.data.revisions import Revision
 from cellbasis.registry.store import lab, log
 from cellbasis.registry.store.database import Database, Transaction
@@ -34,15 +34,6 @@ class Draft:
     before: Revision | None
     after: Revision
     values: HashedExpression | None = None
-    notes: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Written:
-    """`affected` is None if nothing changed. `name` is that of the twin, if the store had the dataset already."""
-
-    name: str
-    affected: Dependants | None
     notes: Sequence[str] = ()
 
 
@@ -174,18 +165,18 @@ def cleared(before: Revision, samples: Sequence[str], columns: Sequence[str], me
     return Draft("clear", before, after)
 
 
-def store(database: Database, draft: Draft, reason: str = "", *, force: bool = False) -> Written:
+def store(database: Database, draft: Draft, reason: str = "", *, force: bool = False) -> Change:
     """Store the draft, unless it says the same as the revision that it was made from."""
     before, after, values = draft.before, draft.after, draft.values
     kind, name = after.kind, after.name
     if before and after.says_the_same_as(before):
-        return Written(name, None)
+        return _held(name) if draft.verb in ("append", "replace") else life_cycle.unchanged(name, *draft.notes)
     if before and draft.verb == "replace" and not force:
         _require_nothing_lost(before, after)
     notes, logged = (list(_differences(before, after, is_logged)) if before else [] for is_logged in (False, True))
     with database.write() as transaction:
         if not before and kind == "dataset" and (twin := _twin(transaction, after)):
-            return Written(twin.name, None, list(_about_twin(twin, after)))
+            return _held(twin.name, *_about_twin(twin, after))
         if not before and name in revisions.names(transaction, kind):
             raise ConflictError(
                 f"A {kind} named {name!r} holds other values. Choose another name, add new samples to it with ",
@@ -208,7 +199,14 @@ def store(database: Database, draft: Draft, reason: str = "", *, force: bool = F
         opening = Note("revision", template, number=number, count=len(after.sheet))
         is_told = any(note.fields.get("reason") == reason for note in logged)
         details = opening, *logged, "" if is_told else life_cycle.as_reason(reason)
-        return Written(name, life_cycle.log_change(transaction, kind, draft.verb, name, *details), notes)
+        template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
+        told = [*draft.notes, *notes, Note("stored", template, kind=kind, name=name, number=number)]
+        return life_cycle.log_change(transaction, kind, draft.verb, name, told, *details)
+
+
+def _held(name: str, *notes: str) -> Change:
+    same = Note("unchanged", "The store holds this already as {name}; nothing changed.", name=name)
+    return Change(name, False, [], [], [same, *notes])
 
 
 def _require_nothing_lost(before: Revision, after: Revision) -> None:

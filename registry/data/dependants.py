@@ -46,11 +46,11 @@ class Dependants:
 
 def of(transaction: Transaction, kind: Kind, name: str, ignored_runs: Collection[int] = ()) -> Dependants:
     """Everything made from it, at first hand or through another matrix."""
-    every = version_rows(transaction)
+    every = transaction.every(version_records)
     if kind == "basis":
         own = {ref_of(row) for row in every if name in (row["name"], ref_of(row))}
         made_from_it = _with_descendants(every, own)
-        return Dependants(_in_order(every, made_from_it - own), _runs(transaction, made_from_it, None), [])
+        return Dependants([ref for ref in made_from_it if ref not in own], _runs(transaction, made_from_it, None), [])
     made_from_it = _with_descendants(every, {ref_of(row) for row in every if _names(row, kind, name)})
     used_by = _runs(transaction, made_from_it, name if kind == "cohort" else None)
     runs = [run for run in used_by if run not in ignored_runs]
@@ -60,13 +60,13 @@ def of(transaction: Transaction, kind: Kind, name: str, ignored_runs: Collection
         for row in settings
         if name in (row["settings"].get(SETTING_OF[kind]) or ()) or set(row["settings"].get("runs") or ()) & set(runs)
     ]
-    return Dependants(_in_order(every, made_from_it), runs, evaluations)
+    return Dependants(made_from_it, runs, evaluations)
 
 
 def matrices_of(transaction: Transaction, kind: SetKind, name: str) -> pd.DataFrame:
     """The promoted and latest versions that read it or would read it today, and what has become of it since."""
-    inventory, every = Inventory.read(transaction), version_rows(transaction)
-    promoted = {ref_of(row) for row in transaction.rows(sa.select(aliases).filter_by(alias="current"))}
+    inventory, every = Inventory.read(transaction), transaction.every(version_records)
+    promoted = {ref_of(row) for row in transaction.every(aliases, alias="current")}
     latest = {row["name"]: ref_of(row) for row in every if not row["retired"]}
     rows = []
     for version in every:
@@ -78,10 +78,6 @@ def matrices_of(transaction: Transaction, kind: SetKind, name: str) -> pd.DataFr
             if then or now:
                 rows.append((ref, ref in promoted, bool(change), change))
     return pd.DataFrame(rows, columns=["ref", "promoted", "stale", "change"]).astype({"promoted": bool, "stale": bool})
-
-
-def version_rows(transaction: Transaction) -> list[dict[str, Any]]:
-    return transaction.rows(sa.select(version_records).order_by(version_records.c.name, version_records.c.number))
 
 
 def ref_of(version: dict[str, Any]) -> str:
@@ -99,21 +95,17 @@ def _names(version: dict[str, Any], kind: SetKind, name: str) -> bool:
     return bool(_only(version["inputs"], kind, name)) or any(name in names for names in asked_for)
 
 
-def _with_descendants(every: list[dict[str, Any]], refs: set[str]) -> set[str]:
+def _with_descendants(every: list[dict[str, Any]], refs: set[str]) -> list[str]:
     """A rebuild's parent only came before it, so a parent counts only across names."""
     found = set(refs)
     for version in sorted(every, key=lambda row: row["created_at"]):
         parent = version["parent"] or ""
         if version["recipe"]["origin"] in found or (parent in found and parent.partition("@")[0] != version["name"]):
             found.add(ref_of(version))
-    return found
+    return [ref for ref in map(ref_of, every) if ref in found]
 
 
-def _in_order(every: list[dict[str, Any]], refs: set[str]) -> list[str]:
-    return [ref_of(version) for version in every if ref_of(version) in refs]
-
-
-def _runs(transaction: Transaction, refs: set[str], cohort: str | None) -> list[int]:
+def _runs(transaction: Transaction, refs: list[str], cohort: str | None) -> list[int]:
     run = run_records.c
     used_them = sa.func.concat(run.basis, "@", run.version).in_(refs)
     wanted = used_them if cohort is None else used_them | (run.stored_cohort == cohort)

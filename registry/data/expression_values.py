@@ -86,7 +86,7 @@ def save(transaction: Transaction, hashed: HashedExpression) -> int:
 
 def load(transaction: Transaction, number: int, **annotation: Any) -> Expression:
     """Stored values, with the other fields of `Expression` given as `annotation`."""
-    record = transaction.rows(sa.select(matrices).filter_by(id=number))[0]
+    record = transaction.every(matrices, id=number)[0]
     height, width = record["n_genes"], len(record["samples"])
     table, precision = (double_rows, np.float64) if record["is_double"] else (single_rows, np.float32)
     values = np.empty((height, width), precision)

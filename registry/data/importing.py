@@ -26,7 +26,7 @@ from cellbasis.registry.runs import runs
 from cellbasis.registry.store import lab, log, schema, store_file
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, versions
+from cellbasis.registry.versions import versions
 from cellbasis.registry.versions.supplied import built_in
 
 ERASED_HERE = "samples were erased from it here, which importing would bring back"
@@ -86,7 +86,7 @@ def histories(transaction: Transaction) -> History:
 def settle(ours: Transaction, theirs: Transaction, prefix: str) -> list[str]:
     """Rename things in `theirs`, which is a private copy, or refuse. Gives notes."""
     here, notes = histories(ours), list[str]()
-    for row in ours.rows(sa.select(schema.removed_versions)):  # such a number must not come to mean anything again
+    for row in ours.every(schema.removed_versions):  # such a number must not come to mean anything again
         here["basis", row["name"]][row["number"]] = Stage(("removed",), ())
     for (kind, name), stages in histories(theirs).items():
         known_as = _known_as(here, kind, stages) or name
@@ -149,7 +149,7 @@ def _difference(kind: Kind, name: str, ours: Stages, theirs: Stages) -> str | No
 
 def _type_conflicts(ours: Transaction, theirs: Transaction) -> Iterator[tuple[str, str, str]]:
     tree = lab.tree(ours)
-    for row in theirs.rows(sa.select(schema.lab_types)):
+    for row in theirs.every(schema.lab_types):
         if row["name"] in tree and row["parent"] not in tree.path(row["name"]):
             yield "cell type", row["name"], OTHER_PARENT
 
@@ -196,51 +196,51 @@ class _Copier:
         self._table, self._basis = cache(self._copy_table), cache(self._copy_basis)
 
     def cell_types(self) -> None:
-        for row in self._their(schema.lab_types):
+        for row in self.theirs.every(schema.lab_types):
             if row["name"] not in lab.tree(self.ours):
                 lab.add_type(self.ours, row["name"], row["parent"], row["synonyms"])
                 self.imported.append(("cell type", row["name"], f"under {row['parent']}"))
 
     def sample_sets(self) -> None:
-        known = {(row["kind"], row["name"]): row for row in self.ours.rows(sa.select(schema.sample_sets))}
-        for row in self._their(schema.sample_sets):
+        known = {(row["kind"], row["name"]): row for row in self.ours.every(schema.sample_sets)}
+        for row in self.theirs.every(schema.sample_sets):
             here = known.get((row["kind"], checked_name(row["name"], row["kind"])))
             if here is None:
                 here = row | {"id": self.ours.next_number(schema.sample_sets.c.id), "revision": 0}
                 self.ours.insert(schema.sample_sets, **here)
             if row["revision"] > here["revision"]:
-                for revision in self._their(schema.sample_set_revisions, set_id=row["id"])[here["revision"] :]:
+                for revision in self.theirs.every(schema.sample_set_revisions, set_id=row["id"])[here["revision"] :]:
                     place = {"set_id": here["id"], "matrix_id": self._table(revision["matrix_id"])}
                     self.ours.insert(schema.sample_set_revisions, **revision | place)
                 self.ours.update(schema.sample_sets, {"id": here["id"]}, revision=row["revision"])
                 self._tell(row["kind"], row["name"], f"up to revision {row['revision']}")
 
     def versions(self) -> None:
-        known = dependants.version_rows(self.ours)
+        known = self.ours.every(schema.version_records)
         refs, names = set(map(dependants.ref_of, known)), {row["name"] for row in known}
-        for row in self._their(schema.version_records):
+        for row in self.theirs.every(schema.version_records):
             checked_name(row["name"], "basis")
             if dependants.ref_of(row) not in refs:
                 self.ours.insert(schema.version_records, **row | {"basis_id": self._basis(row["basis_id"])})
                 self._tell("basis", dependants.ref_of(row), f"made by {row['made_by']}")
-        pointers = {(row["name"], row["alias"]) for row in self.ours.rows(sa.select(schema.aliases))}
-        for row in self._their(schema.aliases):
+        pointers = {(row["name"], row["alias"]) for row in self.ours.every(schema.aliases)}
+        for row in self.theirs.every(schema.aliases):
             if (row["name"], row["alias"]) not in pointers:
                 is_default = row["name"] in BUILT_INS and row["alias"] == "current"  # only our promotion moves that
                 first = versions.history(self.ours, row["name"])[0]
                 self.ours.insert(schema.aliases, **row | ({"number": first.number} if is_default else {}))
-        refs.update(map(dependants.ref_of, self.ours.rows(sa.select(schema.removed_versions))))
-        for row in self._their(schema.removed_versions):
+        refs.update(map(dependants.ref_of, self.ours.every(schema.removed_versions)))
+        for row in self.theirs.every(schema.removed_versions):
             if dependants.ref_of(row) not in refs:
                 self.ours.insert(schema.removed_versions, **row)
-        for row in self._their(schema.retired_bases):
+        for row in self.theirs.every(schema.retired_bases):
             if row["name"] not in names:
                 self.ours.insert(schema.retired_bases, **row)
 
     def runs(self) -> None:
         known = self._by_origin(schema.run_records) | self._by_origin(schema.erased_runs)
-        basis_of = {(row["name"], row["number"]): row["basis_id"] for row in dependants.version_rows(self.ours)}
-        for row in self._their(schema.run_records):
+        basis_of = {(row["name"], row["number"]): row["basis_id"] for row in self.ours.every(schema.version_records)}
+        for row in self.theirs.every(schema.run_records):
             if _origin(row) in known:
                 self.run_ids[row["id"]] = known[_origin(row)]
                 continue
@@ -255,7 +255,7 @@ class _Copier:
 
     def evaluations(self) -> None:
         known = self._by_origin(schema.evaluation_records)
-        for row in self._their(schema.evaluation_records):
+        for row in self.theirs.every(schema.evaluation_records):
             if _origin(row) not in known:
                 number = self.ours.next_number(schema.evaluation_records.c.id)
                 self._renumber_runs(row["settings"], row["findings"])
@@ -275,21 +275,18 @@ class _Copier:
             )
             findings["notes"].append(note.to_document())
 
-    def _their(self, table: sa.Table, **where: Any) -> list[Row]:
-        return self.theirs.rows(sa.select(table).filter_by(**where).order_by(*table.primary_key))
-
     def _by_origin(self, table: sa.Table) -> dict[tuple[Any, Any], int]:
         return {_origin(row): row["id"] for row in self.ours.rows(sa.select(*table.c["id", *schema.MADE]))}
 
     def _copy_table(self, number: int) -> int:
         values = expression_values.load(self.theirs, number)
         marks.refuse_return(self.ours, values.values, ERASE_THERE)
-        verified = self._their(schema.matrices, id=number)[0]
+        verified = self.theirs.every(schema.matrices, id=number)[0]
         hashed = HashedExpression(values, verified["content_hash"], verified["layout_hash"])
         return expression_values.save(self.ours, hashed)
 
     def _copy_basis(self, number: int) -> int:
-        return bases.save(self.ours, bases.HashedBasis.of(bases.read(self.theirs, number)))
+        return versions.save_basis(self.ours, versions.HashedBasis.of(versions.read_basis(self.theirs, number)))
 
     def _tell(self, kind: str, name: str, details: str) -> None:
         self.imported.append((kind, name, details))

@@ -1,15 +1,16 @@
 """Renaming, retiring and removing, in the same way for datasets, cohorts, matrices and single versions."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from cellbasis.core.documents import change_column
 from cellbasis.core.messages import ConflictError, Note, Verb
+from cellbasis.core.records import Record
 from cellbasis.registry.data import cohorts, dependants, expression_values, revisions
-from cellbasis.registry.data.dependants import SETTING_OF, Dependants, Kind
+from cellbasis.registry.data.dependants import SETTING_OF, Kind
 from cellbasis.registry.data.revisions import SetKind
 from cellbasis.registry.store import schema
 from cellbasis.registry.store.database import Transaction
@@ -22,18 +23,42 @@ DETAILS = ("description", "citation", "licence", "study")
 OF_A_MATRIX = (version_records, aliases, schema.retired_bases, schema.removed_versions)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Change(Record):
+    """What a verb did to a dataset, a cohort or a matrix.
+
+    Attributes:
+        name: Its name now.
+        changed: False if the store was so already.
+        matrices: The versions that were made from it, as `name@3`.
+        runs: The runs that used it, or one of those versions.
+        notes: What happened, and what to do next.
+    """
+
+    name: str
+    changed: bool
+    matrices: list[str]
+    runs: list[int]
+    notes: list[str]
+
+
+def unchanged(name: str, *notes: str) -> Change:
+    return Change(name, False, [], [], [*notes, Note("unchanged", "Nothing changed.")])
+
+
 def names(transaction: Transaction, kind: Kind) -> list[str]:
     return versions.names(transaction) if kind == "basis" else revisions.names(transaction, kind)
 
 
 def log_change(
-    transaction: Transaction, kind: Kind, verb: str, name: str, *notes: str, formerly: str | None = None
-) -> Dependants:
-    """Log a change with what rests on its subject, and give that."""
+    transaction: Transaction, kind: Kind, verb: str, name: str, told: Sequence[str], *notes: str, old: str | None = None
+) -> Change:
+    """Log a change in these `notes`, with what rests on its subject. `told` is for whoever made it."""
     affected = dependants.of(transaction, kind, name)
     reach = Note("affects", "Affects {records}.", records=str(affected)) if affected else ""
-    transaction.log(f"{kind} {verb}", name, *notes, reach, formerly=formerly)
-    return affected
+    transaction.log(f"{kind} {verb}", name, *notes, reach, formerly=old)
+    also = [Note("affects", "This affects {records}.", records=str(affected))] if affected else []
+    return Change(name, True, affected.versions, affected.runs, [*told, *also])
 
 
 def as_reason(reason: str) -> str:
@@ -46,47 +71,48 @@ def edited(part: str, old: str | None, new: str | None) -> Note:
     )
 
 
-def edit(
-    transaction: Transaction, kind: SetKind, name: str, details: Mapping[str, str], reason: str
-) -> Dependants | None:
-    """Set the platform or any of the `DETAILS`; empty text clears one. None if nothing is new."""
+def edit(transaction: Transaction, kind: SetKind, name: str, details: Mapping[str, str], reason: str) -> Change:
+    """Set the platform or any of the `DETAILS`; empty text clears one."""
     latest = revisions.read(transaction, kind, name)
-    row = transaction.rows(sa.select(sample_sets).filter_by(kind=kind, name=name))[0] | {"platform": latest.platform}
+    row = transaction.every(sample_sets, kind=kind, name=name)[0] | {"platform": latest.platform}
     wanted = {part: text.strip() or None for part, text in details.items()}
     changes = {part: text for part, text in wanted.items() if text != row[part]}
     if not changes:
-        return None
-    told = [edited(part, row[part], text) for part, text in changes.items()]
+        return unchanged(name)
+    logged = [edited(part, row[part], text) for part, text in changes.items()]
     if "platform" in changes:
         moved = replace(latest, platform=changes.pop("platform"))
         revisions.commit(transaction, moved, "given another platform", latest.stored["matrix_id"])
     if changes:
         transaction.update(sample_sets, {"id": row["id"]}, **changes)
-    return log_change(transaction, kind, "edit", name, *told, as_reason(reason))
+    done = Note("edited", "Edited {name}.", name=name)
+    return log_change(transaction, kind, "edit", name, [done], *logged, as_reason(reason))
 
 
-def set_retired(transaction: Transaction, kind: Kind, name: str, retired: bool, reason: str) -> Dependants | None:
-    """What is retired joins no later work, and stays readable for what used it. None if it was so already."""
+def set_retired(transaction: Transaction, kind: Kind, name: str, retired: bool, reason: str) -> Change:
+    """What is retired joins no later work, and stays readable for what used it."""
     if version := _version(transaction, kind, name):
         if retired == bool(version.retired):
-            return None
+            return unchanged(name)
         _require_unpromoted(transaction, version, "retire")
         transaction.update(version_records, {"name": version.name, "number": version.number}, retired=retired or None)
     elif kind == "basis":
         if retired == (name in versions.retired_bases(transaction)):
-            return None
+            return unchanged(name)
         transaction.delete(schema.retired_bases, name=name)
         if retired:
             transaction.insert(schema.retired_bases, name=name)
     else:
         latest = revisions.read(transaction, kind, name)
         if retired == latest.retired:
-            return None
+            return unchanged(name)
         if not retired and latest.sheet.index.empty:
             raise ConflictError(f"Every sample of {name} has been erased, so there is nothing to reinstate.")
         transaction.update(sample_sets, {"kind": kind, "name": name}, retired=retired)
     verb = "retire" if retired else "reinstate"
-    return log_change(transaction, kind, verb, version.ref if version else name, as_reason(reason))
+    done = Note(f"{verb}d", f"{verb.capitalize()}d {{name}}.", name=name)
+    change = log_change(transaction, kind, verb, version.ref if version else name, [done], as_reason(reason))
+    return replace(change, name=name)
 
 
 def removal(transaction: Transaction, kind: Kind, name: str) -> tuple[list[str], Note]:
@@ -146,7 +172,7 @@ def _remove_samples(transaction: Transaction, kind: SetKind, name: str) -> None:
         return
     transaction.delete(schema.dataset_summaries)
     # A recipe that left it out must not leave out another dataset that takes the name.
-    for version in dependants.version_rows(transaction):
+    for version in transaction.every(version_records):
         recipe = version["recipe"]
         steps = [step | {"exclude": [other for other in step["exclude"] if other != name]} for step in recipe["steps"]]
         if steps != recipe["steps"]:
@@ -179,17 +205,18 @@ def _require_unpromoted(transaction: Transaction, version: BasisVersion, verb: s
         )
 
 
-def rename(transaction: Transaction, kind: Kind, old: str, new: str) -> Dependants | None:
-    """None if the two names are the same."""
+def rename(transaction: Transaction, kind: Kind, old: str, new: str) -> Change:
     checked_name(new, kind)
     if _version(transaction, kind, old):
         raise ConflictError("One version cannot be renamed. Give it an alias with ", Verb("basis promote", (old,)), ".")
     if new == old:
-        return None
+        return unchanged(new)
     if new in names(transaction, kind):
         raise ConflictError(f"A {kind} named {new!r} exists already. Choose another name.")
     move(transaction, kind, old, new)
-    return log_change(transaction, kind, "rename", new, Note("renamed", "Renamed from {old}.", old=old), formerly=old)
+    done = Note("renamed", "Renamed {old} to {new}.", old=old, new=new)
+    logged = Note("renamed", "Renamed from {old}.", old=old)
+    return log_change(transaction, kind, "rename", new, [done], logged, old=old)
 
 
 def move(transaction: Transaction, kind: Kind, old: str, new: str) -> None:
@@ -207,7 +234,7 @@ def move(transaction: Transaction, kind: Kind, old: str, new: str) -> None:
     def in_parts(document: dict[str, Any], *parts: str) -> dict[str, Any]:
         return document | {part: renamed(document[part]) for part in parts if part in document}
 
-    for version in dependants.version_rows(transaction):
+    for version in transaction.every(version_records):
         recipe = version["recipe"]
         if kind == "basis":
             changes = {"parent": renamed(version["parent"]), "recipe": in_parts(recipe, "origin")}

@@ -18,11 +18,10 @@ from cellbasis.core.donors import donor_by_name, donor_column, time_column
 from cellbasis.core.keywords import as_texts
 from cellbasis.core.messages import InputError, Note, NotFoundError, Verb, Weight, listing
 from cellbasis.core.records import Record
-from cellbasis.registry.data import datasets, expression_values, revisions, run_sheets
+from cellbasis.registry.data import datasets, expression_values, revisions
 from cellbasis.registry.data.cohorts import IS_COHORT
 from cellbasis.registry.data.copies import stored_copies
-from cellbasis.registry.data.run_sheets import RunSheet
-from cellbasis.registry.runs.runs import Positions, RunLayout, layouts
+from cellbasis.registry.runs.runs import Positions, RunLayout, RunSheet, layouts, sheets_today
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import MADE, REMARKS, bases, run_records, run_samples
@@ -127,7 +126,7 @@ def choices(transaction: Transaction) -> SearchChoices:
     runs, tree = find(transaction, {}), lab.tree(transaction)
     answerable = {name for layout in layouts(transaction) for name in layout.totals(tree)}
     preferred = lab.preferred_donor_column(transaction)
-    sheets = {id(sheet): sheet.samples for sheet in run_sheets.today_of(transaction, runs["run_id"]).values()}
+    sheets = {id(sheet): sheet.samples for sheet in sheets_today(transaction, runs["run_id"]).values()}
     donors: set[str] = set()
     columns: dict[str, set[str]] = {}
     for sheet in sheets.values():
@@ -205,7 +204,7 @@ def _matching_samples(
     allowed = {name: {comparable(value, name) for value in values} for name, values in _sheet_values(wanted).items()}
     notes: list[str] = []
     rows, unanswered, seen = [], {}, set()
-    sheets = run_sheets.today_of(transaction, runs)
+    sheets = sheets_today(transaction, runs)
     if DONOR in allowed:
         sheets |= _borrowed_sheets(transaction, sheets, allowed[DONOR], preferred)
     for run, sheet in sheets.items():
@@ -243,9 +242,7 @@ def _borrowed_sheets(
         return {}
     tables = {row["id"]: row["matrix_id"] for row in transaction.rows(sa.select(*run_records.c["id", "matrix_id"]))}
     sources = {
-        tables[run]: sheet.samples
-        for run, sheet in run_sheets.today_of(transaction, tables).items()
-        if sheet.samples.shape[1]
+        tables[run]: sheet.samples for run, sheet in sheets_today(transaction, tables).items() if sheet.samples.shape[1]
     }
     sources |= {revision.stored["matrix_id"]: revision.sheet for revision in revisions.select(transaction, IS_COHORT)}
     rows: dict[int, dict[str, pd.Series]] = defaultdict(dict)

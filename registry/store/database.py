@@ -57,6 +57,10 @@ class Transaction:
     def rows(self, query: sa.Executable) -> list[dict[str, Any]]:
         return [dict(row) for row in self.connection.execute(query).mappings()]
 
+    def every(self, table: sa.Table, **where: Any) -> list[dict[str, Any]]:
+        """Whole rows that have these values, in the order of the table's key."""
+        return self.rows(sa.select(table).filter_by(**where).order_by(*table.primary_key))
+
     def first(self, query: sa.Executable) -> dict[str, Any] | None:
         return next(iter(self.rows(query)), None)
 

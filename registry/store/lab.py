@@ -20,7 +20,7 @@ Value = TypeVar("Value")
 
 def tree(transaction: Transaction) -> CellTypeTree:
     """The built-in tree with the lab's additions."""
-    rows = transaction.rows(sa.select(lab_types).order_by(lab_types.c.id))
+    rows = transaction.every(lab_types)
     if not rows:
         return CellTypeTree.builtin()
     return CellTypeTree.builtin().extended(

@@ -71,13 +71,13 @@ def recorded(transaction: Transaction) -> set[tuple[str, str]]:
 
 def chain_fault(transaction: Transaction) -> str | None:
     previous: dict[str, Any] = {"id": 0, "seal": None}
-    for entry in transaction.rows(sa.select(events).order_by(events.c.id)):
+    for entry in transaction.every(events):
         if entry["id"] != previous["id"] + 1:
             return f"entry {previous['id'] + 1} is missing"
         if entry["seal"] != seal_of(entry) or entry["previous_seal"] != previous["seal"]:
             return f"entry {entry['id']} has been edited"
         previous = entry
-    if transaction.rows(sa.select(log_head)) != [{"id": previous["id"], "entry_seal": previous["seal"]}]:
+    if transaction.every(log_head) != [{"id": previous["id"], "entry_seal": previous["seal"]}]:
         return f"entries after {previous['id']} are missing"
     return None
 
@@ -85,7 +85,7 @@ def chain_fault(transaction: Transaction) -> str | None:
 def reword(transaction: Transaction, changes: Mapping[int, Mapping[str, Any]]) -> None:
     """Change the text of some entries, by id, and chain the log again."""
     rows, seal = [], None
-    for entry in transaction.rows(sa.select(events).order_by(events.c.id)):
+    for entry in transaction.every(events):
         entry |= {**changes.get(entry["id"], {}), "previous_seal": seal}
         seal = seal_of(entry)
         notes = entry["notes"] is not None and json.dumps(entry["notes"], ensure_ascii=False)

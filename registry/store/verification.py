@@ -16,7 +16,7 @@ from cellbasis.registry.data import dependants, expression_values, revisions
 from cellbasis.registry.runs import runs
 from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.versions import bases, staleness
+from cellbasis.registry.versions import staleness, versions
 
 Check = Callable[[Transaction], str | None]
 SUBJECTS = {
@@ -82,7 +82,7 @@ def _blocks(table: sa.Table, transaction: Transaction) -> None:
 
 def _seals(table: sa.Table, transaction: Transaction) -> str | None:
     subject = SUBJECTS.get(table.name, " ".join(f"{column.name} {{{column.name}}}" for column in table.primary_key))
-    edited = [subject.format(**row) for row in transaction.rows(sa.select(table)) if row["seal"] != seal_of(row)]
+    edited = [subject.format(**row) for row in transaction.every(table) if row["seal"] != seal_of(row)]
     return f"edited outside cellbasis: {listing(edited, 20)}" if edited else None
 
 
@@ -96,7 +96,7 @@ def _references(transaction: Transaction) -> str | None:
 
 
 def _lineage(transaction: Transaction) -> str | None:
-    every = dependants.version_rows(transaction)
+    every = transaction.every(schema.version_records)
     refs = {None, *map(dependants.ref_of, every)}
     for version in every:
         ref = dependants.ref_of(version)
@@ -133,9 +133,9 @@ def _hashes(table: sa.Table, number: int, transaction: Transaction, loaded: Expr
         hashed = expression_values.HashedExpression.of(loaded or expression_values.load(transaction, number))
         found = {"content_hash": hashed.content_hash, "layout_hash": hashed.layout_hash}
     elif table is schema.bases:
-        document = bases.stored_document(transaction, number)
+        document = versions.stored_document(transaction, number)
         content = Basis.from_document(document).content_hash
-        found = {"content_hash": content, "document_hash": bases.document_hash(content, document)}
+        found = {"content_hash": content, "document_hash": versions.document_hash(content, document)}
     else:
         found = runs.hashes(transaction, number)
     return None if found == recorded else "does not match its hash"

@@ -19,7 +19,7 @@ from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, staleness, steps, summarising, versions
+from cellbasis.registry.versions import staleness, steps, summarising, versions
 from cellbasis.registry.versions.staleness import Inventory
 from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read, retired
@@ -130,7 +130,7 @@ def without(database: Database, version: BasisVersion, now: Inventory, dataset: 
 
 def add_given(database: Database, name: str, basis: Basis, made_by: str) -> Built:
     """Add a matrix that was made elsewhere, unless the name has it already."""
-    hashed = bases.HashedBasis.of(basis)
+    hashed = versions.HashedBasis.of(basis)
     with database.write() as transaction:
         versions.require_in_use(transaction, name)
         for version in versions.history(transaction, name):
@@ -151,8 +151,8 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     assert basis is not None
     licence, citation = (origin.basis.licence, origin.basis.citation) if origin else (None, None)
     basis = replace(examined(basis), licence=licence, citation=citation)
-    hashed = bases.HashedBasis.of(basis)
-    hashed_start = bases.HashedBasis.of(start.basis) if start else None
+    hashed = versions.HashedBasis.of(basis)
+    hashed_start = versions.HashedBasis.of(start.basis) if start else None
     inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
     source = plan.replaces if plan.is_rebuild else start
     parent = source.ref if source else None
@@ -165,7 +165,7 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
         version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)
         losses = []
         if before := plan.replaces:
-            columns = bases.columns(transaction, before.basis_id)
+            columns = versions.columns_of(transaction, before.basis_id)
             losses += staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns)
             losses += staleness.lost_inputs(transaction, before, version.ref, plan.inputs, plan.now)
         return Built(version, True, findings, tuple(losses))

@@ -23,12 +23,9 @@ from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.lab import unknown
 from cellbasis.registry.store.schema import matrices, sample_set_revisions, sample_sets
-from cellbasis.registry.versions import bases, versions
+from cellbasis.registry.versions import versions
 from cellbasis.registry.versions.supplied import built_in
-from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read
-
-Input = dict[str, Any]
-"""One thing that a step read. `erased` is set once samples that it drew on have been erased."""
+from cellbasis.registry.versions.versions import BasisVersion, Input, Inputs, names_read
 
 DATASET_FIELDS = ("name", "revision", "content_hash", "labels_hash", "gene_table_hash")
 COHORT_FIELDS = ("name", "revision", "content_hash")
@@ -57,9 +54,9 @@ class Inventory:
             histories[row["kind"], row["name"]].append(row)
         return cls(datasets.records(transaction), cohorts.summaries(transaction), lab.tree(transaction), histories)
 
-    def inputs(self, recipe: Recipe) -> list[Input]:
+    def inputs(self, recipe: Recipe) -> Inputs:
         """What each step selects, of all that is not retired. A step that names a dataset keeps it from the others."""
-        inputs: list[Input] = []
+        inputs: Inputs = []
         taken = {name for step in recipe.steps if step.action != "calibrate" for name in step.datasets}
         for number, step in enumerate(recipe.steps):
             selected = self._selected(step, set() if step.action == "calibrate" else taken)
@@ -74,7 +71,7 @@ class Inventory:
                     inputs.append({"step": number, "kind": "cohort"} | {part: cohort[part] for part in COHORT_FIELDS})
         return inputs
 
-    def changes(self, before: list[Input], after: list[Input]) -> list[dict[str, str]]:
+    def changes(self, before: Inputs, after: Inputs) -> list[dict[str, str]]:
         """A `kind`, `name` and `change` for each dataset or cohort that differs. The change follows the word "was"."""
         old, new = _by_name(before), _by_name(after)
         found = []
@@ -122,7 +119,7 @@ class Inventory:
             and (not step.platforms or any(_names_platform(wanted, dataset.platform) for wanted in step.platforms))
         ]
 
-    def _read_again(self, step: Step, selected: list[DatasetRecord], earlier: list[Input]) -> list[DatasetRecord]:
+    def _read_again(self, step: Step, selected: list[DatasetRecord], earlier: Inputs) -> list[DatasetRecord]:
         """An extension finds a type to add in the datasets of earlier steps, if its own lack it."""
 
         def holds(dataset: DatasetRecord, wanted: str) -> bool:
@@ -140,7 +137,7 @@ class Inventory:
         )
 
 
-def missing_inputs(transaction: Transaction, inputs: list[Input]) -> list[str]:
+def missing_inputs(transaction: Transaction, inputs: Inputs) -> list[str]:
     """The datasets and cohorts that the store does not hold as they were read."""
     stored = {(row["kind"], row["name"], row["revision"]): row for row in _revision_rows(transaction)}
     missing = []
@@ -158,7 +155,7 @@ def hashes_for(revision: dict[str, Any]) -> dict[str, str]:
     return {"content_hash": revision["content_hash"], "labels_hash": revision["sheet_hash"]}
 
 
-def require_unchanged(transaction: Transaction, inputs: list[Input]) -> None:
+def require_unchanged(transaction: Transaction, inputs: Inputs) -> None:
     """A build computes with no lock held, so its inputs may have been renamed, removed or erased meanwhile."""
     if missing := missing_inputs(transaction, inputs):
         raise ConflictError(f"Somebody else has just renamed, removed or erased from {missing[0]}. Try again.")
@@ -175,7 +172,7 @@ def _names_platform(wanted: str, platform: str | None) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", platform or "", re.IGNORECASE))
 
 
-def _by_name(inputs: list[Input]) -> dict[tuple[str, str], Input]:
+def _by_name(inputs: Inputs) -> dict[tuple[str, str], Input]:
     """Where several steps read one thing, the oldest reading, since that is the one to go out of date first."""
     data = [used for used in inputs if used["kind"] in ("dataset", "cohort")]
     data.sort(key=lambda used: (bool(used.get("erased")), -used["revision"]))
@@ -286,7 +283,7 @@ def expected_losses(transaction: Transaction, version: BasisVersion, now: Invent
         def has_samples(column: str, counts: Counter[str]) -> bool:
             return column in now.tree and any(now.tree.covers(column, name) for name in counts)
 
-        columns = [column for column in bases.columns(transaction, version.basis_id) if has_samples(column, old)]
+        columns = [column for column in versions.columns_of(transaction, version.basis_id) if has_samples(column, old)]
         notes += lost_columns(version.ref, columns, rebuilt, [column for column in columns if has_samples(column, new)])
     return notes
 

@@ -38,33 +38,29 @@ def source_of(dataset: Mapping[str, Any]) -> str:
     return hash_document([dataset["content_hash"], dataset["labels_hash"]])
 
 
-class SummaryCache:
+class SummaryCache(dict[Key, Arrays]):
+    """Holds what has been worked out here, and looks in the store's for the rest."""
+
     def __init__(self, database: Database, sources: list[str]) -> None:
         query = f"SELECT source, key, content FROM {dataset_summaries.name} WHERE source IN (SELECT unnest(?))"
         with database.read() as transaction:
             rows = transaction.duckdb.sql(query, params=[sources]).to_arrow_table()
         keys = zip(rows["source"].to_pylist(), rows["key"].to_pylist(), strict=True)
         self._stored = {key: content.as_buffer() for key, content in zip(keys, rows["content"], strict=True)}
-        self._added: dict[Key, Arrays] = {}
 
-    def __contains__(self, key: Key) -> bool:
-        return key in self._added or key in self._stored
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or key in self._stored
 
-    def __getitem__(self, key: Key) -> Arrays:
-        if key in self._added:
-            return self._added[key]
+    def __missing__(self, key: Key) -> Arrays:
         content = pa.BufferReader(self._stored[key])
         return {name: np.load(content) for name in np.load(content).tolist()}
 
-    def __setitem__(self, key: Key, arrays: Arrays) -> None:
-        self._added[key] = arrays
-
     def save(self, database: Database) -> None:
         """Keep only what comes from the datasets as they are now, so that nothing outlives an erasure."""
-        added = sum(array.nbytes for arrays in self._added.values() for array in arrays.values())
+        added = sum(array.nbytes for arrays in self.values() for array in arrays.values())
         if added <= LEAST_GROWTH * sum(map(len, self._stored.values())):
             return
-        packed = {key: _packed(arrays) for key, arrays in self._added.items()}
+        packed = {key: _packed(arrays) for key, arrays in self.items()}
         with database.write() as transaction:
             current = [source_of(dataset) for dataset in records(transaction).values()]
             transaction.connection.execute(dataset_summaries.delete().where(dataset_summaries.c.source.not_in(current)))

@@ -1,13 +1,19 @@
-"""Numbered versions of a matrix, which never change, and the aliases that point at them."""
+"""Matrices in the store: each distinct one once, the numbered versions that never change, and their aliases."""
 
+import json
+import threading
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
+import pyarrow as pa
 import sqlalchemy as sa
+from cachetools import LRUCache, cached
 
 from cellbasis.core.basis import Basis, NamedBasis
+from cellbasis.core.documents import Document, table_to_document
+from cellbasis.core.hashing import hash_document
 from cellbasis.core.messages import ConflictError, NotFoundError, Verb, listing
 from cellbasis.core.options import BUILT_INS
 from cellbasis.core.recipe import Recipe
@@ -15,17 +21,82 @@ from cellbasis.registry import software
 from cellbasis.registry.store import lab, schema
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.lab import checked_name, unknown
-from cellbasis.registry.store.schema import aliases, version_records
-from cellbasis.registry.versions import bases
+from cellbasis.registry.store.schema import aliases, bases, version_records
 from cellbasis.registry.versions.supplied import built_in, supplied
 
+REMEMBERED = 16
 CURRENT = "current"
 """The alias that a bare name stands for."""
 LATEST = "latest"
 """The highest number that is not retired."""
 
-Inputs = list[dict[str, Any]]
-"""What each step of a recipe read: a record per dataset or cohort, with its `step`, `kind`, `name` and hashes."""
+Input = dict[str, Any]
+"""A thing that a `step` read: its `kind`, `name` and hashes. `erased` is set once samples that it drew on have been."""
+Inputs = list[Input]
+
+
+@dataclass(frozen=True)
+class HashedBasis:
+    """A basis with its hashes, which are worked out before the store is locked.
+
+    `document_hash` covers every field, evidence and credits too.
+    """
+
+    basis: Basis
+    content_hash: str
+    document_hash: str
+
+    @classmethod
+    def of(cls, basis: Basis) -> Self:
+        document = replace(basis, layers={}).to_document()
+        return cls(basis, basis.content_hash, document_hash(basis.content_hash, document))
+
+
+def document_hash(content_hash: str, document: Document) -> str:
+    return hash_document([content_hash, document | {"layers": {}}])  # layers are large, and the content hash has them
+
+
+def save_basis(transaction: Transaction, hashed: HashedBasis) -> int:
+    if stored := transaction.first(sa.select(bases.c.id).filter_by(document_hash=hashed.document_hash)):
+        return int(stored["id"])
+    details = hashed.basis.to_document()
+    values = details.pop("values")
+    row = {
+        "id": transaction.next_number(bases.c.id),
+        "content_hash": hashed.content_hash,
+        "document_hash": hashed.document_hash,
+        "genes": values["index"],
+        "cell_types": values["columns"],
+        "amounts": values["data"],
+        "details": json.dumps(details, ensure_ascii=False),
+    }
+    transaction.append(bases, pa.Table.from_pylist([row]))
+    return int(row["id"])
+
+
+def load_basis(transaction: Transaction, number: int) -> Basis:
+    """`read_basis`, remembered by hash, since parsing a large matrix keeps others waiting for the store."""
+    digest = transaction.scalars(sa.select(bases.c.document_hash).filter_by(id=number))[0]
+    return replace(_remembered(digest, transaction, number))  # a copy, so that no caller can change its values
+
+
+@cached(LRUCache(REMEMBERED), key=lambda digest, *_: digest, lock=threading.Lock())
+def _remembered(digest: str, transaction: Transaction, number: int) -> Basis:
+    return read_basis(transaction, number)
+
+
+def columns_of(transaction: Transaction, number: int) -> list[str]:
+    return list(transaction.scalars(sa.select(bases.c.cell_types).filter_by(id=number))[0])
+
+
+def read_basis(transaction: Transaction, number: int) -> Basis:
+    return Basis.from_document(stored_document(transaction, number))
+
+
+def stored_document(transaction: Transaction, number: int) -> Document:
+    row = transaction.every(bases, id=number)[0]
+    values = pd.DataFrame(row["amounts"], row["genes"], row["cell_types"])
+    return {**row["details"], "values": table_to_document(values.rename_axis("gene"))}
 
 
 @dataclass(frozen=True)
@@ -58,8 +129,8 @@ def names_read(inputs: Inputs, kind: str = "dataset") -> list[str]:
 def history(transaction: Transaction, name: str | None = None) -> list[BasisVersion]:
     """The versions of one name or of all, oldest first."""
     query = (
-        sa.select(*(column for column in version_records.c if column.name != "seal"), schema.bases.c.content_hash)
-        .join(schema.bases, schema.bases.c.id == version_records.c.basis_id)
+        sa.select(*(column for column in version_records.c if column.name != "seal"), bases.c.content_hash)
+        .join(bases, bases.c.id == version_records.c.basis_id)
         .order_by(version_records.c.name, version_records.c.number)
     )
     rows = transaction.rows(query if name is None else query.where(version_records.c.name == name))
@@ -75,7 +146,7 @@ def retired_bases(transaction: Transaction) -> set[str]:
 
 
 def aliases_of(transaction: Transaction, name: str) -> dict[str, int]:
-    rows = transaction.rows(sa.select(aliases).filter_by(name=name).order_by(aliases.c.alias))
+    rows = transaction.every(aliases, name=name)
     return {row["alias"]: row["number"] for row in rows}
 
 
@@ -123,7 +194,7 @@ def with_record(transaction: Transaction, ref: str) -> tuple[NamedBasis, BasisVe
 
 def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
     """The matrix is stored with its origin's credits. Those of its data are joined here, since they can be edited."""
-    basis = bases.load(transaction, version.basis_id)
+    basis = load_basis(transaction, version.basis_id)
     read = {(used["kind"], used["name"]) for used in version.inputs}
     query = sa.select(*schema.sample_sets.c["kind", "name", "citation", "licence"]).order_by(schema.sample_sets.c.name)
     sources = [row for row in transaction.rows(query) if (row["kind"], row["name"]) in read] if read else []
@@ -142,7 +213,7 @@ def _credited(transaction: Transaction, version: BasisVersion) -> Basis:
 
 def shaped_like(transaction: Transaction, values: pd.DataFrame) -> list[NamedBasis]:
     """The versions with these columns and as many genes, newest first, but for tables that were stored as given."""
-    query = sa.select(*schema.bases.c["id", "cell_types"]).where(sa.func.len(schema.bases.c.genes) == len(values))
+    query = sa.select(*bases.c["id", "cell_types"]).where(sa.func.len(bases.c.genes) == len(values))
     shaped = {row["id"] for row in transaction.rows(query) if set(row["cell_types"]) == set(values.columns)}
     found = []
     for version in sorted(history(transaction), key=lambda version: version.created_at, reverse=True):
@@ -163,7 +234,7 @@ def retired(kind: str, name: str) -> ConflictError:
     return ConflictError(f"{subject} has been retired. Bring it back with ", Verb(f"{kind} reinstate", (name,)), ".")
 
 
-def pinned(transaction: Transaction, ref: str, hashed: bases.HashedBasis) -> BasisVersion:
+def pinned(transaction: Transaction, ref: str, hashed: HashedBasis) -> BasisVersion:
     """The version that `load` gave, taken into the store now if it was a supplied one."""
     name = ref.partition("@")[0]
     if name not in names(transaction):
@@ -177,7 +248,7 @@ def pinned(transaction: Transaction, ref: str, hashed: bases.HashedBasis) -> Bas
 def append(
     transaction: Transaction,
     name: str,
-    hashed: bases.HashedBasis,
+    hashed: HashedBasis,
     made_by: str,
     recipe: Recipe,
     inputs: Inputs,
@@ -186,7 +257,7 @@ def append(
     """Add the next version. Only the first is promoted."""
     checked_name(name, "basis")
     if name in BUILT_INS and made_by != "built-in" and name not in names(transaction):
-        pinned(transaction, name, bases.HashedBasis.of(built_in(name)))  # the default basis changes only by promotion
+        pinned(transaction, name, HashedBasis.of(built_in(name)))  # the default basis changes only by promotion
     if parent and resolve(transaction, parent).retired:
         raise retired("basis", parent)
     numbered = (version_records, schema.removed_versions)
@@ -196,7 +267,7 @@ def append(
         name=name,
         number=number,
         parent=parent,
-        basis_id=bases.save(transaction, hashed),
+        basis_id=save_basis(transaction, hashed),
         made_by=made_by,
         recipe=recipe.to_document(),
         inputs=inputs,

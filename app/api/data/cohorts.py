@@ -7,7 +7,6 @@ from typing import Annotated, Unpack
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.verbs import verb
@@ -22,6 +21,7 @@ from cellbasis.ingest.sheets.samples import sheet_for, split_reasons, with_reaso
 from cellbasis.registry.data import cohorts, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.cohorts import CohortRecord
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.data.revisions import Revision
 
 Name = Annotated[str, Meaning("The cohort.")]

@@ -8,7 +8,6 @@ from typing import Annotated, Unpack
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.manifests import Row
 from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import as_list, label_map_of, tree_of
@@ -25,6 +24,7 @@ from cellbasis.ingest.sheets.samples import read_sheet, sheet_for, with_reasons
 from cellbasis.registry.data import datasets, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.datasets import DatasetRecord
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.schema import MADE
 

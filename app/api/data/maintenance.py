@@ -8,31 +8,10 @@ from cellbasis.api.handle import Section
 from cellbasis.api.verbs import verb
 from cellbasis.core.messages import ConflictError, Note, Weight
 from cellbasis.core.options import BUILT_INS
-from cellbasis.core.records import Record
 from cellbasis.registry.data import life_cycle
-from cellbasis.registry.data.dependants import Dependants, Kind
+from cellbasis.registry.data.dependants import Kind
+from cellbasis.registry.data.life_cycle import Change
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Change(Record):
-    """What a verb did to a dataset, a cohort or a matrix.
-
-    Attributes:
-        name: Its name now.
-        changed: False if the store was so already.
-        matrices: The versions that were made from it, as `name@3`.
-        runs: The runs that used it, or one of those versions.
-        notes: What happened, and what to do next.
-    """
-
-    name: str
-    changed: bool
-    matrices: list[str]
-    runs: list[int]
-    notes: list[str]
-
-
-NOTHING_CHANGED = Note("unchanged", "Nothing changed.")
 Result = TypeVar("Result", bound=Change)
 
 
@@ -60,11 +39,10 @@ class Maintained(Section, Generic[Result]):
         if new in reserved and new != old:
             raise ConflictError(f"{new} is a built-in matrix, which only a promotion changes. Choose another name.")
         with self.database.write() as transaction:
-            affected = life_cycle.rename(transaction, self._kind, old, new)
-        change = self._change(new, affected, Note("renamed", "Renamed {old} to {new}.", old=old, new=new), follow=False)
+            change = life_cycle.rename(transaction, self._kind, old, new)
         if old in reserved and change.changed:
             change.notes.append(f"{old} now means the matrix that this release ships.")
-        return change
+        return self._result(change)
 
     @verb("{topic} retire", doing="Retiring {}", did="Retired {}")
     def retire(self, name: str, reason: str = "") -> Result:
@@ -80,8 +58,8 @@ class Maintained(Section, Generic[Result]):
             >>> store.cohort.retire("pilot", "the gates were wrong")
         """
         with self.database.write() as transaction:
-            affected = life_cycle.set_retired(transaction, self._kind, name, True, reason)
-        return self._change(name, affected, Note("retired", "Retired {name}.", name=name))
+            change = life_cycle.set_retired(transaction, self._kind, name, True, reason)
+        return self._followed(change)
 
     @verb("{topic} reinstate", doing="Reinstating {}", did="Reinstated {}")
     def reinstate(self, name: str, reason: str = "") -> Result:
@@ -97,8 +75,8 @@ class Maintained(Section, Generic[Result]):
             >>> store.cohort.reinstate("pilot")
         """
         with self.database.write() as transaction:
-            affected = life_cycle.set_retired(transaction, self._kind, name, False, reason)
-        return self._change(name, affected, Note("reinstated", "Reinstated {name}.", name=name))
+            change = life_cycle.set_retired(transaction, self._kind, name, False, reason)
+        return self._followed(change)
 
     @verb("{topic} remove", doing="Removing {}", did="Removed {}", page="{pages}?done={job}")
     def remove(self, name: str, reason: str = "", *, dry_run: bool = False) -> Change:
@@ -121,14 +99,11 @@ class Maintained(Section, Generic[Result]):
         template = "This would remove {what}. Nothing has been removed yet." if dry_run else "Removed {what}."
         return Change(name, not dry_run, versions, [], [Note("removal", template, Weight.ANSWER, what=what)])
 
-    def _change(self, name: str, affected: Dependants | None, *notes: str, follow: bool = True) -> Result:
-        if affected is None:
-            return self._result(Change(name, False, [], [], [NOTHING_CHANGED]))
-        reach = [Note("affects", "This affects {records}.", records=str(affected))] if affected else []
+    def _followed(self, change: Change) -> Result:
         # Any dataset may join an open recipe, but a cohort matters only to the matrices that name it.
-        may_be_stale = follow and self._follows and (self._kind != "cohort" or affected.versions)
-        following = self._follow_changes() if may_be_stale else ()
-        return self._result(Change(name, True, affected.versions, affected.runs, [*notes, *reach, *following]))
+        if change.changed and self._follows and (self._kind != "cohort" or change.matrices):
+            change.notes.extend(self._follow_changes())
+        return self._result(change)
 
     def _follow_changes(self) -> Sequence[str]:
         """Notes on the matrices that are stale now. Retiring a matrix makes no other stale."""

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
+from cellbasis.api.data.maintenance import Maintained, Result
 from cellbasis.api.data.manifests import Row, add_rows
 from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of, tree_of, with_platform
 from cellbasis.api.parameters import parameters
@@ -142,8 +142,8 @@ class SampleSets(Maintained[Result]):
         if not details:
             raise InputError("Say what to change, for example with ", Option("platform"), ".")
         with self.database.write() as transaction:
-            affected = life_cycle.edit(transaction, self._kind, name, details, reason)
-        return self._change(name, affected, Note("edited", "Edited {name}.", name=name))
+            change = life_cycle.edit(transaction, self._kind, name, details, reason)
+        return self._followed(change)
 
     @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
     def set_aside(self, name: Name, samples: str | Sequence[str], reason: str = "") -> Result:
@@ -312,19 +312,11 @@ class SampleSets(Maintained[Result]):
         return changing.with_file(self.database, verb, before, incoming, expression)
 
     def _store(self, draft: Draft, reason: str = "", *, export: Export | None = None, force: bool = False) -> Result:
-        name, before = draft.after.name, draft.before
-        stored = changing.store(self.database, draft, reason, force=force)
-        if stored.affected is None and draft.verb in ("add", "append", "replace"):
-            same = Note("unchanged", "The store holds this already as {name}; nothing changed.", name=stored.name)
-            return self._result(Change(stored.name, False, [], [], [same, *stored.notes]))
-        if stored.affected is None:
-            return self._result(Change(name, False, [], [], [*draft.notes, NOTHING_CHANGED]))
-        if export and export.details and not before:
+        change = changing.store(self.database, draft, reason, force=force)
+        if change.changed and export and export.details and not draft.before:
             with self.database.write() as transaction:
-                life_cycle.edit(transaction, self._kind, name, export.details, "")
-        template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
-        done = Note("stored", template, kind=self._kind, name=name, number=before.number + 1 if before else 1)
-        return self._change(name, stored.affected, *draft.notes, *stored.notes, done)
+                life_cycle.edit(transaction, self._kind, change.name, export.details, "")
+        return self._followed(change)
 
     def _follow_changes(self) -> Sequence[str]:
         return Bases(self.store).follow_changes()

@@ -14,7 +14,7 @@ from cellbasis.api.design import WhereKeywords
 from cellbasis.api.handle import guarded
 from cellbasis.api.history.impact import ImpactVerbs
 from cellbasis.api.inputs import BasisSource, RunId, Stored, as_basis, as_list, basis_warnings, tree_of
-from cellbasis.api.run_options import RunKeywords, estimation_paragraph, header
+from cellbasis.api.run_options import RunKeywords, header
 from cellbasis.api.studies.study_inputs import RecordedRun, load_run, run_input
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
@@ -31,7 +31,6 @@ from cellbasis.ingest.sheets.samples import attach_samples
 from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.output.table_formats import workbook
-from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs import analyses, queries, runs, tracing
 from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpack
 from cellbasis.registry.runs.queries import SearchChoices
@@ -152,7 +151,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.samples(1)["group"]
         """
-        today = self.database.look_up(run_sheets.today, run)
+        today = self.database.look_up(runs.sheet_today, run)
         today.samples.attrs["notes"] = list(today.notes)
         return today.samples
 
@@ -336,8 +335,7 @@ class Runs(ImpactVerbs):
         return self.database.look_up(queries.find, filters)
 
     def _described(self, then: RecordedRun) -> RunDescription:
-        with self.database.read() as transaction:
-            record, analysed = runs.summary(transaction, then.number), analyses.methods_of(transaction, then.number)
+        record, analysed = dict(then.record), self.database.look_up(analyses.methods_of, then.number)
         named, result = NamedBasis(record["basis"], record["version"], then.basis), then.result
         warnings = tuple(dict.fromkeys((*runs.retraction(record), *basis_warnings(named, self.store), *then.notes)))
         # What a vocabulary or a file made of the options can run to thousands of entries.
@@ -347,7 +345,7 @@ class Runs(ImpactVerbs):
         return RunDescription(
             **record,
             header=header(result),
-            methods=" ".join([estimation_paragraph(result, then.basis, record["software"]), *analysed]),
+            methods=" ".join([then.estimation, *analysed]),
             coverage=result.coverage,
             estimates=result.table(),
             warnings=warnings,
@@ -355,10 +353,8 @@ class Runs(ImpactVerbs):
         )
 
     def _whole(self, then: RecordedRun) -> Bundle:
-        with self.database.read() as transaction:
-            record, expression = runs.summary(transaction, then.number), runs.load_input(transaction, then.number)
-        del record["settings"]
-        return Bundle(record, expression, then.basis, then.result.settings, then.result.table())
+        record = {name: part for name, part in then.record.items() if name != "settings"}
+        return Bundle(record, run_input(then.number, self.store), then.basis, then.result.settings, then.result.table())
 
 
 def _or_else(table: pd.DataFrame | None, why_empty: str) -> pd.DataFrame:

@@ -36,12 +36,12 @@ EstimateSource: TypeAlias = int | Source | Deconvolution
 
 @dataclass(frozen=True, eq=False)
 class RecordedRun:
-    """`sheet` is today's, and `notes` say how that differs from the one recorded."""
+    """`record` is the run's summary. `sheet` is today's, and `notes` say how that differs from the one recorded."""
 
     number: int
     result: Deconvolution
     basis: Basis
-    software: str
+    record: dict[str, Any]
     sheet: pd.DataFrame
     notes: tuple[str, ...]
 
@@ -51,19 +51,18 @@ class RecordedRun:
 
     @property
     def estimation(self) -> str:
-        return estimation_paragraph(self.result, self.basis, self.software)
+        return estimation_paragraph(self.result, self.basis, self.record["software"])
 
 
 def load_run(run: int, store: StoreHandle | None) -> RecordedRun:
     if store is None:
         raise InputError(f"Run {run} would be in a store, and there is none. Name it with ", Option("store"), ".")
-    from cellbasis.registry.data import run_sheets
     from cellbasis.registry.runs import runs
 
     with store.database.read() as transaction:
         result, basis = runs.load_result(transaction, run), runs.load_basis(transaction, run)
-        record, today = runs.row(transaction, run), run_sheets.today(transaction, run)
-    return RecordedRun(run, result, basis, record["software"], today.samples, (*runs.retraction(record), *today.notes))
+        record, today = runs.summary(transaction, run), runs.sheet_today(transaction, run)
+    return RecordedRun(run, result, basis, record, today.samples, (*runs.retraction(record), *today.notes))
 
 
 def run_input(run: int, store: StoreHandle) -> Expression:

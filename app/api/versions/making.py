@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, TypeAlias
 
 from cellbasis.analysis.evaluation.fingerprints import fitted_on
-from cellbasis.api.data.maintenance import Change, Maintained
+from cellbasis.api.data.maintenance import Maintained
 from cellbasis.api.inputs import (
     LabelSource,
     Names,
@@ -28,8 +28,9 @@ from cellbasis.deconv.settings import PROTOCOLS
 from cellbasis.ingest.options import Source
 from cellbasis.registry.builders import BUILDERS, DEFAULT_BUILDER, checked_builder
 from cellbasis.registry.data import cohorts
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, building, promotion, versions
+from cellbasis.registry.versions import building, promotion, versions
 
 Parameters: TypeAlias = Annotated[Mapping[str, object] | None, Meaning(flag="--set")]
 Builder: TypeAlias = Annotated[str | None, Meaning(choices=tuple(BUILDERS))]
@@ -304,7 +305,8 @@ class BasisMaking(Maintained[Change]):
     def _made(self, built: building.Built, first: Sequence[str] = (), last: Sequence[str] = ()) -> NewVersion:
         version = built.version
         with self.database.read() as transaction:
-            basis, promoted = bases.load(transaction, version.basis_id), versions.resolve(transaction, version.name)
+            basis = versions.load_basis(transaction, version.basis_id)
+            promoted = versions.resolve(transaction, version.name)
         notes = [*built.losses, *first]
         if built.is_new:
             described = () if version.made_by == "calibrate" and first else basis.notes  # the rest are the parent's

@@ -20,7 +20,7 @@ from cellbasis.core.documents import Document
 from cellbasis.core.keywords import only
 from cellbasis.core.messages import ConflictError, Message, Note, StoreError
 from cellbasis.deconv.parallel import available_cores
-from cellbasis.registry.store import jobs
+from cellbasis.registry.store import service
 from cellbasis.web.cache import ReadCache
 from cellbasis.web.jobs import outcomes
 from cellbasis.web.jobs.workers import Work, Worker, Workers
@@ -95,7 +95,7 @@ class Jobs:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Leaving this block stops every job at once."""
-        with jobs.serving(self._store.database) as self._server:
+        with service.serving(self._store.database) as self._server:
             self._pool.submit(self._workers.prepare)
             try:
                 yield
@@ -112,7 +112,7 @@ class Jobs:
             raise HTTPException(429, "The server has too many jobs waiting. Try again shortly.")
         try:
             with replace(self._store.database, actor=actor).write() as transaction:
-                row, erasures = jobs.add(transaction, kind, subject, server), transaction.count_erasures()
+                row, erasures = service.add_job(transaction, kind, subject, server), transaction.count_erasures()
         except BaseException:
             self._room.release()
             raise
@@ -142,8 +142,8 @@ class Jobs:
     def get(self, number: int) -> Job:
         if job := self.in_memory(number):
             return job
-        row = self._read(self._store.database.look_up, jobs.load, number)
-        [state] = jobs.states(self._store.database, [row])
+        row = self._read(self._store.database.look_up, service.load_job, number)
+        [state] = service.job_states(self._store.database, [row])
         return Job.from_row(row | {"state": state})
 
     def unseen(self, actor: str) -> list[Job]:
@@ -159,8 +159,8 @@ class Jobs:
 
     def listed(self) -> pd.DataFrame:
         """Every server's jobs, oldest first."""
-        every = self._read(self._store.database.look_up, jobs.listed)
-        recorded = zip(every["id"], jobs.states(self._store.database, every.to_dict("records")), strict=True)
+        every = self._read(self._store.database.look_up, service.list_jobs)
+        recorded = zip(every["id"], service.job_states(self._store.database, every.to_dict("records")), strict=True)
         states = [job.state if (job := self.in_memory(number)) else state for number, state in recorded]
         return every.assign(state=states).drop(columns="server")
 
@@ -201,7 +201,7 @@ class Jobs:
         try:
             with self._store.database.write() as transaction:
                 is_outdated = transaction.count_erasures() > entry.erasures + (job.kind == "erase" and state == "done")
-                jobs.finish(transaction, job.id, **ended | ({"outcome": None} if is_outdated else {}))
+                service.finish_job(transaction, job.id, **ended | ({"outcome": None} if is_outdated else {}))
         except StoreError as error:
             log.error("Job %d ended, but that is not on record: %s", job.id, error)
             self._unrecorded[job.id] = job

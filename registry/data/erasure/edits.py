@@ -28,7 +28,7 @@ from cellbasis.registry.runs import runs
 from cellbasis.registry.store import lab, log, schema, verification
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import evaluation_records, events, jobs, run_records, sample_sets, version_records
-from cellbasis.registry.versions import bases, staleness
+from cellbasis.registry.versions import staleness, versions
 
 NAME_ONLY = "loses a mention of the name"
 SUMMARIES_STAY = Note(
@@ -56,7 +56,7 @@ class Edits:
         self.transaction, self.targets, self.mentions = transaction, targets, mentions
         self.in_titles = replace(mentions, titles=())
         self.affected = [place for place in targets.places if place.erased]
-        self.versions = dependants.version_rows(transaction)
+        self.versions = transaction.every(version_records)
         self.related_subjects = {f"run {run['id']}" for place in self.affected for run in place.runs}
         self.table_without = cache(self._table_without)
 
@@ -131,7 +131,7 @@ class Edits:
             hashes[new.kind, new.name, old.number] = staleness.hashes_for(found)
         if is_emptied:
             self.transaction.update(sample_sets, {"id": key["set_id"]}, retired=True)
-        for version in dependants.version_rows(self.transaction):
+        for version in self.transaction.every(version_records):
             inputs = [
                 used
                 | hashes.get((used["kind"], used["name"], used.get("revision")), {})
@@ -141,7 +141,7 @@ class Edits:
             if inputs != version["inputs"]:
                 self.transaction.update(version_records, schema.key_of(version_records, version), inputs=inputs)
 
-    def _drew_on_erased(self, used: staleness.Input) -> bool:
+    def _drew_on_erased(self, used: versions.Input) -> bool:
         """Whether a version's input had any of the samples in use."""
         for place in self.affected:
             if (place.kind, place.name) == (used["kind"], used["name"]):
@@ -204,12 +204,12 @@ class Edits:
         affected = {(place.kind, place.name) for place in self.affected}
         fingerprints = set(self._fingerprints())
         for number in self.transaction.scalars(sa.select(schema.bases.c.id).order_by(schema.bases.c.id)):
-            versions = [version for version in self.versions if version["basis_id"] == number]
-            if any(version["made_by"] in ("built-in", "fetch") for version in versions):
+            made = [version for version in self.versions if version["basis_id"] == number]
+            if any(version["made_by"] in ("built-in", "fetch") for version in made):
                 continue
-            read = {(used["kind"], used["name"]) for version in versions for used in version["inputs"]}
-            refs = ", ".join(map(dependants.ref_of, versions)) or "from a file"
-            subject, old = Subject("matrix", refs, bool(read & affected)), bases.read(self.transaction, number)
+            read = {(used["kind"], used["name"]) for version in made for used in version["inputs"]}
+            refs = ", ".join(map(dependants.ref_of, made)) or "from a file"
+            subject, old = Subject("matrix", refs, bool(read & affected)), versions.read_basis(self.transaction, number)
             evidence = {name: table_to_document(table) for name, table in old.evidence.items()}
             kept = {name: self.mentions.table(table, subject) for name, table in evidence.items()}
             notes = self.mentions.notes(old.notes, subject)
@@ -231,12 +231,12 @@ class Edits:
     def _rewrite_basis(self, number: int, basis: Basis) -> None:
         verification.require_hashes(self.transaction, schema.bases, number)
         details = {part: value for part, value in basis.to_document().items() if part != "values"}
-        digest = bases.HashedBasis.of(basis).document_hash
+        digest = versions.HashedBasis.of(basis).document_hash
         self.transaction.update(schema.bases, {"id": number}, details=details, document_hash=digest)
 
     def _of_evaluations(self) -> Iterator[Edit]:
         for number in self.transaction.scalars(sa.select(evaluation_records.c.id).order_by(evaluation_records.c.id)):
-            row = self.transaction.rows(sa.select(evaluation_records).filter_by(id=number))[0]
+            row = self.transaction.every(evaluation_records, id=number)[0]
             subject, old = Subject("evaluation", str(number), self._is_about_them(row["settings"])), row["findings"]
             tables = {name: self.mentions.table(table, subject) for name, table in old["tables"].items()}
             lost_rows = any(len(table["index"]) < len(old["tables"][name]["index"]) for name, table in tables.items())
@@ -285,10 +285,10 @@ class Edits:
                 yield Edit("job", str(job["id"]), 0, "loses its saved result", blank)
 
     def _of_names_and_log(self) -> Iterator[Edit]:
-        entries = self.transaction.rows(sa.select(events).order_by(events.c.id))
+        entries = self.transaction.every(events)
         renamed = self._new_names(entries)
         emptied = {(place.kind, place.name) for place in self.affected if place.is_emptied}
-        for row in self.transaction.rows(sa.select(sample_sets)):
+        for row in self.transaction.every(sample_sets):
             subject = Subject(row["kind"], row["name"], (row["kind"], row["name"]) in emptied)
             texts = {part: row[part] and self.mentions.prose(row[part], subject, part) for part in life_cycle.DETAILS}
             if _differs(texts, row):

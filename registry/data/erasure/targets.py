@@ -8,7 +8,6 @@ from functools import lru_cache, partial
 from typing import Any
 
 import pandas as pd
-import sqlalchemy as sa
 
 from cellbasis.core.documents import table_from_document
 from cellbasis.core.donors import donor_column
@@ -108,7 +107,7 @@ def read_places(transaction: Transaction) -> list[Place]:
     for revision in revisions.select(transaction):
         stored.setdefault((revision.kind, revision.name), Place(revision.kind, revision.name)).history.append(revision)
     places = list(stored.values())
-    for run in transaction.rows(sa.select(run_records).order_by(run_records.c.id)):
+    for run in transaction.every(run_records):
         place = stored.get(("cohort", run["stored_cohort"]))
         if place is None:
             place = Place("run", run["cohort"])

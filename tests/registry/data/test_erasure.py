@@ -22,7 +22,7 @@ from cellbasis.core.documents import table_to_document
 from cellbasis.core.messages import ConflictError, Note, NotFoundError, Option, StoreError, Verb, of_kind
 from cellbasis.core.records import Findings
 from cellbasis.registry.data.erasure.mentions import Mentions, Names, People, Subject
-from cellbasis.registry.store import jobs, schema
+from cellbasis.registry.store import schema, service
 from open_stores import execute, kept_open
 
 READ = {"unit": "tpm", "log": "none"}
@@ -300,9 +300,9 @@ def test_what_was_erased_comes_back_by_no_door_unless_forced(lab):
         lab.deconvolve("trial", "lab", samples=sheet, **QUICK)
         with lab.database.write() as transaction:
             for outcome in ({"error": "No sheet names the donor 'd001'."}, {"notes": ["t60-m10 and D002 are fine."]}):
-                number = jobs.add(transaction, "erase preview", "t60-m1.tsv", "server")["id"]
-                jobs.finish(transaction, number, state="done", outcome=outcome)
-        assert [bool(jobs.load(lab.database, number)["outcome"]) for number in (1, 2)] == [False, True]
+                number = service.add_job(transaction, "erase preview", "t60-m1.tsv", "server")["id"]
+                service.finish_job(transaction, number, state="done", outcome=outcome)
+        assert [bool(lab.database.look_up(service.load_job, number)["outcome"]) for number in (1, 2)] == [False, True]
     assert not re.search(r"\b(d001|t60-m1)\b", every_cell(lab.path)[0])
     assert lab.cohort.add(values, "trial", append=True, force=True, **READ).n_samples == 24
     assert lab.deconvolve(values.iloc[:, :2], "lab", **QUICK, **READ).attrs["run_id"] == 3

@@ -18,7 +18,7 @@ from cellbasis.core.records import Findings
 from cellbasis.registry.data import changing, revisions
 from cellbasis.registry.runs import analyses, bundle, runs
 from cellbasis.registry.store import schema
-from cellbasis.registry.versions import bases, versions
+from cellbasis.registry.versions import versions
 from cellbasis.registry.versions.supplied import built_in
 from old_stores import released
 from open_stores import kept_open
@@ -31,7 +31,7 @@ def test_a_note_comes_back_whole_from_every_place_that_stores_one(lab):
     with kept_open(lab):
         basis = Basis(simulated.profiles(), "tpm", notes=(NOTE,))
         with lab.database.write() as transaction:
-            versions.append(transaction, "noted", bases.HashedBasis.of(basis), "import", Recipe(), [])
+            versions.append(transaction, "noted", versions.HashedBasis.of(basis), "import", Recipe(), [])
         lab.basis.export("noted", "noted.zip")
         lab.basis.import_("noted.zip", "again")
         expression, result = lab.cohort.load("bulk").expression, lab.estimate("bulk", "noted", method="lm")
@@ -112,7 +112,7 @@ def test_an_upgrade_blesses_no_edit(edit):
 def test_a_built_in_matrix_that_was_stored_with_plain_notes_is_still_known():
     old, blood = released("0004", Path("old.duckdb")), built_in("blood")
     with old.database.connect(read_only=False) as transaction:
-        number = bases.save(transaction, bases.HashedBasis.of(blood))
+        number = versions.save_basis(transaction, versions.HashedBasis.of(blood))
         document = blood.to_document() | {"notes": list(map(str, blood.notes))}
         digest = hash_document([blood.content_hash, document | {"layers": {}}])
         details = json.loads(json.dumps({name: part for name, part in document.items() if name != "values"}))
