@@ -32,7 +32,7 @@ def probe(data: Expression) -> Probe:
     values = data.values.to_numpy()
     level = np.nansum(values[:, :: max(1, values.shape[1] // 8)], axis=1)
     least = np.partition(level, -EXPRESSED_GENES)[-EXPRESSED_GENES] if len(level) > EXPRESSED_GENES else 0
-    codes = _codes("\n".join(data.values.index.to_numpy(object)))
+    codes = _codes("\n".join(data.values.index.tolist()))
     rows = np.flatnonzero((codes % GENE_STRIDE == 0) & (level >= least) & (level > 0))
     rows = rows[(values[rows] > 0).sum(axis=1) >= 0.9 * values.shape[1]]
     logs = np.log2(np.where(values[rows] > 0, values[rows], np.nan)).T

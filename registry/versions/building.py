@@ -134,7 +134,7 @@ def add_given(database: Database, name: str, basis: Basis, made_by: str) -> Buil
     with database.write() as transaction:
         versions.require_in_use(transaction, name)
         for version in versions.history(transaction, name):
-            if version.content_hash == hashed.content_hash:
+            if version.content_hash == basis.content_hash:
                 return Built(version, False)
         return Built(versions.append(transaction, name, hashed, made_by, Recipe(), []), True)
 
@@ -189,9 +189,9 @@ def _run(
     wanted = list({used["name"]: used for used in datasets if earliest <= used["step"] <= number}.values())
     task, tree, findings = f"Running {step.action}", plan.now.tree.of(species_named(step.species)), None
     if steps.takes_summaries(step):
-        summaries, repeats = summarising.summaries(database, wanted, progress)
-        progress(task, 0, 1)
-        basis = steps.run_summarised(step, parent, {name: summaries[name] for name in names if name in summaries}, tree)
+        with summarising.summaries(database, wanted, progress) as (kept, repeats):
+            progress(task, 0, 1)
+            basis = steps.run_summarised(step, parent, {name: kept[name] for name in names if name in kept}, tree)
     else:
         revisions = {used["name"]: used["revision"] for used in wanted}
         loaded, repeats = without_repeats(snapshot(database, revisions, progress))

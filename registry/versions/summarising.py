@@ -8,6 +8,8 @@ date, only unused.
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -83,10 +85,9 @@ def _packed(arrays: Arrays) -> bytes:
     return content.getvalue()
 
 
-def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[dict[str, Summary], list[str]]:
+@contextmanager
+def summaries(database: Database, inputs: Inputs, progress: Progress) -> Iterator[tuple[dict[str, Summary], list[str]]]:
     """By name, in the order of `inputs`, with notes on the repeats. A dataset with no sample left has none."""
-    if not inputs:
-        return {}, []
     datasets = _Datasets(database, inputs)
     with one_blas_thread("summaries"):
         datasets.read_new(progress)
@@ -97,9 +98,11 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
         summary = datasets.summary(place, sorted(sample for owner, sample, _ in repeats if owner == place))
         if summary:
             found[used["name"]] = summary
-    datasets.cache.save(database)
     counts = Counter((inputs[owner]["name"], inputs[original]["name"]) for owner, _, original in sorted(repeats))
-    return found, [repeats_note(count, *names) for names, count in counts.items()]
+    with ThreadPoolExecutor(1) as pool:  # storing them takes about as long as the fit, which is mostly on one core
+        saving = pool.submit(datasets.cache.save, database)
+        yield found, [repeats_note(count, *names) for names, count in counts.items()]
+        saving.result()
 
 
 class _Datasets:

@@ -43,13 +43,12 @@ class HashedBasis:
     """
 
     basis: Basis
-    content_hash: str
     document_hash: str
 
     @classmethod
     def of(cls, basis: Basis) -> Self:
         document = replace(basis, layers={}).to_document()
-        return cls(basis, basis.content_hash, document_hash(basis.content_hash, document))
+        return cls(basis, document_hash(basis.content_hash, document))
 
 
 def document_hash(content_hash: str, document: Document) -> str:
@@ -63,7 +62,7 @@ def save_basis(transaction: Transaction, hashed: HashedBasis) -> int:
     values = details.pop("values")
     row = {
         "id": transaction.next_number(bases.c.id),
-        "content_hash": hashed.content_hash,
+        "content_hash": hashed.basis.content_hash,
         "document_hash": hashed.document_hash,
         "genes": values["index"],
         "cell_types": values["columns"],
@@ -240,7 +239,7 @@ def pinned(transaction: Transaction, ref: str, hashed: HashedBasis) -> BasisVers
     if name not in names(transaction):
         return append(transaction, name, hashed, "built-in" if name in BUILT_INS else "fetch", Recipe(), [])
     version = resolve(transaction, ref)
-    if version.content_hash != hashed.content_hash:
+    if version.content_hash != hashed.basis.content_hash:
         raise ConflictError(f"Somebody else has just stored another matrix as {ref}. Try again.")
     return version
 

@@ -19,7 +19,7 @@ from cellbasis.api.inputs import (
 from cellbasis.api.verbs import verb
 from cellbasis.api.vocabulary import known_types
 from cellbasis.core.basis import Basis
-from cellbasis.core.keywords import Meaning
+from cellbasis.core.keywords import Meaning, only
 from cellbasis.core.messages import InputError, Message, Option, Verb, listing, of_kind
 from cellbasis.core.options import SpeciesName, Unit
 from cellbasis.core.recipe import Step
@@ -318,15 +318,12 @@ class BasisMaking(Maintained[Change]):
             unmoved = f"{version.name} still means {promoted.ref}. "
             notes.append(Message(unmoved, "See both scored with ", compare, ", and switch with ", promote, "."))
         return NewVersion(
-            name=version.name,
+            **only(NewVersion, vars(version)),
             version=version.number,
             ref=version.ref,
             promoted=promoted.number == version.number,
-            parent=version.parent,
-            made_by=version.made_by,
             n_genes=len(basis.values),
             n_cell_types=len(basis.values.columns),
-            content_hash=version.content_hash,
             changed=built.is_new,
             notes=as_list(notes),
         )

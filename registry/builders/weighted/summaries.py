@@ -70,7 +70,7 @@ def summarise(data: Expression) -> Summary:
     groups = _groups(sheet, single_cells=bool((cells > 0).all()))
     medians = np.empty((len(groups), len(linear)), np.float32)
     variances = np.empty(medians.shape, np.float16)
-    genes = "\n".join(map(str, linear.index.to_numpy(object))).encode()
+    genes = "\n".join(map(str, linear.index.tolist())).encode()
     for row, (_, members) in enumerate(groups):
         replicates = _with_equal_totals(samples[members], _counted(genes))
         if (cells > 0).all():  # a sum of a few cells is mostly zeros, which would draw a median down
