@@ -12,15 +12,13 @@ from cellbasis.api import deconvolution
 from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
-from cellbasis.api.history.labels import Labels
+from cellbasis.api.history.records import Evaluations, Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
 from cellbasis.api.run_options import RunKeywords
-from cellbasis.api.tokens import Tokens
-from cellbasis.api.verbs import StoreHandle, store_verbs, told, verb
+from cellbasis.api.verbs import Section, StoreHandle, store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
-from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Note
 from cellbasis.core.options import SQL_SECONDS
@@ -31,7 +29,7 @@ from cellbasis.registry.data.erasure import erasing
 from cellbasis.registry.data.erasure.erasing import Erasure
 from cellbasis.registry.data.erasure.targets import Request
 from cellbasis.registry.data.importing import Imported, import_store
-from cellbasis.registry.store import lab, log, verification
+from cellbasis.registry.store import lab, log, service, store_file, verification
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.location import DEFAULT_STORE, named_store
 
@@ -55,6 +53,55 @@ def _tell_upgrade(formats: tuple[str, str]) -> dict[str, Any]:
     before, after = formats
     text = "The store is up to date." if before == after else "Upgraded the store from schema {before} to {after}."
     return told(Note("upgraded", text, before=before, after=after))
+
+
+def _tell_revoked(_: None, name: str) -> dict[str, Any]:
+    return told(Note("revoked", "Revoked the token of {name}.", name=name))
+
+
+class Tokens(Section):
+    """Named tokens for the web app and the HTTP API."""
+
+    @verb("token add", did="Added a token")
+    def add(self, name: str, *, read_only: bool = False) -> str:
+        """Make a token, and give it this once.
+
+        Args:
+            name: Who holds it. The log puts its work down to this name.
+            read_only: It can look and download, but change nothing.
+
+        Returns:
+            Its secret, which cannot be had again.
+
+        Example:
+            >>> store.tokens.add("visitor", read_only=True)
+        """
+        with self.database.write() as transaction:
+            return service.add_token(transaction, name, read_only)
+
+    @verb("token revoke", did="Revoked a token", tell=_tell_revoked)
+    def revoke(self, name: str) -> None:
+        """Shut a token out, from servers that are running too.
+
+        Args:
+            name: Who holds it.
+
+        Example:
+            >>> store.tokens.revoke("visitor")
+        """
+        service.revoke_token(self.database, name)
+
+    @verb("token list")
+    def list(self) -> pd.DataFrame:
+        """List the tokens.
+
+        Returns:
+            A row for each, with its name and whether it is read-only.
+
+        Example:
+            >>> store.tokens.list()
+        """
+        return self.database.look_up(service.list_tokens).drop(columns="secret_hash")
 
 
 class Store(StoreHandle):
@@ -103,8 +150,6 @@ class Store(StoreHandle):
         Example:
             >>> store = Store.init("lab.duckdb")
         """
-        from cellbasis.registry.store import store_file
-
         store_file.create(Database(named_store(path) or DEFAULT_STORE, actor or ""))
         return cls(path, actor=actor, progress=progress)
 
@@ -193,8 +238,7 @@ class Store(StoreHandle):
         Example:
             >>> store.log(search="set aside")
         """
-        with self.database.read() as transaction:
-            entries = log.entries(transaction, subject)
+        entries = self.database.look_up(log.entries, subject)
         deeds = {action: deed for declared in store_verbs() for action, deed in declared.logs.items()}
         entries["what"] = entries["action"].map(lambda action: deeds.get(action, action.capitalize()))
         shown = entries.drop(columns="id").astype(str).fillna("")
@@ -224,11 +268,7 @@ class Store(StoreHandle):
         Example:
             >>> store.donor_column("volunteer")
         """
-        if header is not None and header.strip() != (self.donor_column() or ""):
-            with self.database.write() as transaction:
-                lab.change_setting(transaction, lab.DONOR_COLUMN, header.strip())
-        with self.database.read() as transaction:
-            return lab.preferred_donor_column(transaction)
+        return lab.set_and_read(self.database, lab.DONOR_COLUMN, header and header.strip(), "") or None
 
     @verb(
         "erase",
@@ -329,8 +369,6 @@ class Store(StoreHandle):
         Example:
             >>> store.backup("monday.duckdb")
         """
-        from cellbasis.registry.store import store_file
-
         store_file.backup(self.database, Path(path))
 
     @verb("upgrade", did="Upgraded the store", label="An upgrade, from whoever runs the service", tell=_tell_upgrade)
@@ -343,8 +381,6 @@ class Store(StoreHandle):
         Example:
             >>> Store("lab.duckdb").upgrade()
         """
-        from cellbasis.registry.store import store_file
-
         return store_file.upgrade(self.database)
 
     def __repr__(self) -> str:

@@ -13,9 +13,9 @@ from cellbasis.core.messages import ConflictError, InputError, Message, Note, Op
 from cellbasis.ingest.sheets.merging import SAME_SHARE, by_cell_type, measurements_of, merged_sheet
 from cellbasis.registry.data import cohorts, datasets, expression_values, life_cycle, revisions
 from cellbasis.registry.data.copies import stored_copies
-from cellbasis.registry.data.dependants import Dependants
 from cellbasis.registry.data.erasure import marks
 from cellbasis.registry.data.expression_values import HashedExpression
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.data.revisions import Revision
 from cellbasis.registry.store import lab, log
 from cellbasis.registry.store.database import Database, Transaction
@@ -37,21 +37,11 @@ class Draft:
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Written:
-    """`affected` is None if nothing changed. `name` is that of the twin, if the store had the dataset already."""
-
-    name: str
-    affected: Dependants | None
-    notes: Sequence[str] = ()
-
-
 def with_file(database: Database, verb: str, before: Revision | None, incoming: Revision, given: Expression) -> Draft:
     """The draft of `add`, `append` or `replace`. Datasets are kept as float32, with one row for each gene."""
     after, notes, tpm_factors = incoming, given.notes, []
     if before and verb == "append":
-        with database.read() as transaction:
-            stored = revisions.expression_of(transaction, before)
+        stored = database.look_up(revisions.expression_of, before)
         after, given = _appended(before, stored, incoming, given)
         notes = (*notes, *given.notes)
     elif before and verb == "replace":
@@ -142,8 +132,7 @@ def reverted(database: Database, before: Revision, number: int | None) -> Draft:
             f"{before.name} has not been changed since it was added, so there is nothing to go back to."
         )
     number = before.number - 1 if number is None else number
-    with database.read() as transaction:
-        earlier = revisions.read(transaction, before.kind, before.name, number)
+    earlier = database.look_up(revisions.read, before.kind, before.name, number)
     if earlier.sheet.index.empty:
         raise ConflictError(f"Every sample of revision {number} has been erased. Name another.")
     went_back = Note("reverted", "{name} is as it was at revision {number}.", name=before.name, number=number)
@@ -176,18 +165,18 @@ def cleared(before: Revision, samples: Sequence[str], columns: Sequence[str], me
     return Draft("clear", before, after)
 
 
-def store(database: Database, draft: Draft, reason: str = "", *, force: bool = False) -> Written:
+def store(database: Database, draft: Draft, reason: str = "", *, force: bool = False) -> Change:
     """Store the draft, unless it says the same as the revision that it was made from."""
     before, after, values = draft.before, draft.after, draft.values
     kind, name = after.kind, after.name
     if before and after.says_the_same_as(before):
-        return Written(name, None)
+        return _held(name) if draft.verb in ("append", "replace") else life_cycle.unchanged(name, *draft.notes)
     if before and draft.verb == "replace" and not force:
         _require_nothing_lost(before, after)
     notes, logged = (list(_differences(before, after, is_logged)) if before else [] for is_logged in (False, True))
     with database.write() as transaction:
         if not before and kind == "dataset" and (twin := _twin(transaction, after)):
-            return Written(twin.name, None, list(_about_twin(twin, after)))
+            return _held(twin.name, *_about_twin(twin, after))
         if not before and name in revisions.names(transaction, kind):
             raise ConflictError(
                 f"A {kind} named {name!r} holds other values. Choose another name, add new samples to it with ",
@@ -210,7 +199,14 @@ def store(database: Database, draft: Draft, reason: str = "", *, force: bool = F
         opening = Note("revision", template, number=number, count=len(after.sheet))
         is_told = any(note.fields.get("reason") == reason for note in logged)
         details = opening, *logged, "" if is_told else life_cycle.as_reason(reason)
-        return Written(name, life_cycle.log_change(transaction, kind, draft.verb, name, *details), notes)
+        template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
+        told = [*draft.notes, *notes, Note("stored", template, kind=kind, name=name, number=number)]
+        return life_cycle.log_change(transaction, kind, draft.verb, name, told, *details)
+
+
+def _held(name: str, *notes: str) -> Change:
+    same = Note("unchanged", "The store holds this already as {name}; nothing changed.", name=name)
+    return Change(name, False, [], [], [same, *notes])
 
 
 def _require_nothing_lost(before: Revision, after: Revision) -> None:

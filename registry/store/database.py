@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import duckdb
 import pandas as pd
@@ -37,6 +37,9 @@ CATALOG = "store"
 ROW_GROUP = 2048
 """DuckDB writes a table's last row group again to add to it. At its default size, that is several whole cohorts."""
 
+Given = ParamSpec("Given")
+Found = TypeVar("Found")
+
 
 @dataclass(frozen=True)
 class Transaction:
@@ -53,6 +56,10 @@ class Transaction:
 
     def rows(self, query: sa.Executable) -> list[dict[str, Any]]:
         return [dict(row) for row in self.connection.execute(query).mappings()]
+
+    def every(self, table: sa.Table, **where: Any) -> list[dict[str, Any]]:
+        """Whole rows that have these values, in the order of the table's key."""
+        return self.rows(sa.select(table).filter_by(**where).order_by(*table.primary_key))
 
     def first(self, query: sa.Executable) -> dict[str, Any] | None:
         return next(iter(self.rows(query)), None)
@@ -174,6 +181,13 @@ class Database:
             self.require_current(transaction)
             yield transaction
 
+    def look_up(
+        self, find: Callable[Concatenate[Transaction, Given], Found], *given: Given.args, **named: Given.kwargs
+    ) -> Found:
+        """What one function finds, in a read of its own."""
+        with self.read() as transaction:
+            return find(transaction, *given, **named)
+
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """One transaction: all of it lands, or none."""
@@ -195,15 +209,13 @@ class Database:
         """
         if self.erasures is not None:
             return self
-        with self.read() as transaction:
-            return replace(self, erasures=transaction.count_erasures())
+        return replace(self, erasures=self.look_up(Transaction.count_erasures))
 
     def query(self, sql: str, seconds: float) -> pd.DataFrame:
         """A user's SQL, in a process of its own that can only read the store, and that is stopped at its limits."""
         if seconds <= 0:
             raise InputError("The time limit must be above zero.")
-        with self.read():
-            pass
+        self.look_up(self.require_current)
         command = [sys.executable, "-P", "-X", "utf8", str(USER_SQL), str(self.path), str(seconds)]
         try:
             with self.locked(shared=True):

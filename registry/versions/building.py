@@ -19,8 +19,8 @@ from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import bases, lineage, staleness, steps, summarising, versions
-from cellbasis.registry.versions.lineage import Inventory
+from cellbasis.registry.versions import staleness, steps, summarising, versions
+from cellbasis.registry.versions.staleness import Inventory
 from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read, retired
 
@@ -115,8 +115,7 @@ def sorted_inputs(version: BasisVersion) -> Inputs:
 
 def without(database: Database, version: BasisVersion, now: Inventory, dataset: str | None) -> Basis:
     """What a version's recipe makes of the data that it read but for one dataset, with no calibration."""
-    with database.read() as transaction:
-        basis = versions.load(transaction, version.recipe.origin).basis if version.recipe.origin else None
+    basis = database.look_up(versions.load, version.recipe.origin).basis if version.recipe.origin else None
     inputs = [used for used in sorted_inputs(version) if used["name"] != dataset]
     left = []
     for number, step in enumerate(version.recipe.steps):
@@ -131,11 +130,11 @@ def without(database: Database, version: BasisVersion, now: Inventory, dataset: 
 
 def add_given(database: Database, name: str, basis: Basis, made_by: str) -> Built:
     """Add a matrix that was made elsewhere, unless the name has it already."""
-    hashed = bases.HashedBasis.of(basis)
+    hashed = versions.HashedBasis.of(basis)
     with database.write() as transaction:
         versions.require_in_use(transaction, name)
         for version in versions.history(transaction, name):
-            if version.content_hash == hashed.content_hash:
+            if version.content_hash == basis.content_hash:
                 return Built(version, False)
         return Built(versions.append(transaction, name, hashed, made_by, Recipe(), []), True)
 
@@ -152,21 +151,21 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     assert basis is not None
     licence, citation = (origin.basis.licence, origin.basis.citation) if origin else (None, None)
     basis = replace(examined(basis), licence=licence, citation=citation)
-    hashed = bases.HashedBasis.of(basis)
-    hashed_start = bases.HashedBasis.of(start.basis) if start else None
+    hashed = versions.HashedBasis.of(basis)
+    hashed_start = versions.HashedBasis.of(start.basis) if start else None
     inputs, made_by = plan.inputs + _vocabularies(plan), plan.recipe.steps[-1].action
     source = plan.replaces if plan.is_rebuild else start
     parent = source.ref if source else None
     with database.write() as transaction:
         if same := _latest_if_same(transaction, plan):
             return Built(same, False, findings)
-        lineage.require_unchanged(transaction, plan.inputs)
+        staleness.require_unchanged(transaction, plan.inputs)
         if start and hashed_start:
             versions.pinned(transaction, start.ref, hashed_start)
         version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)
         losses = []
         if before := plan.replaces:
-            columns = bases.columns(transaction, before.basis_id)
+            columns = versions.columns_of(transaction, before.basis_id)
             losses += staleness.lost_columns(before.ref, columns, version.ref, basis.values.columns)
             losses += staleness.lost_inputs(transaction, before, version.ref, plan.inputs, plan.now)
         return Built(version, True, findings, tuple(losses))
@@ -190,9 +189,9 @@ def _run(
     wanted = list({used["name"]: used for used in datasets if earliest <= used["step"] <= number}.values())
     task, tree, findings = f"Running {step.action}", plan.now.tree.of(species_named(step.species)), None
     if steps.takes_summaries(step):
-        summaries, repeats = summarising.summaries(database, wanted, progress)
-        progress(task, 0, 1)
-        basis = steps.run_summarised(step, parent, {name: summaries[name] for name in names if name in summaries}, tree)
+        with summarising.summaries(database, wanted, progress) as (kept, repeats):
+            progress(task, 0, 1)
+            basis = steps.run_summarised(step, parent, {name: kept[name] for name in names if name in kept}, tree)
     else:
         revisions = {used["name"]: used["revision"] for used in wanted}
         loaded, repeats = without_repeats(snapshot(database, revisions, progress))

@@ -20,13 +20,14 @@ from cellbasis.core.basis import NamedBasis
 from cellbasis.core.biology import one_species, recognise_species
 from cellbasis.core.correction import uncorrected
 from cellbasis.core.donors import donor_column
-from cellbasis.core.messages import ConflictError, Cure, Note, Option, Weight
+from cellbasis.core.messages import ConflictError, Cure, InputError, Note, Option, Weight
 from cellbasis.core.progress import Progress
 from cellbasis.core.records import Record
-from cellbasis.registry.data import cohorts, datasets
+from cellbasis.registry.data import cohorts, datasets, revisions
 from cellbasis.registry.data.life_cycle import as_reason
 from cellbasis.registry.store import lab
-from cellbasis.registry.store.database import Database, Transaction
+from cellbasis.registry.store.database import Database
+from cellbasis.registry.store.schema import aliases
 from cellbasis.registry.versions import staleness, steps, versions
 from cellbasis.registry.versions.versions import CURRENT
 
@@ -96,8 +97,7 @@ def assess(database: Database, named: NamedBasis, progress: Progress, most: int 
 
     With `most`, only so many samples of each cohort count, evenly spread.
     """
-    with database.read() as transaction:
-        tree = lab.tree(transaction)
+    tree = database.look_up(lab.tree)
     fair = (benchmark for benchmark in benchmarks(database, [named], progress) if not benchmark.flatters(named))
     tables = by_cohort(named.basis, (benchmark.thinned(most) for benchmark in fair) if most else fair, tree)
     return mean_r(tables.values()), accuracy_note(named.ref, tables, tree)
@@ -107,7 +107,9 @@ def promote(
     database: Database, ref: str, alias: str, reason: str, *, force: bool, dry_run: bool, progress: Progress
 ) -> Promotion:
     """Only the alias behind the bare name is guarded: any other is a bookmark, which no run follows unasked."""
-    versions.checked_alias(alias)
+    if alias.isdigit() or alias == versions.LATEST:
+        raise InputError(f"{alias!r} already means a version, so it cannot be an alias. Choose another word.")
+    lab.checked_name(alias, "alias")
     with database.read() as transaction:
         candidate = versions.resolve(transaction, ref)
         previous = versions.aliases_of(transaction, candidate.name).get(alias)
@@ -139,7 +141,9 @@ def promote(
         if versions.resolve(transaction, candidate.ref) != candidate:
             raise ConflictError(f"Somebody else has just changed {candidate.ref}. Look at it, then try again.")
         moved = Note("moved", template, alias=alias, previous=previous)
-        versions.move_alias(transaction, candidate, alias, moved, *notes, as_reason(reason))
+        transaction.delete(aliases, name=candidate.name, alias=alias)
+        transaction.insert(aliases, name=candidate.name, alias=alias, number=candidate.number)
+        transaction.log("basis promote", candidate.ref, moved, *notes, as_reason(reason))
     return outcome(True, "{pointer} now means {basis}.")
 
 
@@ -147,17 +151,16 @@ def benchmarks(database: Database, matrices: Sequence[NamedBasis], progress: Pro
     """The measured samples of each cohort in use that may be of these matrices' species, read one cohort at a time."""
     species = one_species({each.ref: recognise_species(each.basis.values.index) for each in matrices})
     with database.read() as transaction:
-        records = [each for each in cohorts.summaries(transaction).values() if each.measured and not each.retired]
-        records = [each for each in records if not species or each.species in (None, species)]
+        records = [each for each in cohorts.measured(transaction) if not species or each.species in (None, species)]
         if not records:
             return
         copies = {version.content_hash: version.ref for version in reversed(versions.history(transaction))}
-        refs = {each.ref: each.ref if each.version else copies.get(each.basis.content_hash) for each in matrices}
-        read = {name: _drawn_on(transaction, ref) for name, ref in refs.items()}
+        refs = {each.ref: each.ref if each.version else copies.get(each.basis.content_hash, "") for each in matrices}
+        read = {name: versions.drawn_on(transaction, versions.find(transaction, ref)) for name, ref in refs.items()}
         every, drawn_on = datasets.records(transaction), set().union(*read.values())
-        sheets = {name: datasets.sheet(transaction, name) for kind, name in sorted(drawn_on) if kind == "dataset"}
+        used = [revisions.read(transaction, "dataset", name) for kind, name in sorted(drawn_on) if kind == "dataset"]
         header = lab.preferred_donor_column(transaction)
-    sorts = {name: _origins(every[name], sheet, header) for name, sheet in sheets.items()}
+    sorts = {each.name: _origins(every[each.name], each.sheet, header) for each in used}
     for done, record in enumerate(records):
         progress("Comparing accuracy", done, len(records))
         with database.read() as transaction:
@@ -172,14 +175,6 @@ def benchmarks(database: Database, matrices: Sequence[NamedBasis], progress: Pro
                 unfair[ref] = f"shares {shared} with {related[0]}, whose sorts are in {ref}"
         yield Benchmark(record.name, cohort, unfair)
     progress("Comparing accuracy", len(records), len(records))
-
-
-def _drawn_on(transaction: Transaction, ref: str | None) -> set[tuple[str, str]]:
-    """The kind and name of all that a version and its origins read."""
-    version = versions.find(transaction, ref) if ref else None
-    if version is None:
-        return set()
-    return {(used["kind"], used["name"]) for used in version.inputs} | _drawn_on(transaction, version.recipe.origin)
 
 
 def _origins(record: Record, sheet: pd.DataFrame, donor_header: str | None) -> set[str]:

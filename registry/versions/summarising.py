@@ -9,6 +9,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,15 @@ from cellbasis.analysis.qc.repeats import find_repeats
 from cellbasis.analysis.qc.screen import PROBE_FORMAT, Screen, probe
 from cellbasis.core.expression import Expression
 from cellbasis.core.hashing import hash_document
-from cellbasis.core.progress import Progress, silent
-from cellbasis.deconv.parallel import available_cores, in_threads, one_blas_thread
+from cellbasis.core.progress import Progress
+from cellbasis.deconv.parallel import available_cores, chunks, in_threads, one_blas_thread
 from cellbasis.registry.builders.weighted.summaries import SUMMARY_FORMAT, Summary, summarise
-from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, records, repeats_note, snapshot
+from cellbasis.registry.data.datasets import DATASETS_PER_LOCK, labelled, records, repeats_note, stream
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.store.schema import dataset_summaries
 from cellbasis.registry.versions.versions import Inputs
 
-MOST_THREADS = 8
+MOST_THREADS, MOST_IN_MEMORY = 8, 32
 LEAST_GROWTH = 0.04
 """DuckDB rewrites the whole table to add a row, so a smaller addition is quicker to work out again."""
 
@@ -39,33 +40,29 @@ def source_of(dataset: Mapping[str, Any]) -> str:
     return hash_document([dataset["content_hash"], dataset["labels_hash"]])
 
 
-class SummaryCache:
+class SummaryCache(dict[Key, Arrays]):
+    """Holds what has been worked out here, and looks in the store's for the rest."""
+
     def __init__(self, database: Database, sources: list[str]) -> None:
         query = f"SELECT source, key, content FROM {dataset_summaries.name} WHERE source IN (SELECT unnest(?))"
         with database.read() as transaction:
             rows = transaction.duckdb.sql(query, params=[sources]).to_arrow_table()
         keys = zip(rows["source"].to_pylist(), rows["key"].to_pylist(), strict=True)
         self._stored = {key: content.as_buffer() for key, content in zip(keys, rows["content"], strict=True)}
-        self._added: dict[Key, Arrays] = {}
 
-    def __contains__(self, key: Key) -> bool:
-        return key in self._added or key in self._stored
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or key in self._stored
 
-    def __getitem__(self, key: Key) -> Arrays:
-        if key in self._added:
-            return self._added[key]
+    def __missing__(self, key: Key) -> Arrays:
         content = pa.BufferReader(self._stored[key])
         return {name: np.load(content) for name in np.load(content).tolist()}
 
-    def __setitem__(self, key: Key, arrays: Arrays) -> None:
-        self._added[key] = arrays
-
     def save(self, database: Database) -> None:
         """Keep only what comes from the datasets as they are now, so that nothing outlives an erasure."""
-        added = sum(array.nbytes for arrays in self._added.values() for array in arrays.values())
+        added = sum(array.nbytes for arrays in self.values() for array in arrays.values())
         if added <= LEAST_GROWTH * sum(map(len, self._stored.values())):
             return
-        packed = {key: _packed(arrays) for key, arrays in self._added.items()}
+        packed = {key: _packed(arrays) for key, arrays in self.items()}
         with database.write() as transaction:
             current = [source_of(dataset) for dataset in records(transaction).values()]
             transaction.connection.execute(dataset_summaries.delete().where(dataset_summaries.c.source.not_in(current)))
@@ -88,10 +85,9 @@ def _packed(arrays: Arrays) -> bytes:
     return content.getvalue()
 
 
-def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[dict[str, Summary], list[str]]:
+@contextmanager
+def summaries(database: Database, inputs: Inputs, progress: Progress) -> Iterator[tuple[dict[str, Summary], list[str]]]:
     """By name, in the order of `inputs`, with notes on the repeats. A dataset with no sample left has none."""
-    if not inputs:
-        return {}, []
     datasets = _Datasets(database, inputs)
     with one_blas_thread("summaries"):
         datasets.read_new(progress)
@@ -102,9 +98,11 @@ def summaries(database: Database, inputs: Inputs, progress: Progress) -> tuple[d
         summary = datasets.summary(place, sorted(sample for owner, sample, _ in repeats if owner == place))
         if summary:
             found[used["name"]] = summary
-    datasets.cache.save(database)
     counts = Counter((inputs[owner]["name"], inputs[original]["name"]) for owner, _, original in sorted(repeats))
-    return found, [repeats_note(count, *names) for names, count in counts.items()]
+    with ThreadPoolExecutor(1) as pool:  # storing them takes about as long as the fit, which is mostly on one core
+        saving = pool.submit(datasets.cache.save, database)
+        yield found, [repeats_note(count, *names) for names, count in counts.items()]
+        saving.result()
 
 
 class _Datasets:
@@ -115,23 +113,19 @@ class _Datasets:
         self.cache, self.threads = SummaryCache(database, self.sources), min(available_cores(), MOST_THREADS)
 
     def read_new(self, progress: Progress) -> None:
-        """Probe and summarise each dataset that has not been, while the next ones are being read."""
-
-        def work(place: int, data: Expression) -> None:
-            self.cache[self._key(place, "probe")] = probe(data)
-            self.cache[self._summary_key(place, [])] = summarise(data)
-
+        """Probe and summarise each dataset that has not been. Each thread reads its own, a few at a time."""
         keys = [(self._key(place, "probe"), self._summary_key(place, [])) for place in range(len(self.inputs))]
         new = [place for place, pair in enumerate(keys) if not all(key in self.cache for key in pair)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            pending = []
-            for place, data in self._load(new):
-                pending.append(pool.submit(work, place, data))
-                if len(pending) > 2 * DATASETS_PER_LOCK:  # bounds the datasets held in memory
-                    pending[-2 * DATASETS_PER_LOCK].result()
-                progress("Reading datasets", len(pending), len(new))
-            for job in pending:
-                job.result()
+        size = min(1 + len(new) // (2 * self.threads), MOST_IN_MEMORY // self.threads, DATASETS_PER_LOCK)
+
+        def work(batch: slice) -> None:
+            for place, data in zip(new[batch], self._load(new[batch]), strict=True):
+                self.cache[keys[place][0]], self.cache[keys[place][1]] = probe(data), summarise(data)
+
+        def in_datasets(task: str, batches: int, _: int) -> None:
+            progress(task, min(batches * size, len(new)), len(new))
+
+        in_threads(work, chunks(len(new), size), self.threads, in_datasets, "Reading datasets")
 
     def suspect_groups(self) -> list[list[int]]:
         """Groups of datasets within which samples may repeat. None repeats between groups."""
@@ -151,7 +145,7 @@ class _Datasets:
         """For each repeated sample: its dataset, its place there, and the dataset of its original."""
         key = self._key(group[-1], "repeats", group)
         if key not in self.cache:
-            loaded = {str(member): data for member, (_, data) in enumerate(self._load(group))}
+            loaded = {str(member): data for member, data in enumerate(self._load(group))}
             rows = [
                 (int(row.dataset), loaded[row.dataset].samples.index.get_loc(row.sample), int(row.same_as_dataset))
                 for row in find_repeats(loaded).itertuples()
@@ -162,17 +156,13 @@ class _Datasets:
     def summary(self, place: int, repeats: list[int]) -> Summary:
         key = self._summary_key(place, repeats)
         if key not in self.cache:
-            [(_, data)] = self._load([place])
+            [data] = self._load([place])
             self.cache[key] = summarise(data.select(data.samples.index.delete(repeats)))
         return self.cache[key]
 
-    def _load(self, places: list[int]) -> Iterator[tuple[int, Expression]]:
-        for start in range(0, len(places), DATASETS_PER_LOCK):
-            batch = places[start : start + DATASETS_PER_LOCK]
-            revisions = {self.inputs[place]["name"]: self.inputs[place]["revision"] for place in batch}
-            for place, data in zip(batch, snapshot(self.database, revisions, silent).values(), strict=True):
-                labelled = data.samples["cell_type"].notna()
-                yield place, data if labelled.all() else data.select(labelled.index[labelled])
+    def _load(self, places: list[int]) -> Iterator[Expression]:
+        revisions = {self.inputs[place]["name"]: self.inputs[place]["revision"] for place in places}
+        return map(labelled, stream(self.database, revisions))
 
     def _summary_key(self, place: int, repeats: list[int]) -> Key:
         return self.sources[place], f"summary {SUMMARY_FORMAT} {hash_document(repeats)}"

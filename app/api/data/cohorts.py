@@ -7,7 +7,6 @@ from typing import Annotated, Unpack
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import Change
 from cellbasis.api.data.sample_sets import ADDING, AddKeywords, Data, NewName, SampleSets
 from cellbasis.api.inputs import EXACT_GENES, label_map_of, tree_of
 from cellbasis.api.verbs import verb
@@ -22,6 +21,7 @@ from cellbasis.ingest.sheets.samples import sheet_for, split_reasons, with_reaso
 from cellbasis.registry.data import cohorts, dependants, exports, revisions
 from cellbasis.registry.data.changing import Draft
 from cellbasis.registry.data.cohorts import CohortRecord
+from cellbasis.registry.data.life_cycle import Change
 from cellbasis.registry.data.revisions import Revision
 
 Name = Annotated[str, Meaning("The cohort.")]
@@ -170,8 +170,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> store.cohort.load("vaccine").expression.values
         """
-        with self.database.read() as transaction:
-            return cohorts.load(transaction, name, revision)
+        return self.database.look_up(cohorts.load, name, revision)
 
     def names(self) -> Sequence[str]:
         """The names of the cohorts in use.
@@ -182,8 +181,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> [store.deconvolve(name) for name in store.cohort.names()]
         """
-        with self.database.read() as transaction:
-            return tuple(name for name, cohort in cohorts.summaries(transaction).items() if not cohort.retired)
+        return tuple(name for name, cohort in self.database.look_up(cohorts.summaries).items() if not cohort.retired)
 
     @spelt_out
     def has_exact_genes(self, name: Name) -> bool:
@@ -207,8 +205,7 @@ class Cohorts(SampleSets[CohortChange]):
         Example:
             >>> store.cohort.list()
         """
-        with self.database.read() as transaction:
-            return cohorts.listed(transaction)
+        return self.database.look_up(cohorts.listed)
 
     def _with_measurements(
         self, revision: Revision, measured: "Source | None", labels: "Source | LabelMap | None"
@@ -223,5 +220,4 @@ class Cohorts(SampleSets[CohortChange]):
         return dataclasses.replace(revision, measured=merged), given.notes
 
     def _result(self, change: Change) -> CohortChange:
-        with self.database.read() as transaction:
-            return CohortChange(**cohorts.record(transaction, change.name) | change, added=change.changed)
+        return CohortChange(**self.database.look_up(cohorts.record, change.name) | change, added=change.changed)

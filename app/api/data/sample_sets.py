@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 import pandas as pd
 
-from cellbasis.api.data.maintenance import NOTHING_CHANGED, Change, Maintained, Result
+from cellbasis.api.data.maintenance import Maintained, Result
 from cellbasis.api.data.manifests import Row, add_rows
 from cellbasis.api.inputs import Reason, as_list, gene_table_hash, label_map_of, tree_of, with_platform
 from cellbasis.api.verbs import parameters, verb
@@ -141,8 +141,8 @@ class SampleSets(Maintained[Result]):
         if not details:
             raise InputError("Say what to change, for example with ", Option("platform"), ".")
         with self.database.write() as transaction:
-            affected = life_cycle.edit(transaction, self._kind, name, details, reason)
-        return self._result(self._change(name, affected, Note("edited", "Edited {name}.", name=name)))
+            change = life_cycle.edit(transaction, self._kind, name, details, reason)
+        return self._followed(change)
 
     @verb("{topic} set-aside", doing="Changing {}", did="Set aside samples of {}", label="Set the ticked aside")
     def set_aside(self, name: Name, samples: str | Sequence[str], reason: str = "") -> Result:
@@ -240,8 +240,7 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.cohort.revisions("vaccine")
         """
-        with self.database.read() as transaction:
-            return revisions.history(transaction, self._kind, name)
+        return self.database.look_up(revisions.history, self._kind, name)
 
     @verb("{topic} export", python_only="path")
     def export(self, name: Name, path: str | PathLike[str] | None = None) -> pd.DataFrame:
@@ -257,7 +256,7 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> store.cohort.export("vaccine", "vaccine.zip")
         """
-        tables = self._tables(name)
+        tables = self.database.look_up(exports.tables, self._kind, name)
         if path is not None:
             save_files(_files(tables, Path(path)))
         return tables.values
@@ -272,19 +271,14 @@ class SampleSets(Maintained[Result]):
         Example:
             >>> content = store.cohort.archive("vaccine")
         """
-        return _zipped(self._tables(name))
+        return _zipped(self.database.look_up(exports.tables, self._kind, name))
 
     def _hidden_problems(self, error: CellbasisError, row: Row) -> Sequence[CellbasisError]:
         """What else is wrong with a manifest's row, since `add` stops at the first."""
         return []
 
-    def _tables(self, name: str) -> exports.Tables:
-        with self.database.read() as transaction:
-            return exports.tables(transaction, self._kind, name)
-
     def _latest(self, name: str) -> Revision:
-        with self.database.read() as transaction:
-            return revisions.read(transaction, self._kind, name)
+        return self.database.look_up(revisions.read, self._kind, name)
 
     def _start(self, name: str, options: AddKeywords) -> tuple[str, Revision | None]:
         """Which kind of `add` this is, and what the name holds so far."""
@@ -293,8 +287,7 @@ class SampleSets(Maintained[Result]):
             raise InputError("Give either ", Option("append"), " or ", Option("replace"), ", not both.")
         if options.get("append") or options.get("replace"):
             return "append" if options.get("append") else "replace", self._latest(name)
-        with self.database.read() as transaction:
-            return "add", revisions.find(transaction, self._kind, name)
+        return "add", self.database.look_up(revisions.find, self._kind, name)
 
     def _read(
         self, data: Source, export: Export | None, samples: "Source | None", given: Mapping[str, Any]
@@ -318,19 +311,11 @@ class SampleSets(Maintained[Result]):
         return changing.with_file(self.database, verb, before, incoming, expression)
 
     def _store(self, draft: Draft, reason: str = "", *, export: Export | None = None, force: bool = False) -> Result:
-        name, before = draft.after.name, draft.before
-        stored = changing.store(self.database, draft, reason, force=force)
-        if stored.affected is None and draft.verb in ("add", "append", "replace"):
-            same = Note("unchanged", "The store holds this already as {name}; nothing changed.", name=stored.name)
-            return self._result(Change(stored.name, False, [], [], [same, *stored.notes]))
-        if stored.affected is None:
-            return self._result(Change(name, False, [], [], [*draft.notes, NOTHING_CHANGED]))
-        if export and export.details and not before:
+        change = changing.store(self.database, draft, reason, force=force)
+        if change.changed and export and export.details and not draft.before:
             with self.database.write() as transaction:
-                life_cycle.edit(transaction, self._kind, name, export.details, "")
-        template = "Stored revision {number} of {name}." if before else "Stored the {kind} {name}."
-        done = Note("stored", template, kind=self._kind, name=name, number=before.number + 1 if before else 1)
-        return self._result(self._change(name, stored.affected, *draft.notes, *stored.notes, done))
+                life_cycle.edit(transaction, self._kind, change.name, export.details, "")
+        return self._followed(change)
 
     def _follow_changes(self) -> Sequence[str]:
         return Bases(self.store).follow_changes()

@@ -16,16 +16,15 @@ from cellbasis.analysis.studies.differential import differential_expression
 from cellbasis.analysis.studies.overlap import namesakes_agree
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design import DesignKeywords
-from cellbasis.api.history.labels import Labels
+from cellbasis.api.history.records import Labels
 from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
-from cellbasis.api.studies.meta import member_names, meta
+from cellbasis.api.studies.meta import members_of, meta
 from cellbasis.api.studies.study_inputs import RecordedRun, design_of, estimates_of, load_run, prepared, run_input
 from cellbasis.api.verbs import Stored, StoreHandle, verb
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.messages import InputError, Note, NotFoundError, Option
 from cellbasis.core.results import Deconvolution
-from cellbasis.registry.data import run_sheets
 from cellbasis.registry.runs import analyses, runs
 
 WITHOUT_GROUP = ("samples", "level", "labels")
@@ -160,8 +159,7 @@ class ImpactVerbs(Labels):
         Example:
             >>> store.runs.analysis(1).methods
         """
-        with self.database.read() as transaction:
-            return analyses.load(transaction, analysis)
+        return self.database.look_up(analyses.load, analysis)
 
 
 class Reviewer:
@@ -183,8 +181,7 @@ class Reviewer:
 
     def review(self, run: int | None = None) -> Analysis:
         """The analyses of one run or of all, the labelled first. Of unlabelled ones that asked the same, the latest."""
-        with self.store.database.read() as transaction:
-            found = analyses.summaries(transaction, run, analyses.TESTS)
+        found = self.store.database.look_up(analyses.summaries, run, analyses.TESTS)
         found.sort(key=lambda summary: not summary["label"])
         latest = {(summary["kind"], str(summary["settings"]), summary["label"]): summary for summary in found}
         redone = []
@@ -197,8 +194,7 @@ class Reviewer:
 
     def _redo(self, summary: dict[str, Any]) -> impact.Redone:
         settings = summary["settings"]
-        with self.store.database.read() as transaction:
-            then = analyses.load(transaction, summary["analysis_id"])
+        then = self.store.database.look_up(analyses.load, summary["analysis_id"])
         column = settings["design"]["group"] if then.kind != "meta" else ""
         redone = impact.Redone(then, tuple(settings["runs"]), settings["basis"], column=column, label=summary["label"])
         try:
@@ -218,7 +214,7 @@ class Reviewer:
 
     def _changes_since(self, run: int) -> tuple[str, ...]:
         with self.store.database.read() as transaction:
-            notes, is_erased = run_sheets.today(transaction, run).notes, runs.row(transaction, run)["n_erased"]
+            notes, is_erased = runs.sheet_today(transaction, run).notes, runs.row(transaction, run)["n_erased"]
         return (*notes, Note("erased", "Samples have been erased from run {run}.", run=run)) if is_erased else notes
 
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:
@@ -234,8 +230,8 @@ class Reviewer:
 
     def _meta(self, then: Analysis, settings: dict[str, Any], named: NamedBasis) -> pd.DataFrame:
         inputs, added = [*settings["runs"], *settings["cohorts"]], then.tables["sheet"]
-        names = member_names(inputs, self.store) if len(added) else []  # which reads every input
-        sheets = [_given_sheet(added[added["cohort"] == name].drop(columns="cohort")) for name in names]
+        members = members_of(inputs, self.store) if len(added) else []  # which reads every input
+        sheets = [_given_sheet(added[added["cohort"] == each.name].drop(columns="cohort")) for each in members]
         basis = Stored(named.ref) if named.version else named.basis
         now = meta(
             inputs,

@@ -29,7 +29,7 @@ from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.registry.versions import versions
-from cellbasis.registry.versions.lineage import FACTORS_FROM_SORTED_CELLS
+from cellbasis.registry.versions.staleness import FACTORS_FROM_SORTED_CELLS
 
 SEARCH_BUILD = {"markers_per_type": 50, "min_log2_fold_change": 1.0, "max_q": 1.0}
 """Lenient, since the types worth merging are those that the builder's own thresholds leave with no markers."""
@@ -114,8 +114,7 @@ def calibrate(
         )
         if made.findings is None:
             return made
-        with store.database.read() as transaction:
-            step = versions.resolve(transaction, made.ref).recipe.steps[-1]
+        step = store.database.look_up(versions.resolve, made.ref).recipe.steps[-1]
         settings = {"basis": made.ref, "cohorts": list(filter(None, (step.cohort, step.matched))), **asdict(chosen)}
         findings = recorder.evaluation(made.findings, settings)
         return replace(made, findings=findings, notes=list(dict.fromkeys([*findings.notes, *made.notes])))
