@@ -7,7 +7,7 @@ import pandas as pd
 
 from cellbasis.core.biology import HUMAN
 from cellbasis.ingest.formats.geo import read_platform
-from cellbasis.ingest.reading.gene_tables import ACCESSION_COLUMN, probe_genes
+from cellbasis.ingest.reading.annotation import ACCESSION_COLUMN, probe_genes
 from cellbasis.ingest.text.files import open_file
 from cellbasis.ingest.text.rows import plain_name
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellbasis.core.biology import HUMAN
-from cellbasis.ingest.reading.gene_tables import read_annotation
+from cellbasis.ingest.reading.annotation import read_annotation
 from support import DATA
 
 real_annotation = cache(read_annotation)

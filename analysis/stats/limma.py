@@ -14,9 +14,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import digamma, polygamma, stdtr, stdtrit
 
 from cellbasis.core.messages import InputError, listing
@@ -61,6 +58,9 @@ class DesignCells:
 
     def components(self) -> np.ndarray:
         """For each block, a number that it shares with the blocks that common groups link it to."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
         blocks = self.block.max() + 1
         nodes = blocks + self.group.max() + 1
         edges = coo_array((np.ones(len(self.block)), (self.block, blocks + self.group)), shape=(nodes, nodes))
@@ -191,6 +191,8 @@ def moderated_variances(variance: np.ndarray, df: np.ndarray) -> tuple[np.ndarra
 
 def variance_prior(variance: np.ndarray, df: np.ndarray) -> tuple[float, float]:
     """d₀ and s₀², from the moments of e = log s² − ψ(d/2) + log(d/2): var e = mean ψ′(d/2) + ψ′(d₀/2)."""
+    from scipy.optimize import brentq
+
     variance = variance.clip(1e-5 * np.median(variance))  # a variance of zero has no logarithm
     logs = np.log(variance) - digamma(df / 2) + np.log(df / 2)
     excess = logs.var(ddof=1) - polygamma(1, df / 2).mean()

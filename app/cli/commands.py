@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from cellbasis.api.verbs import TOPICS, Call, Declaration, Parameter, every_verb, find, parameters, verbs_of
-from cellbasis.cli import matrices, special  # noqa: F401 (importing them registers their presenters)
+from cellbasis.cli import matrices, special, standalone  # noqa: F401 (importing them registers their presenters)
 from cellbasis.cli.presenters import presenter_of
 from cellbasis.cli.terminal import invocation
 from cellbasis.core.messages import InputError
@@ -54,7 +54,7 @@ def command_function(path: str) -> Callable[..., None]:
 
 def help_index() -> dict[str, dict[str, Any]]:
     """What `help.index` reads."""
-    commands = [found for found in (*verbs_of(special, special.__name__), *every_verb()) if found.is_command]
+    commands = [found for found in (*verbs_of(standalone, standalone.__name__), *every_verb()) if found.is_command]
     groups: dict[str, dict[str, Any]] = {name: {"about": topic.about} for name, topic in TOPICS.items()}
     return groups | {declared.words: _help_entry(declared) for declared in sorted(commands, key=attrgetter("words"))}
 

@@ -16,8 +16,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from cellbasis.core.messages import InputError, NotFoundError, StoreError, listing
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.formats.folders import tool_of
+from cellbasis.ingest.text.text_table import read_text_table
 
 KEPT_SECONDS = 3600
 """Since a request last named the file."""

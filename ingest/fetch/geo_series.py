@@ -17,8 +17,8 @@ from cellbasis.core.records import Record
 from cellbasis.ingest.atomic import replacing
 from cellbasis.ingest.fetch.geo_files import SeriesFiles, checked_accession
 from cellbasis.ingest.formats.geo import GeoFile, read_geo
+from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.sheets.labels import match_label, named_types
 from cellbasis.ingest.text.files import open_file
 from cellbasis.ingest.text.numbers import guarded

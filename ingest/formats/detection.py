@@ -1,32 +1,24 @@
 """From any source to a table, by the format that its content shows: expression as numbers, and a sheet as text."""
 
 import os
-from collections import Counter
-from collections.abc import Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from cellbasis.core.messages import InputError, listing
-from cellbasis.ingest import limits
+from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats import cell_tables, geo, hdf5, r_files, tables
 from cellbasis.ingest.formats.folders import folder_files, read_folder, sample_name, tool_of, with_sample_names
 from cellbasis.ingest.formats.quantifiers import QUANTIFIERS, is_gct, read_gct
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.matrix import Matrix, RawTable, raw_frame, raw_text
-from cellbasis.ingest.text.numbers import cell_text, decimal_mark, to_floats
 from cellbasis.ingest.text.rows import (
     DELIMITERS,
     Records,
     find_grid,
     names_identifiers,
-    plain_name,
-    with_index_as_columns,
 )
 
 FORMAT_OPTIONS = {"sum_by": "does not describe single cells", "table_name": "holds only one table"}
@@ -46,7 +38,7 @@ FRAME_FORMATS = {
 }
 
 
-def _load_table(source: Source) -> Records | pd.DataFrame:
+def load_table(source: Source) -> Records | pd.DataFrame:
     """The table as its format holds it."""
     source = source.obs if hasattr(source, "obs_names") else source  # type: ignore[union-attr]
     if isinstance(source, pd.DataFrame | pd.Series):
@@ -64,7 +56,7 @@ def load_matrix(source: Source, options: ReadOptions) -> tuple[str, Matrix | Raw
         return "AnnData", hdf5.read_anndata(name, source, options)
     if not isinstance(source, str | PathLike):
         _refuse_options(name, options, ("sum_by",))
-        return "DataFrame", raw_frame(name, _load_table(source))
+        return "DataFrame", raw_frame(name, load_table(source))
     if os.path.exists(source) and (matrices := cell_tables.market_files(Path(source))):  # noqa: PTH110 (as below)
         _refuse_options(name, options, ("sum_by",))
         return "10x", cell_tables.read_market(matrices, options)
@@ -111,59 +103,3 @@ def _table_in(file: File) -> tuple[str, Records | pd.DataFrame]:
             return name, read(file)
     records = tables.read_delimited(file)
     return f"{DELIMITERS[records.delimiter]}-delimited text" if file.stand_in is None else "workbook", records
-
-
-def read_text_table(
-    source: Source, *, expected: Collection[str] = (), pad: bool = False, repeats: bool = False
-) -> pd.DataFrame:
-    """Any table, as stripped text that is indexed by line. Missing cells are empty, and so is an unnamed first header.
-
-    Its `attrs["notes"]` has what the user should hear of how the file was read.
-
-    Args:
-        expected: Names that the header is likely to hold, in any case, which tell it from title rows.
-        pad: Accept rows that stop short of the header.
-        repeats: Accept columns that share a name.
-    """
-    name = source_name(source)
-    table = _load_table(source)
-    notes = table.notes if isinstance(table, Records) else ()
-    if isinstance(table, Records):
-        wanted = {plain_name(column) for column in expected}
-        grid = find_grid(table, lambda cell: plain_name(cell) in wanted, pad=pad)
-        limits.require_within(name, table.most * len(grid.names), limits.MAX_TEXT_CELLS, "cells")
-        names, rows = grid.names, {number: [cell.strip() for cell in text.split("\t")] for number, text in grid.rows}
-    else:
-        limits.require_within(name, table.size, limits.MAX_TEXT_CELLS, "cells")
-        table = with_index_as_columns(table)
-        names = [cell_text(column) for column in table.columns]
-        cells = ([cell_text(cell) for cell in row] for row in table.astype(object).to_numpy().tolist())
-        rows = {number: row for number, row in enumerate(cells, 2) if any(row)}
-    if not rows:
-        raise InputError(f"{name} has no rows below its header. The table is empty or truncated.")
-    text = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), dtype=str)
-    used = [at for at, column in enumerate(names) if column or (text[at] != "").any()]
-    names = [names[at] or ("" if at == used[0] else f"column {at + 1}") for at in used]
-    if not repeats and (repeated := [column for column, uses in Counter(names).items() if uses > 1]):
-        raise InputError(f"{name} has duplicate column names: {listing(repeated)}. Give each column its own name.")
-    text = text[used].set_axis(names, axis=1)
-    text.attrs["notes"] = notes
-    return text
-
-
-def to_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Columns from `read_text_table` as floats, with NaN for missing cells. 12% becomes 0.12."""
-    texts = table.to_numpy().ravel().tolist()
-
-    def locate(position: int) -> str:
-        row, column = divmod(position, table.shape[1])
-        return f"{name}, {table.index.name or 'line'} {table.index[row]}, column {table.columns[column]}"
-
-    cells = pa.array([text.removesuffix("%") for text in texts], pa.string())
-    numbers = to_floats(cells, decimal_mark(cells, locate)[0], locate)
-    percent = np.array([text.endswith("%") for text in texts], dtype=bool)
-    bare = ~percent & (np.abs(numbers) > 0)
-    if percent.any() and bare.any():
-        raise InputError(f"{locate(int(bare.argmax()))}: this number has no % sign and others do. Write all alike.")
-    numbers = np.where(percent, numbers / 100, numbers)
-    return pd.DataFrame(numbers.reshape(table.shape), index=table.index, columns=table.columns)

@@ -13,7 +13,7 @@ from cellbasis.core.genes import GeneTable
 from cellbasis.core.messages import InputError, Note, Option, Weight, listing
 from cellbasis.core.options import Unit
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats.detection import load_matrix, read_text_table, to_numbers
+from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading.evidence import Evidence
 from cellbasis.ingest.reading.identifiers import PROBE, gene_share, repair_dates, share_like
@@ -23,6 +23,7 @@ from cellbasis.ingest.reading.scale import LINEAR_TAIL, LOG_CEILING
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.matrix import RawTable
 from cellbasis.ingest.text.numbers import classify
+from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 
 
 def read_basis(

@@ -17,8 +17,9 @@ from cellbasis.ingest.formats.cell_tables import read_table
 from cellbasis.ingest.formats.detection import load_matrix
 from cellbasis.ingest.options import ReadOptions, Source
 from cellbasis.ingest.reading import identifiers
+from cellbasis.ingest.reading.annotation import probe_genes, read_annotation
 from cellbasis.ingest.reading.evidence import Evidence
-from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table, probe_genes, read_annotation
+from cellbasis.ingest.reading.gene_tables import has_only_lengths, load_gene_table
 from cellbasis.ingest.reading.identifiers import NUMBERED, PROBE, Naming, share_like
 from cellbasis.ingest.reading.layout import arrange
 from cellbasis.ingest.reading.repairs import blank_filled_zeros, sum_duplicates, without_copies

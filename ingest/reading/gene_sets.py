@@ -11,9 +11,10 @@ import pandas as pd
 from cellbasis.core.biology import species_of
 from cellbasis.core.messages import InputError
 from cellbasis.ingest import limits
-from cellbasis.ingest.formats.detection import is_plain_text, read_text_table
+from cellbasis.ingest.formats.detection import is_plain_text
 from cellbasis.ingest.text.files import File, open_file, source_name
 from cellbasis.ingest.text.rows import plain_name
+from cellbasis.ingest.text.text_table import read_text_table
 
 GeneSetSource: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 GeneListSource: TypeAlias = GeneSetSource | pd.DataFrame

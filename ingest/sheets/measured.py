@@ -1,16 +1,14 @@
-"""Tables of numbers by cell type: cytometry as people and instruments write it, our own estimates, and RNA yields."""
+"""Tables of cell proportions measured by cytometry, as people type them and as analysers and FlowJo export them."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Collection
+from dataclasses import astuple, replace
 
 import pandas as pd
 
 from cellbasis.core.celltypes import REMAINDER, CellTypeTree
 from cellbasis.core.expression import Measured, MeasuredColumn
-from cellbasis.core.flags import UNMEASURED
-from cellbasis.core.messages import InputError, Note, Verb, listing
-from cellbasis.ingest.formats.detection import read_text_table, to_numbers
+from cellbasis.core.messages import InputError, Note, listing
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.gates import RED_CELL_INDEX, Gate, cell_type_of, is_whole, parse_gate
 from cellbasis.ingest.sheets.labels import LabelMap, decide_labels, match_all
@@ -18,6 +16,7 @@ from cellbasis.ingest.sheets.samples import STANDARD_COLUMNS, SUMMARY_ROWS, Join
 from cellbasis.ingest.sheets.shares import CONVENTIONAL, Column, check_tree, shares_of_all_cells
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name
+from cellbasis.ingest.text.text_table import to_numbers
 
 NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s*%?"
 FLAGS = r"^(?:[-+*#.]{2,}|[-*])$|(?<=\d) ?(?:[HL]{1,2}|[*!R@↑↓]+)$"
@@ -25,7 +24,6 @@ FLAGS = r"^(?:[-+*#.]{2,}|[-*])$|(?<=\d) ?(?:[HL]{1,2}|[*!R@↑↓]+)$"
 STATED = ("percent", "count")
 WHITE_CELLS = re.compile(r"(?i)wbc|leu[ck]|white|cd45|total|tlc")
 POPULATION_COLUMNS = ("celltype", "population", "populationname", "gate", "parameter", "analyte", "test")
-FIT_COLUMNS = {plain_name(column): column for column in ("fit_r", "fit_rmse", "fit_p", "fit_flags", UNMEASURED)}
 
 
 def read_measured(
@@ -166,48 +164,3 @@ def _numbers(cells: pd.DataFrame, columns: list[Column], name: str) -> pd.DataFr
             to_numbers(cells[[column.gate.header]], name)  # refuses numbers that lack the sign
             column.gate, column.is_signed = replace(column.gate, measure="percent"), True
     return to_numbers(cells.replace(r"\s*%$", "", regex=True), name)
-
-
-@dataclass(frozen=True, eq=False)
-class ProportionTable:
-    """`sheet` holds any columns of text that were pasted in beside the estimates."""
-
-    proportions: pd.DataFrame
-    fit: pd.DataFrame
-    sheet: pd.DataFrame
-
-
-def read_proportions(source: Source) -> ProportionTable:
-    name, table = source_name(source), read_text_table(source, expected=("sample",))
-    key = "sample" if "sample" in table else table.columns[0]
-    table = table[~table[key].map(plain_name).isin(SUMMARY_ROWS)]
-    table = table.rename(columns=lambda column: FIT_COLUMNS.get(plain_name(column), column))
-    if len(repeated := table[key][table[key].duplicated()]):
-        raise InputError(f"{name} has two rows for {listing(repeated)}. Keep one for each sample.")
-    samples = pd.Index(table[key], name="sample")
-    columns = [column for column in table if column != key and not column.startswith("fit_")]
-    words = [column for column in columns if table[column].str.match(r"[^\W\d]").mean() > 0.5]
-    words = [column for column in words if not table[column].str.match(r"\d").any()]
-    values = to_numbers(table[[column for column in columns if column not in words]], name)
-    if values.isna().all(axis=None):
-        raise InputError(f"{name} holds no proportions. Give a table from ", Verb("deconvolve"), ".")
-    return ProportionTable(
-        values.set_axis(samples), table.filter(FIT_COLUMNS.values()).set_axis(samples), table[words].set_axis(samples)
-    )
-
-
-def read_yields(
-    source: "Source | Mapping[str, float]", tree: CellTypeTree, label_map: LabelMap | None
-) -> dict[str, float]:
-    """The median RNA per cell of each type, from one column of yields or from the columns `rna` and `cells`."""
-    if isinstance(source, Mapping):
-        source = pd.DataFrame({"cell_type": list(source), "yield": list(source.values())})
-    name, table = source_name(source), read_sheet(source)
-    table = table.drop(columns=["sample", "donor"], errors="ignore").rename(columns=str.casefold)
-    counted = {"rna", "cells"} <= set(table.columns)
-    if "cell_type" not in table or not (counted or len(table.columns) == 2):
-        raise InputError(f"{name} needs the column cell_type, and either one column of RNA per cell or rna and cells.")
-    numbers = to_numbers(table[["rna", "cells"]] if counted else table.drop(columns="cell_type"), name)
-    per_cell = numbers["rna"] / numbers["cells"] if counted else numbers.iloc[:, 0]
-    types = table["cell_type"].map(match_all(table["cell_type"], tree, label_map))
-    return {str(cell_type): float(value) for cell_type, value in per_cell.groupby(types).median().dropna().items()}

@@ -11,10 +11,10 @@ import pandas as pd
 from cellbasis.core.donors import donor_column
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import InputError, Note, Weight, listing
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.text.files import source_name
 from cellbasis.ingest.text.rows import plain_name
+from cellbasis.ingest.text.text_table import read_text_table
 
 STANDARD_COLUMNS = ("sample", "cell_type", "label", "donor", "disease", "study", "tissue", "platform", "gsm")
 """Columns that the program looks for, however their headers are written. Others keep their spelling."""

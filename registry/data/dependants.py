@@ -12,7 +12,7 @@ from cellbasis.core.recipe import Recipe
 from cellbasis.registry.data.revisions import SetKind
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import aliases, evaluation_records, run_records, version_records
-from cellbasis.registry.versions.staleness import Inventory
+from cellbasis.registry.versions.lineage import Inventory
 
 Kind = Literal["dataset", "cohort", "basis"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

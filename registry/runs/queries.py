@@ -21,7 +21,8 @@ from cellbasis.core.records import Record
 from cellbasis.registry.data import datasets, expression_values, revisions
 from cellbasis.registry.data.cohorts import IS_COHORT
 from cellbasis.registry.data.copies import stored_copies
-from cellbasis.registry.runs.runs import Positions, RunLayout, RunSheet, layouts, sheets_today
+from cellbasis.registry.runs.runs import Positions, RunLayout, layouts
+from cellbasis.registry.runs.sheets import RunSheet, sheets_today
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import MADE, REMARKS, bases, run_records, run_samples

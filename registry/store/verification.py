@@ -16,7 +16,7 @@ from cellbasis.registry.data import dependants, expression_values, revisions
 from cellbasis.registry.runs import runs
 from cellbasis.registry.store import log, schema
 from cellbasis.registry.store.database import Database, Transaction
-from cellbasis.registry.versions import staleness, versions
+from cellbasis.registry.versions import lineage, versions
 
 Check = Callable[[Transaction], str | None]
 SUBJECTS = {
@@ -102,7 +102,7 @@ def _lineage(transaction: Transaction) -> str | None:
         ref = dependants.ref_of(version)
         if not {version["parent"], version["recipe"]["origin"]} <= refs:
             return f"the parent of {ref} is missing"
-        if lost := staleness.missing_inputs(transaction, version["inputs"]):
+        if lost := lineage.missing_inputs(transaction, version["inputs"]):
             return f"{ref} was made from {lost[0]}, which the store no longer holds as it was"
     return None
 

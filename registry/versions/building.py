@@ -19,8 +19,8 @@ from cellbasis.registry.data.datasets import snapshot, without_repeats
 from cellbasis.registry.store import lab
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.store.lab import checked_name
-from cellbasis.registry.versions import staleness, steps, summarising, versions
-from cellbasis.registry.versions.staleness import Inventory
+from cellbasis.registry.versions import lineage, staleness, steps, summarising, versions
+from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.supplied import built_in
 from cellbasis.registry.versions.versions import BasisVersion, Inputs, names_read, retired
 
@@ -159,7 +159,7 @@ def _make(database: Database, plan: _Plan, progress: Progress) -> Built:
     with database.write() as transaction:
         if same := _latest_if_same(transaction, plan):
             return Built(same, False, findings)
-        staleness.require_unchanged(transaction, plan.inputs)
+        lineage.require_unchanged(transaction, plan.inputs)
         if start and hashed_start:
             versions.pinned(transaction, start.ref, hashed_start)
         version = versions.append(transaction, plan.name, hashed, made_by, plan.recipe, inputs, parent)

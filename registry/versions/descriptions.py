@@ -13,7 +13,7 @@ from cellbasis.core.messages import Note, Weight, listing
 from cellbasis.core.records import Findings
 from cellbasis.registry.store.database import Database, Transaction
 from cellbasis.registry.versions import staleness, versions
-from cellbasis.registry.versions.staleness import Inventory
+from cellbasis.registry.versions.lineage import Inventory
 from cellbasis.registry.versions.versions import BasisVersion, names_read
 
 LINEAGE = ["version", "made_by", "parent", "datasets", "cohorts", "software", "created_at", "created_by"]

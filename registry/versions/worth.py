@@ -17,7 +17,7 @@ from cellbasis.core.reliability import LEAST_R, LEAST_RECOVERY
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.registry.store.database import Database
 from cellbasis.registry.versions import building, promotion, versions
-from cellbasis.registry.versions.staleness import Inventory
+from cellbasis.registry.versions.lineage import Inventory
 
 GAINS = ["r_gain", "rmse_gain_points", "recovered_gain"]
 MANY = 5

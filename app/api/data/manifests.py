@@ -9,9 +9,9 @@ import pandas as pd
 
 from cellbasis.api.verbs import Parameter
 from cellbasis.core.messages import CellbasisError, Cure, InputError, Option, in_python, listing, worded
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import UnknownLabelsError
+from cellbasis.ingest.text.text_table import read_text_table
 
 PROBLEM = "problem"
 ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}

@@ -25,7 +25,7 @@ from cellbasis.api.verbs import Stored, StoreHandle, verb
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.messages import InputError, Note, NotFoundError, Option
 from cellbasis.core.results import Deconvolution
-from cellbasis.registry.runs import analyses, runs
+from cellbasis.registry.runs import analyses, runs, sheets
 
 WITHOUT_GROUP = ("samples", "level", "labels")
 
@@ -214,7 +214,7 @@ class Reviewer:
 
     def _changes_since(self, run: int) -> tuple[str, ...]:
         with self.store.database.read() as transaction:
-            notes, is_erased = runs.sheet_today(transaction, run).notes, runs.row(transaction, run)["n_erased"]
+            notes, is_erased = sheets.sheet_today(transaction, run).notes, runs.row(transaction, run)["n_erased"]
         return (*notes, Note("erased", "Samples have been erased from run {run}.", run=run)) if is_erased else notes
 
     def _rerun(self, run: RecordedRun, named: NamedBasis) -> Deconvolution:

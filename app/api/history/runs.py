@@ -23,13 +23,13 @@ from cellbasis.core.progress import Progress, silent
 from cellbasis.core.records import Record
 from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.settings import carried_over
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.ingest.sheets.labels import known_types, match_label
 from cellbasis.ingest.sheets.samples import attach_samples
+from cellbasis.ingest.text.text_table import read_text_table
 from cellbasis.output.files import save_bytes, save_table
 from cellbasis.output.table_formats import workbook
-from cellbasis.registry.runs import analyses, queries, runs, tracing
+from cellbasis.registry.runs import analyses, queries, runs, sheets, tracing
 from cellbasis.registry.runs.bundle import Bundle, Replay, pack, recompute, unpack
 from cellbasis.registry.runs.queries import SearchChoices
 from cellbasis.report.summaries import run_findings
@@ -149,7 +149,7 @@ class Runs(ImpactVerbs):
         Example:
             >>> store.runs.samples(1)["group"]
         """
-        today = self.database.look_up(runs.sheet_today, run)
+        today = self.database.look_up(sheets.sheet_today, run)
         today.samples.attrs["notes"] = list(today.notes)
         return today.samples
 

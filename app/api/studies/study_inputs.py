@@ -25,8 +25,8 @@ from cellbasis.core.results import Deconvolution
 from cellbasis.deconv.resolution import resolution_of
 from cellbasis.ingest.options import Source
 from cellbasis.ingest.sheets.labels import match_columns, match_label
-from cellbasis.ingest.sheets.measured import read_proportions
 from cellbasis.ingest.sheets.merging import joined_sheet
+from cellbasis.ingest.sheets.proportions import read_proportions
 
 ENOUGH_FOR_CAUTIONS = 100
 """Samples of a measured cohort. More would slow every test, and hardly move an r."""
@@ -57,11 +57,11 @@ class RecordedRun:
 def load_run(run: int, store: StoreHandle | None) -> RecordedRun:
     if store is None:
         raise InputError(f"Run {run} would be in a store, and there is none. Name it with ", Option("store"), ".")
-    from cellbasis.registry.runs import runs
+    from cellbasis.registry.runs import runs, sheets
 
     with store.database.read() as transaction:
         result, basis = runs.load_result(transaction, run), runs.load_basis(transaction, run)
-        record, today = runs.summary(transaction, run), runs.sheet_today(transaction, run)
+        record, today = runs.summary(transaction, run), sheets.sheet_today(transaction, run)
     return RecordedRun(run, result, basis, record, today.samples, (*runs.retraction(record), *today.notes))
 
 

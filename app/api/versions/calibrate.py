@@ -29,7 +29,7 @@ from cellbasis.core.records import Findings, Record
 from cellbasis.deconv.solvers import METHODS
 from cellbasis.ingest.options import ReadKeywords, Source
 from cellbasis.registry.versions import versions
-from cellbasis.registry.versions.staleness import FACTORS_FROM_SORTED_CELLS
+from cellbasis.registry.versions.lineage import FACTORS_FROM_SORTED_CELLS
 
 SEARCH_BUILD = {"markers_per_type": 50, "min_log2_fold_change": 1.0, "max_q": 1.0}
 """Lenient, since the types worth merging are those that the builder's own thresholds leave with no markers."""
@@ -94,7 +94,7 @@ def calibrate(
         >>> child = cellbasis.calibrate("blood", "bulk.tsv", measured="flow.csv").basis
     """
     from cellbasis.analysis.calibration import calibrate as pure
-    from cellbasis.ingest.sheets.measured import read_yields
+    from cellbasis.ingest.sheets.proportions import read_yields
 
     tree, datasets = tree_of(store), to_list(options.get("datasets"))
     per_cell = {} if yields is None else read_yields(yields, tree, label_map_of(options.get("labels"), tree))

@@ -28,7 +28,7 @@ from cellbasis.registry.runs import runs
 from cellbasis.registry.store import lab, log, schema, verification
 from cellbasis.registry.store.database import Transaction
 from cellbasis.registry.store.schema import evaluation_records, events, jobs, run_records, sample_sets, version_records
-from cellbasis.registry.versions import staleness, versions
+from cellbasis.registry.versions import lineage, versions
 
 NAME_ONLY = "loses a mention of the name"
 SUMMARIES_STAY = Note(
@@ -128,7 +128,7 @@ class Edits:
             key = {"set_id": old.stored["set_id"], "revision": old.number}
             self.transaction.update(schema.sample_set_revisions, key, matrix_id=table, **new.columns())
             found = {"kind": new.kind, "content_hash": new.values_hash, "sheet_hash": new.sheet_hash}
-            hashes[new.kind, new.name, old.number] = staleness.hashes_for(found)
+            hashes[new.kind, new.name, old.number] = lineage.hashes_for(found)
         if is_emptied:
             self.transaction.update(sample_sets, {"id": key["set_id"]}, retired=True)
         for version in self.transaction.every(version_records):

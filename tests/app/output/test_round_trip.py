@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.sheets.measured import read_proportions
+from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.samples import read_sheet
 from cellbasis.output.files import COMPRESSORS, save_table
 from cellbasis.output.table_formats import WRITERS

@@ -13,9 +13,9 @@ from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError
 from cellbasis.ingest.formats.geo import read_geo
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.reading.inspection import inspect
 from cellbasis.output.table_formats import to_json
 from real_tables import real_annotation, shared_table, til10

@@ -9,11 +9,11 @@ import pytest
 
 from cellbasis.core.basis import Basis
 from cellbasis.core.messages import InputError
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.basis import read_basis, read_target
-from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.reading.inspection import inspect
+from cellbasis.ingest.text.text_table import read_text_table
 
 GENES = ["CD3E", "CD19", "IL8", "CXCL8", "3-Mar", "ENSG00000198851.2", "LYZ", "NKG7", "CD14", "CD4", "GNLY"]
 ROWS = "".join(f"{gene}\t{at * 37}\t{at * at}.5\n" for at, gene in enumerate(GENES))

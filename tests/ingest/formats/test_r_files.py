@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from cellbasis.core.messages import InputError
-from cellbasis.ingest.formats.detection import read_text_table
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
+from cellbasis.ingest.text.text_table import read_text_table
 from support import DATA, needs_shared
 
 SAVED = Path(__file__).with_name("r")

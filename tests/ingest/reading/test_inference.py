@@ -10,8 +10,8 @@ import pytest
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import examine, read_expression
-from cellbasis.ingest.reading.gene_tables import read_annotation
 from cellbasis.ingest.reading.scale import SCALE_NAMES
 from real_tables import shared_table, small_cohort, til10
 from support import DATA, needs_shared

@@ -11,8 +11,8 @@ import pytest
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError, Note, of_kind
 from cellbasis.ingest.options import ReadOptions
+from cellbasis.ingest.reading.annotation import read_annotation
 from cellbasis.ingest.reading.expression import read_expression
-from cellbasis.ingest.reading.gene_tables import read_annotation
 from support import DATA, needs_shared
 
 CASES = DATA / "cases"

@@ -11,7 +11,8 @@ from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Expression
 from cellbasis.core.messages import InputError
 from cellbasis.ingest.sheets.labels import UnknownLabelsError
-from cellbasis.ingest.sheets.measured import read_measured, read_proportions
+from cellbasis.ingest.sheets.measured import read_measured
+from cellbasis.ingest.sheets.proportions import read_proportions
 from cellbasis.ingest.sheets.samples import attach_samples
 from support import DATA, needs_shared
 

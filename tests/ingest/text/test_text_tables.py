@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.messages import InputError
-from cellbasis.ingest.formats.detection import read_text_table, to_numbers
 from cellbasis.ingest.options import ReadOptions
 from cellbasis.ingest.reading.expression import read_expression
 from cellbasis.ingest.reading.gene_tables import load_gene_table
 from cellbasis.ingest.text.numbers import parse_floats, to_floats
+from cellbasis.ingest.text.text_table import read_text_table, to_numbers
 from support import DATA, needs_shared
 
 SHEET = {"sample": ["001", "NA", "Zoë"], "cell_type": ["B cell", "NK cell", "T cell"]}

@@ -6,7 +6,7 @@ import cellbasis
 import simulated
 from cellbasis.core.donors import donor_column
 from cellbasis.core.messages import ConflictError
-from cellbasis.registry.runs import runs
+from cellbasis.registry.runs import sheets
 from open_stores import query
 from support import DATA, needs_shared
 
@@ -20,7 +20,7 @@ def sheet(**columns):
 
 def today(store, run):
     with store.database.read() as transaction:
-        return runs.sheet_today(transaction, run)
+        return sheets.sheet_today(transaction, run)
 
 
 def test_a_cohort_gains_a_sheet_without_losing_its_measurements(store):

@@ -8,7 +8,7 @@ import pytest
 import cellbasis
 import simulated
 from cellbasis.core.messages import ConflictError, InputError
-from cellbasis.registry.versions import staleness, versions
+from cellbasis.registry.versions import lineage, versions
 
 READ = {"unit": "tpm", "log": "none"}
 
@@ -111,7 +111,7 @@ def test_work_that_was_overtaken_by_a_rename_stores_nothing(store):
         inputs = versions.resolve(transaction, "lab").inputs
     store.dataset.rename("first", "one")
     with pytest.raises(ConflictError, match="Somebody else"), store.database.write() as transaction:
-        staleness.require_unchanged(transaction, inputs)
+        lineage.require_unchanged(transaction, inputs)
 
 
 def test_a_recorded_analysis_follows_renames(store):
