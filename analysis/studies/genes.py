@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from cellbasis.analysis.stats.limma import TTests, moderated_variances
@@ -151,6 +150,8 @@ def shares_of_rna(cells: pd.DataFrame, relative: np.ndarray, covariates: list[np
         design = np.hstack([scaled(logs), *covariates])
         residuals = complete - design @ (np.linalg.pinv(design, rcond=1e-9) @ complete)
         return float(np.log((residuals**2).sum(axis=0) + 1e-12).mean() + RIDGE * logs @ logs)
+
+    from scipy.optimize import minimize
 
     best = minimize(misfit, np.zeros(cells.shape[1]), method="L-BFGS-B", tol=1e-12)
     return pd.DataFrame(scaled(best.x), cells.index, cells.columns)

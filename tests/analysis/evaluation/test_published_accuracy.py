@@ -13,7 +13,7 @@ from cellbasis.analysis.calibration.calibrate import calibrate
 from cellbasis.analysis.calibration.parameters import CalibrationParameters
 from cellbasis.analysis.evaluation import fingerprints
 from cellbasis.api import evaluate
-from cellbasis.api.inputs import as_cohort, read_matrix
+from cellbasis.api.inputs import as_cohort, read_named_matrix
 from cellbasis.core.biology import HUMAN
 from cellbasis.core.celltypes import CellTypeTree
 from cellbasis.core.expression import Cohort
@@ -33,7 +33,7 @@ def s13():
 
 @cache
 def published(name, protocol=None):
-    return read_matrix(DATA / "signatures" / name, TREE, protocol=protocol)
+    return read_named_matrix(DATA / "signatures" / name, None, protocol=protocol).basis
 
 
 def calibrated(basis):
