@@ -304,11 +304,8 @@ def measure(door: str, inputs: Path, only: list[str]) -> dict[str, dict[str, flo
             for step in STEPS:
                 is_wanted = not only or step.startswith(NEEDED) or any(word in step for word in only)
                 if is_wanted and (door == "command" or not step.startswith("--store")):
-                    try:
-                        rows[step] = run(step)
-                        print(step, rows[step], file=sys.stderr)
-                    except Exception as error:
-                        print(f"{door}: {step} failed: {error}", file=sys.stderr)
+                    rows[step] = run(step)
+                    print(step, rows[step], file=sys.stderr)
     return rows
 
 

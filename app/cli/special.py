@@ -54,23 +54,32 @@ def _deconvolve(
     for name, source in several(data, call.given).items():
         say(*[f"{name}:"] * (len(data) > 1))
         result = run(call, data=source)
-        made, settings, table = result.provenance, result.settings, result.table()
-        kept = (
-            f"Recorded as run {made['run_id']}." if "run_id" in made else "The run was not recorded: there is no store."
-        )
-        say_notes(*table.attrs["notes"])
-        say(f"Basis {result.basis_ref}, method {settings.method}, protocol {settings.protocol}. {kept}")
-        origin = {"run_id": made.get("run_id"), "basis": made["basis"], "version": made["version"]}
-        tables[name], is_flagged = table.assign(**origin) if as_json else table, is_flagged or bool(result.warnings)
+        tables[name], is_flagged = _announced(result, as_json), is_flagged or bool(result.warnings)
         if result.intervals is not None:
             ranges[name] = result.intervals
         elif intervals:
-            say(f"The method {settings.method} gives no intervals, so {intervals} was not written.")
+            say(f"The method {result.settings.method} gives no intervals, so {intervals} was not written.")
     show_table(stacked(tables) if len(data) > 1 else tables[name], as_json, output)
     if intervals and ranges:
         show_table(stacked(ranges) if len(data) > 1 else ranges[name], output=intervals)
     if strict and is_flagged:
         raise typer.Exit(1)
+
+
+@presents("runs repeat")
+def _repeat(call: Call[Deconvolution], output: Output = None, as_json: Json = False) -> None:
+    require_table_file(output)
+    show_table(_announced(run(call), as_json), as_json, output)
+
+
+def _announced(result: Deconvolution, as_json: bool) -> pd.DataFrame:
+    """Say how a run was made, and give its table."""
+    made, settings, table = result.provenance, result.settings, result.table()
+    kept = f"Recorded as run {made['run_id']}." if "run_id" in made else "The run was not recorded: there is no store."
+    say_notes(*table.attrs["notes"])
+    say(f"Basis {result.basis_ref}, method {settings.method}, protocol {settings.protocol}. {kept}")
+    origin = {"run_id": made.get("run_id"), "basis": made["basis"], "version": made["version"]}
+    return table.assign(**origin) if as_json else table
 
 
 @presents("runs export")

@@ -6,6 +6,7 @@ import pty
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ import pytest
 
 import cellbasis
 import simulated
-from cellbasis.cli import terminal
+from cellbasis.api.verbs import every_verb
+from cellbasis.cli import commands, terminal
+from cellbasis.cli.presenters import outcome, record
 from support import DATA, needs_shared
 
 READ = ["--unit", "tpm", "--log", "none"]
@@ -132,6 +135,19 @@ def test_records_print_as_text_and_as_strict_json(cli, lab, command):
     printed = cli(*command.split())
     assert printed.out or printed.err
     assert json.loads(cli(*command.split(), "--json").out, parse_constant=pytest.fail)
+
+
+def test_a_run_is_repeated_with_the_options_that_were_left_out(cli, lab):
+    first = lab.estimate("bulk", "lab", method="nnls").provenance["run_id"]
+    printed = cli("runs", "repeat", first, "--permutations", 0)
+    assert "method nnls" in printed.err and f"Recorded as run {first + 1}." in printed.err
+    np.testing.assert_allclose(table(printed.out)["fit_r"], lab.runs.result(first).fit["fit_r"])
+
+
+def test_every_command_has_a_presenter_for_what_its_verb_gives():
+    as_records = [verb for verb in every_verb() if verb.is_command and commands.presenter_of(verb) in (outcome, record)]
+    unfit = {verb.words for verb in as_records if not verb.tell and not issubclass(verb.gives, Mapping)}
+    assert unfit == {"basis fetch", "geo"}  # records whose classes load only when they run
 
 
 @pytest.mark.parametrize("words", [[], ["basis"], ["basis", "extend"], ["deconvolve"]])
