@@ -12,7 +12,7 @@ from .api.deconvolution import estimate as estimate
 from .api.files import fetch as fetch
 from .api.files import geo as geo
 from .api.files import inspect as inspect
-from .api.history.records import Labelled as Labelled
+from .api.history.labels import Labelled as Labelled
 from .api.history.runs import RunDescription as RunDescription
 from .api.history.runs import replay as replay
 from .api.reports import Report as Report

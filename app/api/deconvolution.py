@@ -178,8 +178,7 @@ def _learnt_factors(source: "int | Deconvolution", basis_hash: str, store: Store
             )
         from cellbasis.registry.runs import runs
 
-        with store.database.read() as transaction:
-            source = runs.load_result(transaction, source)
+        source = store.database.look_up(runs.load_result, source)
     if not source.gene_factors:
         raise InputError("That run learnt no platform factors. Give one that was made with ", Option("adapt"), ".")
     if source.provenance["basis_hash"] != basis_hash:

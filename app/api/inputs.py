@@ -68,8 +68,7 @@ def tree_of(store: StoreHandle | None) -> CellTypeTree:
         return CellTypeTree.builtin()
     from cellbasis.registry.store import lab
 
-    with store.database.read() as transaction:
-        return lab.tree(transaction)
+    return store.database.look_up(lab.tree)
 
 
 def label_map_of(labels: LabelSource | None, tree: CellTypeTree) -> dict[str, str | None] | None:
@@ -108,8 +107,7 @@ def basis_warnings(named: NamedBasis, store: StoreHandle | None) -> tuple[str, .
         return named.notes
     from cellbasis.registry.versions import staleness
 
-    with store.database.read() as transaction:
-        return staleness.warnings(transaction, named.ref)
+    return store.database.look_up(staleness.warnings, named.ref)
 
 
 def basis_names(store: StoreHandle | None) -> list[str]:
@@ -118,8 +116,7 @@ def basis_names(store: StoreHandle | None) -> list[str]:
         return [*BUILT_INS, *PUBLISHED]
     from cellbasis.registry.versions import versions
 
-    with store.database.read() as transaction:
-        return as_list([*BUILT_INS, *versions.names(transaction), *PUBLISHED])
+    return as_list([*BUILT_INS, *store.database.look_up(versions.names), *PUBLISHED])
 
 
 def stored_basis(ref: str, store: StoreHandle, *, in_use: bool = False) -> NamedBasis:
@@ -168,9 +165,7 @@ def _original_of(values: pd.DataFrame, tree: CellTypeTree, store: StoreHandle | 
     if store:
         from cellbasis.registry.versions import versions
 
-        with store.database.read() as transaction:
-            stored = versions.shaped_like(transaction, values)
-        if original := original_among(stored, values):
+        if original := original_among(store.database.look_up(versions.shaped_like, values), values):
             return original
     return built_in_original(values, tree)
 
@@ -206,15 +201,13 @@ def is_stored_cohort(source: Source, store: StoreHandle | None) -> bool:
         return False
     from cellbasis.registry.data import cohorts
 
-    with store.database.read() as transaction:
-        return _is_name(source, source, list(cohorts.listed(transaction)["name"]))
+    return _is_name(source, source, list(store.database.look_up(cohorts.listed)["name"]))
 
 
 def _stored_cohort(name: str, store: StoreHandle, options: ReadOptions) -> Cohort:
     from cellbasis.registry.data import cohorts
 
-    with store.database.read() as transaction:
-        cohort = cohorts.load(transaction, name)
+    cohort = store.database.look_up(cohorts.load, name)
     options.refuse_reading(f"The cohort {name}")
     unit = cohort.expression.unit or options.unit
     if options.unit not in (None, unit):

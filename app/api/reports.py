@@ -12,13 +12,13 @@ from cellbasis.analysis.studies.result import Analysis
 from cellbasis.analysis.studies.sheet import column_name, sheet_column
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.design import DesignKeywords
-from cellbasis.api.history.records import Evaluations
 from cellbasis.api.history.runs import RunFilterKeywords, Runs
 from cellbasis.api.inputs import Names, Ref, RunId, tree_of
 from cellbasis.api.studies.downstream import comparison
 from cellbasis.api.studies.study_inputs import cautions_of, estimates_of
 from cellbasis.api.verbs import Section, verb
 from cellbasis.api.versions.basis import Bases
+from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.basis import Basis, NamedBasis
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import InputError, Note, Option, Weight
@@ -132,8 +132,7 @@ class Reports(Section):
         record = Report.of("", shown).record
         record["median_fit_r"] = result.fit["fit_r"].dropna().median()
         record["flagged_samples"] = int(result.fit["fit_flags"].ne("").sum())
-        with self.database.read() as transaction:
-            basis = runs.load_basis(transaction, run)
+        basis = self.database.look_up(runs.load_basis, run)
         cautions = estimates_of(result, basis, pd.DataFrame(), (), cautions_of(basis, self.store)).cautions
         findings, test = summaries.run_findings(result, shown.warnings, cautions), None
         if group:

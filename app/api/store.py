@@ -12,13 +12,14 @@ from cellbasis.api import deconvolution
 from cellbasis.api.data.cohorts import Cohorts
 from cellbasis.api.data.datasets import Datasets
 from cellbasis.api.data.types import Types
-from cellbasis.api.history.records import Evaluations, Labels
+from cellbasis.api.history.labels import Labels
 from cellbasis.api.history.runs import Runs
 from cellbasis.api.inputs import BasisSource, Reason, as_list
 from cellbasis.api.reports import Reports
 from cellbasis.api.run_options import RunKeywords
 from cellbasis.api.verbs import Section, StoreHandle, store_verbs, told, verb
 from cellbasis.api.versions.basis import Bases
+from cellbasis.api.versions.evaluations import Evaluations
 from cellbasis.core.keywords import Meaning, spelt_out
 from cellbasis.core.messages import Note
 from cellbasis.core.options import SQL_SECONDS

@@ -1,4 +1,4 @@
-"""From any source to a table, by the format that its content shows: expression as numbers, and a sheet as text."""
+"""From any source to a table, by the format that its content shows."""
 
 import os
 from dataclasses import replace

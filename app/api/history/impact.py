@@ -16,7 +16,7 @@ from cellbasis.analysis.studies.differential import differential_expression
 from cellbasis.analysis.studies.overlap import namesakes_agree
 from cellbasis.analysis.studies.result import Analysis
 from cellbasis.api.design import DesignKeywords
-from cellbasis.api.history.records import Labels
+from cellbasis.api.history.labels import Labels
 from cellbasis.api.inputs import BasisSource, as_basis, as_cohort, tree_of
 from cellbasis.api.recording import Recorder
 from cellbasis.api.studies.meta import members_of, meta

@@ -1,16 +1,13 @@
-"""Keeping the records: labels and retractions of runs and analyses, and `store.evaluations`."""
+"""Labels and retractions of runs and analyses."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
-
-import pandas as pd
 
 from cellbasis.api.inputs import Reason
 from cellbasis.api.verbs import Section, verb
 from cellbasis.core.keywords import Meaning
 from cellbasis.core.messages import InputError, Note
-from cellbasis.core.records import Findings, Record
+from cellbasis.core.records import Record
 from cellbasis.registry.runs import analyses, runs
 from cellbasis.registry.store.schema import evaluation_records, run_records
 
@@ -84,49 +81,3 @@ class Labels(Section):
             transaction.update(run_records if is_run else evaluation_records, {"id": number}, **{column: text or None})
             transaction.log(f"{'runs' if is_run else self.noun} {action}", f"{self.noun} {number}", note)
         return Labelled(number, [note])
-
-
-class Evaluations(Section):
-    def record(self, findings: Findings, settings: Mapping[str, object]) -> int:
-        """Put findings on record.
-
-        Args:
-            findings: The tables and notes to keep.
-            settings: What gave them, as values that JSON can hold.
-
-        Returns:
-            The evaluation's id.
-
-        Example:
-            >>> store.evaluations.record(findings, {"cohorts": ["hoek"]})
-        """
-        with self.database.write() as transaction:
-            analyses.refuse_erased(transaction, findings, dict(settings))
-            return analyses.record(transaction, findings, dict(settings))
-
-    @verb("evaluate show", logs={"evaluate": "Evaluated"})
-    def get(self, evaluation: int) -> Findings:
-        """Give a recorded evaluation again.
-
-        Args:
-            evaluation: Its id.
-
-        Returns:
-            Its tables and notes.
-
-        Example:
-            >>> store.evaluations.get(1).table
-        """
-        return self.database.look_up(analyses.load_evaluation, evaluation)
-
-    @verb("evaluate list", get="/evaluations", label="Evaluations")
-    def list(self) -> pd.DataFrame:
-        """List the recorded evaluations and analyses, oldest first.
-
-        Returns:
-            A row for each, with its `id`, `kind` and `settings`.
-
-        Example:
-            >>> store.evaluations.list()
-        """
-        return self.database.look_up(analyses.evaluations)
